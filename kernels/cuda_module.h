@@ -9,6 +9,9 @@
 #define CUDA_MODULE_FILE "libweir-cuda.so"
 #define CUDA_MODULE_ENTRY "weir_cuda_open"
 
+/* In a prepared back end's description, if cuBLASLt summed out of order at any size. */
+#define CUDA_FALLBACK_NOTE "some products without cuBLASLt"
+
 /* The module's only export. False, with the cause, unless at least one GPU can be used. */
 __attribute__((visibility("default"))) bool
 weir_cuda_open(const struct backend_operations **operations, int32_t *gpu_count,

@@ -6,3 +6,10 @@ foreach(source IN LISTS sources)
   set_target_properties(perf_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(perf_${name} PRIVATE weir_cli)
 endforeach()
+
+# The tracer behind `gpu_server.py --profile`, where the CUDA toolkit has CUPTI.
+find_package(CUDAToolkit 13 QUIET)
+if(TARGET CUDA::cupti)
+  add_library(kernel_trace MODULE trace/kernel_trace.c)
+  target_link_libraries(kernel_trace PRIVATE CUDA::cupti)
+endif()

@@ -35,9 +35,14 @@ def measure_limits(device: str) -> dict[str, float]:
     side, count = (8192, 1 << 30) if device == "cuda" else (512, 1 << 24)
     values = torch.rand(count, device=device)
     left, right = torch.randn(2, side, side, device=device, dtype=torch.bfloat16)
+    bytes_per_s = values.nbytes / best_seconds(values.sum, device)
+    burst_s = best_seconds(lambda: left @ right.T, device)
+    # The first second brings a card down to the clock that its power limit allows.
+    _, sustained_s = (seconds(lambda: left @ right.T, device, int(1 / burst_s)) for _ in range(2))
     return {
-        "bytes_per_s": values.nbytes / best_seconds(values.sum, device),
-        "flops": 2 * side**3 / best_seconds(lambda: left @ right.T, device),
+        "bytes_per_s": bytes_per_s,
+        "flops": 2 * side**3 / burst_s,
+        "sustained_flops": 2 * side**3 / sustained_s,
     }
 
 

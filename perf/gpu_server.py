@@ -4,184 +4,190 @@
     perf/gpu_server.py build            the table of targets
     perf/gpu_server.py build --sweep    other shapes, 1 to 1,024 streams, and a long context
 
-Weights are random, prompts distinct and lengths exact. It needs PyTorch and transformers, and no
-network. Rows are printed as they are measured; a row that fails is reported, and the rest go on.
+Weights are random, prompts distinct and lengths exact. Rows are printed as they are measured. One
+that fails is reported, and the rest go on with a new server. The limits and transformers come last,
+and need PyTorch. The exit code is 1 if a row could not be measured; a missed target is only marked.
 """
 
 import argparse
 import contextlib
-import itertools
 import json
+import os
 import re
+import shlex
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-SHAPES = Path(__file__).parent / "shapes"
-LARGE = SHAPES / "llama-3.1-8b"
-SMALL = SHAPES / "llama-3.2-1b"
-BYTES_PER_VALUE = 2
-GREEDY = '{"temperature": 0}'
-NUCLEUS = '{"temperature": 0.7, "top_p": 0.9}'
-WAVES = 3  # requests for each stream; the steady window holds all but one
-START_TIMEOUT_S = 120
+import gpu_loads
+import gpu_profile
+from gpu_loads import Load
+
+START_TIMEOUT_S = 60
+STOP_TIMEOUT_S = 30
+READY_TARGET_S = 10
 NO_VERDICT = 3
-
-
-@dataclass(frozen=True)
-class Load:
-    shape: Path
-    input_tokens: int
-    output_tokens: int
-    streams: tuple[int, ...]  # the best of these counts
-    target: str = ""
-    baseline_batch: int = 0
-    sampling: str = GREEDY
-
-    @property
-    def name(self) -> str:
-        streams = f"/x{self.streams[0]}" if len(self.streams) == 1 else ""
-        sampling = "" if self.sampling == GREEDY else "/top-p"
-        return f"{self.shape.name}/{self.input_tokens}-{self.output_tokens}{streams}{sampling}"
-
-
-# The most streams for long sequences are the largest unpadded batch that fits an 80 GB card.
-TABLE = [
-    Load(LARGE, 128, 128, (1,), "5.6 ms", 1),
-    Load(LARGE, 128, 128, (1,), "within 5% of greedy", sampling=NUCLEUS),
-    Load(LARGE, 128, 128, (512, 1024), "17,000", 256),
-    Load(LARGE, 128, 128, (512, 1024), "within 5% of greedy", sampling=NUCLEUS),
-    Load(LARGE, 1000, 1000, (224,), "7,500", 64),
-    Load(LARGE, 2048, 128, (128, 192), "2,000", 32),
-    Load(SMALL, 128, 128, (1,), "1.15 ms", 1),
-    Load(SMALL, 128, 128, (1,), "within 5% of greedy", sampling=NUCLEUS),
-]
-
-SWEEP = [
-    Load(LARGE, 32000, 64, (1,)),
-    *(Load(LARGE, 64, 64, (2**power,)) for power in range(11)),
-    *(
-        Load(SHAPES / shape, 64, 64, (streams,))
-        for shape in ["qwen2.5-14b", "qwen2.5-0.5b", "qwen3-0.6b"]
-        for streams in [1, 4, 16, 32, 128, 1024]
-    ),
-]
 
 
 class Failure(Exception):
     pass
 
 
-def limit_tokens_per_s(load: Load, streams: int, device: dict[str, Any]) -> float:
-    """Products at the device's peak, or weights at its bandwidth, plus the KV reads."""
-    config = json.loads((load.shape / "config.json").read_text())
-    hidden, heads = config["hidden_size"], config["num_attention_heads"]
-    head_size = config.get("head_dim", hidden // heads)
-    kv_width = 2 * config["num_key_value_heads"] * head_size
-    layers = config["num_hidden_layers"]
-    body = layers * hidden * (2 * heads * head_size + kv_width + 3 * config["intermediate_size"])
-    head = hidden * config["vocab_size"]
-    # One stream is timed from its first token on, so its prompt does not count.
-    rows = 1 if streams == 1 else 1 + load.input_tokens / load.output_tokens
-    products_s = 2 * (rows * body + head) / device["flops"]
-    weights_s = BYTES_PER_VALUE * (body + head) / streams / device["bytes_per_s"]
-    keys = load.input_tokens + load.output_tokens / 2
-    kv_s = BYTES_PER_VALUE * keys * layers * kv_width / device["bytes_per_s"]
-    return float(1 / (max(products_s, weights_s) + kv_s))
+@dataclass(frozen=True)
+class Server:
+    url: str
+    ready_s: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    tokens_per_s: float
+    ttft_ms: float
+    valid: bool
+    steady_ns: tuple[int, int]  # on the wall clock
+    card: list[str]
 
 
 @contextlib.contextmanager
-def serving(weir: Path, shape: Path, device: str) -> Iterator[tuple[str, float]]:
-    """Gives the server's URL, and the seconds from its launch until it listened."""
-    command = [str(weir), "serve", str(shape), "--device", device]
-    command += ["--random-weights", "--quiet", "--port", "0"]
+def serving(options: argparse.Namespace, shape: Path, trace: Path | None) -> Iterator[Server]:
+    command = [str(options.build / "weir"), "serve", str(shape), "--device", "cuda"]
+    command += ["--random-weights", "--quiet", "--port", "0", *shlex.split(options.serve_options)]
+    environment = dict(os.environ)
+    if trace:
+        tracer = options.build.resolve() / "perf" / "libkernel_trace.so"
+        environment |= {"CUDA_INJECTION64_PATH": str(tracer), "WEIR_KERNEL_TRACE": str(trace)}
     with tempfile.NamedTemporaryFile() as log:
         start = time.monotonic()
-        with subprocess.Popen(command, stderr=log) as server:
+        with subprocess.Popen(command, stderr=log, env=environment) as server:
             try:
                 while not (ready := re.search(r"listening on (\S+)", Path(log.name).read_text())):
                     if server.poll() is not None or time.monotonic() > start + START_TIMEOUT_S:
                         raise Failure("the server did not start")
                     time.sleep(0.02)
-                yield ready[1], time.monotonic() - start
+                yield Server(ready[1], time.monotonic() - start)
+                server.terminate()
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    server.wait(STOP_TIMEOUT_S)
             finally:
                 server.kill()
                 sys.stderr.write(Path(log.name).read_text())
 
 
 @contextlib.contextmanager
-def watching_idleness(device: str) -> Iterator[list[float]]:
-    """Afterwards the list holds the shares of time in which no kernel ran, five for each second."""
-    shares: list[float] = []
-    if device != "cuda":
-        yield shares
+def watching_card(rehearses: bool) -> Iterator[list[str]]:
+    """Afterwards the list holds the medians of the idle share, the clock and the power."""
+    cells = ["", "", ""]
+    if rehearses:
+        yield cells
         return
-    query = "nvidia-smi -i 0 --query-gpu=utilization.gpu --format=csv,noheader,nounits -lms 200"
-    with subprocess.Popen(query.split(), stdout=subprocess.PIPE, text=True) as watcher:
+    query = "--query-gpu=utilization.gpu,clocks.sm,power.draw --format=csv,noheader,nounits"
+    command = ["nvidia-smi", "-i", "0", *query.split(), "-lms", "200"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watcher:
         try:
-            yield shares
+            yield cells
         finally:
             watcher.terminate()
-        shares += [1 - int(busy) / 100 for busy in re.findall(r"\d+", watcher.communicate()[0])]
+        samples = re.findall(r"(\d+), (\d+), ([\d.]+)\n", watcher.communicate()[0])
+    if samples:
+        busy, clock, power = (
+            statistics.median(map(float, it)) for it in zip(*samples, strict=True)
+        )
+        cells[:] = [f"{100 - busy:.0f}%", f"{clock:,.0f} MHz", f"{power:.0f} W"]
 
 
-@dataclass(frozen=True)
-class Figures:
-    tokens_per_s: float
-    streams: int
-    ttft_ms: float
-    idle: str
-    valid: bool
-
-
-def bench(weir: Path, url: str, load: Load, streams: int, device: str) -> Figures:
+def bench(options: argparse.Namespace, server: Server, load: Load) -> Figures:
+    # One wave fills the server, and the steady window is the next, up to the start of a third.
     arguments = (
-        f"bench {url} --api completions --concurrency {streams} --requests {WAVES * streams}"
-        f" --input-tokens {load.input_tokens} --output-tokens {load.output_tokens} --json -"
+        f"bench {server.url} --api completions --concurrency {load.streams}"
+        f" --requests {2 * load.streams + 1} --json -"
+        f" --input-tokens {load.input_tokens} --output-tokens {load.output_tokens}"
     ).split()
-    command = [str(weir), *arguments, "--extra-body", load.sampling]
-    with watching_idleness(device) as idle:
+    command = [str(options.build / "weir"), *arguments, "--extra-body", load.sampling]
+    with watching_card(options.rehearse is not None) as card:
         run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode not in (0, NO_VERDICT) or not run.stdout:
         raise Failure(f"weir bench exited with {run.returncode}:\n{run.stderr}")
     result = json.loads(run.stdout)
-    rate = result["throughput"]["steady_output_tokens_per_s"]
-    if streams == 1:
+    rate = result.get("throughput", {}).get("steady_output_tokens_per_s")
+    if rate and load.streams == 1:
         tpot_ms = result["latency_ms"]["tpot"]["p50"]
         rate = tpot_ms and 1000 / tpot_ms
     if not rate:
-        raise Failure("the run has no rate to report")
-    idleness = f"{statistics.median(idle):.0%}" if idle else ""
-    return Figures(rate, streams, result["latency_ms"]["ttft"]["p50"], idleness, result["valid"])
+        raise Failure(f"the run has no rate to report:\n{run.stderr}")
+    data = result["runs"][0]["data"]
+    from_ns, to_ns = (data["origin_wall_ns"] + data[f"steady_{it}_ns"] for it in ("from", "to"))
+    ttft_ms = result["latency_ms"]["ttft"]["p50"]
+    return Figures(rate, ttft_ms, result["valid"], (int(from_ns), int(to_ns)), card)
 
 
-def show_rate(tokens_per_s: float, streams: int) -> str:
-    return f"{1000 / tokens_per_s:.2f} ms" if streams == 1 else f"{tokens_per_s:,.0f}"
+def show_rate(tokens_per_s: float, load: Load) -> str:
+    return f"{1000 / tokens_per_s:.2f} ms" if load.streams == 1 else f"{tokens_per_s:,.0f}"
 
 
-def show_row(load: Load, best: Figures, device: dict[str, Any], baseline: float | None) -> None:
-    limit = limit_tokens_per_s(load, best.streams, device)
-    cells = [
-        load.name,
-        f"{best.streams:,}",
-        show_rate(best.tokens_per_s, best.streams) + ("" if best.valid else " (invalid run)"),
-        load.target,
-        show_rate(limit, best.streams),
-        f"{best.tokens_per_s / limit:.0%}",
-        show_rate(baseline, best.streams) if baseline else "",
-        f"{best.ttft_ms:,.0f} ms",
-        best.idle,
-    ]
+def show_cells(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def run_baseline(loads: list[Load], options: argparse.Namespace) -> dict[str, Any]:
+def show_heading(*cells: str) -> None:
+    print()
+    show_cells(*cells)
+    print("|---" * len(cells) + "|", flush=True)
+
+
+def show_target(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def show_row(load: Load, measured: dict[Load, Figures], rehearses: bool) -> None:
+    figures = measured[load]
+    target = load.target_tokens_per_s
+    for other, of_other in measured.items():
+        if load.name == f"{other.name}/top-p" and not rehearses:
+            target = gpu_loads.NUCLEUS_SHARE * of_other.tokens_per_s
+    show_cells(
+        load.name,
+        show_rate(figures.tokens_per_s, load) + ("" if figures.valid else " (invalid run)"),
+        show_target(show_rate(target, load), figures.tokens_per_s >= target) if target else "",
+        f"{figures.ttft_ms:,.0f} ms",
+        *figures.card,
+    )
+
+
+def measure(options: argparse.Namespace, loads: list[Load]) -> dict[Load, Figures]:
+    """Each server takes the next loads of its shape, until one of them fails."""
+    show_heading("load", "Weir", "target", "ttft", "idle", "clock", "power")
+    measured: dict[Load, Figures] = {}
+    waiting = list(loads)
+    while waiting:
+        shape = waiting[0].shape
+        trace = options.profile and options.profile / f"trace-{len(loads) - len(waiting)}"
+        served = []
+        try:
+            with serving(options, shape, trace) as server:
+                target = show_target(f"{READY_TARGET_S} s", server.ready_s <= READY_TARGET_S)
+                target = target if shape == gpu_loads.LARGE else ""
+                show_cells(f"{shape.name}/ready", f"{server.ready_s:.1f} s", target, *[""] * 4)
+                while waiting and waiting[0].shape == shape:
+                    measured[waiting[0]] = bench(options, server, waiting[0])
+                    served.append(waiting.pop(0))
+                    show_row(served[-1], measured, options.rehearse is not None)
+        except Failure as failure:
+            print(f"{waiting.pop(0).name}: {failure}", file=sys.stderr, flush=True)
+            continue
+        for load in served if trace else []:
+            shares = gpu_profile.shares(trace, *measured[load].steady_ns)
+            parts = ", ".join(f"{part} {share:.1%}" for part, share in shares.items())
+            print(f"{load.name}: {parts}", flush=True)
+    return measured
+
+
+def run_pytorch(options: argparse.Namespace, compared: list[Load]) -> dict[str, Any]:
     runs = [
         {
             "folder": str(load.shape),
@@ -189,9 +195,10 @@ def run_baseline(loads: list[Load], options: argparse.Namespace) -> dict[str, An
             "input": load.input_tokens,
             "output": load.output_tokens,
         }
-        for load in loads
+        for load in compared
     ]
-    request = json.dumps({"device": options.device, "compile": options.compile, "runs": runs})
+    device = "cpu" if options.rehearse else "cuda"
+    request = json.dumps({"device": device, "compile": options.compile, "runs": runs})
     script = Path(__file__).with_name("gpu_baseline.py")
     done = subprocess.run(
         [sys.executable, script], input=request, stdout=subprocess.PIPE, text=True, check=False
@@ -201,72 +208,64 @@ def run_baseline(loads: list[Load], options: argparse.Namespace) -> dict[str, An
     return dict(json.loads(done.stdout))
 
 
-def shrunk(load: Load, shape: Path) -> Load:
-    return replace(
-        load,
-        shape=shape,
-        input_tokens=min(load.input_tokens // 4, 256),
-        output_tokens=min(load.output_tokens // 4, 32),
-        streams=tuple(min(streams, 2 + streams // 128) for streams in load.streams),
-        baseline_batch=min(load.baseline_batch, 2),
+def show_limits(options: argparse.Namespace, measured: dict[Load, Figures]) -> None:
+    compared = [load for load in measured if load.baseline_batch and not options.no_baseline]
+    device = run_pytorch(options, compared)
+    baselines = dict(zip(compared, device["rates"], strict=True))
+    print(
+        f"\n{device['name']} reads {device['bytes_per_s'] / 1e9:,.0f} GB/s, and multiplies at"
+        f" {device['flops'] / 1e12:,.0f} TFLOP/s in a burst and"
+        f" {device['sustained_flops'] / 1e12:,.0f} when it goes on. The limits take the latter."
     )
+    show_heading("load", "Weir", "limit", "share", f"transformers {device['transformers']}")
+    for load, figures in measured.items():
+        limit = gpu_loads.limit_tokens_per_s(load, device["sustained_flops"], device["bytes_per_s"])
+        show_cells(
+            load.name,
+            show_rate(figures.tokens_per_s, load),
+            show_rate(limit, load),
+            f"{figures.tokens_per_s / limit:.0%}",
+            show_rate(baselines[load], load) if load in baselines else "",
+        )
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("build", type=Path, help="the folder that holds weir and its CUDA module")
-    parser.add_argument("--sweep", action="store_true", help="in place of the table")
-    parser.add_argument("--only", metavar="REGEX", default="", help="rows whose name matches")
-    parser.add_argument("--no-baseline", action="store_true", help="leave transformers out")
-    parser.add_argument("--compile", action="store_true", help="compile it for one stream")
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument(
-        "--rehearse", type=Path, metavar="SHAPE", help="try the script on this shape and tiny loads"
-    )
+    add = parser.add_argument
+    add("build", type=Path, help="the folder that holds weir and its CUDA module")
+    add("loads", nargs="*", type=gpu_loads.parse_load, help="others, as in qwen3-0.6b/64-64/x8")
+    add("--sweep", action="store_true", help="in place of the table")
+    add("--only", metavar="REGEX", default="", help="rows whose name matches")
+    add("--serve-options", metavar="'OPTIONS'", default="", help="for weir serve; join with =")
+    add("--profile", type=Path, metavar="FOLDER", help="trace every kernel there, and sum them up")
+    add("--no-baseline", action="store_true", help="leave transformers out")
+    add("--no-limits", action="store_true", help="leave PyTorch out altogether")
+    add("--compile", action="store_true", help="compile transformers for one stream")
+    add("--rehearse", type=Path, metavar="SHAPE", help="tiny loads on this shape, for the emulator")
     return parser.parse_args()
 
 
 def main() -> None:
     options = parse_options()
-    weir = options.build / "weir"
-    if not weir.is_file():
-        sys.exit(f"{weir} does not exist. Build it first.")
-    loads = [
-        shrunk(load, options.rehearse) if options.rehearse else load
-        for load in (SWEEP if options.sweep else TABLE)
-        if re.search(options.only, load.name)
-    ]
+    if not (options.build / "weir").is_file():
+        sys.exit(f"{options.build / 'weir'} does not exist. Build it first.")
+    if options.profile:
+        if not (options.build / "perf" / "libkernel_trace.so").is_file():
+            sys.exit("--profile needs a build with the tests, and CUPTI from CUDA 13.")
+        options.profile.mkdir(parents=True, exist_ok=True)
+    offered = options.loads or (gpu_loads.SWEEP if options.sweep else gpu_loads.TABLE)
+    loads = [load for load in offered if re.search(options.only, load.name)]
     if not loads:
-        sys.exit(f"No row matches '{options.only}'. Names are like {TABLE[0].name}.")
-    compared = [load for load in loads if load.baseline_batch and not options.no_baseline]
-    device = run_baseline(compared, options)
-    baselines = dict(zip(compared, device["rates"], strict=True))
-    print(
-        f"{device['name']}: reads {device['bytes_per_s'] / 1e9:,.0f} GB/s and multiplies at"
-        f" {device['flops'] / 1e12:,.1f} TFLOP/s. transformers {device['transformers']}."
-        " One stream is in ms per token, and more are in output tokens/s.\n"
-    )
-    print("| load | streams | Weir | target | limit | share | transformers | ttft | GPU idle |")
-    print("|---|---|---|---|---|---|---|---|---|", flush=True)
-    failed = False
-    for shape, group in itertools.groupby(loads, lambda load: load.shape):
-        with contextlib.ExitStack() as stack:
-            url = ""
-            for load in group:
-                try:
-                    if not url:
-                        url, ready_s = stack.enter_context(serving(weir, shape, options.device))
-                        target = "10 s" if shape == LARGE else ""
-                        print(f"| {shape.name}/ready | | {ready_s:.1f} s | {target} | | | | | |")
-                    runs = [bench(weir, url, load, count, options.device) for count in load.streams]
-                    best = max(runs, key=lambda figures: figures.tokens_per_s)
-                    show_row(load, best, device, baselines.get(load))
-                except Failure as failure:
-                    print(f"{load.name}: {failure}", file=sys.stderr)
-                    failed = True
-    sys.exit(1 if failed else 0)
+        sys.exit(f"No row matches '{options.only}'. Names are like {offered[0].name}.")
+    if options.rehearse:
+        loads = list(dict.fromkeys(gpu_loads.shrunk(load, options.rehearse) for load in loads))
+    print("One stream is in ms per token, and more are in steady output tokens/s.")
+    measured = measure(options, loads)
+    if measured and not options.no_limits:
+        show_limits(options, measured)
+    sys.exit(0 if len(measured) == len(set(loads)) else 1)
 
 
 if __name__ == "__main__":

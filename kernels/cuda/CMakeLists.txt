@@ -8,14 +8,19 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
 endif()
 
 # Machine code for Ampere and Hopper, and PTX that the driver compiles for newer cards.
-set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+elseif(NOT CMAKE_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES $ENV{CUDAARCHS})
+endif()
 # The check runs in a process of its own, which learns the architectures from the environment.
 set(ENV{CUDAARCHS} "${CMAKE_CUDA_ARCHITECTURES}")
 include(CheckLanguage)
 check_language(CUDA)
 if(NOT CMAKE_CUDA_COMPILER)
-  message(WARNING "Weir is built without its CUDA module: $ENV{CUDACXX} cannot compile for sm_90 "
-    "here. It needs CUDA 12.3 or newer, and a g++ that this CUDA supports.")
+  message(WARNING "Weir is built without its CUDA module: $ENV{CUDACXX} cannot compile for "
+    "${CMAKE_CUDA_ARCHITECTURES} here. It needs CUDA 12.3 or newer, and a g++ that this CUDA "
+    "supports.")
   return()
 endif()
 enable_language(CUDA)
@@ -53,5 +58,14 @@ target_link_options(weir_cuda PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-unde
 # also share its bits.
 target_compile_options(weir_cuda PRIVATE --fmad=false -Xptxas=--warn-on-spills
   -Xcompiler=-Wall,-Wextra,-Wno-missing-field-initializers)
+
+# Programs look for the module beside them and in ../lib/weir. These serve perf/ and tests/FOLDER/.
+if(WEIR_TESTS)
+  foreach(folder lib/weir tests/lib/weir)
+    file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
+    file(RELATIVE_PATH module ${PROJECT_BINARY_DIR}/${folder} ${PROJECT_BINARY_DIR}/libweir-cuda.so)
+    file(CREATE_LINK ${module} ${PROJECT_BINARY_DIR}/${folder}/libweir-cuda.so SYMBOLIC)
+  endforeach()
+endif()
 
 install(TARGETS weir_cuda LIBRARY DESTINATION lib/weir COMPONENT cuda)

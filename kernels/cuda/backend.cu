@@ -11,6 +11,7 @@ extern "C" {
 #include <assert.h>
 #include <list>
 #include <mutex>
+#include <stdio.h>
 #include <string.h>
 
 struct cuda_state {
@@ -133,6 +134,11 @@ static bool prepare(struct backend *backend, forward_pass forward, const void *n
     }
     gpu_wait(gpu);
     *pages = cuda->pass.pages;
+    if (cuda->pass.library.fallbacks > 0) {
+        size_t used = strlen(backend->description);
+        snprintf(backend->description + used, sizeof backend->description - used,
+                 ", " CUDA_FALLBACK_NOTE);
+    }
     return gpu_report(gpu, error);
 }
 

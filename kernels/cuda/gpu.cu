@@ -1,6 +1,10 @@
 /* The calls into the CUDA runtime that every other file shares. */
 #include "kernels/cuda/gpu.cuh"
 
+extern "C" {
+#include "lib/base/units.h"
+}
+
 #include <algorithm>
 #include <stdarg.h>
 #include <stdio.h>
@@ -56,6 +60,19 @@ bool gpu_report(const struct gpu *gpu, struct error *error)
     return !gpu->failed;
 }
 
+/* Launches are planned for fewer where a test wants small shapes to take the paths of large ones.
+ */
+static int usable_multiprocessors(struct gpu *gpu, int present)
+{
+    const char *setting = getenv("WEIR_CUDA_MULTIPROCESSORS");
+    int64_t most = present;
+    struct error error;
+    if (setting != NULL && !units_parse_integer(setting, 1, INT32_MAX, &most, &error)) {
+        gpu_fail(gpu, "WEIR_CUDA_MULTIPROCESSORS: %s", error.message);
+    }
+    return std::min(present, (int)most);
+}
+
 void gpu_open(struct gpu *gpu, int index, char *description, size_t description_size)
 {
     gpu->index = index;
@@ -71,7 +88,7 @@ void gpu_open(struct gpu *gpu, int index, char *description, size_t description_
                  card.name, card.major, card.minor);
         return;
     }
-    gpu->multiprocessors = card.multiProcessorCount;
+    gpu->multiprocessors = usable_multiprocessors(gpu, card.multiProcessorCount);
     gpu->shared_bytes_per_multiprocessor = (int)card.sharedMemPerMultiprocessor;
     gpu->shared_bytes_per_block = (int)std::min(card.sharedMemPerBlockOptin, MOST_SHARED_BYTES);
     gpu->can_overlap = card.major >= HOPPER && driver_version >= OVERLAP_DRIVER_VERSION &&

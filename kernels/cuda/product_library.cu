@@ -11,8 +11,10 @@ extern "C" {
 #include "lib/base/console.h"
 }
 
+#include <algorithm>
 #include <assert.h>
 #include <stdlib.h>
+#include <string>
 
 constexpr int CANDIDATE_COUNT = 8;
 constexpr int TRIAL_THREADS = 256;
@@ -188,12 +190,12 @@ static bool gives_same_bits(struct gpu *gpu, const product_library *library,
 }
 
 /* Takes the first of cuBLASLt's suggestions, which come fastest first, that gives the same bits. */
-static bool add_batch(struct gpu *gpu, const product_library *library, library_shape *shape,
+static void add_batch(struct gpu *gpu, const product_library *library, library_shape *shape,
                       int rows, const trial &made)
 {
     shape->batches.push_back(
         {rows, make_layout(gpu, CUDA_R_16BF, rows, shape->columns),
-         make_layout(gpu, shape->logits ? CUDA_R_32F : CUDA_R_16BF, rows, shape->rows)});
+         make_layout(gpu, shape->logits ? CUDA_R_32F : CUDA_R_16BF, rows, shape->rows), NO_CHOICE});
     library_batch &batch = shape->batches.back();
     cublasLtMatmulHeuristicResult_t candidates[CANDIDATE_COUNT];
     int count = 0;
@@ -201,16 +203,33 @@ static bool add_batch(struct gpu *gpu, const product_library *library, library_s
                            library->handle, library->operation, shape->weights, batch.input,
                            batch.output, batch.output, library->preference, CANDIDATE_COUNT,
                            candidates, &count) != CUBLAS_STATUS_SUCCESS) {
-        return false;
+        return;
     }
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count && batch.choice == NO_CHOICE; i++) {
         batch.algorithm = candidates[i].algo;
         if (candidates[i].state == CUBLAS_STATUS_SUCCESS &&
             gives_same_bits(gpu, library, *shape, batch, made)) {
-            return true;
+            batch.choice = i;
         }
     }
-    return false;
+}
+
+/* Says at which sizes `applies` holds, and returns their number. */
+static int tell_sizes(struct gpu *gpu, const library_shape &shape, bool (*applies)(int choice),
+                      const char *consequence)
+{
+    std::string sizes;
+    int count = 0;
+    for (const library_batch &batch : shape.batches) {
+        if (applies(batch.choice)) {
+            sizes += (count++ > 0 ? ", " : "") + std::to_string(batch.rows);
+        }
+    }
+    if (count > 0 && !gpu->failed) {
+        console_line("GPU %d: for %d x %d weights and %s rows, %s", gpu->index, shape.rows,
+                     shape.columns, sizes.c_str(), consequence);
+    }
+    return count;
 }
 
 static const library_shape *find_shape(const product_library *library, const matrix &weights,
@@ -232,35 +251,36 @@ void library_add_shape(struct gpu *gpu, product_library *library, const matrix &
         find_shape(library, weights, logits) != NULL) {
         return;
     }
-    library->shapes.push_back({weights.rows, weights.columns, logits, true,
+    library->shapes.push_back({weights.rows, weights.columns, logits,
                                make_layout(gpu, CUDA_R_16BF, weights.rows, weights.columns)});
     library_shape *shape = &library->shapes.back();
     trial made = trial_create(gpu, *shape, max_rows);
-    int rows = STREAM_MAX_ROWS;
-    while (shape->verified && rows < max_rows) {
+    for (int rows = STREAM_MAX_ROWS; rows < max_rows;) {
         rows = padded_rows(rows + 1);
-        shape->verified = add_batch(gpu, library, shape, rows, made);
+        add_batch(gpu, library, shape, rows, made);
     }
     trial_destroy(gpu, made);
-    if (!shape->verified && !gpu->failed) {
-        console_line("GPU %d: cuBLASLt has no ordered product for %d x %d weights and %d rows, so "
-                     "Weir's own, which is slower, serves that shape",
-                     gpu->index, weights.rows, weights.columns, rows);
-    }
+    tell_sizes(
+        gpu, *shape, [](int choice) { return choice > 0; },
+        "cuBLASLt's first choice sums out of order, so a later one serves");
+    library->fallbacks += tell_sizes(
+        gpu, *shape, [](int choice) { return choice == NO_CHOICE; },
+        "cuBLASLt has no ordered product, so Weir's own serves, which is slower");
 }
 
 bool library_multiply(struct gpu *gpu, const product_library *library, const product_task &task,
                       void *sums)
 {
     const library_shape *shape = find_shape(library, task.weights, task.ending == ENDING_LOGITS);
-    if (gpu->failed || shape == NULL || !shape->verified) {
+    if (gpu->failed || shape == NULL) {
         return false;
     }
-    size_t index = 0;
-    while (shape->batches[index].rows != task.rows) {
-        index++;
-        assert(index < shape->batches.size());
+    auto batch = std::find_if(shape->batches.begin(), shape->batches.end(),
+                              [&](const library_batch &it) { return it.rows == task.rows; });
+    assert(batch != shape->batches.end());
+    if (batch->choice == NO_CHOICE) {
+        return false;
     }
-    library_check(gpu, run(gpu, library, *shape, shape->batches[index], task, sums), "multiplying");
+    library_check(gpu, run(gpu, library, *shape, *batch, task, sums), "multiplying");
     return true;
 }

@@ -7,10 +7,13 @@
 
 #include <cublasLt.h>
 
+constexpr int NO_CHOICE = -1;
+
 struct library_batch {
     int32_t rows;
     cublasLtMatrixLayout_t input;
     cublasLtMatrixLayout_t output;
+    int choice; /* the algorithm's place among cuBLASLt's suggestions */
     cublasLtMatmulAlgo_t algorithm;
 };
 
@@ -18,7 +21,6 @@ struct library_shape {
     int32_t rows;
     int32_t columns;
     bool logits;
-    bool verified;
     cublasLtMatrixLayout_t weights;
     std::vector<library_batch> batches;
 };
@@ -28,6 +30,7 @@ struct product_library {
     cublasLtMatmulDesc_t operation;
     cublasLtMatmulPreference_t preference;
     std::vector<library_shape> shapes;
+    int fallbacks; /* batches, of all the shapes, that have no choice */
 };
 
 /* The batch size at which a step of `rows` runs. */
@@ -41,7 +44,7 @@ void library_add_shape(struct gpu *gpu, product_library *library, const matrix &
                        bool logits, int max_rows);
 
 /* Leaves the task's sums in `sums` without its ending: floats for logits, else bf16. Returns false,
- * with nothing launched, for a shape that failed verification. */
+ * with nothing launched, for a size that failed verification. */
 bool library_multiply(struct gpu *gpu, const product_library *library, const product_task &task,
                       void *sums);
 

@@ -21,10 +21,7 @@ foreach(name IN LISTS device_tests)
   weir_cuda_test(${name} gpu)
 endforeach()
 if(TARGET weir_cuda)
-  # Programs look for the module in ../lib/weir, so this copy serves those in every tests/FOLDER.
-  add_custom_target(cuda_module_for_tests ALL ${CMAKE_COMMAND} -E copy_if_different
-    $<TARGET_FILE:weir_cuda> ${PROJECT_BINARY_DIR}/tests/lib/weir/$<TARGET_FILE_NAME:weir_cuda>)
-  add_dependencies(weir_cuda_gpu cuda_module_for_tests)
+  add_dependencies(weir_cuda_gpu weir_cuda)
 endif()
 
 # The emulator needs a C++ compiler, and switches stacks in x86-64 assembly.
@@ -40,11 +37,11 @@ set(CMAKE_CXX_FLAGS_RELEASE -O2)
 file(GLOB backend CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
 set_source_files_properties(${backend} PROPERTIES LANGUAGE CXX)
-add_library(weir_cuda_emulated STATIC ${backend} ${emulator} device_emulated.c)
-target_include_directories(weir_cuda_emulated BEFORE PRIVATE emulator/include)
-target_link_libraries(weir_cuda_emulated PRIVATE weir_tests_cuda)
+add_library(weir_cuda_emulator OBJECT ${backend} ${emulator})
+target_include_directories(weir_cuda_emulator BEFORE PRIVATE emulator/include)
+target_link_libraries(weir_cuda_emulator PRIVATE weir_kernels)
 # By name, since clang-tidy has an older default than g++.
-set_target_properties(weir_cuda_emulated PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON)
+set_target_properties(weir_cuda_emulator PROPERTIES CXX_STANDARD 17 CXX_STANDARD_REQUIRED ON)
 # Kernels read memory through vector types, and the fibers know nothing of a shadow stack.
 set(options -fno-strict-aliasing -ffp-contract=off -fcf-protection=none
   -Wall -Wextra -Wno-unknown-pragmas -Wno-missing-field-initializers)
@@ -54,7 +51,15 @@ endif()
 if(WEIR_SANITIZE)
   list(APPEND options -fsanitize=${WEIR_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
 endif()
-target_compile_options(weir_cuda_emulated PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${options}>")
+target_compile_options(weir_cuda_emulator PRIVATE ${options})
+
+add_library(weir_cuda_emulated STATIC device_emulated.c)
+target_link_libraries(weir_cuda_emulated PRIVATE weir_cuda_emulator weir_tests_cuda)
+
+# The emulator as a module and a driver, which `scripts/gpu-pack --emulated` packs.
+add_library(emulated_module MODULE)
+target_link_libraries(emulated_module PRIVATE weir_cuda_emulator weir_lib_base)
+add_library(emulated_driver MODULE emulator/driver.c)
 
 add_custom_target(cuda_emulated_tests)
 foreach(name IN LISTS device_tests ITEMS runtime)

@@ -1,5 +1,6 @@
 #include "tests/cuda/answers.h"
 
+#include "kernels/cuda_module.h"
 #include "tests/cuda/pair.h"
 
 #include <string.h>
@@ -59,6 +60,16 @@ struct model_settings answers_settings(const char *folder, const struct backend_
                                    .max_running = prompts.count,
                                    .max_step_tokens = step_tokens,
                                    .max_context = prompts.longest + ANSWER_TOKENS};
+}
+
+bool answers_fall_back(const struct model_settings *settings)
+{
+    struct error error;
+    struct executor *executor = model_executor_create(settings, &error);
+    must_succeed(executor != NULL, &error);
+    bool falls_back = strstr(executor->description, CUDA_FALLBACK_NOTE) != NULL;
+    executor->destroy(executor);
+    return falls_back;
 }
 
 static struct sequence start_sequence(struct prompts prompts, int32_t index)

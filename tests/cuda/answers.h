@@ -36,6 +36,9 @@ const char *answers_tiny_model(const char *type);
 struct model_settings answers_settings(const char *folder, const struct backend_operations *backend,
                                        struct prompts prompts, int32_t step_tokens);
 
+/* Whether cuBLASLt was refused at any size. */
+bool answers_fall_back(const struct model_settings *settings);
+
 /* Makes no assertion, so any thread may call it. */
 bool answers_generate(const struct model_settings *settings, struct prompts prompts,
                       struct schedule schedule, struct answer *answers, struct error *error);

@@ -18,7 +18,7 @@ const struct backend_operations *device_operations(void)
     return operations;
 }
 
-/* scripts/gpu-test sets this for compute-sanitizer. */
+/* scripts/gpu-test sets this for its smoke test, and for compute-sanitizer. */
 bool device_is_fast(void)
 {
     return getenv("WEIR_TEST_SMALL") == NULL;

@@ -1,8 +1,11 @@
 /* A whole model: near the CPU's, and the same bits however it is scheduled. */
+#include "lib/base/file.h"
 #include "tests/cuda/answers.h"
 #include "tests/cuda/pair.h"
+#include "tests/support/program.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 struct job {
     struct model_settings settings;
@@ -110,15 +113,51 @@ TEST(two_back_ends_share_a_device_on_two_threads)
     assert_same_answers(&jobs[1], &alone);
 }
 
+static const struct prompts real_prompts = {MAX_ANSWERS, 1022, 300};
+
+static struct job real_job_alone(const char *folder)
+{
+    return job_alone(folder, real_prompts, 2048);
+}
+
+/* What this program does when it is given a folder and a file. */
+static int write_real_answers(const char *folder, const char *path)
+{
+    struct job alone = real_job_alone(folder);
+    must_succeed(file_replace(path, alone.answers, sizeof alone.answers, &alone.error),
+                 &alone.error);
+    return EXIT_SUCCESS;
+}
+
+/* cuBLASLt starts its own kernels early, which only the driver can stop, and only for a process. */
+static void check_one_kernel_at_a_time(const struct job *alone)
+{
+    const char *path = scratch_path("answers");
+    struct program serial =
+        program_run("CUDA_LAUNCH_BLOCKING=1 WEIR_CUDA_NO_OVERLAP=1 /proc/%d/exe %s %s", getpid(),
+                    alone->settings.folder, path);
+    assert_status(&serial, EXIT_SUCCESS);
+    program_free(&serial);
+    struct buffer answers = {0};
+    struct error error;
+    must_succeed(file_read(path, sizeof alone->answers, &answers, &error), &error);
+    assert_int_equal(answers.length, sizeof alone->answers);
+    assert_memory_equal(answers.data, alone->answers, answers.length);
+    buffer_free(&answers);
+}
+
 static void check_real_model(const char *folder)
 {
-    struct job alone = job_alone(folder, (struct prompts){MAX_ANSWERS, 1022, 300}, 2048);
+    struct job alone = real_job_alone(folder);
     check_schedule(&alone, (struct schedule){MAX_ANSWERS, 2048, true}, true);
     check_schedule(&alone, (struct schedule){40, 700, true, true}, false);
     check_schedule(&alone, (struct schedule){13, 97, true, true}, true);
-    setenv("WEIR_CUDA_NO_OVERLAP", "1", 1);
     check_schedule(&alone, (struct schedule){2, 2048, true}, true);
-    unsetenv("WEIR_CUDA_NO_OVERLAP");
+    check_one_kernel_at_a_time(&alone);
+
+    struct model_settings default_sizes = alone.settings;
+    default_sizes.max_running = default_sizes.max_step_tokens = 0;
+    assert_false(answers_fall_back(&default_sizes));
 }
 
 TEST(the_shapes_of_real_models)
@@ -131,9 +170,12 @@ TEST(the_shapes_of_real_models)
     check_real_model(answers_model("qwen2", (struct model_shape){6, 896, 14, 2, 64, 4864, 151936}));
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     device_operations();
+    if (argc == 3) {
+        return write_real_answers(argv[1], argv[2]);
+    }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_logprobs_are_near_the_cpus),
         cmocka_unit_test(any_batch_with_and_without_graphs),

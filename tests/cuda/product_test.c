@@ -86,9 +86,12 @@ static void assert_same_bits(struct side *side, const struct model_shape *shape,
 static void check_product(const struct model_shape *shape, struct product product, bool biased)
 {
     struct side pair[SIDES];
+    bool asked_for = getenv("WEIR_CUDA_NO_LIBRARY") != NULL;
     setenv("WEIR_CUDA_NO_LIBRARY", "1", 1);
     load(pair, shape, product, biased);
-    unsetenv("WEIR_CUDA_NO_LIBRARY");
+    if (!asked_for) {
+        unsetenv("WEIR_CUDA_NO_LIBRARY");
+    }
     float *expected = compute(&pair[ORACLE], shape, MOST_ROWS);
     float *tiled = compute(&pair[DEVICE], shape, MOST_ROWS);
     assert_rows_near(tiled, expected, MOST_ROWS, width_of(shape, product.output), TOLERANCE);

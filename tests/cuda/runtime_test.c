@@ -79,13 +79,30 @@ TEST(an_algorithm_that_splits_sums_is_passed_over)
                      2 * TRIALS + LAYER_PRODUCTS);
 }
 
-TEST(a_shape_that_differs_at_one_size_never_reaches_the_library)
+TEST(a_size_that_differs_costs_only_that_size)
 {
     enum {
-        TRIALS = 4 * 3 /* shapes: once at 32 rows, and both algorithms at 48 */
+        TRIALS = 4 * 3, /* shapes: once at 32 rows, and both algorithms at 48 */
+        LAYER_PRODUCTS = 2 * 4,
     };
     emulator.library = LIBRARY_SPLITS_ABOVE_32;
     assert_int_equal(assert_same_answer_on(emulator, 0).library_products, TRIALS);
+
+    emulator.library_products = 0;
+    struct model_settings settings = tiny_settings();
+    struct error error;
+    must_succeed(
+        answers_generate(&settings, prompts, (struct schedule){1, 32}, &(struct answer){0}, &error),
+        &error);
+    assert_int_equal(emulator.library_products, TRIALS + LAYER_PRODUCTS);
+}
+
+TEST(a_fallback_from_the_library_is_in_the_description)
+{
+    struct model_settings settings = tiny_settings();
+    assert_false(answers_fall_back(&settings));
+    emulator.library = LIBRARY_SPLITS_ABOVE_32;
+    assert_true(answers_fall_back(&settings));
 }
 
 /* The emulator ends the test if memory is left over. */
@@ -139,6 +156,7 @@ TEST(replicas_on_one_device_get_pools_of_about_one_size)
 {
     struct model_settings settings = tiny_settings();
     settings.kv_tokens = 0;
+    emulator.memory_bytes = 528 * MIB;
     struct executor *replicas[2];
     for (int i = 0; i < 2; i++) {
         struct error error;
@@ -171,8 +189,8 @@ int main(void)
         cmocka_unit_test_teardown(an_old_driver_starts_no_kernel_early, reset),
         cmocka_unit_test_teardown(one_short_stream_takes_five_kernels_a_layer, reset),
         cmocka_unit_test_teardown(an_algorithm_that_splits_sums_is_passed_over, reset),
-        cmocka_unit_test_teardown(a_shape_that_differs_at_one_size_never_reaches_the_library,
-                                  reset),
+        cmocka_unit_test_teardown(a_size_that_differs_costs_only_that_size, reset),
+        cmocka_unit_test_teardown(a_fallback_from_the_library_is_in_the_description, reset),
         cmocka_unit_test_teardown(a_failure_at_any_call_is_reported, reset),
         cmocka_unit_test_teardown(what_will_not_do_is_refused_by_name, reset),
         cmocka_unit_test_teardown(replicas_on_one_device_get_pools_of_about_one_size, reset),

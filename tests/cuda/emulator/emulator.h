@@ -28,7 +28,7 @@ struct emulator {
 
 extern struct emulator emulator;
 
-/* An sm_90 card with a few multiprocessors, and the counts at zero. */
+/* An H100 with little memory, and the counts at zero. */
 void emulator_reset(void);
 
 #endif

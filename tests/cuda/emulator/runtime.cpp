@@ -10,7 +10,7 @@ constexpr int DEVICES = 2;
 constexpr int HOST = -1;
 constexpr size_t ALIGNMENT = 256;
 constexpr size_t DEFAULT_SHARED_BYTES = 48 * 1024;
-constexpr int MULTIPROCESSORS = 5;
+constexpr int MULTIPROCESSORS = 132;
 
 /* A kernel of ours, or else `work`. */
 struct stream_item {
@@ -40,7 +40,7 @@ struct allocation {
     int device;
 };
 
-static const struct emulator initial = {9, CUDART_VERSION, (size_t)528 << 20, LIBRARY_ORDERED};
+static const struct emulator initial = {9, CUDART_VERSION, (size_t)640 << 20, LIBRARY_ORDERED};
 struct emulator emulator = initial;
 
 static std::mutex machine_lock;
