@@ -24,6 +24,10 @@ if(TARGET weir_cuda)
   add_dependencies(weir_cuda_gpu weir_cuda)
 endif()
 
+add_executable(cuda_script_test script_test.c)
+target_link_libraries(cuda_script_test PRIVATE weir_tests_support)
+add_test(NAME cuda/script COMMAND cuda_script_test)
+
 # The emulator needs a C++ compiler, and switches stacks in x86-64 assembly.
 include(CheckLanguage)
 check_language(CXX)
