@@ -1,4 +1,5 @@
 # tests/AREA/NAME_test.c is a CMocka program, run as AREA/NAME; NAME_threaded also runs under TSan.
+# NAME_quiet runs alone on the machine, and only without sanitizers.
 # tests/AREA/NAME_fuzz.c is a libFuzzer target. Other C files in AREA serve both.
 weir_require(cmocka cmocka)
 
@@ -18,6 +19,9 @@ function(weir_test_area area)
     weir_folder(tests/${area} USES tests/support EXCEPT ".*_test.c" ".*_fuzz.c")
     set(library weir_tests_${area})
   endif()
+  if(WEIR_SANITIZE)
+    list(FILTER sources EXCLUDE REGEX "_quiet_test\\.c$")
+  endif()
   foreach(source IN LISTS sources)
     cmake_path(GET source STEM name)
     set(target ${area}_${name})
@@ -32,6 +36,9 @@ function(weir_test_area area)
       # take all six of the places that scripts/test allows on two cores.
       if(test MATCHES "^conformance/(faults|oddities)$")
         set_tests_properties(${test} PROPERTIES PROCESSORS 3 COST 1000)
+      endif()
+      if(test MATCHES "_quiet$")
+        set_tests_properties(${test} PROPERTIES RUN_SERIAL ON)
       endif()
       if(test MATCHES "_threaded$")
         add_dependencies(threaded_tests ${target})
