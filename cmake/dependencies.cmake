@@ -9,6 +9,7 @@ function(weir_require name module)
 endfunction()
 
 weir_require(cjson libcjson)
+weir_require(crypto libcrypto)
 weir_require(curl libcurl>=7.80)
 weir_require(event libevent_core>=2.1)
 weir_require(event_http libevent_extra>=2.1)
@@ -18,6 +19,7 @@ weir_require(xxhash libxxhash>=0.8)
 weir_require(zlib zlib)
 # libevent_extra needs libevent_core.
 target_link_libraries(PkgConfig::event_http INTERFACE PkgConfig::event)
+cmake_language(DEFER CALL target_link_libraries weir_lib_hub PUBLIC PkgConfig::crypto)
 
 find_library(CSV_LIBRARY csv REQUIRED)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)

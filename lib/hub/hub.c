@@ -2,6 +2,7 @@
  * files first, so a snapshot that has the required ones is whole, wherever a download stopped. */
 #include "lib/hub/hub.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
@@ -16,8 +17,6 @@
 #define WEIGHTS_INDEX "model.safetensors.index.json"
 
 enum {
-    PATIENT_TIMEOUT_S = 60,
-    BRIEF_TIMEOUT_S = 3, /* when the cache can do without an answer */
     SHARD_LIMIT = 4096,
 };
 
@@ -37,19 +36,32 @@ struct walk {
     const char *model;
     enum hub_files wanted;
     char *folder;
-    struct cache *cache;   /* NULL for a plain folder */
-    struct remote *remote; /* NULL to use only what is there */
-    bool in_doubt;         /* a file is not in the cache, and may be on the hub */
+    struct cache *cache;          /* NULL for a plain folder */
+    struct remote *remote;        /* NULL to use only what is there */
+    bool in_doubt;                /* a file is not in the cache, and may be on the hub */
+    struct text_list damaged;     /* in the cache, and not yet replaced */
+    struct text_list unconfirmed; /* taken for absent on a bare 404 */
+    void (*sleep_until)(int64_t time_ns);
     struct error *error;
 };
 
 static bool download(struct walk *walk, const char *name, bool *present)
 {
     struct remote_file file;
-    enum remote_answer answer = remote_describe(walk->remote, walk->cache->commit, name,
-                                                PATIENT_TIMEOUT_S, &file, walk->error);
+    enum remote_answer answer =
+        remote_describe(walk->remote, walk->cache->commit, name, true, &file, walk->error);
+    bool absent = answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404;
+    if (absent && *present) {
+        return error_set(walk->error,
+                         "%s of %s is damaged in the cache, and the hub does not give it", name,
+                         walk->model);
+    }
     if (answer == REMOTE_NO_SUCH_FILE) {
         cache_note_absent(walk->cache, name);
+    } else if (absent && !text_list_has(&walk->unconfirmed, name)) {
+        text_list_add(&walk->unconfirmed, "%s", name);
+    }
+    if (absent) {
         return true;
     }
     *present = answer == REMOTE_FOUND &&
@@ -64,11 +76,24 @@ static bool look_for(struct walk *walk, const char *name, bool required, bool *p
     char *path = text_format("%s/%s", walk->folder, name);
     *present = file_exists(path);
     free(path);
-    if (*present || walk->cache == NULL || (!required && cache_knows_absent(walk->cache, name))) {
+    if (walk->cache == NULL) {
+        return true;
+    }
+    bool damaged =
+        *present && (text_list_has(&walk->damaged, name) || cache_is_damaged(walk->cache, name));
+    if (*present ? !damaged : !required && cache_knows_absent(walk->cache, name)) {
         return true;
     }
     walk->in_doubt = true;
-    return walk->remote == NULL || download(walk, name, present);
+    if (walk->remote != NULL) {
+        return download(walk, name, present);
+    }
+    if (damaged) {
+        console_line("%s of %s in the cache does not have the hub's hash", name, walk->model);
+        text_list_add(&walk->damaged, "%s", name);
+    }
+    /* A damaged index must not be read. */
+    return !damaged || !text_equal(name, WEIGHTS_INDEX);
 }
 
 static bool require(struct walk *walk, const char *name, const char *remedy)
@@ -164,7 +189,7 @@ static const char *main_file(const struct walk *walk)
 static bool settle_doubt(struct walk *walk)
 {
     struct remote_file file;
-    if (remote_describe(walk->remote, walk->cache->commit, main_file(walk), BRIEF_TIMEOUT_S, &file,
+    if (remote_describe(walk->remote, walk->cache->commit, main_file(walk), false, &file,
                         walk->error) == REMOTE_FOUND) {
         return walk_snapshot(walk);
     }
@@ -175,9 +200,9 @@ static bool settle_doubt(struct walk *walk)
 static bool download_revision(struct walk *walk, const char *revision)
 {
     struct remote_file file;
-    enum remote_answer answer = remote_describe(walk->remote, revision, main_file(walk),
-                                                PATIENT_TIMEOUT_S, &file, walk->error);
-    if (answer == REMOTE_NO_SUCH_FILE) {
+    enum remote_answer answer =
+        remote_describe(walk->remote, revision, main_file(walk), true, &file, walk->error);
+    if (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404) {
         return error_set(walk->error,
                          "%s is not a folder, nor a model on the hub with a %s; check the "
                          "spelling, and that it is not a GGUF or ONNX copy",
@@ -194,6 +219,31 @@ static bool download_revision(struct walk *walk, const char *revision)
     return true;
 }
 
+/* At the same commit, as in settle_doubt. */
+static bool replace_damaged(struct walk *walk, const char *name,
+                            const struct hub_settings *settings)
+{
+    if (settings->offline) {
+        error_format(walk->error, "HF_HUB_OFFLINE is set");
+    } else {
+        walk->remote = remote_create(settings, name);
+    }
+    return (walk->remote != NULL && walk_snapshot(walk)) ||
+           error_wrap(walk->error,
+                      "cannot replace the damaged %s in %s (name that folder to use it as it is)",
+                      walk->damaged.items[0], walk->folder);
+}
+
+static void report_unconfirmed(const struct walk *walk)
+{
+    struct buffer names = {0};
+    text_list_join(&names, &walk->unconfirmed, ", ");
+    console_line(
+        "going without %s: HTTP 404, but not from the hub itself, so the next start asks again",
+        buffer_text(&names));
+    buffer_free(&names);
+}
+
 static bool find_by_name(struct walk *walk, const char *name, const char *revision,
                          const struct hub_settings *settings)
 {
@@ -201,15 +251,22 @@ static bool find_by_name(struct walk *walk, const char *name, const char *revisi
     cache_read_revision(&cache, revision);
     walk->cache = &cache;
     bool found = walk_snapshot(walk);
-    if (!found && settings->offline) {
+    if (walk->damaged.count > 0) {
+        found = replace_damaged(walk, name, settings);
+    } else if (!found && settings->offline) {
         error_format(walk->error,
                      "%s is not a folder, nor whole in the cache at %s, and HF_HUB_OFFLINE is set",
                      walk->model, settings->cache_root);
     } else if ((!found || walk->in_doubt) && !settings->offline) {
-        walk->remote = remote_create(settings->endpoint, settings->token, name);
+        walk->remote = remote_create(settings, name);
         found = found ? settle_doubt(walk) : download_revision(walk, revision);
-        remote_destroy(walk->remote);
     }
+    remote_destroy(walk->remote);
+    if (found && walk->unconfirmed.count > 0) {
+        report_unconfirmed(walk);
+    }
+    text_list_free(&walk->damaged);
+    text_list_free(&walk->unconfirmed);
     walk->cache = NULL;
     cache_close(&cache);
     return found;
@@ -241,8 +298,9 @@ static bool find_on_hub(struct walk *walk)
     } else if (!is_plain_path(revision, SIZE_MAX)) {
         error_format(walk->error, "'%s' is not a branch, a tag or a commit", revision);
     } else {
-        found = hub_settings_read(&settings, walk->error) &&
-                find_by_name(walk, name, revision, &settings);
+        found = hub_settings_read(&settings, walk->error);
+        settings.sleep_until = walk->sleep_until;
+        found = found && find_by_name(walk, name, revision, &settings);
     }
     hub_settings_free(&settings);
     free(name);
@@ -251,7 +309,13 @@ static bool find_on_hub(struct walk *walk)
 
 char *hub_fetch(const char *model, enum hub_files wanted, struct error *error)
 {
-    struct walk walk = {model, wanted, .error = error};
+    return hub_fetch_with_sleep(model, wanted, clock_sleep_until, error);
+}
+
+char *hub_fetch_with_sleep(const char *model, enum hub_files wanted,
+                           void (*sleep_until)(int64_t time_ns), struct error *error)
+{
+    struct walk walk = {model, wanted, .sleep_until = sleep_until, .error = error};
     bool found = false;
     if (file_is_folder(model)) {
         walk.folder = text_copy(model);

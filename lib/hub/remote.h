@@ -2,7 +2,8 @@
 #ifndef WEIR_HUB_REMOTE_H
 #define WEIR_HUB_REMOTE_H
 
-#include "lib/base/error.h"
+#include "lib/base/text.h"
+#include "lib/hub/settings.h"
 
 #include <stdint.h>
 
@@ -14,7 +15,8 @@ struct remote;
 
 enum remote_answer {
     REMOTE_FOUND,
-    REMOTE_NO_SUCH_FILE,
+    REMOTE_NO_SUCH_FILE, /* on the hub's own word */
+    REMOTE_BARE_404,     /* from anything on the way, with no listing to confirm it */
     REMOTE_REFUSED,
     REMOTE_UNREACHABLE,
 };
@@ -30,13 +32,13 @@ struct remote_file {
  * folder and needs no escaping in a URL. */
 bool hub_name_is_plain(const char *name);
 
-/* `token` may be NULL. It is sent to `endpoint` and nowhere else. */
-struct remote *remote_create(const char *endpoint, const char *token, const char *model);
+/* Borrows both. The token is sent to the endpoint and nowhere else. */
+struct remote *remote_create(const struct hub_settings *settings, const char *model);
 void remote_destroy(struct remote *remote);
 
-/* Sets `error` when refused or unreachable. */
+/* Sets `error` when refused or unreachable. Unless `patient`, it asks once, and briefly. */
 enum remote_answer remote_describe(struct remote *remote, const char *revision, const char *name,
-                                   long timeout_s, struct remote_file *file, struct error *error);
+                                   bool patient, struct remote_file *file, struct error *error);
 
 /* Appends to the open file whatever it lacks, resuming after breaks. True once it has all of it. */
 bool remote_download(struct remote *remote, const char *name, const struct remote_file *file,

@@ -4,11 +4,16 @@
 
 #include "lib/base/error.h"
 
+#include <stdint.h>
+
 struct hub_settings {
     char *cache_root;
     char *token; /* NULL when there is none */
     const char *endpoint;
     bool offline;
+    long answer_timeout_s;
+    long stall_timeout_s;
+    void (*sleep_until)(int64_t time_ns); /* between retries; the caller sets it */
 };
 
 /* Free the settings after a failure too. */

@@ -1,86 +1,11 @@
 /* Folders, the cache and downloads, against a mock hub. */
 #include "lib/base/file.h"
-#include "lib/hub/hub.h"
-#include "tests/hub/mock_hub.h"
-#include "tests/support/testing.h"
+#include "tests/hub/fetching.h"
 
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#define MODEL "owner/model"
-#define WEIGHTS "0123456789abcdefghijklmnopqrstuvwxyz"
-#define CACHED "/hub/models--owner--model"
-
-enum {
-    TOKENIZER_FILE,
-    CONFIG_FILE,
-    TEMPLATE_FILE,
-    WEIGHTS_FILE,
-    SPARE_FILE,
-};
-
-static struct mock_hub *mock;
-
-/* A new cache, and a hub that behaves. */
-static int start_afresh(void **state UNUSED)
-{
-    static const char *const variables[] = {"HF_TOKEN",     "HF_TOKEN_PATH", "HF_HUB_OFFLINE",
-                                            "HF_HUB_CACHE", "http_proxy",    "all_proxy",
-                                            "ALL_PROXY",    "no_proxy",      "NO_PROXY"};
-    static int homes;
-    for (size_t i = 0; i < COUNT_OF(variables); i++) {
-        unsetenv(variables[i]);
-    }
-    mock = mock_hub_start();
-    *mock = (struct mock_hub){.files = {{"tokenizer.json", "tokens"},
-                                        {"config.json", "shape"},
-                                        {"chat_template.jinja", "template"},
-                                        {"model.safetensors", WEIGHTS}}};
-    char *home = text_format("home%d", homes++);
-    setenv("HF_HOME", scratch_path(home), true);
-    setenv("HF_ENDPOINT", mock_hub_url(), true);
-    free(home);
-    return 0;
-}
-
-static void expect_file(const char *model, enum hub_files wanted, const char *name,
-                        const char *content)
-{
-    struct error error;
-    char *folder = hub_fetch(model, wanted, &error);
-    if (folder == NULL) {
-        fail_msg("%s", error.message);
-    }
-    char *path = text_format("%s/%s", folder, name);
-    char *text = must_read(path);
-    assert_string_equal(text, content);
-    free(text);
-    free(path);
-    free(folder);
-}
-
-static void expect_weights(void)
-{
-    expect_file(MODEL, HUB_WEIGHTS, "model.safetensors", WEIGHTS);
-}
-
-static void expect_error(const char *model, const char *cause)
-{
-    struct error error;
-    assert_null(hub_fetch(model, HUB_WEIGHTS, &error));
-    assert_contains(error.message, cause);
-    assert_lacks(error.message, "hf_test");
-}
-
-/* Valid until the next call. */
-static const char *in_home(const char *rest)
-{
-    static char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s%s", getenv("HF_HOME"), rest);
-    return path;
-}
 
 TEST(fills_the_standard_layout_and_then_needs_no_hub)
 {
@@ -150,6 +75,47 @@ TEST(the_token_goes_to_the_hub_alone)
 
     setenv("HF_TOKEN", "hf_test\r\nX-Other: 1", true);
     expect_error("owner/third", "white space inside");
+}
+
+/* Whether the token hf_test was sent for a model that is not yet in the cache. */
+static bool sends_the_token(void)
+{
+    static int models;
+    char *model = text_format("owner/model%d", models++);
+    mock->with_token = 0;
+    expect_file(model, HUB_CONFIG, "config.json", "shape");
+    free(model);
+    return mock->with_token > 0;
+}
+
+TEST(tokens_are_found_in_huggingface_hub_s_order)
+{
+    setenv("HF_TOKEN_PATH", scratch_file("token", "\xEF\xBB\xBFhf_test\n"), true);
+    setenv("HF_TOKEN", " ", true);
+    assert_true(sends_the_token());
+    scratch_file("token", "hf_file");
+    setenv("HF_TOKEN", "", true);
+    setenv("HUGGING_FACE_HUB_TOKEN", "hf_test", true);
+    assert_true(sends_the_token());
+    setenv("HF_TOKEN", "hf_other", true);
+    assert_false(sends_the_token());
+    scratch_file("stored_tokens",
+                 "[oauth-empty]\n\n[oauth-me]\nhf_token = hf_test\nexpires_at = 1\n");
+    setenv("HF_PROFILE", "empty", true);
+    assert_false(sends_the_token());
+    setenv("HF_PROFILE", "me", true);
+    assert_true(sends_the_token());
+    setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", true);
+    assert_false(sends_the_token());
+}
+
+TEST(honours_the_older_names_of_variables)
+{
+    setenv("HUGGINGFACE_HUB_CACHE", scratch_path("older"), true);
+    expect_weights();
+    assert_true(file_exists(scratch_path("older/models--owner--model/refs/main")));
+    setenv("TRANSFORMERS_OFFLINE", "1", true);
+    expect_error("owner/other", "OFFLINE is set");
 }
 
 TEST(resumes_after_each_break)
@@ -270,8 +236,6 @@ TEST(a_folder_needs_no_hub)
     assert_int_equal(mock->requests, 0);
 }
 
-#define HUB_TEST(name) cmocka_unit_test_setup(name, start_afresh)
-
 TEST(what_another_program_left_unfinished_is_not_resumed)
 {
     struct error error;
@@ -298,6 +262,8 @@ int main(void)
         HUB_TEST(offline_asks_nobody),
         HUB_TEST(honours_the_cache_and_proxy_variables),
         HUB_TEST(the_token_goes_to_the_hub_alone),
+        HUB_TEST(tokens_are_found_in_huggingface_hub_s_order),
+        HUB_TEST(honours_the_older_names_of_variables),
         HUB_TEST(resumes_after_each_break),
         HUB_TEST(a_short_download_is_not_whole_and_the_next_run_resumes_it),
         HUB_TEST(starts_over_when_ranges_are_ignored),

@@ -3,6 +3,7 @@
 #include "tests/support/testing.h"
 
 #include <arpa/inet.h>
+#include <openssl/evp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,7 +11,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-#include <xxhash.h>
 
 enum {
     HUB,
@@ -44,16 +44,66 @@ static void send_content(int client, int side, const char *request, const char *
         end = mock->dead_from > 0 ? MIN(end, MAX(from, mock->dead_from)) : end;
         mock->stored_bytes_sent += end - from;
     }
+    if (side == STORAGE && end > from && mock->corruptions_left > 0) {
+        mock->corruptions_left--;
+        dprintf(client, "%c", content[from++] ^ 1);
+    }
     dprintf(client, "%.*s%s", (int)(end - from), content + from,
             side == STORAGE && mock->extra != NULL ? mock->extra : "");
+}
+
+static void write_hash(char *etag, const char *content, bool stored)
+{
+    struct buffer bytes = {0};
+    if (!stored) {
+        buffer_printf(&bytes, "blob %zu%c", strlen(content), '\0');
+    }
+    buffer_append_text(&bytes, content);
+    unsigned char sum[EVP_MAX_MD_SIZE];
+    unsigned length = 0;
+    EVP_Digest(bytes.data, bytes.length, sum, &length, stored ? EVP_sha256() : EVP_sha1(), NULL);
+    for (size_t i = 0; i < length; i++) {
+        snprintf(etag + 2 * i, sizeof "ff", "%02x", sum[i]);
+    }
+    buffer_free(&bytes);
+}
+
+static void send_listing(int client)
+{
+    dprintf(client, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{\"siblings\": [");
+    for (size_t i = 0; i < MOCK_FILE_LIMIT; i++) {
+        if (mock->files[i].name != NULL) {
+            dprintf(client, "{\"rfilename\": \"%s\"},", mock->files[i].name);
+        }
+    }
+    dprintf(client, "{\"rfilename\": \"README.md\"}]}");
+}
+
+static void send_status(int client, const char *status)
+{
+    dprintf(client, "HTTP/1.1 %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n", status);
+}
+
+static bool refuse(int client, const char *request)
+{
+    const char *refusal = mock->refusal;
+    if (refusal == NULL ||
+        (mock->refused_name != NULL && strstr(request, mock->refused_name) == NULL) ||
+        (mock->refused_method != NULL && !text_starts_with(request, mock->refused_method))) {
+        return false;
+    }
+    if (mock->refusals_left > 0 && --mock->refusals_left == 0) {
+        mock->refusal = NULL;
+    }
+    send_status(client, refusal);
+    return true;
 }
 
 static void send_redirect(int client, const char *name, const char *content)
 {
     bool stored = text_ends_with(name, ".safetensors");
     char etag[REQUEST_SIZE];
-    snprintf(etag, sizeof etag, "%016llx",
-             (unsigned long long)XXH3_64bits(content, strlen(content)));
+    write_hash(etag, content, stored);
     dprintf(client, "HTTP/1.1 302 Found\r\nLocation: %s/content/%s\r\n",
             stored ? urls[STORAGE] : "", name);
     dprintf(client, "X-Repo-Commit: %s\r\nX-Linked-ETag: \"%s\"\r\n",
@@ -75,7 +125,14 @@ static void answer(int client, int side)
     mock->through_proxy += strstr(request, " http://") != NULL;
     mock->with_token += strstr(request, "Authorization: Bearer hf_test\r\n") != NULL;
     mock->stored_with_token += side == STORAGE && strstr(request, "hf_test") != NULL;
-    for (size_t i = 0; mock->refusal == NULL && i < MOCK_FILE_LIMIT; i++) {
+    if (refuse(client, request)) {
+        return;
+    }
+    if (mock->lists_files && strstr(request, "GET /api/models/owner/model/revision/") != NULL) {
+        send_listing(client);
+        return;
+    }
+    for (size_t i = 0; i < MOCK_FILE_LIMIT; i++) {
         const char *name = mock->files[i].name;
         char ending[REQUEST_SIZE];
         snprintf(ending, sizeof ending, "/%s HTTP/1.1\r\n", name != NULL ? name : "");
@@ -89,8 +146,8 @@ static void answer(int client, int side)
         }
         return;
     }
-    dprintf(client, "HTTP/1.1 %s\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-            mock->refusal != NULL ? mock->refusal : "404 No\r\nX-Error-Code: EntryNotFound");
+    send_status(client,
+                mock->absence != NULL ? mock->absence : "404 No\r\nX-Error-Code: EntryNotFound");
 }
 
 static _Noreturn void serve(struct pollfd *listeners)
