@@ -103,3 +103,20 @@ void json_set(cJSON *object, const char *key, cJSON *value)
         cJSON_AddItemToObject(object, key, value);
     }
 }
+
+void json_prefer_last(cJSON *object)
+{
+    cJSON *first = cJSON_IsObject(object) ? object->child : NULL;
+    if (first == NULL) {
+        return;
+    }
+    /* The first member's `prev` is the last. */
+    cJSON *last = first->prev;
+    for (cJSON *member = first; member != NULL; member = member->prev) {
+        cJSON *next = member->next;
+        member->next = member != first ? member->prev : NULL;
+        member->prev = next;
+    }
+    last->prev = first;
+    object->child = last;
+}

@@ -53,6 +53,10 @@ cJSON *json_create_integer(int64_t value);
 /* Sets a member, in place of any with that name, and owns `value`. */
 void json_set(cJSON *object, const char *key, cJSON *value);
 
+/* Where an object has a name twice, json_get finds the first and Python the last. This reverses
+ * the members, so that the two agree. Anything but an object is left as it is. */
+void json_prefer_last(cJSON *object);
+
 /* Output is always valid JSON in valid UTF-8; a number that is not finite is written as null. */
 void json_write(struct buffer *out, const cJSON *item);
 void json_write_indented(struct buffer *out, const cJSON *item);

@@ -26,6 +26,7 @@ static const struct {
 } OPTIONAL_FILES[] = {
     {"tokenizer_config.json", HUB_TOKENIZER},
     {"special_tokens_map.json", HUB_TOKENIZER},
+    {"added_tokens.json", HUB_TOKENIZER},
     {"chat_template.jinja", HUB_TOKENIZER},
     {"chat_template.json", HUB_TOKENIZER},
     {"additional_chat_templates/tool_use.jinja", HUB_TOKENIZER},

@@ -23,6 +23,7 @@ struct tokenizer {
     struct vocabulary vocabulary;
     struct token_list frame_before;
     struct token_list frame_after;
+    cJSON *named_tokens;
 };
 
 /* How GPT-2 finds words, which the ByteLevel pre-tokenizer has built in. */

@@ -187,7 +187,13 @@ void tokenizer_destroy(struct tokenizer *tokenizer)
     vocabulary_free(&tokenizer->vocabulary);
     free(tokenizer->frame_before.items);
     free(tokenizer->frame_after.items);
+    cJSON_Delete(tokenizer->named_tokens);
     free(tokenizer);
+}
+
+const cJSON *tokenizer_named_tokens(const struct tokenizer *tokenizer)
+{
+    return tokenizer->named_tokens;
 }
 
 static const struct piece *find_piece(const struct tokenizer *tokenizer, int32_t token)

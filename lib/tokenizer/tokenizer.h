@@ -3,8 +3,7 @@
 #ifndef WEIR_TOKENIZER_TOKENIZER_H
 #define WEIR_TOKENIZER_TOKENIZER_H
 
-#include "lib/base/buffer.h"
-#include "lib/base/error.h"
+#include "lib/base/json.h"
 
 #include <stdint.h>
 
@@ -16,8 +15,18 @@ struct token_list {
     size_t capacity;
 };
 
-/* `path` is a tokenizer.json. A part that is not supported is refused by name. */
+/* `path` is a tokenizer.json. Under that very name, the tokens that the files beside it add are
+ * read too. A part that is not supported is refused by name. */
 struct tokenizer *tokenizer_load(const char *path, struct error *error);
+
+/* The same, without the tokens that are only named, such as a pad_token, and would get an id that
+ * the model does not have. */
+struct tokenizer *tokenizer_load_for_model(const char *path, int32_t vocabulary_size,
+                                           struct error *error);
+
+/* bos_token, eos_token and the like, as texts by name. Of a repeated name the first counts. May be
+ * NULL. */
+const cJSON *tokenizer_named_tokens(const struct tokenizer *tokenizer);
 
 /* A made-up vocabulary for the simulator and for random weights. Ids 0 to 255 are the bytes. Then
  * come the special tokens <|endoftext|>, <|im_start|> and <|im_end|>, the added tokens <think>,

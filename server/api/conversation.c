@@ -70,7 +70,6 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
 {
     const cJSON *calls = json_get(message, "tool_calls");
     if (calls == NULL || (cJSON_IsArray(calls) && calls->child == NULL)) {
-        /* Some templates ask only whether the key is there. */
         cJSON_DeleteItemFromObjectCaseSensitive(message, "tool_calls");
         return true;
     }
@@ -91,6 +90,32 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
                         index);
 }
 
+/* Some templates ask only whether a key is there, and the openai client sends many as null. */
+static void drop_nulls(cJSON *message)
+{
+    for (cJSON *member = message->child, *next = NULL; member != NULL; member = next) {
+        next = member->next;
+        if (cJSON_IsNull(member)) {
+            cJSON_Delete(cJSON_DetachItemViaPointer(message, member));
+        }
+    }
+}
+
+/* Clients send past reasoning under any of three names, and templates read the first two. */
+static void spread_reasoning(cJSON *message)
+{
+    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
+    const cJSON *reasoning = NULL;
+    for (size_t i = 0; reasoning == NULL && i < COUNT_OF(names); i++) {
+        reasoning = json_get(message, names[i]);
+    }
+    for (size_t i = 0; reasoning != NULL && i < 2; i++) {
+        if (json_get(message, names[i]) == NULL) {
+            cJSON_AddItemReferenceToObject(message, names[i], (cJSON *)reasoning);
+        }
+    }
+}
+
 static bool read_messages(struct reader *reader, const cJSON *messages)
 {
     if (!cJSON_IsArray(messages) || messages->child == NULL) {
@@ -102,6 +127,8 @@ static bool read_messages(struct reader *reader, const cJSON *messages)
             !read_tool_calls(reader, message, index)) {
             return false;
         }
+        drop_nulls(message);
+        spread_reasoning(message);
     }
     return true;
 }

@@ -7,6 +7,7 @@
 #include "server/model/config.h"
 
 #include <float.h>
+#include <math.h>
 
 #define FILE_SIZE_LIMIT (32 * MIB)
 
@@ -14,15 +15,45 @@ enum card_file {
     MODEL_CONFIG,
     GENERATION_CONFIG,
     TOKENIZER_CONFIG,
-    SPECIAL_TOKENS_MAP,
     TEMPLATE_JSON,
     CARD_FILE_COUNT,
 };
 
 static const char *const FILE_NAMES[CARD_FILE_COUNT] = {
-    "config.json",           "generation_config.json",
-    "tokenizer_config.json", "special_tokens_map.json",
+    "config.json",
+    "generation_config.json",
+    "tokenizer_config.json",
     "chat_template.json",
+};
+
+/* What transformers lets generation_config.json do to the choice of a token, and Weir does not. */
+static const struct {
+    const char *key;
+    double harmless; /* as are null and an empty list */
+} REFUSED_DEFAULTS[] = {
+    {"bad_words_ids", NAN},
+    {"begin_suppress_tokens", NAN},
+    {"dola_layers", NAN},
+    {"encoder_no_repeat_ngram_size", 0},
+    {"encoder_repetition_penalty", 1},
+    {"epsilon_cutoff", 0},
+    {"eta_cutoff", 0},
+    {"exponential_decay_length_penalty", NAN},
+    {"force_words_ids", NAN},
+    {"forced_bos_token_id", NAN},
+    {"forced_eos_token_id", NAN},
+    {"guidance_scale", 1},
+    {"min_length", 0},
+    {"min_new_tokens", 0},
+    {"no_repeat_ngram_size", 0},
+    {"num_beams", 1},
+    {"penalty_alpha", 0},
+    {"sequence_bias", NAN},
+    {"stop_strings", NAN},
+    {"suppress_tokens", NAN},
+    {"top_h", NAN},
+    {"typical_p", 1},
+    {"watermarking_config", NAN},
 };
 
 struct loader {
@@ -79,6 +110,7 @@ static bool read_files(struct loader *loader)
         char *path = text_format("%s/%s", loader->folder, FILE_NAMES[i]);
         if (file_exists(path)) {
             loader->files[i] = json_read_file(path, FILE_SIZE_LIMIT, loader->error);
+            json_prefer_last(loader->files[i]);
             read = loader->files[i] != NULL &&
                    (cJSON_IsObject(loader->files[i]) ||
                     error_set(loader->error, "%s does not hold a JSON object", path));
@@ -103,6 +135,22 @@ static bool read_default(const struct loader *loader, const char *key, float lea
     return true;
 }
 
+static bool check_defaults(const struct loader *loader)
+{
+    for (size_t i = 0; i < COUNT_OF(REFUSED_DEFAULTS); i++) {
+        const cJSON *item = json_get(loader->files[GENERATION_CONFIG], REFUSED_DEFAULTS[i].key);
+        if (item != NULL && cJSON_GetNumberValue(item) != REFUSED_DEFAULTS[i].harmless &&
+            !(cJSON_IsArray(item) && item->child == NULL)) {
+            return error_set(loader->error,
+                             "%s/%s: %s is not supported; to do without it, serve a copy of the "
+                             "folder that leaves it out",
+                             loader->folder, FILE_NAMES[GENERATION_CONFIG],
+                             REFUSED_DEFAULTS[i].key);
+        }
+    }
+    return true;
+}
+
 static bool read_sampling(const struct loader *loader)
 {
     struct sampling *sampling = &loader->card->default_sampling;
@@ -115,20 +163,19 @@ static bool read_sampling(const struct loader *loader)
         read_default(loader, "repetition_penalty", FLT_MIN, FLT_MAX, &sampling->repetition_penalty);
     sampling->top_k =
         top_k > 0 && top_k < (float)loader->card->vocabulary_size ? (int32_t)top_k : 0;
+    if (!json_get_bool(loader->files[GENERATION_CONFIG], "do_sample", true)) {
+        sampling->temperature = 0;
+    }
     return read;
 }
 
-/* A special token is a string, or an object with a content. */
-static void read_special_tokens(struct model_card *card, const cJSON *file)
+static void take_named_tokens(struct model_card *card)
 {
-    static const char *const names[] = {"bos_token", "eos_token", "unk_token", "pad_token",
-                                        "sep_token", "cls_token", "mask_token"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const cJSON *item = json_get(file, names[i]);
-        const char *text =
-            cJSON_IsString(item) ? item->valuestring : json_get_text(item, "content");
-        if (text != NULL) {
-            json_set(card->template_variables, names[i], cJSON_CreateString(text));
+    const cJSON *named = tokenizer_named_tokens(card->tokenizer);
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, named) {
+        if (json_get(card->template_variables, item->string) == NULL) {
+            json_set(card->template_variables, item->string, cJSON_Duplicate(item, false));
         }
     }
 }
@@ -153,7 +200,8 @@ static bool read_stop_tokens(const struct loader *loader, enum card_file file)
 static bool read_text_side(const struct loader *loader, const char *tokenizer_path)
 {
     struct model_card *card = loader->card;
-    card->tokenizer = tokenizer_load(tokenizer_path, loader->error);
+    card->tokenizer =
+        tokenizer_load_for_model(tokenizer_path, card->vocabulary_size, loader->error);
     if (card->tokenizer == NULL) {
         return false;
     }
@@ -166,8 +214,7 @@ static bool read_text_side(const struct loader *loader, const char *tokenizer_pa
     if (!read_stop_tokens(loader, GENERATION_CONFIG) || !read_stop_tokens(loader, MODEL_CONFIG)) {
         return false;
     }
-    read_special_tokens(card, loader->files[SPECIAL_TOKENS_MAP]);
-    read_special_tokens(card, loader->files[TOKENIZER_CONFIG]);
+    take_named_tokens(card);
     const char *eos_text = json_get_text(card->template_variables, "eos_token");
     int32_t eos = eos_text != NULL ? tokenizer_find(card->tokenizer, eos_text) : -1;
     if (eos >= 0) {
@@ -209,7 +256,7 @@ struct model_card *model_card_load(const char *folder, bool random_weights, stru
         .card = create_card(config.shape.vocabulary, config.max_context),
         .error = error,
     };
-    if (!read_files(&loader) || !read_sampling(&loader) ||
+    if (!read_files(&loader) || !check_defaults(&loader) || !read_sampling(&loader) ||
         !choose_text_side(&loader, random_weights)) {
         model_card_destroy(loader.card);
         loader.card = NULL;

@@ -21,12 +21,13 @@ enum {
 
 static const struct model_family families[] = {
     {"llama", "LlamaForCausalLM", .default_context = 2048},
-    {"qwen2", "Qwen2ForCausalLM", .qkv_biases = true, .default_context = 32768},
-    {"qwen3", "Qwen3ForCausalLM", .head_norms = true, .default_head_size = 128,
+    {"qwen2", "Qwen2ForCausalLM", .qkv_biases = true, .has_window_switch = true,
      .default_context = 32768},
+    {"qwen3", "Qwen3ForCausalLM", .head_norms = true, .has_window_switch = true,
+     .default_head_size = 128, .default_context = 32768},
 };
 
-/* Refused unless absent, null or false. */
+/* Refused unless absent, null, false or empty. */
 static const struct {
     const char *key;
     const char *meaning;
@@ -35,7 +36,18 @@ static const struct {
     {"use_sliding_window", "sliding-window attention"},
     {"attention_bias", "a bias on the attention's output"},
     {"mlp_bias", "biases in the feed-forward layers"},
+    {"attention_chunk_size", "attention in chunks"},
+    {"kv_sharing_modes", "layers that share keys and values"},
+    {"per_layer_config", "layers that differ from each other"},
+    {"configuration_files", "another file in place of this one"},
 };
+
+/* As Python's `not`. */
+static bool is_unset(const cJSON *item)
+{
+    return item == NULL || cJSON_IsFalse(item) ||
+           ((cJSON_IsObject(item) || cJSON_IsArray(item)) && item->child == NULL);
+}
 
 static bool require_text(const cJSON *item, const char *key, const char *wanted,
                          struct error *error)
@@ -51,8 +63,12 @@ static bool require_text(const cJSON *item, const char *key, const char *wanted,
 static bool require_all_text(const cJSON *json, const char *key, const char *wanted,
                              struct error *error)
 {
+    const cJSON *list = json_get(json, key);
+    if (list != NULL && !cJSON_IsArray(list)) {
+        return error_set(error, "%s must be a list", key);
+    }
     const cJSON *item;
-    cJSON_ArrayForEach (item, json_get(json, key)) {
+    cJSON_ArrayForEach (item, list) {
         if (!require_text(item, key, wanted, error)) {
             return false;
         }
@@ -80,13 +96,24 @@ static bool check_features(const cJSON *json, const struct model_family *family,
                            struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(refused_keys); i++) {
-        const cJSON *item = json_get(json, refused_keys[i].key);
-        if (item != NULL && !cJSON_IsFalse(item)) {
+        if (!is_unset(json_get(json, refused_keys[i].key))) {
             return error_set(error, "%s is not supported: it asks for %s", refused_keys[i].key,
                              refused_keys[i].meaning);
         }
     }
-    return require_all_text(json, "architectures", family->architecture, error) &&
+    const cJSON *causal = json_get(json, "is_causal");
+    if (causal != NULL && !cJSON_IsTrue(causal)) {
+        return error_set(error,
+                         "is_causal must be true: attention to later tokens is not supported");
+    }
+    const cJSON *tied = json_get(json, "tie_word_embeddings");
+    if (tied != NULL && !cJSON_IsBool(tied)) {
+        return error_set(error, "tie_word_embeddings must be true or false");
+    }
+    const cJSON *weights = json_get(json, "transformers_weights");
+    return (text_equal(cJSON_GetStringValue(weights), "model.safetensors.index.json") ||
+            require_text(weights, "transformers_weights", "model.safetensors", error)) &&
+           require_all_text(json, "architectures", family->architecture, error) &&
            require_all_text(json, "layer_types", "full_attention", error) &&
            require_text(json_get(json, "hidden_act"), "hidden_act", "silu", error);
 }
@@ -146,7 +173,8 @@ static bool read_shape(const cJSON *json, const struct model_family *family,
 
 /* Llama 3.1 slows the frequencies that turn less than `low` times in the context it was first
  * trained on, keeps those that turn more than `high` times, and blends the ones between. */
-static bool stretch_for_llama3(const cJSON *rope, struct model_config *config, struct error *error)
+static bool stretch_for_llama3(const cJSON *json, const cJSON *rope, struct model_config *config,
+                               struct error *error)
 {
     double factor;
     double low;
@@ -156,7 +184,8 @@ static bool stretch_for_llama3(const cJSON *rope, struct model_config *config, s
         !read_positive(rope, "low_freq_factor", REQUIRED, &low, error) ||
         !read_positive(rope, "high_freq_factor", REQUIRED, &high, error) ||
         !read_positive(rope, "original_max_position_embeddings", config->max_context, &context,
-                       error)) {
+                       error) ||
+        !read_positive(json, "original_max_position_embeddings", context, &context, error)) {
         return false;
     }
     if (high < low || factor < 1) {
@@ -176,7 +205,7 @@ static bool stretch_for_llama3(const cJSON *rope, struct model_config *config, s
 static bool read_rope(const cJSON *json, struct model_config *config, struct error *error)
 {
     const cJSON *rope = json_get(json, "rope_scaling");
-    rope = rope != NULL ? rope : json_get(json, "rope_parameters");
+    rope = !is_unset(rope) ? rope : json_get(json, "rope_parameters");
     if (rope != NULL && (!cJSON_IsObject(rope) || json_get(rope, "full_attention") != NULL)) {
         return error_set(error, "%s must be one object for all layers", rope->string);
     }
@@ -203,7 +232,15 @@ static bool read_rope(const cJSON *json, struct model_config *config, struct err
         return true;
     }
     return require_text(type, "RoPE scaling", "llama3", error) &&
-           stretch_for_llama3(rope, config, error);
+           stretch_for_llama3(json, rope, config, error);
+}
+
+/* Llama's layers know no window, but the cache of transformers forgets what lies beyond one. */
+static bool check_window(const cJSON *json, const struct model_config *config, struct error *error)
+{
+    return config->family->has_window_switch ||
+           json_get_number(json, "sliding_window", INFINITY) >= config->max_context ||
+           error_set(error, "sliding_window is not supported, unless it spans the whole context");
 }
 
 bool model_config_parse(const cJSON *json, struct model_config *config, struct error *error)
@@ -217,13 +254,17 @@ bool model_config_parse(const cJSON *json, struct model_config *config, struct e
            read_shape(json, family, &config->shape, error) &&
            read_size(json, "max_position_embeddings", family->default_context, MAX_CONTEXT,
                      &config->max_context, error) &&
-           read_rope(json, config, error);
+           check_window(json, config, error) && read_rope(json, config, error);
 }
 
 bool model_config_load(const char *folder, struct model_config *config, struct error *error)
 {
     char *path = text_format("%s/config.json", folder);
     cJSON *json = json_read_file(path, MAX_FILE_SIZE, error);
+    json_prefer_last(json);
+    for (cJSON *member = json != NULL ? json->child : NULL; member != NULL; member = member->next) {
+        json_prefer_last(member);
+    }
     bool loaded =
         json != NULL && (model_config_parse(json, config, error) || error_wrap(error, "%s", path));
     cJSON_Delete(json);

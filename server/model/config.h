@@ -16,6 +16,7 @@ struct model_family {
     const char *architecture;
     bool qkv_biases;
     bool head_norms;
+    bool has_window_switch;    /* sliding_window means nothing without use_sliding_window */
     int32_t default_head_size; /* 0 for hidden / heads */
     int32_t default_context;
 };

@@ -2,6 +2,7 @@
 #include "server/model/card.h"
 #include "tests/support/testing.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 static const char *folder;
@@ -123,6 +124,69 @@ TEST(names_the_file_that_is_wrong)
     expect_refusal(false, "tokenizer_config.json: not JSON");
 }
 
+/* Destroys the card. */
+static void expect_token(struct model_card *card, const char *text, int32_t id, bool special)
+{
+    struct token_list tokens = {0};
+    struct error error;
+    assert_true(tokenizer_encode(card->tokenizer, text, strlen(text), false, &tokens, &error));
+    assert_int_equal(tokens.count, 1);
+    assert_int_equal(tokens.items[0], id);
+    assert_int_equal(tokenizer_is_special(card->tokenizer, id), special);
+    free(tokens.items);
+    model_card_destroy(card);
+}
+
+TEST(takes_the_tokens_that_other_files_add)
+{
+    start_folder("added", 20, true);
+    put("tokenizer_config.json",
+        "{\"added_tokens_decoder\": {"
+        "\"19\": {\"content\": \"<b>\", \"special\": true, \"lstrip\": true},"
+        "\"18\": {\"content\": \"<think>\"}}, \"pad_token\": \"<beyond the model>\"}");
+    expect_token(load(false), "<think>", 18, false);
+    expect_token(load(false), "  <b>", 19, true);
+    put("tokenizer_config.json", "{\"added_tokens_decoder\": {\"19\": {\"content\": \"<gap>\"}}}");
+    expect_refusal(false, "<gap> is listed with the id 19");
+    put("tokenizer_config.json", "{\"additional_special_tokens\": [\"<more>\"]}");
+    put("added_tokens.json", "{\"<old>\": 18}");
+    expect_token(load(false), "<old>", 18, false);
+    expect_token(load(false), "<more>", 19, true);
+}
+
+TEST(the_older_map_of_names_counts_only_without_a_decoder)
+{
+    start_folder("names", 20, true);
+    put("chat_template.jinja", "{{ bos_token }}{{ image_token }}");
+    put("special_tokens_map.json", "{\"bos_token\": \"<l>\"}");
+    put("tokenizer_config.json", "{\"bos_token\": \"<s>\", \"image_token\": \"<r>\"}");
+    expect_prompt(load(false), "{}", "<l><r>");
+    put("tokenizer_config.json", "{\"added_tokens_decoder\": {}}");
+    expect_prompt(load(false), "{}", "");
+}
+
+TEST(settings_that_would_change_the_answer_are_honoured_or_refused)
+{
+    start_folder("settings", 20, true);
+    put("generation_config.json",
+        "{\"do_sample\": false, \"num_beams\": 1, \"suppress_tokens\": [],"
+        " \"top_k\": 3, \"top_k\": 7}");
+    struct model_card *card = load(false);
+    assert_near(card->default_sampling.temperature, 0, 0);
+    assert_int_equal(card->default_sampling.top_k, 7);
+    model_card_destroy(card);
+    put("tokenizer_config.json", "{\"split_special_tokens\": true}");
+    expect_refusal(false, "tokenizer_config.json: split_special_tokens");
+    put("tokenizer_config.json", "{\"add_prefix_space\": true}");
+    expect_refusal(false, "tokenizer_config.json: add_prefix_space");
+    put("generation_config.json", "{\"suppress_tokens\": [1]}");
+    expect_refusal(false, "generation_config.json: suppress_tokens");
+    put("generation_config.json", "{\"forced_eos_token_id\": 0}");
+    expect_refusal(false, "generation_config.json: forced_eos_token_id");
+    put("config.json", "{\"model_type\": \"llama\", \"mlp_bias\": null, \"mlp_bias\": true}");
+    expect_refusal(false, "config.json: mlp_bias");
+}
+
 TEST(random_weights_need_no_tokenizer)
 {
     start_folder("tiny", 20, false);
@@ -186,6 +250,9 @@ int main(void)
         cmocka_unit_test(gathers_stop_tokens_and_sampling_defaults),
         cmocka_unit_test(finds_the_template_wherever_it_is_saved),
         cmocka_unit_test(names_the_file_that_is_wrong),
+        cmocka_unit_test(takes_the_tokens_that_other_files_add),
+        cmocka_unit_test(the_older_map_of_names_counts_only_without_a_decoder),
+        cmocka_unit_test(settings_that_would_change_the_answer_are_honoured_or_refused),
         cmocka_unit_test(random_weights_need_no_tokenizer),
         cmocka_unit_test(the_synthetic_template_takes_tools_and_thinking),
         cmocka_unit_test(tells_tools_and_reasoning_from_published_templates),

@@ -126,6 +126,16 @@ def test_random_weights_with_the_config_of_transformers_4(build, tmp_path):
     compare(build, tmp_path, random_tokens(200), 190)
 
 
+@pytest.mark.parametrize(
+    "changes", [{"rope_scaling": {}}, {"original_max_position_embeddings": 512}], ids=str
+)
+def test_random_weights_with_keys_that_override_others(build, tmp_path, changes):
+    save_random_model(tmp_path, *CHECKPOINTS[0])
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    compare(build, tmp_path, random_tokens(200), 190)
+
+
 def test_smollm2(build, smollm2):
     question = "A weir is a low dam across a river. How does it measure the flow? "
     answer = "Water rises behind it, and the height above its crest gives the flow: Q = C L H^1.5."

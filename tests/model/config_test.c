@@ -45,6 +45,11 @@ TEST(llama3_rope_reads_alike_in_every_spelling)
         "{\"rope_theta\": 5e5, \"rope_scaling\": {\"type\": \"llama3\", " LLAMA3_SCALING "}}",
         "{\"rope_parameters\": {\"rope_theta\": 5e5, \"rope_type\": \"llama3\", " LLAMA3_SCALING
         "}}",
+        "{\"rope_scaling\": {}, \"rope_parameters\": {\"rope_theta\": 5e5, \"rope_type\": "
+        "\"llama3\", " LLAMA3_SCALING "}}",
+        "{\"rope_theta\": 5e5, \"original_max_position_embeddings\": 8192, \"rope_scaling\": "
+        "{\"rope_type\": \"llama3\", \"original_max_position_embeddings\": 64, " LLAMA3_SCALING
+        "}}",
     };
     struct model_config plain = parse("{\"rope_theta\": 5e5}");
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
@@ -65,6 +70,14 @@ TEST(what_is_not_implemented_is_refused_by_name)
         {"{\"use_sliding_window\": true}", "use_sliding_window"},
         {"{\"layer_types\": [\"full_attention\", \"sliding_attention\"]}", "sliding_attention"},
         {"{\"attention_bias\": true}", "attention_bias"},
+        {"{\"is_causal\": false}", "is_causal"},
+        {"{\"sliding_window\": 128}", "sliding_window"},
+        {"{\"attention_chunk_size\": 128}", "attention_chunk_size"},
+        {"{\"kv_sharing_modes\": [\"reuse\"]}", "kv_sharing_modes"},
+        {"{\"per_layer_config\": {\"0\": {\"rms_norm_eps\": 1}}}", "per_layer_config"},
+        {"{\"transformers_weights\": \"other.safetensors\"}", "transformers_weights"},
+        {"{\"tie_word_embeddings\": \"true\"}", "tie_word_embeddings"},
+        {"{\"layer_types\": \"sliding_attention\"}", "layer_types"},
         {"{\"mlp_bias\": true}", "mlp_bias"},
         {"{\"hidden_act\": \"gelu\"}", "gelu"},
         {"{\"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4}}", "yarn"},
