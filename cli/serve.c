@@ -4,6 +4,7 @@
 #include "lib/base/console.h"
 #include "lib/base/units.h"
 #include "lib/hub/hub.h"
+#include "server/api/request_memory.h"
 #include "server/server.h"
 
 #include <unistd.h>
@@ -17,6 +18,7 @@ enum {
     MOST_SEQUENCES = 1 << 20,
     MOST_STEP_TOKENS = 1 << 20,
     MOST_TOKENS = 1 << 30,
+    MOST_REQUEST_MEMORY_MIB = 1 << 24,
     LEAST_CONTEXT = 2,
 };
 
@@ -103,6 +105,10 @@ static void declare_service(struct options *options, struct serve_options *serve
     options_flag(options, "quiet", &server->api.quiet, "Do not log requests");
     options_int32(options, "max-queue", 0, MOST_SEQUENCES, &server->api.max_queue,
                   "Hold this many sequences beyond --max-running, then answer 429 (default 4096)");
+    options_int32(options, "request-memory", LEAST_REQUEST_MEMORY_MIB, MOST_REQUEST_MEMORY_MIB,
+                  &server->api.request_memory_mib,
+                  "MiB that all requests together may hold, then answer 429 (default 2048, or a "
+                  "quarter of the available memory if that is less)");
     options_int32(options, "max-connections", 1, MOST_SEQUENCES, &server->limits.max_connections,
                   "Answer 503 beyond this many connections (default 65536)");
     options_duration(options, "idle-timeout", &server->limits.idle_timeout_ns,

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "server/api/log.h"
+#include "server/api/request_memory.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -126,6 +127,8 @@ static bool serve(struct server *server, int socket, const struct served_model *
     server->http =
         http_server_create(server->base, socket, &server->settings->limits, &application, error);
     if (server->http != NULL) {
+        console_line("memory for requests: %zu MiB, and at most %zu MiB for one",
+                     application.memory->limit / MIB, application.memory->holder_limit / MIB);
         run_loop(server);
         http_server_destroy(server->http);
     }
@@ -153,6 +156,7 @@ enum status server_run(const struct server_settings *settings, int socket,
     struct error error;
     struct engine_settings engine_settings = {replicas->max_context, settings->prefix_cache};
     struct server server = {settings};
+    request_memory_prepare_allocator();
     server.engine = engine_create(replicas->executors.items, replicas->executors.count,
                                   &engine_settings, &error);
     if (server.engine == NULL) {

@@ -26,6 +26,9 @@ enum {
 /* The caller frees the tree with cJSON_Delete. An error gives the line and column. */
 cJSON *json_parse(const char *bytes, size_t length, struct error *error);
 
+/* About the memory that json_parse needs for this text, which can be forty times its length. */
+size_t json_parse_cost(const char *bytes, size_t length);
+
 /* Skips a byte order mark. An error names the file. */
 cJSON *json_read_file(const char *path, size_t size_limit, struct error *error);
 

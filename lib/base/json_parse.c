@@ -246,6 +246,28 @@ cJSON *json_parse(const char *bytes, size_t length, struct error *error)
     return tree;
 }
 
+size_t json_parse_cost(const char *bytes, size_t length)
+{
+    /* With what glibc adds to an allocation. A fraction keeps its spelling. */
+    const size_t value_cost = sizeof(cJSON) + 16;
+    const size_t quote_cost = 16;
+    size_t cost = value_cost + length;
+    bool in_string = false;
+    for (size_t at = 0; at < length; at++) {
+        char next = bytes[at];
+        if (next == '"') {
+            in_string = !in_string;
+            cost += quote_cost;
+        } else if (in_string) {
+            at += next == '\\';
+        } else if (next == ',' || next == '[' || next == '{' || next == '.' || next == 'E' ||
+                   (next == 'e' && at > 0 && isdigit((unsigned char)bytes[at - 1]))) {
+            cost += value_cost;
+        }
+    }
+    return cost;
+}
+
 cJSON *json_read_file(const char *path, size_t size_limit, struct error *error)
 {
     struct buffer content = {0};

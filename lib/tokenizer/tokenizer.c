@@ -19,6 +19,13 @@ enum {
     MATCH_STEPS_PER_BYTE = 8,
 };
 
+/* Memory for each byte: of a word while it merges, and of a text while it is normalized. */
+enum {
+    MERGING_COST = 64,
+    NORMALIZING_COST = 6,
+    COUNTING_STEP = 4096, /* so that the quota is asked once in many words */
+};
+
 /* One call's working memory. */
 struct encoder {
     const struct tokenizer *tokenizer;
@@ -28,7 +35,32 @@ struct encoder {
     pcre2_match_context *limits;
     struct merger merger;
     struct buffer normalized;
+    struct quota *quota;
+    size_t counted; /* in the quota */
+    size_t first_token;
+    size_t normalizing_bytes;
+    size_t longest_word;
 };
+
+static size_t token_bytes(const struct encoder *encoder)
+{
+    return (encoder->tokens->count - encoder->first_token) * sizeof(int32_t);
+}
+
+/* Counts what has been used so far, and what a word of this length will need. */
+static bool make_room(struct encoder *encoder, size_t word_length)
+{
+    encoder->longest_word = MAX(encoder->longest_word, word_length);
+    size_t needed =
+        token_bytes(encoder) + encoder->normalizing_bytes + encoder->longest_word * MERGING_COST;
+    if (needed > encoder->counted) {
+        if (!quota_take(encoder->quota, needed + COUNTING_STEP - encoder->counted)) {
+            return error_set(encoder->error, "the text needs more memory than is allowed");
+        }
+        encoder->counted = needed + COUNTING_STEP;
+    }
+    return true;
+}
 
 static void translate_pattern(struct buffer *out, const char *pattern)
 {
@@ -77,6 +109,9 @@ static bool encode_split(struct encoder *encoder, size_t stage, const char *text
         return true;
     }
     if (stage == tokenizer->splitter_count) {
+        if (!make_room(encoder, length)) {
+            return false;
+        }
         merger_encode(&encoder->merger, &tokenizer->vocabulary, text, length, encoder->tokens);
         return true;
     }
@@ -109,7 +144,7 @@ static bool encode_around(struct encoder *encoder, const struct added_set *set, 
 {
     for (size_t at = 0; at < length;) {
         struct added_match match = added_set_next(set, text, length, at);
-        if (!encode_between(encoder, text + at, match.start - at)) {
+        if (!make_room(encoder, 0) || !encode_between(encoder, text + at, match.start - at)) {
             return false;
         }
         if (match.token != NO_TOKEN) {
@@ -147,6 +182,13 @@ static void append_tokens(struct token_list *tokens, const struct token_list *mo
 bool tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t length,
                       bool add_special, struct token_list *tokens, struct error *error)
 {
+    return tokenizer_encode_within(tokenizer, text, length, add_special, NULL, tokens, error);
+}
+
+bool tokenizer_encode_within(const struct tokenizer *tokenizer, const char *text, size_t length,
+                             bool add_special, struct quota *quota, struct token_list *tokens,
+                             struct error *error)
+{
     if (length > TEXT_LENGTH_LIMIT) {
         return error_set(error, "the text is longer than the tokenizer's limit of %s",
                          units_bytes(TEXT_LENGTH_LIMIT).text);
@@ -155,8 +197,15 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_
     if (valid < length) {
         return error_set(error, "the text is not valid UTF-8 at byte %zu", valid);
     }
-    struct encoder encoder = {tokenizer, tokens, error, pcre2_match_data_create(1, NULL),
-                              pcre2_match_context_create(NULL)};
+    struct encoder encoder = {tokenizer,
+                              tokens,
+                              error,
+                              pcre2_match_data_create(1, NULL),
+                              pcre2_match_context_create(NULL),
+                              .quota = quota,
+                              .first_token = tokens->count,
+                              .normalizing_bytes =
+                                  tokenizer->normalizes ? length * NORMALIZING_COST : 0};
     pcre2_set_match_limit(encoder.limits,
                           (uint32_t)(MATCH_STEPS_AT_LEAST + MATCH_STEPS_PER_BYTE * length));
     if (add_special) {
@@ -171,6 +220,7 @@ bool tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_
     pcre2_match_context_free(encoder.limits);
     merger_free(&encoder.merger);
     buffer_free(&encoder.normalized);
+    quota_give_back(quota, encoder.counted - MIN(encoder.counted, token_bytes(&encoder)));
     return encoded;
 }
 

@@ -4,6 +4,7 @@
 #define WEIR_TOKENIZER_TOKENIZER_H
 
 #include "lib/base/json.h"
+#include "lib/base/quota.h"
 
 #include <stdint.h>
 
@@ -43,6 +44,11 @@ void tokenizer_destroy(struct tokenizer *tokenizer);
  * frame, such as a leading BOS; a rendered chat template has that already. */
 bool tokenizer_encode(const struct tokenizer *tokenizer, const char *text, size_t length,
                       bool add_special, struct token_list *tokens, struct error *error);
+
+/* The same, but it fails when `quota` refuses. The tokens stay counted there. */
+bool tokenizer_encode_within(const struct tokenizer *tokenizer, const char *text, size_t length,
+                             bool add_special, struct quota *quota, struct token_list *tokens,
+                             struct error *error);
 
 /* The bytes of one token, which need not be whole characters. Empty for an unknown id: a model's
  * vocabulary may be larger than its tokenizer's. */

@@ -24,7 +24,9 @@ struct api *api_create(struct event_base *base, const struct api_settings *setti
         .ids = random_stream(random_entropy(), "ids"),
         .started_s = clock_wall_ns() / NS_PER_S,
         .sequence_limit = gauges.slots + settings->max_queue,
+        .sequence_window = (size_t)MAX(gauges.slots, MAX_CHOICES_PER_PROMPT),
     };
+    request_memory_start(&api->memory, (size_t)settings->request_memory_mib * MIB, base, workers);
     faults_start(faults, base, &gauges);
     return api;
 }
@@ -32,6 +34,7 @@ struct api *api_create(struct event_base *base, const struct api_settings *setti
 void api_destroy(struct api *api)
 {
     workers_destroy(api->workers);
+    request_memory_stop(&api->memory);
     metrics_destroy(api->metrics);
     buffer_free(&api->chunk);
     free(api);
@@ -70,5 +73,5 @@ static void write_refusal(struct buffer *out, int status, const char *message)
 
 struct http_application api_application(struct api *api)
 {
-    return (struct http_application){api_handle, summarize, write_refusal, api};
+    return (struct http_application){api_handle, summarize, write_refusal, api, &api->memory.pool};
 }

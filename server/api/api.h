@@ -6,8 +6,9 @@
 #include "server/faults/faults.h"
 
 struct api_settings {
-    const char *key;   /* NULL lets everyone in */
-    int32_t max_queue; /* sequences held beyond those that can run at once */
+    const char *key;            /* NULL lets everyone in */
+    int32_t max_queue;          /* sequences held beyond those that can run at once */
+    int32_t request_memory_mib; /* 0 goes by the memory that is available */
     int64_t health_timeout_ns;
     bool quiet;
 };

@@ -77,8 +77,10 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
     for (const cJSON *call = calls->child; valid && call != NULL; call = call->next) {
         cJSON *function = (cJSON *)json_get(call, "function");
         const char *text = json_get_text(function, "arguments");
-        struct error not_json;
-        cJSON *arguments = text != NULL ? json_parse(text, strlen(text), &not_json) : NULL;
+        cJSON *arguments = text != NULL ? read_json(reader, text, strlen(text)) : NULL;
+        if (reader->quota->refusal != QUOTA_GRANTED) {
+            return false;
+        }
         if (arguments != NULL) {
             json_set(function, "arguments", arguments);
         }
@@ -227,8 +229,8 @@ bool read_conversation(struct reader *reader, struct buffer *text)
         lend(variables, "tools", tools);
     }
     struct error error;
-    bool rendered =
-        template_render(card->chat_template, variables, clock_wall_ns() / NS_PER_S, text, &error);
+    bool rendered = template_render_within(card->chat_template, variables,
+                                           clock_wall_ns() / NS_PER_S, reader->quota, text, &error);
     cJSON_Delete(variables);
     return rendered ||
            refuse_field(reader, "messages", "the chat template refused them: %s", error.message);

@@ -42,6 +42,7 @@ struct choice {
     struct buffer text;
     struct buffer reasoning;
     ARRAY_OF(struct tool_call) tool_calls;
+    struct http_body *written; /* what comes before the `out` of write_choice */
 };
 
 struct endpoint {
@@ -53,7 +54,8 @@ struct endpoint {
     void (*add_logprobs)(const struct reply *reply, struct choice *choice,
                          const struct token_logprob *entries);
 
-    /* A stream. Each writes one event, or nothing. `delta` is NULL for the finish. */
+    /* A stream. Each writes one event, or nothing. `delta` is NULL for the finish, and for logprobs
+     * alone. */
     void (*write_first_chunk)(struct buffer *out, const struct reply *reply, struct choice *choice);
     void (*write_chunk)(struct buffer *out, const struct reply *reply, struct choice *choice,
                         const struct delta *delta);

@@ -1,4 +1,4 @@
-/* The life of a request: read, admit, submit, stream, end. */
+/* The life of a request: admit, submit, stream, end. */
 #include "server/api/job.h"
 
 #include "lib/base/clock.h"
@@ -7,21 +7,18 @@
 #include <inttypes.h>
 #include <utlist.h>
 
-/* Reading this much takes well under a millisecond. */
-#define MAX_BYTES_ON_LOOP (8 * KIB)
-#define MAX_UNREAD_BYTES (256 * MIB)
-
 enum {
     TURN_EFFORT = 32768 /* about a millisecond */
 };
 
-static void destroy(struct job *job)
+void job_destroy(struct job *job)
 {
     request_free(&job->request);
     buffer_free(&job->body);
     buffer_free(&job->reply.opening);
-    buffer_free(&job->plain);
+    http_body_free(&job->plain);
     free(job->strands);
+    quota_set(&job->quota, 0);
     free(job);
 }
 
@@ -55,8 +52,8 @@ static void close_job(struct job *job, enum sequence_ending ending)
     }
     job->outlet = NULL;
     DL_DELETE(job->api->jobs, job);
-    if (!job->with_worker) {
-        destroy(job);
+    if (job_stop_reading(job)) {
+        job_destroy(job);
     }
 }
 
@@ -75,6 +72,9 @@ void job_send_chunk(struct job *job)
         start_stream(job);
         outlet_event(job->outlet, chunk);
         buffer_truncate(chunk, 0);
+    }
+    if (chunk->capacity > HTTP_MAX_SCRATCH_BYTES) {
+        buffer_free(chunk);
     }
 }
 
@@ -97,7 +97,8 @@ void api_refuse(struct api *api, struct http_exchange *exchange, const struct en
     /* Faults act only on a POST, and only for a client that has the key. */
     if (text_equal(http_method(exchange), "POST") && problem->status != HTTP_STATUS_UNAUTHORIZED) {
         struct error ignored;
-        outlet = outlet_open(api->faults, exchange, &body, &(struct outlet_source){0}, &ignored);
+        outlet =
+            outlet_open(api->faults, exchange, &body, NULL, &(struct outlet_source){0}, &ignored);
     }
     endpoint->write_error(&body, problem);
     prepare_refusal(exchange, problem);
@@ -127,14 +128,15 @@ void job_fail(struct job *job, const struct problem *problem)
     close_job(job, SEQUENCE_FAILED);
 }
 
-/* As they come, because copying a large reply together at its end would hold up the loop. */
 static void gather_finished_choices(struct job *job)
 {
     while (job->plain_count < job->strand_count && job->strands[job->plain_count].json.length > 0) {
-        struct buffer *json = &job->strands[job->plain_count].json;
-        buffer_append_text(&job->plain, job->plain_count++ > 0 ? "," : job->reply.opening.data);
-        buffer_append(&job->plain, json->data, json->length);
-        buffer_free(json);
+        struct strand *strand = &job->strands[job->plain_count];
+        struct buffer before = {0};
+        buffer_append_text(&before, job->plain_count++ > 0 ? "," : job->reply.opening.data);
+        http_body_take(&job->plain, &before);
+        http_body_join(&job->plain, &strand->json);
+        strand_count_memory(strand);
     }
 }
 
@@ -142,8 +144,10 @@ static void finish(struct job *job)
 {
     annotate(job);
     if (!job->request.streams) {
-        job->endpoint->write_closing(&job->plain, &job->reply);
-        outlet_reply(job->outlet, HTTP_STATUS_OK, &job->plain);
+        struct buffer closing = {0};
+        job->endpoint->write_closing(&closing, &job->reply);
+        http_body_take(&job->plain, &closing);
+        outlet_reply_in_parts(job->outlet, HTTP_STATUS_OK, &job->plain);
     } else {
         if (!job->endpoint->bare_stream) {
             if (job->request.include_usage) {
@@ -159,9 +163,26 @@ static void finish(struct job *job)
     close_job(job, SEQUENCE_STOPPED);
 }
 
+/* A large request enters the engine in turns, and no further ahead than the engine could run it,
+ * so that it holds up neither the loop nor all the requests that come after it. */
+static void submit_more(struct job *job)
+{
+    while (job->submitted_count < job->strand_count &&
+           job->submitted_count - (job->strand_count - job->unfinished_count) <
+               job->api->sequence_window &&
+           (job->submitted_count == 0 ? outlet_is_ready(job->outlet) : job_has_time(job))) {
+        strand_submit(&job->strands[job->submitted_count++]);
+    }
+}
+
 static void flush_or_finish(struct job *job)
 {
+    submit_more(job);
     gather_finished_choices(job);
+    if (!job_count_memory(job)) {
+        job_fail(job, &job->problem);
+        return;
+    }
     job->work.answered = job->unfinished_count == 0;
     if (job->work.answered && outlet_is_ready(job->outlet)) {
         finish(job);
@@ -176,24 +197,13 @@ void job_advance(struct job *job, struct strand *strand)
     flush_or_finish(job);
 }
 
-static void submit_when_ready(struct job *job)
-{
-    if (!job->submitted && outlet_is_ready(job->outlet)) {
-        job->submitted = true;
-        for (size_t i = 0; i < job->strand_count; i++) {
-            strand_submit(&job->strands[i]);
-        }
-    }
-}
-
 static void on_resume(void *context)
 {
     struct job *job = context;
     if (job->strand_count == 0) {
         return;
     }
-    submit_when_ready(job);
-    for (size_t i = 0; i < job->strand_count; i++) {
+    for (size_t i = 0; i < job->submitted_count; i++) {
         strand_advance(&job->strands[i]);
     }
     flush_or_finish(job);
@@ -206,10 +216,10 @@ static void on_next_turn(evutil_socket_t socket UNUSED, short what UNUSED, void 
     on_resume(job);
 }
 
-bool job_may_write(struct job *job)
+bool job_has_time(struct job *job)
 {
     if (job->effort < TURN_EFFORT) {
-        return outlet_is_ready(job->outlet);
+        return true;
     }
     if (job->next_turn == NULL) {
         job->next_turn = evtimer_new(job->api->base, on_next_turn, job);
@@ -218,6 +228,11 @@ bool job_may_write(struct job *job)
         evtimer_add(job->next_turn, &(struct timeval){0});
     }
     return false;
+}
+
+bool job_may_write(struct job *job)
+{
+    return job_has_time(job) && outlet_is_ready(job->outlet);
 }
 
 static void on_cancel(void *context)
@@ -243,6 +258,10 @@ static void admit(struct job *job)
         refuse_as_busy(job);
         return;
     }
+    if (!job_reserve_memory(job, count)) {
+        job_fail(job, &job->problem);
+        return;
+    }
     job->reply = (struct reply){&api->model, request, random_next(&api->ids)};
     job->endpoint->write_opening(&job->reply.opening, &job->reply);
     for (size_t i = 0; i < request->prompts.count; i++) {
@@ -259,22 +278,16 @@ static void admit(struct job *job)
         .prompt_tokens = job->reply.usage.prompt_tokens * request->choices_per_prompt,
     };
     outlet_admit(job->outlet, &job->work);
-    submit_when_ready(job);
+    submit_more(job);
     if (request->streams && !job->endpoint->bare_stream) {
         start_stream(job);
     }
 }
 
-static void read_body(void *context)
-{
-    struct job *job = context;
-    job->valid =
-        request_read(job->endpoint, &job->api->model, &job->body, &job->request, &job->problem);
-}
-
-static void act_on_request(struct job *job)
+void job_answer(struct job *job)
 {
     buffer_free(&job->body);
+    quota_set(&job->quota, MIN(job->quota.held, request_size(&job->request)));
     if (!job->valid) {
         job_fail(job, &job->problem);
     } else if (job->request.prompts.count == 0) {
@@ -285,42 +298,21 @@ static void act_on_request(struct job *job)
     }
 }
 
-static void on_read_by_worker(void *context)
-{
-    struct job *job = context;
-    job->with_worker = false;
-    job->api->unread_bytes -= job->body.length;
-    if (job->outlet != NULL) {
-        act_on_request(job);
-    } else {
-        destroy(job);
-    }
-}
-
 void job_start(struct api *api, struct http_exchange *exchange, const struct endpoint *endpoint)
 {
     struct job *job = MEMORY_NEW(struct job, 1);
     *job = (struct job){.api = api, .endpoint = endpoint, .arrived_ns = clock_now_ns()};
+    quota_init(&job->quota, &api->memory.pool);
     http_take_body(exchange, &job->body);
     job->outlet =
-        outlet_open(api->faults, exchange, &job->body,
+        outlet_open(api->faults, exchange, &job->body, &job->quota,
                     &(struct outlet_source){on_resume, on_cancel, job}, &job->problem.error);
     if (job->outlet == NULL) {
         job->problem.status = HTTP_STATUS_BAD_REQUEST;
         api_refuse(api, exchange, endpoint, &job->problem);
-        destroy(job);
+        job_destroy(job);
         return;
     }
     DL_APPEND(api->jobs, job);
-    if (job->body.length <= MAX_BYTES_ON_LOOP) {
-        read_body(job);
-        act_on_request(job);
-    } else if (api->unread_bytes + job->body.length > MAX_UNREAD_BYTES) {
-        refuse_as_busy(job);
-    } else {
-        api->unread_bytes += job->body.length;
-        job->with_worker = true;
-        job->reading = (struct task){read_body, on_read_by_worker, job};
-        workers_submit(api->workers, &job->reading);
-    }
+    job_read(job);
 }

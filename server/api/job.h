@@ -9,7 +9,7 @@
 #include "server/api/endpoint.h"
 #include "server/api/log.h"
 #include "server/api/metrics.h"
-#include "server/api/workers.h"
+#include "server/api/request_memory.h"
 
 struct api {
     struct api_settings settings;
@@ -25,7 +25,8 @@ struct api {
     int64_t started_s;
     int64_t sequence_limit;
     int64_t open_sequences; /* admitted, and not yet finished by the engine */
-    size_t unread_bytes;    /* of the bodies that the workers have */
+    size_t sequence_window; /* the most that one request has in the engine at once */
+    struct request_memory memory;
     bool draining;
     struct buffer chunk; /* scratch */
 };
@@ -42,7 +43,8 @@ struct strand {
     bool surplus;   /* it has started a tool call more than was allowed */
     int64_t last_token_ns;
     struct sequence_record record;
-    struct buffer json; /* its part of a plain reply, until those before it are finished */
+    size_t memory;         /* its part of the job's strand_memory */
+    struct http_body json; /* its part of a plain reply, until those before it are finished */
 };
 
 struct job {
@@ -50,6 +52,10 @@ struct job {
     const struct endpoint *endpoint;
     struct outlet *outlet; /* NULL once the request has ended */
     int64_t arrived_ns;
+
+    struct quota quota;
+    size_t fixed_memory; /* from admission on */
+    size_t strand_memory;
 
     struct buffer body;
     struct task reading;
@@ -63,17 +69,17 @@ struct job {
     struct strand *strands;
     size_t strand_count;
     size_t unfinished_count;
-    bool submitted;
-    bool introduced; /* every choice has had its first chunk */
-    bool streaming;  /* the status is sent */
+    size_t submitted_count; /* the first strands */
+    bool introduced;        /* every choice has had its first chunk */
+    bool streaming;         /* the status is sent */
     int64_t first_token_ns;
 
     /* Writing a backlog takes turns with the rest of the loop. */
     int64_t effort; /* in this turn, counted in floats written or their like */
     struct event *next_turn;
 
-    struct buffer plain; /* the reply so far, if it is not streamed */
-    size_t plain_count;  /* of the choices in it */
+    struct http_body plain; /* the reply so far, if it is not streamed */
+    size_t plain_count;     /* of the choices in it */
     struct job *prev;
     struct job *next;
 };
@@ -84,10 +90,28 @@ void api_refuse(struct api *api, struct http_exchange *exchange, const struct en
 
 void job_start(struct api *api, struct http_exchange *exchange, const struct endpoint *endpoint);
 
+/* job_read.c gives a job that has its body a request, or a problem, and then calls job_answer. */
+void job_read(struct job *job);
+void job_answer(struct job *job);
+
+/* Whether the job may be freed now. If not, job_destroy follows when its worker is done. */
+bool job_stop_reading(struct job *job);
+void job_destroy(struct job *job);
+
+/* job_memory.c. The two that are false when the quota refuses have filled in the job's problem. */
+bool job_reserve_memory(struct job *job, size_t sequence_count);
+bool job_count_memory(struct job *job);
+void job_explain_refusal(struct job *job);
+void strand_count_memory(struct strand *strand);
+
+/* The logit edits that a sequence starts with, at most. */
+size_t request_edit_count(const struct request *request, const struct prompt *prompt);
+
 /* Sends the event that is in the API's scratch buffer, if there is one. */
 void job_send_chunk(struct job *job);
 
-/* Whether the job may write more just now. If not, it will be resumed. */
+/* Whether the job may do more, and write more, just now. If not, it will be resumed. */
+bool job_has_time(struct job *job);
 bool job_may_write(struct job *job);
 
 /* Both may free the job. job_advance passes on a strand's new tokens. */

@@ -277,3 +277,14 @@ void metrics_write(const struct metrics *metrics, const struct engine_gauges *ga
         }
     }
 }
+
+void metrics_write_memory(const struct metrics *metrics, const struct quota_pool *pool,
+                          struct buffer *out)
+{
+    const char *name = "weir_request_memory_bytes";
+    write_heading(out, name, "gauge", "Memory that connections and requests hold.");
+    write_sample(metrics, name, "", (double)pool->used, out);
+    name = "weir_request_memory_limit_bytes";
+    write_heading(out, name, "gauge", "The most that they may hold.");
+    write_sample(metrics, name, "", (double)pool->limit, out);
+}

@@ -3,6 +3,7 @@
 #define WEIR_API_METRICS_H
 
 #include "lib/base/buffer.h"
+#include "lib/base/quota.h"
 #include "server/engine/engine.h"
 
 enum sequence_ending {
@@ -33,5 +34,7 @@ void metrics_count_response(struct metrics *metrics, int http_status);
 
 void metrics_write(const struct metrics *metrics, const struct engine_gauges *gauges,
                    struct buffer *out);
+void metrics_write_memory(const struct metrics *metrics, const struct quota_pool *pool,
+                          struct buffer *out);
 
 #endif

@@ -65,7 +65,12 @@ void openai_close_choice(struct buffer *out, const struct reply *reply, struct c
         buffer_append_text(out, ",\"logprobs\":");
         for (size_t i = 0; logprob_lists[i] != NULL; i++) {
             buffer_printf(out, "%c\"%s\":[", i == 0 ? '{' : ',', logprob_lists[i]);
-            buffer_append_text(out, buffer_text(&choice->logprobs[i]));
+            if (request->streams) {
+                buffer_append(out, buffer_text(&choice->logprobs[i]), choice->logprobs[i].length);
+            } else {
+                http_body_take(choice->written, out);
+                http_body_take(choice->written, &choice->logprobs[i]);
+            }
             buffer_append_char(out, ']');
             buffer_truncate(&choice->logprobs[i], 0);
         }

@@ -32,8 +32,8 @@ bool add_text_prompt(struct reader *reader, const char *key, const struct buffer
     if (!read_bool(reader, reader->body, "add_special_tokens", &add_special)) {
         return false;
     }
-    if (!tokenizer_encode(reader->model->card->tokenizer, buffer_text(text), text->length,
-                          add_special, &prompt->tokens, &error)) {
+    if (!tokenizer_encode_within(reader->model->card->tokenizer, buffer_text(text), text->length,
+                                 add_special, reader->quota, &prompt->tokens, &error)) {
         return refuse_field(reader, key, "%s", error.message);
     }
     if (reader->request->echo) {
@@ -42,14 +42,23 @@ bool add_text_prompt(struct reader *reader, const char *key, const struct buffer
     return check_length(reader, key, prompt);
 }
 
-void append_pieces(struct buffer *out, const struct tokenizer *tokenizer,
-                   const struct token_list *tokens)
+bool append_pieces(struct reader *reader, struct buffer *out, const struct token_list *tokens)
 {
+    const struct tokenizer *tokenizer = reader->model->card->tokenizer;
+    size_t total = 0;
+    size_t length = 0;
     for (size_t i = 0; i < tokens->count; i++) {
-        size_t length = 0;
+        tokenizer_piece(tokenizer, tokens->items[i], &length);
+        total += length;
+    }
+    if (!reader_reserve(reader, total)) {
+        return false;
+    }
+    for (size_t i = 0; i < tokens->count; i++) {
         const char *piece = tokenizer_piece(tokenizer, tokens->items[i], &length);
         buffer_append(out, piece, length);
     }
+    return true;
 }
 
 static bool add_token_prompt(struct reader *reader, const char *key, const cJSON *ids)
@@ -58,10 +67,7 @@ static bool add_token_prompt(struct reader *reader, const char *key, const cJSON
     if (!read_tokens(reader, key, ids, &prompt->tokens) || !check_length(reader, key, prompt)) {
         return false;
     }
-    if (reader->request->echo) {
-        append_pieces(&prompt->echo, reader->model->card->tokenizer, &prompt->tokens);
-    }
-    return true;
+    return !reader->request->echo || append_pieces(reader, &prompt->echo, &prompt->tokens);
 }
 
 static bool read_prompt(struct reader *reader, const char *key, const cJSON *item)

@@ -1,6 +1,20 @@
 /* Typed fields. */
 #include "server/api/reader.h"
 
+bool reader_reserve(struct reader *reader, size_t bytes)
+{
+    return quota_take(reader->quota, bytes) ||
+           error_set(&reader->problem->error, "it needs more memory than is allowed");
+}
+
+cJSON *read_json(struct reader *reader, const char *bytes, size_t length)
+{
+    /* Its strings may be copied once more, as a prompt is. */
+    return reader_reserve(reader, json_parse_cost(bytes, length) + length)
+               ? json_parse(bytes, length, &reader->problem->error)
+               : NULL;
+}
+
 bool read_bool(struct reader *reader, const cJSON *object, const char *key, bool *value)
 {
     const cJSON *item = json_get(object, key);

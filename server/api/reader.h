@@ -11,12 +11,19 @@ struct reader {
     cJSON *body; /* an object, which may be edited */
     struct request *request;
     struct problem *problem;
+    struct quota *quota; /* for whatever can grow beyond the size of the body */
 };
 
 /* Is false. `field` is static text, and the message that follows it says what is wrong. */
 #define refuse_field(reader, name, ...)                                                       \
     ((reader)->problem->field = (name), error_format(&(reader)->problem->error, __VA_ARGS__), \
      error_wrap(&(reader)->problem->error, "%s", (reader)->problem->field))
+
+/* Counts memory that is about to be allocated. */
+bool reader_reserve(struct reader *reader, size_t bytes);
+
+/* json_parse, with the tree counted. */
+cJSON *read_json(struct reader *reader, const char *bytes, size_t length);
 
 bool read_bool(struct reader *reader, const cJSON *object, const char *key, bool *value);
 bool read_integer(struct reader *reader, const char *key, int32_t least, int32_t most,
@@ -42,7 +49,6 @@ bool add_text_prompt(struct reader *reader, const char *key, const struct buffer
 bool read_conversation(struct reader *reader, struct buffer *text);
 
 /* The tokens' text, special ones included. It need not be whole characters. */
-void append_pieces(struct buffer *out, const struct tokenizer *tokenizer,
-                   const struct token_list *tokens);
+bool append_pieces(struct reader *reader, struct buffer *out, const struct token_list *tokens);
 
 #endif

@@ -32,7 +32,8 @@ struct problem {
 
 struct prompt {
     struct token_list tokens;
-    struct buffer echo; /* text that starts each of its answers */
+    size_t distinct_tokens; /* counted only under a repetition penalty */
+    struct buffer echo;     /* text that starts each of its answers */
 };
 
 struct request {
@@ -55,10 +56,15 @@ struct request {
 
 struct endpoint;
 
-/* `request` starts as all zero, and is to be freed either way. */
+/* `request` starts as all zero, and is to be freed either way. All the memory that reading takes
+ * stays counted in `quota`. Where that refuses, the caller is to say so in place of `problem`. */
 bool request_read(const struct endpoint *endpoint, const struct served_model *model,
-                  const struct buffer *body, struct request *request, struct problem *problem);
+                  const struct buffer *body, struct quota *quota, struct request *request,
+                  struct problem *problem);
 void request_free(struct request *request);
+
+/* The memory that it holds once it is read. */
+size_t request_size(const struct request *request);
 
 /* Fills in `problem` unless `name` is the model's. */
 bool served_model_is(const struct served_model *model, const char *name, struct problem *problem);

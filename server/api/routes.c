@@ -42,12 +42,17 @@ static bool write_health(const struct api *api, struct page *page)
 static bool write_metrics(const struct api *api, struct page *page)
 {
     struct engine_gauges gauges = engine_gauges(api->engine);
+    for (const struct job *job = api->jobs; job != NULL; job = job->next) {
+        gauges.waiting +=
+            job->submitted_count > 0 ? (int64_t)(job->strand_count - job->submitted_count) : 0;
+    }
     if (!faults_edit_gauges(api->faults, &gauges)) {
         page->problem = (struct problem){HTTP_STATUS_NOT_FOUND};
         return error_set(&page->problem.error, "this server has no metrics");
     }
     page->content_type = "text/plain; version=0.0.4; charset=utf-8";
     metrics_write(api->metrics, &gauges, &page->body);
+    metrics_write_memory(api->metrics, &api->memory.pool, &page->body);
     return true;
 }
 

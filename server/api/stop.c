@@ -100,6 +100,11 @@ void stop_set_destroy(struct stop_set *stops)
     }
 }
 
+size_t stop_set_size(const struct stop_set *stops)
+{
+    return stops != NULL ? stops->nodes.count * sizeof(struct node) : 0;
+}
+
 size_t stop_search_advance(struct stop_search *search, const struct stop_set *stops, bool may_stop,
                            const char *bytes, size_t length)
 {

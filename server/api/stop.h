@@ -12,6 +12,9 @@ struct stop_set;
 struct stop_set *stop_set_create(const struct buffer *strings, size_t count);
 void stop_set_destroy(struct stop_set *stops);
 
+/* In bytes. `stops` may be NULL. */
+size_t stop_set_size(const struct stop_set *stops);
+
 /* How one text stands against a set. All zero is the start of the text. */
 struct stop_search {
     int32_t state;

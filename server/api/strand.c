@@ -3,7 +3,11 @@
 #include "server/api/job.h"
 
 enum {
-    TOKEN_EFFORT = 16 /* for a token, and again for each of its logprobs */
+    TOKEN_EFFORT = 16, /* for a token, and again for each of its logprobs */
+    SUBMIT_EFFORT = 64,
+    ITEMS_COPIED_PER_EFFORT = 8, /* tokens of a prompt, or bytes of text */
+    /* Tokens with no text leave their logprobs for the next event, but no more than this. */
+    MAX_PENDING_LOGPROB_BYTES = 64 * 1024,
 };
 
 static bool has_ended(const struct generation_progress *progress)
@@ -59,7 +63,7 @@ void strand_init(struct strand *strand, struct job *job, int32_t index)
     *strand = (struct strand){
         .job = job,
         .prompt = prompt,
-        .choice = {.index = index},
+        .choice = {.index = index, .written = &strand->json},
         .open = true,
         .record = {.prompt_tokens = (int32_t)prompt->tokens.count, .arrived_ns = job->arrived_ns},
     };
@@ -119,7 +123,7 @@ static void on_progress(void *context)
 
 void strand_submit(struct strand *strand)
 {
-    const struct job *job = strand->job;
+    struct job *job = strand->job;
     struct generation_request request = job->request.generation;
     request.prompt = strand->prompt->tokens.items;
     request.prompt_length = (int32_t)strand->prompt->tokens.count;
@@ -129,6 +133,13 @@ void strand_submit(struct strand *strand)
         request.sampling.seed = random_hash(request.sampling.seed, (uint64_t)ordinal);
     }
     strand->generation = engine_submit(job->api->engine, &request, on_progress, strand);
+    strand_count_memory(strand);
+    /* Edits are found by a pass over the vocabulary, and stop tokens are sorted. */
+    int64_t edits = (int64_t)request_edit_count(&job->request, strand->prompt);
+    int32_t copied =
+        request.prompt_length + (edits > 0 ? job->api->model.card->vocabulary_size : 0);
+    job->effort +=
+        SUBMIT_EFFORT + edits + request.stop_token_count + copied / ITEMS_COPIED_PER_EFFORT;
 }
 
 /* All at once and in order, whichever starts first: the openai client gathers choices in a list,
@@ -153,6 +164,7 @@ static void begin(struct strand *strand, const struct generation_progress *progr
         introduce_choices(job);
     }
     take_text(strand, &strand->prompt->echo);
+    job->effort += (int64_t)strand->prompt->echo.length / ITEMS_COPIED_PER_EFFORT;
 }
 
 /* Lets go of all but the choice's part of the reply. */
@@ -201,7 +213,10 @@ static void finish(struct strand *strand, bool at_length)
         job->endpoint->write_chunk(&job->api->chunk, &job->reply, choice, NULL);
         job_send_chunk(job);
     } else {
-        job->endpoint->write_choice(&strand->json, &job->reply, choice);
+        struct buffer json = {0};
+        job->endpoint->write_choice(&json, &job->reply, choice);
+        job->effort += (int64_t)json.length / ITEMS_COPIED_PER_EFFORT;
+        http_body_take(&strand->json, &json);
     }
     job->effort += choice->embedding != NULL ? job->api->model.embedding_size : 0;
     job->unfinished_count--;
@@ -220,6 +235,10 @@ static bool take_token(struct strand *strand, const struct generation_progress *
         return false;
     }
     if (sampling->logprobs) {
+        if (job->request.streams && strand->choice.logprobs[0].length > MAX_PENDING_LOGPROB_BYTES) {
+            job->endpoint->write_chunk(&job->api->chunk, &job->reply, &strand->choice, NULL);
+            job_send_chunk(job);
+        }
         size_t stride = 1 + (size_t)sampling->top_logprobs;
         job->endpoint->add_logprobs(&job->reply, &strand->choice,
                                     &progress->logprobs[position * stride]);
@@ -227,11 +246,8 @@ static bool take_token(struct strand *strand, const struct generation_progress *
     return answer_add_token(strand->answer, progress->tokens[position]) && !strand->surplus;
 }
 
-void strand_advance(struct strand *strand)
+static void move_cursor(struct strand *strand)
 {
-    if (strand->generation == NULL) {
-        return;
-    }
     const struct generation_progress *progress = generation_progress(strand->generation);
     strand->choice.embedding = progress->embedding;
     while ((strand->cursor < progress->token_count || !strand->open) &&
@@ -250,8 +266,16 @@ void strand_advance(struct strand *strand)
     }
 }
 
+void strand_advance(struct strand *strand)
+{
+    if (strand->generation != NULL) {
+        move_cursor(strand);
+        strand_count_memory(strand);
+    }
+}
+
 void strand_free(struct strand *strand, enum sequence_ending ending)
 {
     release(strand, ending);
-    buffer_free(&strand->json);
+    http_body_free(&strand->json);
 }

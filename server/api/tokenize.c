@@ -1,6 +1,8 @@
 /* /tokenize and /detokenize, with vLLM's fields. Reading such a request also answers it. */
 #include "server/api/openai.h"
 
+#include <string.h>
+
 static void write_tokens(struct buffer *out, const struct token_list *tokens, int32_t max_context)
 {
     buffer_printf(out, "{\"count\":%zu,\"max_model_len\":%d,\"tokens\":[", tokens->count,
@@ -31,10 +33,12 @@ static bool read_tokenize(struct reader *reader)
     struct buffer text = {0};
     struct token_list tokens = {0};
     bool add_special = false;
-    bool valid = read_text(reader, &text, &add_special) &&
-                 read_bool(reader, reader->body, "add_special_tokens", &add_special) &&
-                 tokenizer_encode(reader->model->card->tokenizer, buffer_text(&text), text.length,
-                                  add_special, &tokens, &reader->problem->error);
+    bool valid =
+        read_text(reader, &text, &add_special) &&
+        read_bool(reader, reader->body, "add_special_tokens", &add_special) &&
+        tokenizer_encode_within(reader->model->card->tokenizer, buffer_text(&text), text.length,
+                                add_special, reader->quota, &tokens, &reader->problem->error) &&
+        reader_reserve(reader, tokens.count * strlen("123456,"));
     if (valid) {
         write_tokens(&reader->request->reply, &tokens, reader->model->max_context);
     }
@@ -48,9 +52,10 @@ static bool read_detokenize(struct reader *reader)
     struct buffer *reply = &reader->request->reply;
     struct token_list tokens = {0};
     struct buffer text = {0};
-    bool valid = read_tokens(reader, "tokens", json_get(reader->body, "tokens"), &tokens);
+    bool valid = read_tokens(reader, "tokens", json_get(reader->body, "tokens"), &tokens) &&
+                 append_pieces(reader, &text, &tokens) &&
+                 reader_reserve(reader, text.length * strlen("\\u0000"));
     if (valid) {
-        append_pieces(&text, reader->model->card->tokenizer, &tokens);
         buffer_append_text(reply, "{\"prompt\":");
         write_bytes(reply, &text);
         buffer_append_char(reply, '}');

@@ -20,7 +20,7 @@ static bool lift_options(struct reader *reader, const char *key)
     cJSON *options = cJSON_DetachItemFromObjectCaseSensitive(reader->body, key);
     if (cJSON_IsString(options)) {
         cJSON *text = options;
-        options = json_parse(text->valuestring, strlen(text->valuestring), &reader->problem->error);
+        options = read_json(reader, text->valuestring, strlen(text->valuestring));
         cJSON_Delete(text);
         if (options == NULL) {
             return refuse_field(reader, key, "must be an object, or the JSON text of one");

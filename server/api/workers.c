@@ -10,7 +10,7 @@
 #include <utlist.h>
 
 enum {
-    WORKER_COUNT = 2 /* so that one huge prompt does not hold up all the large ones */
+    WORKER_COUNT = 3
 };
 
 struct workers {
@@ -22,17 +22,29 @@ struct workers {
     pthread_cond_t changed;
     struct task *waiting;
     struct task *finished;
+    int long_count; /* of the tasks that are running */
     bool stopping;
 };
 
+static struct task *oldest_allowed(const struct workers *workers)
+{
+    struct task *task = workers->waiting;
+    while (task != NULL && task->is_long && workers->long_count == WORKER_COUNT - 1) {
+        task = task->next;
+    }
+    return task;
+}
+
 static struct task *take_task(struct workers *workers)
 {
-    while (workers->waiting == NULL && !workers->stopping) {
+    while (oldest_allowed(workers) == NULL && !workers->stopping) {
         pthread_cond_wait(&workers->changed, &workers->lock);
     }
-    struct task *task = workers->stopping ? NULL : workers->waiting;
+    struct task *task = workers->stopping ? NULL : oldest_allowed(workers);
     if (task != NULL) {
         DL_DELETE(workers->waiting, task);
+        task->is_waiting = false;
+        workers->long_count += task->is_long;
     }
     return task;
 }
@@ -45,6 +57,8 @@ static void *work(void *context)
         pthread_mutex_unlock(&workers->lock);
         task->run(task->context);
         pthread_mutex_lock(&workers->lock);
+        workers->long_count -= task->is_long;
+        pthread_cond_signal(&workers->changed);
         DL_APPEND(workers->finished, task);
         eventfd_write(workers->wake_descriptor, 1);
     }
@@ -118,7 +132,20 @@ void workers_destroy(struct workers *workers)
 void workers_submit(struct workers *workers, struct task *task)
 {
     pthread_mutex_lock(&workers->lock);
+    task->is_waiting = true;
     DL_APPEND(workers->waiting, task);
     pthread_cond_signal(&workers->changed);
     pthread_mutex_unlock(&workers->lock);
+}
+
+bool workers_withdraw(struct workers *workers, struct task *task)
+{
+    pthread_mutex_lock(&workers->lock);
+    bool was_waiting = task->is_waiting;
+    if (was_waiting) {
+        DL_DELETE(workers->waiting, task);
+        task->is_waiting = false;
+    }
+    pthread_mutex_unlock(&workers->lock);
+    return was_waiting;
 }

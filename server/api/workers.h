@@ -11,6 +11,8 @@ struct task {
     void (*run)(void *context);  /* on a worker */
     void (*done)(void *context); /* on the loop */
     void *context;
+    bool is_long; /* one worker takes none of these, so that they cannot hold up the others */
+    bool is_waiting;
     struct task *prev;
     struct task *next;
 };
@@ -22,5 +24,8 @@ struct workers *workers_create(struct event_base *base, struct error *error);
 void workers_destroy(struct workers *workers);
 
 void workers_submit(struct workers *workers, struct task *task);
+
+/* False when the task has begun. Otherwise neither of its functions will be called. */
+bool workers_withdraw(struct workers *workers, struct task *task);
 
 #endif

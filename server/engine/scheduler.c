@@ -9,7 +9,10 @@
 
 enum {
     /* Admission leaves one page in this many for the running sequences to grow into. */
-    WATERMARK_DIVISOR = 100
+    WATERMARK_DIVISOR = 100,
+    /* Cached tokens cost no budget, but finding this many takes the host a few milliseconds, which
+     * every running sequence waits for. */
+    MAX_STEP_CACHED_TOKENS = 1 << 18,
 };
 
 struct passenger {
@@ -255,12 +258,15 @@ static void note_first_admission(struct scheduler *scheduler, struct sequence *s
 
 static void admit(struct scheduler *scheduler, int64_t now_ns)
 {
-    while (scheduler->lists[PLACE_WAITING] != NULL && token_budget(scheduler) > 0 &&
+    int64_t cached_tokens = 0;
+    while (scheduler->lists[PLACE_WAITING] != NULL && cached_tokens < MAX_STEP_CACHED_TOKENS &&
+           token_budget(scheduler) > 0 &&
            scheduler->list_lengths[PLACE_RUNNING] < scheduler->settings.max_running) {
         struct sequence *sequence = scheduler->lists[PLACE_WAITING];
         if (!reserve_pages(scheduler, sequence)) {
             return;
         }
+        cached_tokens += sequence->planned;
         move(scheduler, sequence, PLACE_RUNNING);
         if (!sequence->admitted_before) {
             note_first_admission(scheduler, sequence, now_ns);

@@ -56,16 +56,20 @@ struct outlet_source {
 
 struct outlet;
 
-/* Takes over the exchange, and may edit the request's body. NULL for a bad X-Weir-Fault. */
+/* Takes over the exchange, and may edit the request's body, within `quota`. NULL for a bad
+ * X-Weir-Fault. */
 struct outlet *outlet_open(struct faults *faults, struct http_exchange *exchange,
-                           struct buffer *body, const struct outlet_source *source,
-                           struct error *error);
+                           struct buffer *body, struct quota *quota,
+                           const struct outlet_source *source, struct error *error);
 
 /* For headers and notes. NULL once the exchange has ended. */
 struct http_exchange *outlet_exchange(const struct outlet *outlet);
 
 /* The request is valid and will be run. `work` stays current until the outlet is released. */
 void outlet_admit(struct outlet *outlet, const struct outlet_work *work);
+
+/* The memory that it holds back, and will need for a plain reply of this length. */
+size_t outlet_memory(const struct outlet *outlet, size_t reply_length);
 
 /* While this is false, start nothing and send nothing more than an error; `resume` follows. */
 bool outlet_is_ready(struct outlet *outlet);
@@ -78,6 +82,7 @@ void outlet_flush(struct outlet *outlet);
 
 /* Each of these releases the outlet. */
 void outlet_end(struct outlet *outlet);
-void outlet_reply(struct outlet *outlet, int status, struct buffer *json); /* may empty `json` */
+void outlet_reply(struct outlet *outlet, int status, struct buffer *json); /* empties `json` */
+void outlet_reply_in_parts(struct outlet *outlet, int status, struct http_body *json);
 
 #endif

@@ -7,6 +7,8 @@
 
 #define FLUSH_BYTES (16 * KIB)
 #define HOLD_POLL_NS (4 * NS_PER_MS)
+/* A fault gets a plain reply as a tree. Logprobs, the densest, take this many times their text. */
+#define TREE_COST 20
 
 #define FOR_EACH_STRIKE(outlet, strike)                   \
     for (struct strike *strike = (outlet)->strikes.items; \
@@ -110,7 +112,7 @@ static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *con
     }
 }
 
-static void edit_request(struct outlet *outlet, struct buffer *body)
+static void edit_request(struct outlet *outlet, struct buffer *body, struct quota *quota)
 {
     cJSON *json = NULL;
     struct error ignored; /* the API will say what is wrong with the body */
@@ -119,7 +121,9 @@ static void edit_request(struct outlet *outlet, struct buffer *body)
         if (strike->fault.row->request == NULL) {
             continue;
         }
-        json = json != NULL ? json : json_parse(buffer_text(body), body->length, &ignored);
+        if (json == NULL && quota_take(quota, json_parse_cost(buffer_text(body), body->length))) {
+            json = json_parse(buffer_text(body), body->length, &ignored);
+        }
         if (cJSON_IsObject(json)) {
             strike->fault.row->request(strike, json);
         }
@@ -132,8 +136,8 @@ static void edit_request(struct outlet *outlet, struct buffer *body)
 }
 
 struct outlet *outlet_open(struct faults *faults, struct http_exchange *exchange,
-                           struct buffer *body, const struct outlet_source *source,
-                           struct error *error)
+                           struct buffer *body, struct quota *quota,
+                           const struct outlet_source *source, struct error *error)
 {
     struct outlet *outlet = MEMORY_NEW(struct outlet, 1);
     *outlet = (struct outlet){faults, exchange, *source};
@@ -145,7 +149,7 @@ struct outlet *outlet_open(struct faults *faults, struct http_exchange *exchange
         }
     }
     http_watch(exchange, &(struct http_watcher){on_drained, on_left, outlet});
-    edit_request(outlet, body);
+    edit_request(outlet, body, quota);
     return outlet;
 }
 
@@ -169,6 +173,17 @@ void outlet_admit(struct outlet *outlet, const struct outlet_work *work)
             strike->fault.row->admit(strike);
         }
     }
+}
+
+size_t outlet_memory(const struct outlet *outlet, size_t reply_length)
+{
+    size_t bytes =
+        outlet->wire.capacity + (outlet->strikes.count > 0 ? reply_length * TREE_COST : 0);
+    FOR_EACH_STRIKE(outlet, strike)
+    {
+        bytes += strike->bytes.length + strike->withheld.length;
+    }
+    return bytes;
 }
 
 bool outlet_is_ready(struct outlet *outlet)
@@ -195,6 +210,9 @@ void outlet_flush(struct outlet *outlet)
         http_stream_write(outlet->exchange, &outlet->wire);
     }
     buffer_truncate(&outlet->wire, 0);
+    if (outlet->wire.capacity > HTTP_MAX_SCRATCH_BYTES) {
+        buffer_free(&outlet->wire);
+    }
 }
 
 static void frame_event(struct buffer *out, const char *data, size_t length)
@@ -312,12 +330,25 @@ void outlet_end(struct outlet *outlet)
 
 void outlet_reply(struct outlet *outlet, int status, struct buffer *json)
 {
-    if (has_faults(outlet)) {
-        pass_from(outlet, 0, (struct message){MESSAGE_REPLY, parse_own(json), status});
-    } else {
-        http_reply(outlet->exchange, status, HTTP_JSON, json);
+    struct http_body parts = {0};
+    http_body_take(&parts, json);
+    outlet_reply_in_parts(outlet, status, &parts);
+}
+
+void outlet_reply_in_parts(struct outlet *outlet, int status, struct http_body *json)
+{
+    if (outlet->strikes.count > 0) {
+        struct buffer whole = {0};
+        for (size_t i = 0; i < json->parts.count; i++) {
+            buffer_append(&whole, json->parts.items[i].data, json->parts.items[i].length);
+        }
+        pass_from(outlet, 0, (struct message){MESSAGE_REPLY, parse_own(&whole), status});
+        buffer_free(&whole);
+    } else if (outlet->exchange != NULL && !outlet->cut) {
+        http_reply_in_parts(outlet->exchange, status, HTTP_JSON, json);
         outlet->exchange = NULL;
     }
+    http_body_free(json);
     release(outlet);
 }
 

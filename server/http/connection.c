@@ -7,6 +7,7 @@
 
 #include <assert.h>
 #include <event2/buffer.h>
+#include <event2/keyvalq_struct.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
@@ -14,9 +15,11 @@
 /* Closing with unread input resets the connection, and the client may never see the refusal. */
 #define LINGER_NS (5 * NS_PER_S)
 #define MAX_UNPARSED_BYTES (HTTP_MAX_HEADER_BYTES + HTTP_MAX_BODY_BYTES)
-/* Past this in all, only small requests are taken. */
-#define MAX_ARRIVING_BYTES (256 * MIB)
-#define SMALL_REQUEST_BYTES (64 * KIB)
+/* What evhttp 2.1 allocates, rounded up: for a connection, and for one line of headers. */
+#define CONNECTION_BYTES (4 * KIB)
+#define HEADER_LINE_BYTES 128
+/* evhttp's limit on headers leaves out the ends of their lines, and ":" is one. */
+#define MAX_HEADER_LINES HTTP_MAX_HEADER_BYTES
 /* Without this the kernel holds megabytes for each client that has stopped reading. */
 #define MAX_UNSENT_BYTES (64 * KIB)
 
@@ -32,16 +35,21 @@ static void on_deadline(evutil_socket_t socket UNUSED, short what UNUSED, void *
     evhttp_connection_free(connection->transport);
 }
 
-static void set_arriving(struct http_connection *connection, size_t bytes)
+static size_t memory_needed(const struct http_connection *connection)
 {
-    connection->server->arriving_bytes += bytes - connection->arriving_bytes;
-    connection->arriving_bytes = bytes;
+    return CONNECTION_BYTES + connection->arriving_bytes + connection->header_bytes +
+           connection->unsent_bytes;
 }
 
-static bool is_crowding(const struct http_connection *connection)
+/* For less than before, and for a reply, which its request has already been granted. */
+static void recount(struct http_connection *connection)
 {
-    return connection->arriving_bytes > SMALL_REQUEST_BYTES &&
-           connection->server->arriving_bytes > MAX_ARRIVING_BYTES;
+    quota_set(&connection->memory, memory_needed(connection));
+}
+
+static bool is_short_of_memory(const struct http_connection *connection)
+{
+    return connection->memory.refusal != QUOTA_GRANTED;
 }
 
 static void discard_input(struct bufferevent *socket, void *context UNUSED)
@@ -74,7 +82,11 @@ static void refuse(struct http_connection *connection, int status, const char *p
     buffer_free(&body);
 
     connection->phase = CONNECTION_REFUSED;
-    set_arriving(connection, 0);
+    /* What evhttp has parsed stays until the connection closes. */
+    size_t unparsed = evbuffer_get_length(bufferevent_get_input(connection->socket));
+    connection->arriving_bytes -= MIN(unparsed, connection->arriving_bytes);
+    discard_input(connection->socket, NULL);
+    recount(connection);
     bufferevent_setcb(connection->socket, discard_input, NULL, close_refused,
                       connection->transport);
     bufferevent_disable(connection->socket, EV_WRITE);
@@ -111,21 +123,56 @@ static void replace_error_page(struct http_connection *connection)
     }
 }
 
+static void stop_parsing(struct bufferevent *socket)
+{
+    bufferevent_data_cb on_write = NULL;
+    bufferevent_event_cb on_event = NULL;
+    void *transport = NULL;
+    bufferevent_getcb(socket, NULL, &on_write, &on_event, &transport);
+    bufferevent_setcb(socket, NULL, on_write, on_event, transport);
+}
+
+/* 64 KiB of tiny headers become megabytes. Trailers do too, so every line is counted. */
+static size_t count_new_lines(struct evbuffer *input, size_t added)
+{
+    size_t lines = 0;
+    if (added == 0) {
+        return 0;
+    }
+    struct evbuffer_ptr at;
+    evbuffer_ptr_set(input, &at, evbuffer_get_length(input) - added, EVBUFFER_PTR_SET);
+    for (at = evbuffer_search(input, "\n", 1, &at); at.pos >= 0 && lines < MAX_HEADER_LINES;
+         lines++) {
+        evbuffer_ptr_set(input, &at, 1, EVBUFFER_PTR_ADD);
+        at = evbuffer_search(input, "\n", 1, &at);
+    }
+    return lines;
+}
+
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
 {
     struct http_connection *connection = context;
-    if (change->n_added > 0 && connection->phase == CONNECTION_IDLE) {
+    if (change->n_added == 0 || connection->phase == CONNECTION_REFUSED) {
+        return;
+    }
+    if (connection->phase == CONNECTION_IDLE) {
         connection->phase = CONNECTION_RECEIVING;
         close_after(connection, connection->server->limits.idle_timeout_ns);
     }
-    if (connection->phase != CONNECTION_REFUSED) {
-        set_arriving(connection, connection->arriving_bytes + change->n_added);
-    }
+    size_t added = MIN(change->n_added, evbuffer_get_length(input));
+    size_t header_bytes = connection->header_bytes < MAX_HEADER_LINES * HEADER_LINE_BYTES
+                              ? HEADER_LINE_BYTES * count_new_lines(input, added)
+                              : 0;
+    bool fits =
+        quota_grow_to(&connection->memory, memory_needed(connection) + header_bytes + added);
+    connection->arriving_bytes += added;
+    connection->header_bytes += fits ? header_bytes : 0;
     /* evhttp limits neither pipelined requests nor the line that starts a chunk. */
     if (evbuffer_get_length(input) > MAX_UNPARSED_BYTES ||
-        (change->n_added > 0 && connection->exchange != NULL && is_crowding(connection))) {
+        (!fits && connection->phase == CONNECTION_ANSWERING)) {
         event_active(connection->deadline, EV_TIMEOUT, 0);
-    } else if (is_crowding(connection)) {
+    } else if (!fits) {
+        stop_parsing(connection->socket);
         event_active(connection->attention, EV_TIMEOUT, 0);
     }
 }
@@ -133,8 +180,10 @@ static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *chan
 static void on_output(struct evbuffer *output, const struct evbuffer_cb_info *change, void *context)
 {
     struct http_connection *connection = context;
-    bool answering = connection->phase == CONNECTION_ANSWERING;
-    if (answering ? evbuffer_get_length(output) == 0 : change->n_added > 0) {
+    size_t length = evbuffer_get_length(output);
+    connection->unsent_bytes = length > 0 ? MAX(connection->unsent_bytes, length) : 0;
+    recount(connection);
+    if (connection->phase == CONNECTION_ANSWERING ? length == 0 : change->n_added > 0) {
         event_active(connection->attention, EV_TIMEOUT, 0);
     }
 }
@@ -154,9 +203,20 @@ static void on_close(struct evhttp_connection *transport UNUSED, void *context)
     }
     evbuffer_remove_cb(bufferevent_get_input(connection->socket), on_input, connection);
     evbuffer_remove_cb(bufferevent_get_output(connection->socket), on_output, connection);
-    set_arriving(connection, 0);
+    quota_set(&connection->memory, 0);
     HASH_DEL(connection->server->connections, connection);
     destroy(connection);
+}
+
+static void refuse_for_memory(struct http_connection *connection)
+{
+    if (connection->memory.refusal == QUOTA_TOO_LARGE) {
+        refuse(connection, HTTP_STATUS_TOO_LARGE, "Content Too Large",
+               "the request is larger than --request-memory allows");
+    } else {
+        refuse(connection, HTTP_STATUS_TOO_MANY, "Too Many Requests",
+               "the server's memory for requests is in use; try again shortly");
+    }
 }
 
 /* Runs straight after the accept, before anything is read. evhttp has by then made its record of
@@ -190,6 +250,8 @@ static void adopt(struct http_connection *connection)
                                     server->limits.max_connections);
         refuse(connection, HTTP_STATUS_UNAVAILABLE, "Service Unavailable", message);
         free(message);
+    } else if (!quota_take(&connection->memory, CONNECTION_BYTES)) {
+        refuse_for_memory(connection);
     }
 }
 
@@ -200,9 +262,8 @@ static void attend(evutil_socket_t socket UNUSED, short what UNUSED, void *conte
         adopt(connection);
     } else if (connection->exchange != NULL) {
         exchange_drained(connection->exchange);
-    } else if (connection->phase == CONNECTION_RECEIVING && is_crowding(connection)) {
-        refuse(connection, HTTP_STATUS_TOO_MANY, "Too Many Requests",
-               "too many large requests are arriving at once; try again shortly");
+    } else if (connection->phase == CONNECTION_RECEIVING && is_short_of_memory(connection)) {
+        refuse_for_memory(connection);
     } else if (connection->phase == CONNECTION_IDLE || connection->phase == CONNECTION_RECEIVING) {
         replace_error_page(connection);
     }
@@ -212,6 +273,7 @@ struct bufferevent *connection_accept(struct event_base *base, void *context)
 {
     struct http_connection *connection = MEMORY_NEW(struct http_connection, 1);
     connection->server = context;
+    quota_init(&connection->memory, connection->server->application.memory);
     connection->socket = bufferevent_socket_new(base, -1, 0);
     connection->attention = evtimer_new(base, attend, connection);
     connection->deadline = evtimer_new(base, on_deadline, connection);
@@ -224,19 +286,27 @@ static void on_reply_sent(struct evhttp_request *request UNUSED, void *context)
 {
     struct http_connection *connection = context;
     connection->phase = CONNECTION_IDLE;
+    /* Pipelined bytes are parsed next. */
+    connection->header_bytes =
+        MIN(count_new_lines(bufferevent_get_input(connection->socket), connection->arriving_bytes),
+            MAX_HEADER_LINES) *
+        HEADER_LINE_BYTES;
+    if (!quota_grow_to(&connection->memory, memory_needed(connection))) {
+        event_active(connection->deadline, EV_TIMEOUT, 0);
+        return;
+    }
+    recount(connection);
     close_after(connection, connection->server->limits.idle_timeout_ns);
 }
 
-/* evhttp stops reading until the reply starts, and so would miss a client that leaves meanwhile.
- * Its read callback must go first: that exits the process on a pipelined byte. */
-static void watch_for_close(struct bufferevent *socket)
+static size_t measure_headers(struct evhttp_request *request, size_t wire_bytes)
 {
-    bufferevent_data_cb on_write = NULL;
-    bufferevent_event_cb on_event = NULL;
-    void *transport = NULL;
-    bufferevent_getcb(socket, NULL, &on_write, &on_event, &transport);
-    bufferevent_setcb(socket, NULL, on_write, on_event, transport);
-    bufferevent_enable(socket, EV_READ);
+    size_t bytes = MIN(wire_bytes, HTTP_MAX_HEADER_BYTES);
+    for (const struct evkeyval *header = evhttp_request_get_input_headers(request)->tqh_first;
+         header != NULL; header = header->next.tqe_next) {
+        bytes += HEADER_LINE_BYTES;
+    }
+    return bytes;
 }
 
 void connection_take_request(struct evhttp_request *request, void *context)
@@ -248,10 +318,19 @@ void connection_take_request(struct evhttp_request *request, void *context)
     assert(connection != NULL);
 
     connection->phase = CONNECTION_ANSWERING;
-    set_arriving(connection, evbuffer_get_length(bufferevent_get_input(connection->socket)));
+    /* From here on the application counts the body. */
+    size_t pipelined = evbuffer_get_length(bufferevent_get_input(connection->socket));
+    size_t body = evbuffer_get_length(evhttp_request_get_input_buffer(request));
+    size_t head = connection->arriving_bytes - MIN(connection->arriving_bytes, pipelined + body);
+    connection->header_bytes = measure_headers(request, head);
+    connection->arriving_bytes = pipelined;
+    recount(connection);
     evtimer_del(connection->deadline);
     evhttp_request_set_on_complete_cb(request, on_reply_sent, connection);
-    watch_for_close(connection->socket);
+    /* evhttp stops reading until the reply starts, and so would miss a client that leaves
+     * meanwhile. Its read callback must go first: that exits the process on a pipelined byte. */
+    stop_parsing(connection->socket);
+    bufferevent_enable(connection->socket, EV_READ);
     connection->exchange = exchange_create(connection, request);
 
     http_handler handle =

@@ -21,6 +21,9 @@ struct http_connection {
         CONNECTION_REFUSED,   /* is discarding input, so that the client can read why */
     } phase;
     size_t arriving_bytes; /* received, and not yet handed over as a request */
+    size_t header_bytes;   /* what the headers of the latest request take once parsed */
+    size_t unsent_bytes;   /* the most since the output was last empty */
+    struct quota memory;
     struct http_exchange *exchange;
     http_handler diverted;
     UT_hash_handle hh;
@@ -32,7 +35,6 @@ struct http_server {
     struct http_application application;
     struct http_connection *connections; /* by transport */
     struct buffer chunk;                 /* scratch */
-    size_t arriving_bytes;               /* of all the connections */
     char *url;
 };
 

@@ -45,6 +45,8 @@ static struct evhttp_request *finish(struct http_exchange *exchange, bool comple
 {
     const struct http_application *application = &exchange->connection->server->application;
     struct evhttp_request *request = exchange->request;
+    /* A body that nobody took would stay, uncounted, until the reply is sent. */
+    evbuffer_drain(evhttp_request_get_input_buffer(request), HTTP_MAX_BODY_BYTES);
     struct http_summary summary = {
         .peer = request->remote_host,
         .method = http_method(exchange),
@@ -143,13 +145,23 @@ static void free_sent(const void *bytes UNUSED, size_t length UNUSED, void *allo
 void http_reply(struct http_exchange *exchange, int status, const char *content_type,
                 struct buffer *body)
 {
+    struct http_body parts = {0};
+    http_body_take(&parts, body);
+    http_reply_in_parts(exchange, status, content_type, &parts);
+}
+
+void http_reply_in_parts(struct http_exchange *exchange, int status, const char *content_type,
+                         struct http_body *body)
+{
     http_add_header(exchange, "Content-Type", content_type);
-    if (evhttp_request_get_command(exchange->request) != EVHTTP_REQ_HEAD) {
-        size_t length = body->length;
-        char *bytes = buffer_take(body);
+    bool has_body = evhttp_request_get_command(exchange->request) != EVHTTP_REQ_HEAD;
+    for (size_t i = 0; has_body && i < body->parts.count; i++) {
+        size_t length = body->parts.items[i].length;
+        char *bytes = buffer_take(&body->parts.items[i]);
         evbuffer_add_reference(evhttp_request_get_output_buffer(exchange->request), bytes, length,
                                free_sent, bytes);
     }
+    http_body_free(body);
     exchange->status = status;
     const char *phrase = status == HTTP_STATUS_TOO_MANY ? "Too Many Requests" : NULL;
     evhttp_send_reply(finish(exchange, true), status, phrase, NULL);
@@ -206,6 +218,9 @@ void http_stream_write(struct http_exchange *exchange, const struct buffer *byte
     }
     if (sent < bytes->length) {
         bufferevent_write(exchange->connection->socket, bytes->data + sent, bytes->length - sent);
+    }
+    if (exchange->connection->server->chunk.capacity > HTTP_MAX_SCRATCH_BYTES) {
+        buffer_free(&exchange->connection->server->chunk);
     }
 }
 

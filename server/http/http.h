@@ -6,12 +6,16 @@
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
 #include "lib/base/http_status.h"
+#include "lib/base/quota.h"
+#include "server/http/body.h"
 
 #include <event2/event.h>
 #include <stdint.h>
 
 #define HTTP_MAX_HEADER_BYTES (64 * KIB)
 #define HTTP_MAX_BODY_BYTES (16 * MIB)
+/* A scratch buffer that one large event has stretched beyond this is freed after use. */
+#define HTTP_MAX_SCRATCH_BYTES (256 * KIB)
 #define HTTP_JSON "application/json"
 
 struct http_server;
@@ -42,6 +46,7 @@ struct http_application {
     /* The JSON body for a request that is refused before it reaches `handle`. */
     void (*write_refusal)(struct buffer *out, int status, const char *message);
     void *context;
+    struct quota_pool *memory; /* counts the connections, and all that waits in them */
 };
 
 /* Takes the port without listening yet. Returns the socket, or -1. */
@@ -84,9 +89,11 @@ void http_stream_write(struct http_exchange *exchange, const struct buffer *byte
 /* Whether written bytes are waiting for the client to read. */
 bool http_is_backed_up(const struct http_exchange *exchange);
 
-/* Each of these ends the exchange. http_reply may take the bytes of `body`, to save a copy. */
+/* Each of these ends the exchange. A reply may take the bytes of `body`, to save a copy. */
 void http_reply(struct http_exchange *exchange, int status, const char *content_type,
                 struct buffer *body);
+void http_reply_in_parts(struct http_exchange *exchange, int status, const char *content_type,
+                         struct http_body *body);
 void http_stream_end(struct http_exchange *exchange);
 void http_reset(struct http_exchange *exchange);
 

@@ -21,6 +21,8 @@ enum {
     MOST_ANSWER_LINES = 14,
     MOST_REASONING_LINES = 2,
     SCRIPT_SLOTS = 1024,
+    /* Scripts outlive their requests. A full default KV pool cannot be using more than this. */
+    MAX_KEPT_SCRIPT_TOKENS = 4 << 20,
 };
 
 /* No noise outweighs this at any temperature up to 2, so characters, tags and JSON stay whole. */
@@ -47,6 +49,7 @@ struct author {
     int32_t words[MAX_WORDS];
     size_t word_count;
     struct script scripts[SCRIPT_SLOTS];
+    size_t written_tokens; /* since the scripts were last forgotten */
 };
 
 struct author *author_create(const struct model_card *card, struct cells *cells)
@@ -72,11 +75,18 @@ struct author *author_create(const struct model_card *card, struct cells *cells)
     return author;
 }
 
-void author_destroy(struct author *author)
+static void forget_scripts(struct author *author)
 {
     for (size_t slot = 0; slot < SCRIPT_SLOTS; slot++) {
         free(author->scripts[slot].tokens.items);
+        author->scripts[slot] = (struct script){0};
     }
+    author->written_tokens = 0;
+}
+
+void author_destroy(struct author *author)
+{
+    forget_scripts(author);
     free(author);
 }
 
@@ -109,6 +119,9 @@ static const struct token_list *tool_script(struct author *author, const struct 
     if (script->written && script->prompt_hash == prompt_hash) {
         return &script->tokens;
     }
+    if (author->written_tokens > MAX_KEPT_SCRIPT_TOKENS) {
+        forget_scripts(author);
+    }
     struct buffer prompt = {0};
     for (int32_t position = 0; position < span->prompt_length; position++) {
         size_t length = 0;
@@ -126,6 +139,7 @@ static const struct token_list *tool_script(struct author *author, const struct 
                           &script->tokens, &error)) {
         script->tokens.count = 0;
     }
+    author->written_tokens += script->tokens.count;
     buffer_free(&calls);
     buffer_free(&prompt);
     return &script->tokens;

@@ -35,6 +35,28 @@ static float own_logit(const struct candidate *proposed, int32_t token)
     return UNPROPOSED_LOGIT;
 }
 
+static float edited_logit(float logit, const struct logit_edit *edit, const struct span *span)
+{
+    float penalty = edit->seen ? span->sampling.repetition_penalty : 1.0F;
+    return (logit > 0.0F ? logit / penalty : logit * penalty) + edit->add;
+}
+
+/* Edits rise by token, so those that fill the top of the vocabulary are found by bisection. */
+static int32_t highest_unedited(const struct span *span, int32_t vocabulary_size)
+{
+    int32_t least = 0;
+    int32_t most = span->edit_count;
+    while (least < most) {
+        int32_t run = most - (most - least) / 2;
+        if (span->edits[span->edit_count - run].token == vocabulary_size - run) {
+            least = run;
+        } else {
+            most = run - 1;
+        }
+    }
+    return vocabulary_size - 1 - least;
+}
+
 /* The tokens that were not proposed but may win: those that an edit favours, and one that no edit
  * touches, which stands for all the rest in case every proposal is banned. */
 static void add_outsiders(struct field *field, const struct candidate *proposed,
@@ -43,10 +65,11 @@ static void add_outsiders(struct field *field, const struct candidate *proposed,
     for (int32_t index = 0; index < span->edit_count; index++) {
         const struct logit_edit *edit = &span->edits[index];
         if (edit->add > 0.0F && own_logit(proposed, edit->token) == UNPROPOSED_LOGIT) {
-            *ARRAY_ADD(field) = (struct candidate){edit->token, UNPROPOSED_LOGIT};
+            *ARRAY_ADD(field) =
+                (struct candidate){edit->token, edited_logit(UNPROPOSED_LOGIT, edit, span)};
         }
     }
-    for (int32_t token = vocabulary_size - 1; token >= 0; token--) {
+    for (int32_t token = highest_unedited(span, vocabulary_size); token >= 0; token--) {
         if (find_edit(span, token) == NULL && own_logit(proposed, token) == UNPROPOSED_LOGIT) {
             *ARRAY_ADD(field) = (struct candidate){token, UNPROPOSED_LOGIT};
             return;
@@ -56,16 +79,12 @@ static void add_outsiders(struct field *field, const struct candidate *proposed,
 
 static void apply_edits(struct field *field, const struct span *span)
 {
-    float penalty = span->sampling.repetition_penalty;
     for (size_t index = 0; index < field->count; index++) {
-        float *logit = &field->items[index].logit;
-        const struct logit_edit *edit = find_edit(span, field->items[index].token);
-        if (edit != NULL && edit->seen) {
-            *logit = *logit > 0.0F ? *logit / penalty : *logit * penalty;
-        }
-        *logit += edit != NULL ? edit->add : 0.0F;
+        struct candidate *candidate = &field->items[index];
+        const struct logit_edit *edit = find_edit(span, candidate->token);
+        candidate->logit =
+            edit != NULL ? edited_logit(candidate->logit, edit, span) : candidate->logit;
     }
-    qsort(field->items, field->count, sizeof *field->items, likeliest_first);
 }
 
 /* The log of a candidate's chance against the likeliest one's. */
@@ -145,8 +164,9 @@ void sample_candidates(struct field *field, const struct candidate proposed[CAND
     memcpy(field->items, proposed, CANDIDATE_COUNT * sizeof *proposed);
     field->count = CANDIDATE_COUNT;
     if (span->edit_count > 0) {
-        add_outsiders(field, proposed, span, vocabulary_size);
         apply_edits(field, span);
+        add_outsiders(field, proposed, span, vocabulary_size);
+        qsort(field->items, field->count, sizeof *field->items, likeliest_first);
     }
     result->sampled.token = field->items[0].token;
     if (span->sampling.temperature > 0.0F) {

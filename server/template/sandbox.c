@@ -32,6 +32,7 @@ void sandbox_free(struct sandbox *sandbox)
         free(sandbox->blocks);
         sandbox->blocks = next;
     }
+    quota_give_back(sandbox->quota, sandbox->block_bytes);
 }
 
 void sandbox_fail(struct sandbox *sandbox, const char *format, ...)
@@ -60,9 +61,18 @@ static void require_room(struct sandbox *sandbox, size_t count, size_t item_size
     }
 }
 
+static void take_from_quota(struct sandbox *sandbox, size_t size, size_t *counted)
+{
+    if (!quota_take(sandbox->quota, size)) {
+        sandbox_fail(sandbox, "the template needs more memory than is allowed");
+    }
+    *counted += size;
+}
+
 static char *add_block(struct sandbox *sandbox, size_t size)
 {
     require_room(sandbox, size, 1);
+    take_from_quota(sandbox, size, &sandbox->block_bytes);
     sandbox->bytes_left -= size;
     struct sandbox_block *block = memory_resize(NULL, 1, sizeof *block + size);
     block->next = sandbox->blocks;
@@ -88,6 +98,7 @@ void *sandbox_allocate(struct sandbox *sandbox, size_t count, size_t item_size)
 void sandbox_spend(struct sandbox *sandbox, size_t steps)
 {
     if (steps > sandbox->steps_left) {
+        sandbox->steps_left = 0;
         sandbox_fail(sandbox, "the template passed its limit of work");
     }
     sandbox->steps_left -= steps;
@@ -115,6 +126,10 @@ void sandbox_write(struct sandbox *sandbox, const char *bytes, size_t length)
 {
     sandbox_spend_on_bytes(sandbox, length);
     require_room(sandbox, sandbox->out->length + length, 1);
+    if (sandbox->out->length + length > sandbox->out_bytes) {
+        size_t missing = sandbox->out->length + length - sandbox->out_bytes;
+        take_from_quota(sandbox, MAX(missing, BLOCK_SIZE / 4), &sandbox->out_bytes);
+    }
     buffer_append(sandbox->out, bytes, length);
 }
 

@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 #include "lib/base/error.h"
+#include "lib/base/quota.h"
 
 #include <setjmp.h>
 #include <stdint.h>
@@ -18,9 +19,12 @@ struct sandbox_block;
 struct sandbox {
     size_t steps_left;
     size_t bytes_left;
-    struct buffer *out; /* the text so far; its end also serves for building strings */
-    int line;           /* of the template, for messages */
+    struct buffer *out;  /* the text so far; its end also serves for building strings */
+    int line;            /* of the template, for messages */
+    struct quota *quota; /* or NULL */
     /* The rest starts as zero. */
+    size_t block_bytes; /* these two are counted in the quota */
+    size_t out_bytes;
     int depth;
     struct sandbox_block *blocks;
     char *free_bytes;

@@ -88,12 +88,25 @@ static void render(void *context)
 bool template_render(const struct template *compiled, const cJSON *variables, int64_t now_s,
                      struct buffer *out, struct error *error)
 {
+    return template_render_within(compiled, variables, now_s, NULL, out, error);
+}
+
+bool template_render_within(const struct template *compiled, const cJSON *variables, int64_t now_s,
+                            struct quota *quota, struct buffer *out, struct error *error)
+{
     size_t start = out->length;
     struct rendering rendering = {
         {{BASE_STEPS, BASE_BYTES + start, out}, now_s}, compiled, variables};
     struct sandbox *sandbox = &rendering.interpreter.sandbox;
     allow_for(sandbox, variables != NULL ? variables->child : NULL);
+    size_t quota_steps = quota != NULL ? quota->limit : SIZE_MAX;
+    bool quota_binds = quota_steps < sandbox->steps_left;
+    sandbox->steps_left = MIN(sandbox->steps_left, quota_steps);
+    sandbox->quota = quota;
     bool rendered = sandbox_run(sandbox, render, &rendering, error);
+    if (!rendered && quota_binds && sandbox->steps_left == 0) {
+        quota->refusal = QUOTA_TOO_LARGE;
+    }
     if (!rendered) {
         buffer_truncate(out, start);
     }

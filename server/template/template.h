@@ -4,6 +4,7 @@
 #define WEIR_TEMPLATE_TEMPLATE_H
 
 #include "lib/base/json.h"
+#include "lib/base/quota.h"
 
 struct template;
 
@@ -16,5 +17,10 @@ void template_destroy(struct template *compiled);
  * when the template raises an exception or passes its limits of work and memory. */
 bool template_render(const struct template *compiled, const cJSON *variables, int64_t now_s,
                      struct buffer *out, struct error *error);
+
+/* The same, within `quota`, where the text stays counted. It is also refused there when it takes
+ * more steps than the quota's limit has bytes, so that a small limit means a short time. */
+bool template_render_within(const struct template *compiled, const cJSON *variables, int64_t now_s,
+                            struct quota *quota, struct buffer *out, struct error *error);
 
 #endif

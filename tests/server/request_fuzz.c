@@ -67,7 +67,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct request request = {0};
     struct problem problem;
     buffer_append(&body, bytes + 1, length - 1);
-    if (request_read(endpoint, &model, &body, &request, &problem)) {
+    /* Small enough for some inputs to be refused halfway. */
+    struct quota_pool pool = {.limit = 256 * KIB, .holder_limit = 128 * KIB};
+    struct quota quota;
+    quota_init(&quota, &pool);
+    if (request_read(endpoint, &model, &body, &quota, &request, &problem)) {
         check_request(&request);
     } else {
         assert(problem.status == HTTP_STATUS_BAD_REQUEST ||
@@ -76,6 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         endpoint->write_error(&body, &problem);
         check_json(&body);
     }
+    assert(pool.used == quota.held && quota.held <= pool.holder_limit);
     request_free(&request);
     buffer_free(&body);
     return 0;
