@@ -3,6 +3,8 @@
 #include "lib/base/clock.h"
 
 #include <arpa/inet.h>
+#include <glob.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,15 +14,33 @@
 
 static struct call *calls;
 
-struct call *call_open(const struct test_server *server)
+struct call *call_connect(int port, int receive_bytes)
 {
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)server->port), {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
     struct call *call = MEMORY_NEW(struct call, 1);
     call->socket = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    setsockopt(call->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (receive_bytes > 0) {
+        setsockopt(call->socket, SOL_SOCKET, SO_RCVBUF, &receive_bytes, sizeof receive_bytes);
+    }
+    if (connect(call->socket, (struct sockaddr *)&address, sizeof address) != 0) {
+        call->state = CALL_RESET;
+    }
+    return call;
+}
+
+struct call *call_open(const struct test_server *server)
+{
+    struct call *call = call_connect(server->port, 0);
     call->next = calls;
     calls = call;
-    assert_int_equal(connect(call->socket, (struct sockaddr *)&address, sizeof address), 0);
+    assert_int_equal(call->state, CALL_OPEN);
     return call;
+}
+
+bool call_write(struct call *call, const char *bytes, size_t length)
+{
+    return send(call->socket, bytes, length, MSG_NOSIGNAL) == (ssize_t)length;
 }
 
 /* A failure shows in how the reply ends. */
@@ -29,6 +49,14 @@ void call_send(struct call *call, const char *bytes)
     if (send(call->socket, bytes, strlen(bytes), MSG_NOSIGNAL) < 0) {
         call->state = CALL_RESET;
     }
+}
+
+char *request_text(const char *path, const char *body)
+{
+    return body == NULL
+               ? text_format("GET %s HTTP/1.1\r\nHost: test\r\n\r\n", path)
+               : text_format("POST %s HTTP/1.1\r\nHost: test\r\nContent-Length: %zu\r\n\r\n%s",
+                             path, strlen(body), body);
 }
 
 struct call *call_post(struct call *call, const char *path, const char *headers,
@@ -70,14 +98,19 @@ struct call *call_reuse(struct call *call)
     return call;
 }
 
+void call_free(struct call *call, bool with_reset)
+{
+    call_drop(call_reuse(call), with_reset);
+    buffer_free(&call->unparsed);
+    free(call);
+}
+
 void calls_close(void)
 {
     while (calls != NULL) {
-        struct call *call = call_reuse(calls);
+        struct call *call = calls;
         calls = call->next;
-        call_drop(call, false);
-        buffer_free(&call->unparsed);
-        free(call);
+        call_free(call, false);
     }
 }
 
@@ -95,8 +128,12 @@ static void parse_chunks(struct call *call)
         char *line_end = NULL;
         size_t size = strtoul(input->data + at, &line_end, 16);
         size_t start = (size_t)(line_end - input->data) + 2;
-        assert_memory_equal(line_end, "\r\n", 2);
-        if (input->length < start + size + 2) {
+        bool is_whole = input->length >= start + size + 2;
+        if (strncmp(line_end, "\r\n", 2) != 0 ||
+            (is_whole && strncmp(input->data + start + size, "\r\n", 2) != 0)) {
+            call->state = CALL_MALFORMED;
+        }
+        if (!is_whole || call->state == CALL_MALFORMED) {
             break;
         }
         buffer_append(&call->body, input->data + start, size);
@@ -151,6 +188,23 @@ static bool read_more(struct call *call, int64_t deadline_ns)
     buffer_append(&call->unparsed, bytes, (size_t)count);
     parse(call);
     return true;
+}
+
+bool call_read_head(struct call *call)
+{
+    int64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    while (call->status == 0 && read_more(call, deadline_ns)) {
+    }
+    return call->status != 0;
+}
+
+bool call_read_chunk(struct call *call)
+{
+    int64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    size_t before = call->chunk_count;
+    while (call->chunk_count == before && read_more(call, deadline_ns)) {
+    }
+    return call->chunk_count > before;
 }
 
 struct call *call_await(struct call *call, const char *body_part)
@@ -228,25 +282,43 @@ static cJSON *parse_events(const struct buffer *body)
     return events;
 }
 
-struct call *call_finish(struct call *call)
+bool call_read_reply(struct call *call)
 {
     int64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
     while (read_more(call, deadline_ns)) {
     }
-    assert_int_not_equal(call->state, CALL_OPEN);
     struct error error;
     call->json = json_parse(buffer_text(&call->body), call->body.length, &error);
     if (call->json == NULL) {
         call->json = parse_events(&call->body);
     }
     collect_text(call);
+    return call->state == CALL_COMPLETE;
+}
+
+struct call *call_finish(struct call *call)
+{
+    call_read_reply(call);
+    assert_int_not_equal(call->state, CALL_OPEN);
+    assert_int_not_equal(call->state, CALL_MALFORMED);
     return call;
+}
+
+bool call_succeeded(const struct call *call)
+{
+    bool is_stream = cJSON_IsArray(call->json);
+    bool sound = !is_stream || text_ends_with(buffer_text(&call->body), "\n\ndata: [DONE]\n\n");
+    for (const cJSON *event = is_stream ? call->json->child : NULL;
+         event != NULL && event->next != NULL; event = event->next) {
+        sound &= json_get(event, "choices") != NULL;
+    }
+    return call->state == CALL_COMPLETE && call->status == 200 && sound;
 }
 
 struct call *get(const struct test_server *server, const char *path)
 {
     struct call *call = call_open(server);
-    char *request = text_format("GET %s HTTP/1.1\r\nHost: test\r\n\r\n", path);
+    char *request = request_text(path, NULL);
     call_send(call, request);
     free(request);
     call_drop(call_finish(call), false);
@@ -299,4 +371,43 @@ void await_metric(const struct test_server *server, const char *name, double val
         }
         clock_sleep_until(clock_now_ns() + 5 * NS_PER_MS);
     }
+}
+
+void await_idle(const struct test_server *server)
+{
+    await_metric(server, WAITING, 0);
+    await_metric(server, RUNNING, 0);
+    await_metric(server, "weir_kv_pages_held", 0);
+}
+
+int server_descriptors(const struct test_server *server)
+{
+    char *pattern = text_format("/proc/%d/fd/*", server->program.process);
+    glob_t found;
+    assert_int_equal(glob(pattern, GLOB_NOSORT, NULL, &found), 0);
+    int count = (int)found.gl_pathc;
+    globfree(&found);
+    free(pattern);
+    return count;
+}
+
+void await_descriptors(const struct test_server *server, int count)
+{
+    int64_t deadline_ns = clock_now_ns() + PATIENCE_NS;
+    while (server_descriptors(server) != count && clock_now_ns() < deadline_ns) {
+        clock_sleep_until(clock_now_ns() + 5 * NS_PER_MS);
+    }
+    assert_int_equal(server_descriptors(server), count);
+}
+
+size_t server_memory(const struct test_server *server, const char *key)
+{
+    char *path = text_format("/proc/%d/status", server->program.process);
+    char *status = must_read(path);
+    const char *line = strstr(status, key);
+    assert_non_null(line);
+    size_t kib = strtoul(line + strlen(key), NULL, 10);
+    free(status);
+    free(path);
+    return kib * KIB;
 }

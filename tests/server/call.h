@@ -26,6 +26,7 @@ enum call_state {
     CALL_COMPLETE, /* the reply ended as HTTP says it should */
     CALL_CLOSED,
     CALL_RESET,
+    CALL_MALFORMED,
 };
 
 struct call {
@@ -42,7 +43,24 @@ struct call {
     struct call *next;
 };
 
-/* Calls last until calls_close or stop_server. */
+/* These never fail the test, so any thread may use them. With `receive_bytes` above 0, the socket's
+ * receive buffer is about that small. A failure to connect shows when the call is used. */
+struct call *call_connect(int port, int receive_bytes);
+bool call_write(struct call *call, const char *bytes, size_t length);
+void call_free(struct call *call, bool with_reset);
+
+/* Each is false when the reply ends, or a minute passes, before it has its part. */
+bool call_read_head(struct call *call);
+bool call_read_chunk(struct call *call);
+bool call_read_reply(struct call *call); /* sets what call_finish sets */
+
+/* Whether a reply that has been read is a successful one, up to the [DONE] of a stream. */
+bool call_succeeded(const struct call *call);
+
+/* A POST, or a GET when `body` is NULL. The caller frees it. */
+char *request_text(const char *path, const char *body);
+
+/* Other calls last until calls_close or stop_server. */
 struct call *call_open(const struct test_server *server);
 void call_send(struct call *call, const char *bytes);
 PRINTF_LIKE(4, 5)
@@ -77,6 +95,15 @@ char *join_events(const struct call *call, int choice_index, const char *path);
 
 double metric(const struct test_server *server, const char *name);
 void await_metric(const struct test_server *server, const char *name, double value);
+
+/* Waits until nothing runs or waits, and every KV page is back. */
+void await_idle(const struct test_server *server);
+
+int server_descriptors(const struct test_server *server);
+void await_descriptors(const struct test_server *server, int count);
+
+/* A line of /proc/PID/status, such as "RssAnon:". */
+size_t server_memory(const struct test_server *server, const char *key);
 
 #define RUNNING "vllm:num_requests_running"
 #define WAITING "vllm:num_requests_waiting"

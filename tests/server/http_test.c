@@ -186,9 +186,10 @@ TEST(bodies_that_are_still_arriving_are_limited_in_total)
 {
     enum {
         PART_BYTES = 15 << 20,
-        PARTS_THAT_FIT = 17
+        PARTS_THAT_FIT = 7 /* in the 124 MiB outside the reserve, leaving as much as one holds */
     };
-    struct test_server server = test_server_start(FAST);
+    struct test_server server = test_server_start(FAST "--request-memory 132");
+    int descriptors = server_descriptors(&server);
     char *part =
         text_format("POST /tokenize HTTP/1.1\r\nContent-Length: %d\r\n\r\n{\"prompt\":\"a\"%*s",
                     PART_BYTES + 14, PART_BYTES, "");
@@ -200,17 +201,18 @@ TEST(bodies_that_are_still_arriving_are_limited_in_total)
     free(part);
     free(program_await(&server.program, " 429 "));
     assert_int_equal(post(&server, CHAT, "{" HELLO "}")->status, 200);
-    int served = 0;
+    int refused = 0;
     for (size_t i = 0; i < COUNT_OF(calls); i++) {
-        call_send(calls[i], "}");
-        if (call_finish(calls[i])->status == 200) {
-            served++;
-        } else {
-            assert_refusal(calls[i], 429, "arriving");
+        if (!call_stays_open(calls[i])) {
+            refused++;
+            assert_refusal(call_finish(calls[i]), 429, "memory");
             assert_contains(calls[i]->head.data, "Retry-After");
         }
     }
-    assert_int_equal(served, PARTS_THAT_FIT);
+    assert_int_equal(refused, 1);
+    calls_close();
+    await_descriptors(&server, descriptors);
+    assert_int_equal(post(&server, "/tokenize", "{'prompt':'a'%*s}", PART_BYTES, "")->status, 200);
     stop_server(&server);
 }
 

@@ -2,7 +2,7 @@
  * logprobs must agree digit for digit with those of a server that runs one sequence at a time. */
 #include "kernels/backend.h"
 #include "lib/base/random.h"
-#include "tests/stress/call.h"
+#include "tests/server/call.h"
 
 #include <sys/stat.h>
 
@@ -67,27 +67,25 @@ static char *request_body(size_t sampling)
 /* Sends every request at once, and gives each choice as the server spelt it. */
 static struct text_list ask_all(const struct test_server *server)
 {
-    struct call calls[COUNT_OF(samplings)];
+    struct call *calls[COUNT_OF(samplings)];
     for (size_t index = 0; index < COUNT_OF(calls); index++) {
         char *body = request_body(index);
-        calls[index] = call_start(server->port, COMPLETIONS, body);
+        calls[index] = start(server, COMPLETIONS, "%s", body);
         free(body);
     }
     struct text_list choices = {0};
     for (size_t index = 0; index < COUNT_OF(calls); index++) {
-        assert_true(call_read_reply(&calls[index]));
-        assert_contains(buffer_text(&calls[index].body), "\"token_logprobs\":[");
-        cJSON *reply = must_parse(buffer_text(&calls[index].body));
+        assert_true(call_read_reply(calls[index]));
+        assert_contains(buffer_text(&calls[index]->body), "\"token_logprobs\":[");
         const cJSON *choice = NULL;
-        cJSON_ArrayForEach (choice, json_at(reply, "choices")) {
+        cJSON_ArrayForEach (choice, json_at(calls[index]->json, "choices")) {
             struct buffer text = {0};
             json_write(&text, choice);
             assert_false(text_list_has(&choices, text.data));
             *ARRAY_ADD(&choices) = buffer_take(&text);
         }
-        cJSON_Delete(reply);
-        call_close(&calls[index]);
     }
+    calls_close();
     assert_int_equal(choices.count, COUNT_OF(samplings) * COUNT_OF(prompt_lengths));
     return choices;
 }
@@ -106,11 +104,11 @@ static void compare(const char *model, struct arrangement arrangement,
         text_list_free(&choices);
         /* A second round finds whole prompts in the cache. */
         proven = arrangement.evidence == NULL ||
-                 (round > 0 && server_metric(&server, arrangement.evidence) > 0);
+                 (round > 0 && metric(&server, arrangement.evidence) > 0);
     }
     assert_true(proven);
-    server_await_idle(&server);
-    test_server_stop(&server);
+    await_idle(&server);
+    stop_server(&server);
 }
 
 /* `variants` are further options that this device has, ended by NULL. */
@@ -118,7 +116,7 @@ static void check_device(const char *model, const char *const *variants)
 {
     struct test_server server = test_server_start("%s --max-running 1 --no-prefix-cache", model);
     struct text_list alone = ask_all(&server);
-    test_server_stop(&server);
+    stop_server(&server);
     for (size_t index = 0; index < COUNT_OF(arrangements); index++) {
         compare(model, arrangements[index], &alone);
     }

@@ -3,10 +3,11 @@
  * WEIR_SOAK_REQUESTS=100000 makes it the long soak. */
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
-#include "tests/stress/call.h"
+#include "tests/server/call.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -45,7 +46,7 @@ struct client {
     pthread_t thread;
     const struct question *question;
     const char *request;
-    struct call call;
+    struct call *call;
 };
 
 static int64_t up_to(struct client *client, int64_t most)
@@ -60,10 +61,10 @@ static void dawdle(struct client *client, int64_t most_ns)
 
 static bool send_text(const struct client *client, const char *text)
 {
-    return call_send(&client->call, text, strlen(text));
+    return call_write(client->call, text, strlen(text));
 }
 
-static bool post(const struct client *client, const char *path, const char *body)
+static bool send_request(const struct client *client, const char *path, const char *body)
 {
     char *request = request_text(path, body);
     bool sent = send_text(client, request);
@@ -73,15 +74,13 @@ static bool post(const struct client *client, const char *path, const char *body
 
 static bool has_right_answer(const struct client *client)
 {
-    char *text = call_text(&client->call);
-    bool right = text_equal(text, client->question->answer);
-    free(text);
-    return right;
+    return call_succeeded(client->call) &&
+           text_equal(text_of(client->call), client->question->answer);
 }
 
 static bool gets_right_answer(struct client *client)
 {
-    return call_read_reply(&client->call) && has_right_answer(client);
+    return call_read_reply(client->call) && has_right_answer(client);
 }
 
 static bool asks(struct client *client)
@@ -92,13 +91,13 @@ static bool asks(struct client *client)
 static bool leaves_while_sending(struct client *client)
 {
     int64_t length = up_to(client, (int64_t)strlen(client->request) - 1);
-    return call_send(&client->call, client->request, (size_t)length);
+    return call_write(client->call, client->request, (size_t)length);
 }
 
 static bool sends_in_two_parts(struct client *client)
 {
     size_t length = (size_t)up_to(client, (int64_t)strlen(client->request) - 1);
-    bool sent = call_send(&client->call, client->request, length);
+    bool sent = call_write(client->call, client->request, length);
     dawdle(client, 2 * NS_PER_MS);
     return sent && send_text(client, client->request + length) && gets_right_answer(client);
 }
@@ -113,8 +112,8 @@ static bool leaves_soon(struct client *client)
 
 static bool leaves_mid_stream(struct client *client)
 {
-    bool sent = send_text(client, client->question->requests[1]) && call_read_head(&client->call);
-    for (int64_t chunks = up_to(client, 6); chunks > 0 && call_read_chunk(&client->call);) {
+    bool sent = send_text(client, client->question->requests[1]) && call_read_head(client->call);
+    for (int64_t chunks = up_to(client, 6); chunks > 0 && call_read_chunk(client->call);) {
         chunks--;
     }
     return sent;
@@ -122,27 +121,28 @@ static bool leaves_mid_stream(struct client *client)
 
 static bool stops_sending_and_waits(struct client *client)
 {
-    bool sent = send_text(client, client->request) && shutdown(client->call.socket, SHUT_WR) == 0;
+    bool sent = send_text(client, client->request) && shutdown(client->call->socket, SHUT_WR) == 0;
     /* The server may take that for leaving, but what it does send must be right. */
-    return sent && (!call_read_reply(&client->call) || has_right_answer(client));
+    return sent && (!call_read_reply(client->call) || has_right_answer(client));
 }
 
 static bool reads_slowly(struct client *client)
 {
-    bool sent = send_text(client, client->question->requests[1]) && call_read_head(&client->call);
+    bool sent = send_text(client, client->question->requests[1]) && call_read_head(client->call);
     dawdle(client, 30 * NS_PER_MS);
-    return sent && call_read_body(&client->call) && has_right_answer(client);
+    return sent && call_read_reply(client->call) && has_right_answer(client);
 }
 
 /* Twenty logprobs a token soon fill the socket's buffers. */
 static bool stalls_then_leaves(struct client *client)
 {
-    bool sent = post(client, "/v1/chat/completions",
+    bool sent =
+        send_request(client, "/v1/chat/completions",
                      "{\"messages\": [{\"role\": \"user\", \"content\": \"hello\"}], \"n\": 3,"
                      " \"stream\": true, \"logprobs\": true, \"top_logprobs\": 20}") &&
-                call_read_head(&client->call);
+        call_read_head(client->call);
     dawdle(client, 60 * NS_PER_MS);
-    return sent && client->call.status == 200;
+    return sent && client->call->status == 200;
 }
 
 static bool pipelines(struct client *client)
@@ -150,7 +150,8 @@ static bool pipelines(struct client *client)
     char *both = text_format("%s%s", client->request, client->question->requests[1]);
     bool sent = send_text(client, both);
     free(both);
-    return sent && gets_right_answer(client) && gets_right_answer(client);
+    return sent && gets_right_answer(client) && call_reuse(client->call) &&
+           gets_right_answer(client);
 }
 
 static bool pipelines_then_leaves(struct client *client)
@@ -171,8 +172,9 @@ static bool errs_then_asks(struct client *client)
         "{\"prompt\": \"hello\", \"model\": \"another\"}",
         "{\"prompt\": \"hello\", \"stop\": [\"a\", 1], \"logit_bias\": {\"1\": 1}}",
     };
-    return post(client, COMPLETIONS, bodies[up_to(client, COUNT_OF(bodies) - 1)]) &&
-           call_read_reply(&client->call) && client->call.status / 100 == 4 && asks(client);
+    return send_request(client, COMPLETIONS, bodies[up_to(client, COUNT_OF(bodies) - 1)]) &&
+           call_read_reply(client->call) && client->call->status / 100 == 4 &&
+           call_reuse(client->call) && asks(client);
 }
 
 /* Whatever a slip of one byte turns the request into, only the server's survival is judged. */
@@ -181,7 +183,7 @@ static bool garbles(struct client *client)
     size_t length = strlen(client->request);
     char *garbled = text_copy(client->request);
     garbled[up_to(client, (int64_t)length - 1)] = (char)up_to(client, UINT8_MAX);
-    bool sent = call_send(&client->call, garbled, length);
+    bool sent = call_write(client->call, garbled, length);
     free(garbled);
     dawdle(client, 2 * NS_PER_MS);
     return sent;
@@ -202,8 +204,8 @@ static bool uses_other_routes(struct client *client)
     };
     const char *const *request = requests[up_to(client, COUNT_OF(requests) - 1)];
     bool leaves = up_to(client, 2) == 0;
-    return post(client, request[0], request[1]) &&
-           (leaves || (call_read_reply(&client->call) && client->call.status == 200));
+    return send_request(client, request[0], request[1]) &&
+           (leaves || (call_read_reply(client->call) && client->call->status == 200));
 }
 
 #define TEMPER(act) #act, act
@@ -240,9 +242,9 @@ static void *keep_calling(void *context)
         if (!tempers[temper].act(client)) {
             soak->failures++;
             fprintf(stderr, "a client that %s got status %d and: %.2000s\n", tempers[temper].name,
-                    client->call.status, buffer_text(&client->call.body));
+                    client->call->status, buffer_text(&client->call->body));
         }
-        (up_to(client, 1) == 0 ? call_close : call_reset)(&client->call);
+        call_free(client->call, up_to(client, 1) == 1);
     }
     return NULL;
 }
@@ -264,7 +266,8 @@ static void run_clients(struct soak *soak, long requests, uint64_t seed)
 }
 
 /* The last prompt is padded past the size from which the server prepares one off its loop. */
-static void prepare_question(struct question *question, int number, int port)
+static void prepare_question(struct question *question, int number,
+                             const struct test_server *server)
 {
     static const char *const extras[] = {"\"temperature\": 0", "\"seed\": 1, \"stop\": [\"水\"]",
                                          "\"seed\": 2, \"presence_penalty\": 1"};
@@ -275,24 +278,13 @@ static void prepare_question(struct question *question, int number, int port)
             extras[number % 3], number == QUESTIONS - 1 ? 100000 : 0, "");
         question->requests[streamed] = request_text(COMPLETIONS, body);
         if (!streamed) {
-            struct call call = call_start(port, COMPLETIONS, body);
-            question->answer = call_finish(&call);
-            assert_non_null(question->answer);
+            struct call *call = post(server, COMPLETIONS, "%s", body);
+            assert_true(call_succeeded(call));
+            question->answer = text_copy(text_of(call));
+            calls_close();
         }
         free(body);
     }
-}
-
-static long resident_kib(const struct test_server *server)
-{
-    char *path = text_format("/proc/%d/status", server->program.process);
-    char *status = must_read(path);
-    const char *line = strstr(status, "RssAnon:");
-    assert_non_null(line);
-    long kib = strtol(line + strlen("RssAnon:"), NULL, 10);
-    free(status);
-    free(path);
-    return kib;
 }
 
 TEST(nothing_is_harmed_or_left_behind)
@@ -303,23 +295,23 @@ TEST(nothing_is_harmed_or_left_behind)
     int descriptors = server_descriptors(&server);
     struct soak soak = {.port = server.port};
     for (int number = 0; number < QUESTIONS; number++) {
-        prepare_question(&soak.questions[number], number, server.port);
+        prepare_question(&soak.questions[number], number, &server);
     }
     long memory_kib[3];
     for (size_t part = 0; part < COUNT_OF(memory_kib); part++) {
         run_clients(&soak, howmany(requests, (long)COUNT_OF(memory_kib)), part);
-        server_await_idle(&server);
-        server_await_descriptors(&server, descriptors);
-        memory_kib[part] = resident_kib(&server);
+        await_idle(&server);
+        await_descriptors(&server, descriptors);
+        memory_kib[part] = (long)(server_memory(&server, "RssAnon:") / KIB);
     }
-    double preemptions = server_metric(&server, "vllm:num_preemptions_total");
+    double preemptions = metric(&server, "vllm:num_preemptions_total");
     print_message("%ld requests, %.0f preemptions; memory %ld, %ld and %ld KiB\n", requests,
                   preemptions, memory_kib[0], memory_kib[1], memory_kib[2]);
     assert_true(preemptions > 0);
     /* Under AddressSanitizer freed memory is not reused, and leaks fail the server's exit instead.
      */
     assert_true(__asan_init != NULL || memory_kib[2] - memory_kib[0] < ALLOWED_GROWTH_KIB);
-    test_server_stop(&server);
+    stop_server(&server);
     for (int number = 0; number < QUESTIONS; number++) {
         free(soak.questions[number].requests[0]);
         free(soak.questions[number].requests[1]);
