@@ -54,7 +54,8 @@ bool quota_grow_to(struct quota *quota, size_t bytes)
 void quota_set(struct quota *quota, size_t bytes)
 {
     if (bytes != quota->held) {
-        note_peak(quota->pool, quota->pool->used += bytes - quota->held);
+        size_t change = bytes - quota->held; /* wraps around for less */
+        note_peak(quota->pool, atomic_fetch_add(&quota->pool->used, change) + change);
         quota->held = bytes;
     }
 }

@@ -68,7 +68,7 @@ static size_t available_bytes(void)
 void request_memory_prepare_allocator(void)
 {
     mallopt(M_MMAP_THRESHOLD, MAPPING_BYTES);
-    mallopt(M_TRIM_THRESHOLD, TRIM_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * MAPPING_BYTES);
     /* Fast bins would keep the millions of nodes of a freed JSON tree apart. */
     mallopt(M_MXFAST, 0);
     /* Each further arena reserves 64 MiB of addresses. */

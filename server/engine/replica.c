@@ -6,6 +6,9 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+/* Several full steps with logprobs. Room that a backlog needed beyond this is given back. */
+#define MAX_KEPT_NEWS_BYTES (2 * MIB)
+
 struct order {
     struct sequence *sequence;
     bool release; /* or else add */
@@ -48,16 +51,21 @@ struct replica {
     int64_t added;
 };
 
-static void news_clear(struct news *news)
-{
-    news->notices.count = 0;
-    buffer_truncate(&news->payloads, 0);
-}
-
 static void news_free(struct news *news)
 {
     free(news->notices.items);
     buffer_free(&news->payloads);
+    *news = (struct news){0};
+}
+
+static void news_clear(struct news *news)
+{
+    if (news->notices.capacity * sizeof(struct notice) + news->payloads.capacity >
+        MAX_KEPT_NEWS_BYTES) {
+        news_free(news);
+    }
+    news->notices.count = 0;
+    buffer_truncate(&news->payloads, 0);
 }
 
 /* Appends `source` to `target` and empties it. It copies only when the reader has fallen behind. */

@@ -81,7 +81,7 @@ TEST(a_stop_string_across_tokens_is_withheld)
     int before = (int)(second_word - whole) - 1;
     const char *stop = whole + before;
     const struct call *stopped =
-        post(&server, CHAT, "{" HELLO "," STREAMED ",'stop':['never','%.3s']}", stop);
+        post(&server, CHAT, "{" HELLO "," STREAMED ",'stop':['#','%.3s']}", stop);
     assert_int_equal(stopped->text.length, before);
     assert_joined(stopped, 0, "choices.0.finish_reason", "stop");
     assert_int_equal(json_at(event_from_end(stopped, 1), "usage.completion_tokens")->valueint, 2);
