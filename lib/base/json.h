@@ -26,6 +26,9 @@ enum {
 /* The caller frees the tree with cJSON_Delete. An error gives the line and column. */
 cJSON *json_parse(const char *bytes, size_t length, struct error *error);
 
+/* About the memory that json_parse needs for this text, which can be forty times its length. */
+size_t json_parse_cost(const char *bytes, size_t length);
+
 /* Skips a byte order mark. An error names the file. */
 cJSON *json_read_file(const char *path, size_t size_limit, struct error *error);
 
@@ -52,6 +55,10 @@ cJSON *json_create_integer(int64_t value);
 
 /* Sets a member, in place of any with that name, and owns `value`. */
 void json_set(cJSON *object, const char *key, cJSON *value);
+
+/* Where an object has a name twice, json_get finds the first and Python the last. This reverses
+ * the members, so that the two agree. Anything but an object is left as it is. */
+void json_prefer_last(cJSON *object);
 
 /* Output is always valid JSON in valid UTF-8; a number that is not finite is written as null. */
 void json_write(struct buffer *out, const cJSON *item);

@@ -70,7 +70,6 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
 {
     const cJSON *calls = json_get(message, "tool_calls");
     if (calls == NULL || (cJSON_IsArray(calls) && calls->child == NULL)) {
-        /* Some templates ask only whether the key is there. */
         cJSON_DeleteItemFromObjectCaseSensitive(message, "tool_calls");
         return true;
     }
@@ -78,8 +77,10 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
     for (const cJSON *call = calls->child; valid && call != NULL; call = call->next) {
         cJSON *function = (cJSON *)json_get(call, "function");
         const char *text = json_get_text(function, "arguments");
-        struct error not_json;
-        cJSON *arguments = text != NULL ? json_parse(text, strlen(text), &not_json) : NULL;
+        cJSON *arguments = text != NULL ? read_json(reader, text, strlen(text)) : NULL;
+        if (reader->quota->refusal != QUOTA_GRANTED) {
+            return false;
+        }
         if (arguments != NULL) {
             json_set(function, "arguments", arguments);
         }
@@ -89,6 +90,32 @@ static bool read_tool_calls(struct reader *reader, cJSON *message, int index)
            refuse_field(reader, "messages",
                         "the tool_calls of message %d must be a list, each with a function's name",
                         index);
+}
+
+/* Some templates ask only whether a key is there, and the openai client sends many as null. */
+static void drop_nulls(cJSON *message)
+{
+    for (cJSON *member = message->child, *next = NULL; member != NULL; member = next) {
+        next = member->next;
+        if (cJSON_IsNull(member)) {
+            cJSON_Delete(cJSON_DetachItemViaPointer(message, member));
+        }
+    }
+}
+
+/* Clients send past reasoning under any of three names, and templates read the first two. */
+static void spread_reasoning(cJSON *message)
+{
+    static const char *const names[] = {"reasoning_content", "thinking", "reasoning"};
+    const cJSON *reasoning = NULL;
+    for (size_t i = 0; reasoning == NULL && i < COUNT_OF(names); i++) {
+        reasoning = json_get(message, names[i]);
+    }
+    for (size_t i = 0; reasoning != NULL && i < 2; i++) {
+        if (json_get(message, names[i]) == NULL) {
+            cJSON_AddItemReferenceToObject(message, names[i], (cJSON *)reasoning);
+        }
+    }
 }
 
 static bool read_messages(struct reader *reader, const cJSON *messages)
@@ -102,6 +129,8 @@ static bool read_messages(struct reader *reader, const cJSON *messages)
             !read_tool_calls(reader, message, index)) {
             return false;
         }
+        drop_nulls(message);
+        spread_reasoning(message);
     }
     return true;
 }
@@ -200,8 +229,8 @@ bool read_conversation(struct reader *reader, struct buffer *text)
         lend(variables, "tools", tools);
     }
     struct error error;
-    bool rendered =
-        template_render(card->chat_template, variables, clock_wall_ns() / NS_PER_S, text, &error);
+    bool rendered = template_render_within(card->chat_template, variables,
+                                           clock_wall_ns() / NS_PER_S, reader->quota, text, &error);
     cJSON_Delete(variables);
     return rendered ||
            refuse_field(reader, "messages", "the chat template refused them: %s", error.message);
