@@ -6,6 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
+#include "lib/client/target_redact.h"
 
 #define DEFAULT_SILENCE_NS (20 * NS_PER_S)
 
@@ -125,32 +126,45 @@ static enum status judge_target(const struct options *options, struct check_comm
     return status;
 }
 
-static enum status run_checks(const struct options *options, struct check_command *command)
+/* Usage mistakes are found before any output is touched. */
+static enum status prepare(const struct options *options, struct check_command *command,
+                           struct upstream **upstream)
 {
     struct error error;
-    if (!output_check_paths(&command->paths, &error)) {
-        return options_refuse(options, "%s", error.message);
-    }
     if (command->settings.gateway && command->target.demo) {
         return options_refuse(options, "--upstream-port needs the URL of a gateway, not --demo");
     }
-    process_raise_file_limit();
-    process_catch_interrupts();
     enum status status = target_options_resolve(options, &command->target, 1);
-    if (status != STATUS_PASSED) {
+    if (status == STATUS_USAGE) {
         return status;
     }
-    struct upstream *upstream = NULL;
+    if (command->settings.gateway &&
+        command->target.targets.items[0].dialect->stream_path == NULL) {
+        return options_refuse(options, "gateway mode needs an API that streams");
+    }
+    const char *inputs[] = {command->target.pattern.cacert};
+    if (!output_begin(&command->paths, inputs, COUNT_OF(inputs), &error)) {
+        return options_refuse(options, "%s", error.message);
+    }
     if (command->settings.gateway) {
-        if (command->target.targets.items[0].dialect->stream_path == NULL) {
-            return options_refuse(options, "gateway mode needs an API that streams");
-        }
-        upstream = upstream_start(command->upstream_host, command->upstream_port, &error);
-        if (upstream == NULL) {
+        *upstream = upstream_start(command->upstream_host, command->upstream_port, &error);
+        if (*upstream == NULL) {
             return options_refuse(options, "%s", error.message);
         }
     }
-    status = target_options_connect(&command->target);
+    return status;
+}
+
+static enum status run_checks(const struct options *options, struct check_command *command)
+{
+    process_raise_file_limit();
+    process_catch_interrupts();
+    struct upstream *upstream = NULL;
+    enum status status = prepare(options, command, &upstream);
+    if (status == STATUS_PASSED) {
+        target_hide_secrets(&command->target.targets.items[0]);
+        status = target_options_connect(&command->target);
+    }
     if (status == STATUS_PASSED) {
         status = judge_target(options, command, upstream);
     }

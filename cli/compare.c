@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output_options.h"
 #include "lib/base/console.h"
+#include "reports/metric.h"
 
 static const struct command_help help = {
     .name = "compare",
@@ -13,29 +14,30 @@ static const struct command_help help = {
                "are too noisy or invalid to tell.",
 };
 
-static bool parse_metrics(const char *text, void *metrics, struct error *error)
+static bool parse_metrics(const char *text, void *value, struct error *error)
 {
-    text_list_split(metrics, text, ',');
-    return ((struct text_list *)metrics)->count > 0 ||
-           error_set(error, "name at least one metric, such as ttft.p99");
+    struct text_list *names = value;
+    text_list_split(names, text, ',');
+    bool known = names->count > 0 || error_set(error, "name at least one metric, such as ttft.p99");
+    for (size_t i = 0; known && i < names->count; i++) {
+        known = metric_parse(names->items[i], &(struct metric){0}, error);
+    }
+    return known;
 }
 
-static bool read_side(struct compare_side *side, const char *path, const struct output_paths *paths,
-                      struct error *error)
+static bool read_side(struct compare_side *side, const char *path, struct error *error)
 {
     side->name = path;
-    return result_set_read(&side->set, path, error) &&
-           output_check_inputs(paths, &side->set, error) &&
-           result_set_merge_shards(&side->set, error);
+    return result_set_read(&side->set, path, error) && result_set_merge_shards(&side->set, error);
 }
 
 static enum status compare(struct compare_request *request, char *const *inputs,
-                           const struct output_paths *paths)
+                           struct output_paths *paths)
 {
     struct error error;
-    bool ready = output_check_paths(paths, &error) &&
-                 read_side(&request->base, inputs[0], paths, &error) &&
-                 read_side(&request->new, inputs[1], paths, &error);
+    bool ready = output_begin(paths, (const char *const *)inputs, 2, &error) &&
+                 read_side(&request->base, inputs[0], &error) &&
+                 read_side(&request->new, inputs[1], &error);
     struct result *result = ready ? compare_results(request, &error) : NULL;
     if (result == NULL) {
         console_error("%s", error.message);

@@ -51,7 +51,7 @@ static enum status lint_file(const struct lint_settings *settings, const char *p
     return status;
 }
 
-static enum status run(const struct options *options, const struct lint_settings *settings)
+static enum status run(const struct options *options, struct lint_settings *settings)
 {
     const struct text_list *files = options_arguments(options);
     struct error error;
@@ -61,11 +61,11 @@ static enum status run(const struct options *options, const struct lint_settings
     if (files->count == 0 && isatty(STDIN_FILENO)) {
         return options_refuse(options, "give a file, or pipe a stream in");
     }
-    if (!output_check_paths(&settings->paths, &error)) {
+    const char *path = files->count > 0 ? files->items[0] : "-";
+    if (!output_begin(&settings->paths, &path, 1, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    bool is_piped = files->count == 0 || text_equal(files->items[0], "-");
-    return lint_file(settings, is_piped ? NULL : files->items[0]);
+    return lint_file(settings, text_equal(path, "-") ? NULL : path);
 }
 
 enum status command_lint(int argc, char **argv)

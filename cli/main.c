@@ -1,7 +1,7 @@
 /* Picks the subcommand. */
 #include "cli/commands.h"
 #include "lib/base/console.h"
-#include "lib/base/text.h"
+#include "lib/client/target_redact.h"
 
 #include <curl/curl.h>
 #include <signal.h>
@@ -58,6 +58,20 @@ static enum status run_command(int argc, char **argv)
     return STATUS_USAGE;
 }
 
+/* Downloads honour the proxy variables, and a recording or an old result may hold the key. */
+static void hide_secrets_of_environment(void)
+{
+    static const char *const keys[] = {"WEIR_API_KEY", "HF_TOKEN"};
+    static const char *const urls[] = {"http_proxy", "https_proxy", "HTTPS_PROXY",
+                                       "all_proxy",  "ALL_PROXY",   "HF_ENDPOINT"};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        target_hide_secrets(&(struct target){.api_key = getenv(keys[i])});
+    }
+    for (size_t i = 0; i < COUNT_OF(urls); i++) {
+        target_hide_secrets(&(struct target){.proxy = getenv(urls[i])});
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
@@ -77,6 +91,7 @@ int main(int argc, char **argv)
         return STATUS_PASSED;
     }
     signal(SIGPIPE, SIG_IGN);
+    hide_secrets_of_environment();
     curl_global_init(CURL_GLOBAL_DEFAULT);
     enum status status = run_command(argc - 1, argv + 1);
     curl_global_cleanup();

@@ -25,16 +25,19 @@ static bool check_formats(const struct output_paths *paths, const struct result_
            error_set(error, "--vllm-json needs a result of bench");
 }
 
-static enum status report(const struct text_list *inputs, const struct output_paths *paths)
+static enum status report(const struct text_list *inputs, struct output_paths *paths)
 {
     struct result_set set = {0};
     struct error error;
-    bool ready = output_check_paths(paths, &error);
+    bool ready = output_begin(paths, (const char *const *)inputs->items, inputs->count, &error);
     for (size_t i = 0; ready && i < inputs->count; i++) {
         ready = result_set_read(&set, inputs->items[i], &error);
     }
-    ready = ready && output_check_inputs(paths, &set, &error) &&
-            result_set_merge_shards(&set, &error) && check_formats(paths, &set, &error);
+    ready = ready && result_set_merge_shards(&set, &error);
+    if (ready && !check_formats(paths, &set, &error)) {
+        output_cancel(paths);
+        ready = false;
+    }
     if (!ready) {
         console_error("%s", error.message);
     }

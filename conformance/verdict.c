@@ -1,5 +1,5 @@
-/* Verdicts and their evidence. Every string passes through `redacted` on its way in, before it is
- * shortened, so that not even part of a secret is kept. */
+/* Verdicts and their evidence. What is shortened passes through `redacted` first, so that not even
+ * the first letters of a secret are kept. */
 #include "conformance/verdict.h"
 
 #include "lib/base/units.h"
@@ -29,12 +29,10 @@ static char *redacted(const struct run *run, const char *bytes, size_t length)
     return buffer_take(&text);
 }
 
-PRINTF_LIKE(2, 0)
-static char *redacted_format(const struct run *run, const char *format, va_list arguments)
+PRINTF_LIKE(1, 0) static char *formatted(const char *format, va_list arguments)
 {
     struct buffer text = {0};
     buffer_vprintf(&text, format, arguments);
-    target_redact(run->target, &text);
     return buffer_take(&text);
 }
 
@@ -217,8 +215,7 @@ void check_report(struct check_context *check, enum verdict verdict, const struc
     check_entry_free(entry);
     va_list arguments;
     va_start(arguments, format);
-    *entry = (struct check_entry){.verdict = verdict,
-                                  .summary = redacted_format(check->run, format, arguments)};
+    *entry = (struct check_entry){.verdict = verdict, .summary = formatted(format, arguments)};
     va_end(arguments);
     check->occurrences = 1;
     check->takes_observations = true;
@@ -244,8 +241,7 @@ void check_observe(struct check_context *check, const char *format, ...)
     if (check->takes_observations) {
         va_list arguments;
         va_start(arguments, format);
-        *ARRAY_ADD(&check->entry.evidence.observed) =
-            redacted_format(check->run, format, arguments);
+        *ARRAY_ADD(&check->entry.evidence.observed) = formatted(format, arguments);
         va_end(arguments);
     }
 }

@@ -6,12 +6,12 @@
 #include "reports/describe/describe.h"
 #include "reports/file/result_file.h"
 #include "reports/render/render.h"
+#include "reports/result_redact.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <string.h>
-
-#define STANDARD_OUTPUT "-"
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* What is to be reported. A page is described only if it is wanted, since charts take time. */
 struct subject {
@@ -57,15 +57,14 @@ static void make_vllm_json(struct buffer *out, const struct subject *subject)
 
 /* The result file comes first: every other format can be made from it later. */
 static const struct format {
-    const char *option;
     size_t path_offset;
     void (*make)(struct buffer *out, const struct subject *subject);
 } formats[] = {
-    {"--json", offsetof(struct output_paths, json), make_json},
-    {"--html", offsetof(struct output_paths, html), make_html},
-    {"--junit", offsetof(struct output_paths, junit), make_junit},
-    {"--markdown", offsetof(struct output_paths, markdown), make_markdown},
-    {"--vllm-json", offsetof(struct output_paths, vllm_json), make_vllm_json},
+    {offsetof(struct output_paths, json), make_json},
+    {offsetof(struct output_paths, html), make_html},
+    {offsetof(struct output_paths, junit), make_junit},
+    {offsetof(struct output_paths, markdown), make_markdown},
+    {offsetof(struct output_paths, vllm_json), make_vllm_json},
 };
 
 static const char *path_for(const struct output_paths *paths, const struct format *format)
@@ -73,65 +72,22 @@ static const char *path_for(const struct output_paths *paths, const struct forma
     return *(const char *const *)((const char *)paths + format->path_offset);
 }
 
-/* One spelling for a file that may not exist yet. The caller frees it. */
-static char *canonical_path(const char *path)
-{
-    char *resolved = realpath(path, NULL);
-    if (resolved == NULL) {
-        char *copy = text_copy(path);
-        char *folder = realpath(dirname(copy), NULL);
-        const char *slash = strrchr(path, '/');
-        resolved =
-            text_format("%s/%s", folder != NULL ? folder : "", slash != NULL ? slash + 1 : path);
-        free(folder);
-        free(copy);
-    }
-    return resolved;
-}
-
-const char *output_option_writing(const struct output_paths *paths, const char *path)
-{
-    const char *option = NULL;
-    char *wanted = canonical_path(path);
-    for (size_t i = 0; i < COUNT_OF(formats) && option == NULL; i++) {
-        if (path_for(paths, &formats[i]) != NULL) {
-            char *written = canonical_path(path_for(paths, &formats[i]));
-            option = text_equal(written, wanted) ? formats[i].option : NULL;
-            free(written);
-        }
-    }
-    free(wanted);
-    return option;
-}
-
-bool output_check_paths(const struct output_paths *paths, struct error *error)
-{
-    for (size_t i = 0; i < COUNT_OF(formats); i++) {
-        const char *path = path_for(paths, &formats[i]);
-        if (path == NULL || text_equal(path, "/dev/null")) {
-            continue;
-        }
-        if (!text_equal(path, STANDARD_OUTPUT) && !file_check_writable(path, error)) {
-            return error_wrap(error, "%s", formats[i].option);
-        }
-        const char *first = output_option_writing(paths, path);
-        if (first != formats[i].option) {
-            return error_set(error, "%s and %s would both write to %s; give each its own file",
-                             first, formats[i].option, path);
-        }
-    }
-    return true;
-}
-
-static bool print(const struct buffer *content)
+/* A reader that has seen enough, such as head, is no failure. Nor is a terminal that has closed,
+ * unless the result file was to go there. */
+static bool print(const struct buffer *content, bool is_result_file)
 {
     fwrite(buffer_text(content), 1, content->length, stdout);
-    /* A reader that has seen enough, such as head, is no failure. */
-    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE) {
-        console_error("cannot write to standard output: %m");
-        return false;
+    if (fflush(stdout) == 0 && !ferror(stdout)) {
+        return true;
     }
-    return true;
+    int cause = errno;
+    struct stat status;
+    bool hung_up = cause == EIO && fstat(STDOUT_FILENO, &status) == 0 && S_ISCHR(status.st_mode);
+    if (cause == EPIPE || (hung_up && !is_result_file)) {
+        return true;
+    }
+    console_error("cannot write to standard output: %s", strerror(cause));
+    return false;
 }
 
 /* A long run must outlive a disk that filled up meanwhile. */
@@ -153,8 +109,8 @@ static bool write_format(const struct format *format, const char *path,
     struct error error;
     format->make(&content, subject);
     bool written = true;
-    if (text_equal(path, STANDARD_OUTPUT)) {
-        written = print(&content);
+    if (output_is_standard(path)) {
+        written = print(&content, format->make == make_json);
     } else if (!file_replace(path, content.data, content.length, &error)) {
         console_error("%s", error.message);
         written = false;
@@ -175,13 +131,13 @@ static enum status deliver(const struct output_paths *paths, struct subject subj
         const char *path = path_for(paths, &formats[i]);
         if (path != NULL) {
             written &= write_format(&formats[i], path, &subject);
-            wants_text &= !text_equal(path, STANDARD_OUTPUT) && !text_equal(path, "/dev/stdout");
+            wants_text &= !output_is_standard(path);
         }
     }
     if (wants_text) {
         struct buffer text = {0};
         render_text(&text, subject.brief, console_wants_color(stdout));
-        written &= print(&text);
+        written &= print(&text, false);
         buffer_free(&text);
     }
     enum status status = subject.brief->status;
@@ -189,8 +145,9 @@ static enum status deliver(const struct output_paths *paths, struct subject subj
     return written || status == STATUS_FAILED ? status : STATUS_USAGE;
 }
 
-enum status output_deliver(const struct output_paths *paths, const struct result *result)
+enum status output_deliver(const struct output_paths *paths, struct result *result)
 {
+    result_redact(result);
     struct assessment *assessment = assessment_create(result);
     enum status status = deliver(paths, (struct subject){&assessment, NULL, 1});
     assessment_destroy(assessment);
@@ -203,6 +160,7 @@ enum status output_deliver_set(const struct output_paths *paths, const struct re
     struct assessment **assessments = MEMORY_NEW(struct assessment *, count);
     const char **names = MEMORY_NEW(const char *, count);
     for (size_t i = 0; i < count; i++) {
+        result_redact(set->results.items[i].result);
         assessments[i] = assessment_create(set->results.items[i].result);
         names[i] = set->results.items[i].name;
     }
@@ -213,18 +171,4 @@ enum status output_deliver_set(const struct output_paths *paths, const struct re
     free(assessments);
     free(names);
     return status;
-}
-
-bool output_check_inputs(const struct output_paths *paths, const struct result_set *inputs,
-                         struct error *error)
-{
-    for (size_t i = 0; i < inputs->results.count; i++) {
-        const char *path = inputs->results.items[i].name;
-        const char *option = output_option_writing(paths, path);
-        if (option != NULL) {
-            return error_set(error, "%s would overwrite the input %s; name another file", option,
-                             path);
-        }
-    }
-    return true;
 }

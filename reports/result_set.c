@@ -29,25 +29,34 @@ static int is_result_name(const struct dirent *entry)
     return entry->d_name[0] != '.' && text_ends_with(entry->d_name, ".json");
 }
 
-bool result_set_read(struct result_set *set, const char *path, struct error *error)
+bool result_paths_list(struct text_list *paths, const char *path, struct error *error)
 {
     if (!file_is_folder(path)) {
-        return read_file(set, path, error);
+        text_list_add(paths, "%s", path);
+        return true;
     }
     struct dirent **entries = NULL;
     int count = scandir(path, &entries, is_result_name, versionsort);
     if (count < 0) {
         return error_set(error, "cannot read %s: %m", path);
     }
-    bool read = count > 0 || error_set(error, "the folder %s holds no .json file", path);
     for (int i = 0; i < count; i++) {
-        char *file =
-            text_format("%s%s%s", path, text_ends_with(path, "/") ? "" : "/", entries[i]->d_name);
-        read = read && read_file(set, file, error);
-        free(file);
+        text_list_add(paths, "%s%s%s", path, text_ends_with(path, "/") ? "" : "/",
+                      entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
+    return count > 0 || error_set(error, "the folder %s holds no .json file", path);
+}
+
+bool result_set_read(struct result_set *set, const char *path, struct error *error)
+{
+    struct text_list files = {0};
+    bool read = result_paths_list(&files, path, error);
+    for (size_t i = 0; read && i < files.count; i++) {
+        read = read_file(set, files.items[i], error);
+    }
+    text_list_free(&files);
     return read;
 }
 

@@ -17,7 +17,10 @@ struct result_set {
 /* Takes `result`. */
 void result_set_add(struct result_set *set, const char *name, struct result *result);
 
-/* Adds a file, or every .json file in a folder. All must be of one kind. */
+/* Adds the path of a file, or of every .json file in a folder. */
+bool result_paths_list(struct text_list *paths, const char *path, struct error *error);
+
+/* Adds the results in those files. All must be of one kind. */
 bool result_set_read(struct result_set *set, const char *path, struct error *error);
 
 /* If the set holds shards, it must hold each shard of one run once, and nothing else; they then

@@ -1,7 +1,7 @@
 #include "lib/base/console.h"
 
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
+#include "lib/base/secrets.h"
 #include "lib/base/utf8.h"
 
 #include <pthread.h>
@@ -28,6 +28,7 @@ static void append_printable(struct buffer *out, const char *format, va_list arg
 {
     struct buffer raw = {0};
     buffer_vprintf(&raw, format, arguments);
+    secrets_redact(secrets_of_process(), &raw);
     utf8_append_printable(out, raw.data, raw.length);
     buffer_free(&raw);
 }

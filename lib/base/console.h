@@ -1,5 +1,6 @@
 /* Messages and progress on stderr, from any thread. Each is one line, and is made printable, so
- * that text from a server or a file cannot act on the terminal. */
+ * that text from a server or a file cannot act on the terminal. The process's secrets are removed.
+ */
 #ifndef WEIR_BASE_CONSOLE_H
 #define WEIR_BASE_CONSOLE_H
 

@@ -12,13 +12,14 @@
 static _Atomic int64_t interrupted_ns;
 
 /* Launchers such as timeout and mpirun signal both the process and its group, so two signals in
- * quick succession count as one. */
+ * quick succession count as one. A closing terminal hangs up more than once, with nobody there to
+ * be impatient. */
 static void on_interrupt(int number)
 {
     int64_t now_ns = clock_now_ns();
     int64_t first_ns = 0;
     if (!atomic_compare_exchange_strong(&interrupted_ns, &first_ns, now_ns) &&
-        now_ns - first_ns >= NS_PER_S) {
+        now_ns - first_ns >= NS_PER_S && number != SIGHUP) {
         signal(number, SIG_DFL);
         raise(number);
     }
@@ -29,6 +30,10 @@ void process_catch_interrupts(void)
     struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    struct sigaction inherited;
+    if (sigaction(SIGHUP, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN) {
+        sigaction(SIGHUP, &action, NULL);
+    }
 }
 
 bool process_interrupted(void)

@@ -5,8 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* From now on SIGINT and SIGTERM only set a flag, so that a run can write what it measured. A
- * second signal, a second or more after the first, ends the process. */
+/* From now on SIGINT, SIGTERM and SIGHUP only set a flag, so that a run can write what it measured.
+ * A further SIGINT or SIGTERM, a second or more later, ends the process. Under nohup, SIGHUP stays
+ * ignored. */
 void process_catch_interrupts(void);
 bool process_interrupted(void);
 
