@@ -1,5 +1,22 @@
-/* Compares results of `check`: a regression is a check that newly fails. */
+/* Compares results of `check`: a regression is a check that newly fails or warns, or an ability
+ * that was lost. */
 #include "reports/compare/compare.h"
+
+/* These warn of what was seen too seldom to be proven, which a sound server shows now and then. */
+static const char *const warn_on_suspicion[] = {
+    "order/alone",        "order/under-load",  "order/slow-reader",     "stream/incremental",
+    "stream/characters",  "determinism/",      "connection/",           "disconnect/decode",
+    "disconnect/prefill", "disconnect/queued", "disconnect/at-the-end",
+};
+
+static bool is_suspicion(const struct check_entry *entry)
+{
+    bool is_listed = false;
+    for (size_t i = 0; i < COUNT_OF(warn_on_suspicion); i++) {
+        is_listed |= text_starts_with(entry->id, warn_on_suspicion[i]);
+    }
+    return is_listed && entry->verdict == VERDICT_WARN;
+}
 
 /* Of the side's entries for a check, the one that tells most. NULL when it never ran. */
 static const struct check_entry *worst_entry(const struct compare_side *side, const char *id)
@@ -37,6 +54,15 @@ static bool list_invalid(const struct compare_side *side, struct text_list *reas
     return reasons->count > before;
 }
 
+static bool was_cut_short(const struct compare_side *side)
+{
+    bool was = false;
+    for (size_t i = 0; i < side->set.results.count; i++) {
+        was |= side->set.results.items[i].result->invalid_reasons.count > 0;
+    }
+    return was;
+}
+
 static void copy_evidence(struct evidence *copy, const struct evidence *evidence)
 {
     *copy = (struct evidence){.expected = text_copy(evidence->expected),
@@ -47,8 +73,28 @@ static void copy_evidence(struct evidence *copy, const struct evidence *evidence
     }
 }
 
-static void compare_check(const struct compare_request *request, const char *id, bool base_invalid,
-                          struct check_result *out)
+struct validity {
+    bool base;
+    bool new;
+};
+
+/* What a check that gave no verdict this time comes to. A run that was cut short skips checks. */
+static enum verdict judge_absence(const struct check_entry *base, const struct check_entry *new,
+                                  bool failed, struct validity valid)
+{
+    if (new == NULL || !is_conclusive(base)) {
+        return VERDICT_SKIP;
+    }
+    if (failed) {
+        return VERDICT_WARN;
+    }
+    return new->verdict == VERDICT_SKIP &&valid.base &&valid.new ? VERDICT_FAIL
+                                                                 : VERDICT_INCONCLUSIVE;
+}
+
+/* Returns whether both sides had a verdict. */
+static bool compare_check(const struct compare_request *request, const char *id,
+                          struct validity valid, struct check_result *out)
 {
     const struct check_result *rules = &request->new.set.results.items->result->check;
     const struct check_entry *base = worst_entry(&request->base, id);
@@ -56,36 +102,48 @@ static void compare_check(const struct compare_request *request, const char *id,
     const char *was = base != NULL ? verdict_name(base->verdict) : "not run";
     bool failed = base != NULL && check_result_fails(rules, base->verdict);
     if (!is_conclusive(new)) {
-        check_result_add(out, id, is_conclusive(base) && new != NULL ? VERDICT_WARN : VERDICT_SKIP,
-                         "was %s; now %s", was,
-                         new != NULL ? verdict_name(new->verdict) : "not run");
-    } else if (!check_result_fails(rules, new->verdict)) {
+        check_result_add(out, id, judge_absence(base, new, failed, valid), "was %s; now %s%s%s",
+                         was, new != NULL ? verdict_name(new->verdict) : "not run",
+                         new != NULL ? ": " : "", new != NULL ? new->summary : "");
+        return false;
+    }
+    bool fails = check_result_fails(rules, new->verdict);
+    bool newly_warns = new->verdict == VERDICT_WARN &&base != NULL && base->verdict == VERDICT_PASS;
+    if (!fails && !newly_warns) {
         check_result_add(out, id, VERDICT_PASS, "%swas %s; now %s", failed ? "fixed: " : "", was,
                          verdict_name(new->verdict));
-    } else if (failed) {
+    } else if (failed && base->verdict >= new->verdict) {
         check_result_add(out, id, VERDICT_WARN, "still fails: %s", new->summary);
     } else {
-        struct check_entry *entry =
-            check_result_add(out, id, base_invalid ? VERDICT_INCONCLUSIVE : VERDICT_FAIL,
-                             "was %s; now fails: %s", was, new->summary);
+        enum verdict verdict = !fails && is_suspicion(new) ? VERDICT_WARN
+                               : valid.base                ? VERDICT_FAIL
+                                                           : VERDICT_INCONCLUSIVE;
+        struct check_entry *entry = check_result_add(out, id, verdict, "was %s; now %ss: %s", was,
+                                                     verdict_name(new->verdict), new->summary);
         copy_evidence(&entry->evidence, &new->evidence);
     }
+    return is_conclusive(base);
 }
 
 void compare_checks(const struct compare_request *request, struct result *result)
 {
-    bool base_invalid = list_invalid(&request->base, &result->invalid_reasons);
+    struct validity valid = {.base = !list_invalid(&request->base, &result->invalid_reasons)};
     list_invalid(&request->new, &result->invalid_reasons);
+    valid.new = !was_cut_short(&request->new);
+    bool shares_a_check = false;
     const struct result_set *sets[] = {&request->new.set, &request->base.set};
     for (size_t side = 0; side < COUNT_OF(sets); side++) {
         for (size_t file = 0; file < sets[side]->results.count; file++) {
             const struct check_result *checks = &sets[side]->results.items[file].result->check;
             for (size_t i = 0; i < checks->checks.count; i++) {
-                if (check_result_find(&result->check, checks->checks.items[i].id) == NULL) {
-                    compare_check(request, checks->checks.items[i].id, base_invalid,
-                                  &result->check);
+                const char *id = checks->checks.items[i].id;
+                if (check_result_find(&result->check, id) == NULL) {
+                    shares_a_check |= compare_check(request, id, valid, &result->check);
                 }
             }
         }
+    }
+    if (!shares_a_check && result->invalid_reasons.count == 0) {
+        text_list_add(&result->invalid_reasons, "no check has a verdict on both sides");
     }
 }

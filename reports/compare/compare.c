@@ -1,13 +1,8 @@
 #include "reports/compare/compare.h"
 
-static bool check_kinds(const struct compare_request *request, struct error *error)
+static bool check_kind(const struct compare_request *request, struct error *error)
 {
     enum result_kind base = request->base.set.results.items->result->kind;
-    enum result_kind new = request->new.set.results.items->result->kind;
-    if (base != new) {
-        return error_set(error, "%s is a result of %s, but %s is one of %s", request->base.name,
-                         result_kind_name(base), request->new.name, result_kind_name(new));
-    }
     if (base != RESULT_BENCH && base != RESULT_CHECK) {
         return error_set(error,
                          "compare takes results of bench or check, not of %s; weir report shows "
@@ -16,6 +11,31 @@ static bool check_kinds(const struct compare_request *request, struct error *err
     }
     return base == RESULT_BENCH || request->metrics.count == 0 ||
            error_set(error, "results of check have no metrics; leave out --metrics");
+}
+
+static const char *command_of(const struct result *result)
+{
+    bool is_lint = text_equal(json_get_text(result->settings, "command"), "lint");
+    return is_lint ? "lint" : result_kind_name(result->kind);
+}
+
+/* Another API has other checks, prompts and lengths. */
+static bool check_subjects(const struct named_result *first, const struct result_set *set,
+                           struct error *error)
+{
+    for (size_t i = 0; i < set->results.count; i++) {
+        const struct named_result *other = &set->results.items[i];
+        const char *apis[] = {first->result->target.api, other->result->target.api};
+        if (!text_equal(command_of(first->result), command_of(other->result))) {
+            return error_set(error, "%s is a result of %s, but %s is one of %s", first->name,
+                             command_of(first->result), other->name, command_of(other->result));
+        }
+        if (apis[0] != NULL && apis[1] != NULL && !text_equal(apis[0], apis[1])) {
+            return error_set(error, "the APIs differ: %s is of %s, but %s is of %s", first->name,
+                             apis[0], other->name, apis[1]);
+        }
+    }
+    return true;
 }
 
 static void note_caveats(const struct result_set *set, struct text_list *notes)
@@ -30,7 +50,9 @@ static void note_caveats(const struct result_set *set, struct text_list *notes)
 
 struct result *compare_results(const struct compare_request *request, struct error *error)
 {
-    if (!check_kinds(request, error)) {
+    const struct named_result *first = request->base.set.results.items;
+    if (!check_subjects(first, &request->base.set, error) ||
+        !check_subjects(first, &request->new.set, error) || !check_kind(request, error)) {
         return NULL;
     }
     const struct result *base = request->base.set.results.items->result;

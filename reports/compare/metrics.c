@@ -65,6 +65,10 @@ static const char *objection(const struct metric_trial *trial, const struct samp
             (trial->new->figures.token_source == TOKENS_FROM_EVENTS)) {
         return "one side counts tokens, and the other events";
     }
+    if (verdict == VERDICT_PASS && base->count == trial->base->count &&
+        sample_of(metric, trial->new, false).count < trial->new->count) {
+        return "a new run lacks this figure";
+    }
     bool is_latency = metric->latency != LATENCY_COUNT;
     const struct bench_figures *figures = &trial->new->figures;
     /* Failed requests are the target's doing even in an invalid run, unless they were ours. */

@@ -35,7 +35,7 @@ static void add_verdict(struct document *document, const struct assessment *asse
         text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s.",
                       tolerance.text);
     } else if (assessment->status == STATUS_PASSED) {
-        text_list_add(&document->verdict, "No check newly fails.");
+        text_list_add(&document->verdict, "No check newly fails, and no ability was lost.");
     } else if (assessment->invalid_reasons.count == 0) {
         describe_append_ids(&ids, assessment->checks, VERDICT_INCONCLUSIVE);
         text_list_add(&document->verdict, "A regression%s%s can be neither shown nor ruled out.",

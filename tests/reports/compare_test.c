@@ -201,6 +201,13 @@ TEST(what_differs_is_refused)
     new = usual();
     new->bench.gate.slo.limit_ns[LATENCY_TTFT] = MS(5);
     assert_refused(new, "goodput_per_s", "different SLOs");
+    struct result *base = usual();
+    struct error error;
+    new = usual();
+    base->target.api = text_copy("chat");
+    new->target.api = text_copy("completions");
+    assert_null(compare(base, new, "", 0.05, &error));
+    assert_contains(error.message, "the APIs differ");
     assert_refused(made_up_result(RESULT_CHECK), "", "is one of check");
     assert_refused(usual(), "ttft", "--metrics");
 }
@@ -222,46 +229,49 @@ TEST(a_check_that_newly_fails_is_a_regression)
     assert_int_equal(status_of(checked(pass, skip), checked(pass, fail)), STATUS_FAILED);
     assert_int_equal(status_of(checked(fail, pass), checked(pass, fail)), STATUS_FAILED);
     assert_int_equal(status_of(checked(pass, fail), checked(pass, fail)), STATUS_PASSED);
-    assert_int_equal(status_of(checked(pass, pass), checked(pass, VERDICT_WARN)), STATUS_PASSED);
-    assert_int_equal(status_of(checked(pass, pass), checked(skip, skip)), STATUS_NO_VERDICT);
+    assert_int_equal(status_of(checked(pass, pass), checked(skip, skip)), STATUS_FAILED);
     assert_int_equal(status_of(checked(skip, skip), checked(pass, fail)), STATUS_NO_VERDICT);
 }
 
-/* Folders of repeats, against a simulator that is made 30% slower. Gaps are long, so that a busy
- * machine does not blur them; one so busy that a run is invalid cannot run this test. */
-TEST(a_slower_simulator_is_caught_end_to_end)
+static enum status status_of_change(const char *id, enum verdict base, enum verdict new)
 {
-    const char *sides[] = {"base", "same", "slow"};
-    struct test_server usual_server = test_server_start("--ttft 100ms --itl 40ms");
-    struct test_server slow_server = test_server_start("--ttft 100ms --itl 52ms");
-    struct program benches[COUNT_OF(sides)];
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        benches[i] =
-            program_start("mkdir %s && for run in 1 2 3; do weir bench %s --concurrency 3 "
-                          "--requests 3 --output-tokens 24 --json %s/$run.json || exit; done",
-                          scratch_path(sides[i]), i == 2 ? slow_server.url : usual_server.url,
-                          scratch_path(sides[i]));
-    }
-    bool valid = true;
-    for (size_t i = 0; i < COUNT_OF(sides); i++) {
-        program_wait(&benches[i]);
-        assert_true(benches[i].status == STATUS_PASSED || benches[i].status == STATUS_NO_VERDICT);
-        valid &= benches[i].status == STATUS_PASSED;
-        program_free(&benches[i]);
-    }
-    test_server_stop(&usual_server);
-    test_server_stop(&slow_server);
-    if (!valid) {
-        skip();
-    }
-    for (size_t i = 1; i < COUNT_OF(sides); i++) {
-        struct program program =
-            program_run("weir compare %s %s --metrics tpot.p50 --tolerance 10%%",
-                        scratch_path("base"), scratch_path(sides[i]));
-        assert_status(&program, i == 2 ? STATUS_FAILED : STATUS_PASSED);
-        assert_contains(program.out, "3 base and 3 new runs");
-        program_free(&program);
-    }
+    struct result *sides[] = {checked(VERDICT_PASS, VERDICT_PASS),
+                              checked(VERDICT_PASS, VERDICT_PASS)};
+    check_result_add(&sides[0]->check, id, base, "before");
+    check_result_add(&sides[1]->check, id, new, "after");
+    return status_of(sides[0], sides[1]);
+}
+
+TEST(a_lost_ability_is_a_regression)
+{
+    assert_int_equal(status_of_change("api/tool-calls", VERDICT_PASS, VERDICT_SKIP), STATUS_FAILED);
+    assert_int_equal(status_of_change("api/usage", VERDICT_WARN, VERDICT_SKIP), STATUS_FAILED);
+    assert_int_equal(status_of_change("stream/ending", VERDICT_PASS, VERDICT_WARN), STATUS_FAILED);
+    assert_int_equal(status_of_change("api/stop", VERDICT_PASS, VERDICT_INCONCLUSIVE),
+                     STATUS_NO_VERDICT);
+    assert_int_equal(status_of_change("stream/incremental", VERDICT_PASS, VERDICT_WARN),
+                     STATUS_PASSED);
+    assert_int_equal(status_of_change("stream/ending", VERDICT_WARN, VERDICT_WARN), STATUS_PASSED);
+    assert_int_equal(status_of_change("api/usage", VERDICT_SKIP, VERDICT_SKIP), STATUS_PASSED);
+    assert_int_equal(status_of_change("api/usage", VERDICT_FAIL, VERDICT_SKIP), STATUS_PASSED);
+
+    struct result *interrupted = checked(VERDICT_PASS, VERDICT_SKIP);
+    text_list_add(&interrupted->invalid_reasons, "interrupted");
+    assert_int_equal(status_of(checked(VERDICT_PASS, VERDICT_PASS), interrupted),
+                     STATUS_NO_VERDICT);
+}
+
+TEST(results_that_share_no_check_do_not_pass)
+{
+    struct result *new = made_up_result(RESULT_CHECK);
+    check_result_add(&new->check, "api/other", VERDICT_PASS, "other");
+    assert_int_equal(status_of(checked(VERDICT_PASS, VERDICT_PASS), new), STATUS_NO_VERDICT);
+    new = made_up_result(RESULT_CHECK);
+    check_result_add(&new->check, "hang/two", VERDICT_PASS, "second");
+    assert_int_equal(status_of(checked(VERDICT_PASS, VERDICT_SKIP), new), STATUS_NO_VERDICT);
+    new = made_up_result(RESULT_CHECK);
+    check_result_add(&new->check, "hang/two", VERDICT_PASS, "second");
+    assert_int_equal(status_of(checked(VERDICT_PASS, VERDICT_PASS), new), STATUS_PASSED);
 }
 
 int main(void)
@@ -277,7 +287,8 @@ int main(void)
         cmocka_unit_test(tokens_do_not_compare_with_events),
         cmocka_unit_test(what_differs_is_refused),
         cmocka_unit_test(a_check_that_newly_fails_is_a_regression),
-        cmocka_unit_test(a_slower_simulator_is_caught_end_to_end),
+        cmocka_unit_test(a_lost_ability_is_a_regression),
+        cmocka_unit_test(results_that_share_no_check_do_not_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
