@@ -13,6 +13,7 @@
 enum {
     DEFAULT_MAX_STREAMS = 136,
     MOST_STREAMS = 2048,
+    OWN_FILES = 24, /* standard streams, event loops, a resolver and a few lone requests */
     MOST_LONG_TOKENS = 1000000,
 };
 
@@ -20,6 +21,7 @@ struct check_command {
     struct target_options target;
     struct output_paths paths;
     struct check_settings settings;
+    int64_t file_limit;
     bool list;
     bool strict;
     int32_t upstream_port;
@@ -107,6 +109,19 @@ static char *repeat_command(const struct options *options, const struct check_co
     return buffer_take(&line);
 }
 
+/* Some checks hold every slot and queue as many again. */
+static void fit_file_limit(struct check_command *command, struct text_list *notes)
+{
+    int64_t most = MAX((command->file_limit - OWN_FILES) / 2, 2);
+    if (most < command->settings.max_streams) {
+        command->settings.max_streams = (int32_t)most;
+        text_list_add(
+            notes,
+            "The limit on open files allows only %d requests together; raise it with ulimit -n.",
+            command->settings.max_streams);
+    }
+}
+
 static enum status judge_target(const struct options *options, struct check_command *command,
                                 struct upstream *upstream)
 {
@@ -119,6 +134,7 @@ static enum status judge_target(const struct options *options, struct check_comm
     command->settings.command = repeat;
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));
+    fit_file_limit(command, &result->notes);
     checks_run(target, &command->settings, upstream, result);
     enum status status = output_deliver(&command->paths, result);
     result_destroy(result);
@@ -157,7 +173,7 @@ static enum status prepare(const struct options *options, struct check_command *
 
 static enum status run_checks(const struct options *options, struct check_command *command)
 {
-    process_raise_file_limit();
+    command->file_limit = process_raise_file_limit();
     process_catch_interrupts();
     struct upstream *upstream = NULL;
     enum status status = prepare(options, command, &upstream);

@@ -104,7 +104,16 @@ static void make_concessions(cJSON *body, size_t count)
     }
 }
 
-char *ask_body(struct run *run, const struct ask *ask)
+static void follow_body(struct ask *ask, const cJSON *body)
+{
+    int64_t cap = MAX(json_get_integer(body, "max_tokens", 0),
+                      json_get_integer(body, "max_completion_tokens", 0));
+    int64_t choices = MAX(json_get_integer(body, "n", 1), ask->choices);
+    ask->tokens = (int32_t)MIN(MAX(cap, 0), INT32_MAX);
+    ask->choices = (int32_t)MIN(choices, INT16_MAX);
+}
+
+char *ask_body(struct run *run, struct ask *ask)
 {
     if (ask->raw_body != NULL) {
         return text_copy(ask->raw_body);
@@ -129,6 +138,9 @@ char *ask_body(struct run *run, const struct ask *ask)
     target_apply_extra_body(run->target, body);
     if (ask->members != NULL) {
         merge_members(body, ask->members);
+    }
+    if (run->target->extra_body != NULL && ask->dialect != &embeddings_dialect) {
+        follow_body(ask, body);
     }
     buffer_truncate(&text, 0);
     json_write(&text, body);

@@ -58,8 +58,9 @@ enum {
 /* The prompt, without filler. The caller frees it. */
 char *ask_prompt(const struct ask *ask);
 
-/* The caller frees it. */
-char *ask_body(struct run *run, const struct ask *ask);
+/* The caller frees it. Where --extra-body changes the cap or the choices, `ask` is changed to
+ * match, so that the reply is judged by what was sent. */
+char *ask_body(struct run *run, struct ask *ask);
 
 /* Gives up one more of the members that some servers refuse. False when none is left. */
 bool ask_concede(struct run *run);

@@ -1,11 +1,12 @@
 /* The first requests of a run. The faults that checks look for may strike these too, so each is
  * tried a few times, and counts as soon as it brings any content. */
 #include "conformance/baseline.h"
-#include "lib/base/http_status.h"
 
 #include "conformance/expect.h"
+#include "conformance/reference.h"
 #include "conformance/verdict.h"
 #include "conformance/waiting.h"
+#include "lib/base/http_status.h"
 
 /* The first request may have to load the model. */
 #define COLD_START_NS (20 * NS_PER_S)
@@ -14,11 +15,14 @@
 #define PROMPT_HEADERS_NS (8 * NS_PER_MS)
 #define OVERSIZE_NS (5 * NS_PER_S)
 #define MEASURABLE_NS (200 * NS_PER_MS)
+#define UNANSWERED "the target answered none of the first requests"
 
 enum {
     ATTEMPTS = 4,
     FIRST_TOKENS = 12,
     MOST_TOKENS = 400,
+    /* Room for the reasoning that a model does in private before a short answer. */
+    REASONING_TOKENS = 1024,
     FIRST_PROMPT_WORDS = 32,
     MOST_PROMPT_WORDS = 2048,
     PROMPT_GROWTH = 8,
@@ -102,26 +106,70 @@ static bool wake(struct check_context *check)
     return false;
 }
 
-static void stop_unanswered(struct check_context *check)
+static void stop_early(struct check_context *check, const char *reason)
 {
     probes_watch(check);
-    run_stop(check->run, text_copy("the target answered none of the first requests"));
+    if (check->run->stopped == NULL && !check->was_paused) {
+        run_stop(check->run, text_copy(reason));
+    }
 }
 
 static void give_up(struct check_context *check, const struct probe *probe)
 {
     struct run *run = check->run;
-    if (run->stopped != NULL) {
+    if (run->stopped != NULL || check->was_paused) {
         return;
     }
     if (probe_was_refused(probe) || probe->status->outcome == OUTCOME_REJECTED ||
-        probe->status->client_fault || probe->status->http_status / 100 == 3) {
+        probe->status->http_status / 100 == 3) {
         text_list_add(&run->result->invalid_reasons, "the target refused the first requests: %s",
                       probe->status->cause);
     } else {
         check_fail(check, probe, "the target completes no request");
     }
-    stop_unanswered(check);
+    stop_early(check,
+               probe->status->outcome == OUTCOME_REJECTED ? probe->status->cause : UNANSWERED);
+}
+
+static bool has_said_something(const struct run *run)
+{
+    bool said = false;
+    for (size_t index = 0; index < run->probes.count && !said; index++) {
+        const struct probe *probe = run->probes.items[index];
+        char *text = answer_text(probe);
+        said = text[0] != '\0' || probe->choices[0].tool_count > 0;
+        free(text);
+    }
+    return said;
+}
+
+/* Every rule about text holds in an answer that has none. A model may have nothing to say to one
+ * prompt, or spend a low cap on reasoning that it does not show. */
+static void expect_text(struct check_context *check)
+{
+    struct run *run = check->run;
+    const struct probe *probe = NULL;
+    for (int32_t topic = 1; topic < TOPIC_COUNT && !has_said_something(run); topic++) {
+        probe = probe_run(check, short_answer(check, topic, topic % 2 == 0));
+    }
+    if (has_said_something(run) || probe == NULL || check->was_paused) {
+        return;
+    }
+    struct ask roomy = answer_of(check, REASONING_TOKENS, true);
+    roomy.ignore_eos = false;
+    roomy.special = true;
+    roomy.allowance_ns = REASONING_TOKENS * run->baseline.token_ns;
+    const struct probe *longest = probe_run(check, roomy);
+    if (has_said_something(run) || longest->facts->usage.reasoning > 0) {
+        text_list_add(&run->result->invalid_reasons,
+                      "short answers have no text, as when hidden reasoning uses up the cap; turn "
+                      "that off with --extra-body");
+    } else if (longest->status->outcome == OUTCOME_REJECTED) {
+        give_up(check, longest);
+    } else {
+        check_fail(check, probe, "no answer has any text, whatever the prompt and the cap");
+        stop_early(check, "the target generates no text");
+    }
 }
 
 /* The time that an answer took beyond a one-token answer also holds where nothing is streamed. */
@@ -175,18 +223,21 @@ void baseline_measure(struct check_context *check)
 {
     struct run *run = check->run;
     if (!wake(check)) {
-        stop_unanswered(check);
+        stop_early(check, UNANSWERED);
         return;
     }
     struct probe *latest = negotiate(check, tiny_answer(false));
+    bool is_limited = latest->status->outcome == OUTCOME_REJECTED;
     if (!was_answered(latest) && !latest->ask.stream) {
         run->has &= ~(unsigned)NEEDS_PLAIN;
     }
-    if (run->has & NEEDS_STREAMS) {
+    if ((run->has & NEEDS_STREAMS) && !is_limited) {
         latest = negotiate(check, (struct ask){.stream = true, .tokens = FIRST_TOKENS});
         run->has &= was_answered(latest) ? ~0U : ~(unsigned)NEEDS_STREAMS;
     }
-    if (!(run->has & (NEEDS_PLAIN | NEEDS_STREAMS))) {
+    /* A 429 or 503 does not show that the target lacks that kind of request. */
+    if (!(run->has & (NEEDS_PLAIN | NEEDS_STREAMS)) ||
+        latest->status->outcome == OUTCOME_REJECTED) {
         give_up(check, latest);
         return;
     }
@@ -196,6 +247,7 @@ void baseline_measure(struct check_context *check)
                                         ? latest
                                         : probe_run(check, (struct ask){.tokens = FIRST_TOKENS}));
         measure_answers(check);
+        expect_text(check);
     }
 }
 

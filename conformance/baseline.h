@@ -4,8 +4,9 @@
 
 #include "conformance/probe.h"
 
-/* Finds out which kinds of request the target answers, and how fast. Where it answers none, the run
- * stops: `check` fails if the target is broken, and the result is invalid if it only refuses us. */
+/* Finds out which kinds of request the target answers, and how fast. Where it answers none, or
+ * never with text, the run stops: `check` fails if the target is broken, and the result is invalid
+ * if it only refuses us. */
 void baseline_measure(struct check_context *check);
 
 /* How many words of prompt the target reads in `duration_ns`. Measured when first asked for. */

@@ -18,6 +18,7 @@ enum need {
     NEEDS_CONCURRENCY = 1 << 5, /* lost when two requests at once have been seen to fail */
     NEEDS_UPSTREAM = 1 << 6,
     NEEDS_SOAK = 1 << 7,
+    NEEDS_HTTP1 = 1 << 8,
 };
 
 #define FINDING_BIT(finding) (UINT64_C(1) << (finding))

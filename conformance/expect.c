@@ -1,8 +1,9 @@
 #include "conformance/expect.h"
-#include "lib/base/http_status.h"
 
+#include "conformance/refusals.h"
 #include "conformance/verdict.h"
 #include "conformance/waiting.h"
+#include "lib/base/http_status.h"
 
 #include <string.h>
 
@@ -20,7 +21,7 @@ bool probe_finished(const struct probe *probe)
 {
     enum outcome outcome = probe->status->outcome;
     return outcome == OUTCOME_OK || outcome == OUTCOME_REJECTED || outcome == OUTCOME_MALFORMED ||
-           outcome == OUTCOME_CANCELLED || probe->status->client_fault;
+           outcome == OUTCOME_CANCELLED;
 }
 
 bool probe_met_full_cache(const struct probe *probe)
@@ -62,9 +63,7 @@ size_t expect_finished(struct check_context *check, const struct batch *batch, c
     size_t unfinished = 0;
     for (size_t index = 0; index < batch->count; index++) {
         const struct probe *probe = batch_at(batch, index);
-        if (probe->status->client_fault) {
-            check_unsure(check, "%s", probe->status->cause);
-        } else if (probe_met_full_cache(probe)) {
+        if (probe_met_full_cache(probe)) {
             check_warn(check, probe, "one of %zu %s was ended for lack of KV cache", batch->count,
                        what);
         } else if (!probe_finished(probe) && !excuse_broken_stream(check, probe)) {
@@ -109,11 +108,13 @@ static const struct probe *ask_for_life(struct check_context *check)
     ask.special = true;
     ask.allowance_ns = check->saw_hang ? -deadline_ns / 2 : -deadline_ns / 4;
     struct probe *first = probe_start(check, ask);
+    first->is_aside = true;
     wait_for_end_within(first, deadline_ns / 4);
     if (first->ended) {
         return first;
     }
     struct probe *second = probe_start(check, ask);
+    second->is_aside = true;
     wait_for_all(check);
     return shows_life(second) ? second : first;
 }
@@ -122,7 +123,7 @@ static void declare_down(struct check_context *check, const struct probe *probe)
 {
     struct run *run = check->run;
     const struct call_status *status = probe->status;
-    if (status->client_fault || probe_was_refused(probe) ||
+    if (probe_was_refused(probe) || refusals_blame_rate_limit(probe) ||
         (status->http_status == HTTP_STATUS_TOO_MANY && !check->rule->must_recover)) {
         check_unsure(check, "the target stopped taking requests: %s", status->cause);
         text_list_add(&run->result->invalid_reasons, "the target stopped taking requests: %s",
@@ -157,9 +158,9 @@ void expect_target_alive(struct check_context *check)
     struct run *run = check->run;
     int64_t began_ns = clock_now_ns();
     int errors = 0;
-    while (run->stopped == NULL) {
+    while (run->stopped == NULL && !check->was_paused) {
         const struct probe *probe = ask_for_life(check);
-        if (shows_life(probe) || run->stopped != NULL) {
+        if (shows_life(probe) || run->stopped != NULL || check->was_paused) {
             return;
         }
         bool refused = probe->status->outcome == OUTCOME_REJECTED;
@@ -189,7 +190,7 @@ void expect_no_findings(struct check_context *check, const struct probe *probe, 
 bool watch_findings(struct check_context *check, const struct probe *probe)
 {
     expect_no_findings(check, probe, check->rule->findings);
-    return probe->status->http_status / 100 == 2;
+    return probe->facts->content_chunks > 0;
 }
 
 bool watch_stream_findings(struct check_context *check, const struct probe *probe)
@@ -222,7 +223,7 @@ void probes_watch(struct check_context *check)
     for (size_t index = 0; index < run->probes.count; index++) {
         struct probe *probe = run->probes.items[index];
         if (probe->ended && !probe->watched && !probe->ask.special && probe->dropped_ns == 0 &&
-            !probe->status->client_fault && !probe_met_full_cache(probe)) {
+            !probe_met_full_cache(probe)) {
             probe->watched = true;
             watch(run, probe);
         }
@@ -233,6 +234,7 @@ void probes_retire(struct check_context *check)
 {
     struct run *run = check->run;
     probes_watch(check);
+    refusals_count(check);
     for (size_t index = 0; index < run->probes.count; index++) {
         probe_destroy(run->probes.items[index]);
     }

@@ -26,7 +26,8 @@ void expect_target_alive(struct check_context *check);
 /* Reports each of the validator's `findings` that the reply has, or with 0, each that is fatal. */
 void expect_no_findings(struct check_context *check, const struct probe *probe, uint64_t findings);
 
-/* A `watch` for a check that only answers for its findings, in streams or in any reply. */
+/* A `watch` for a check that only answers for its findings, in streams or in any reply. A reply
+ * with no content is judged, but does not count as a case in which the rule held. */
 bool watch_stream_findings(struct check_context *check, const struct probe *probe);
 bool watch_findings(struct check_context *check, const struct probe *probe);
 

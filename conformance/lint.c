@@ -1,93 +1,116 @@
 #include "conformance/lint.h"
 
+#include "conformance/recording.h"
+#include "conformance/unread_lines.h"
+#include "lib/base/http_status.h"
 #include "lib/base/units.h"
-#include "lib/base/utf8.h"
-#include "lib/client/reply.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-#define READ_BYTES (256 * KIB)
-
-/* A recording has no times, but the validator takes 0 to mean never. */
-enum {
-    ANY_TIME_NS = 1
-};
-
-struct recording {
-    struct reply *reply;
-    bool is_plain;
-    bool has_content;
-    bool was_refused; /* its only word is an error that blames the request */
-};
-
-static bool is_client_status(const cJSON *error, const char *key)
+/* What the recording would need for that rule to be put to the test; NULL when it has it. */
+static const char *lacking(const struct recording *recording, enum finding finding)
 {
-    return json_get_integer(error, key, 0) / 100 == 4;
-}
-
-static void watch_event(void *context, const struct reply_event *event)
-{
-    struct recording *recording = context;
-    if (event->kind == EVENT_ERROR && !recording->has_content && !recording->is_plain) {
-        const cJSON *error = json_get(event->payload, "error");
-        recording->was_refused = is_client_status(error, "code") ||
-                                 is_client_status(error, "status_code") ||
-                                 text_equal(json_get_text(error, "type"), "invalid_request_error");
+    const struct reply_facts *facts = reply_facts(recording->reply);
+    switch (finding) {
+    case FINDING_NOT_SSE:
+    case FINDING_BYTE_ORDER_MARK:
+    case FINDING_EMPTY_EVENT:
+    case FINDING_ERROR_FIELD:
+    case FINDING_UNENDED_EVENT:
+        return !recording->is_plain && facts->chunks > 0 ? NULL : "event";
+    case FINDING_NO_DONE:
+    case FINDING_DATA_AFTER_DONE:
+        return facts->done ? NULL : "[DONE]";
+    case FINDING_TEXT_AFTER_FINISH:
+    case FINDING_FINISH_CHANGED:
+    case FINDING_UNKNOWN_FINISH_REASON:
+        return facts->finish_reason[0] != '\0' ? NULL : "finish reason";
+    case FINDING_BAD_TOOL_INDEX:
+        return recording->has_tools ? NULL : "tool call";
+    case FINDING_WRONG_USAGE_SUM:
+        return facts->has_usage ? NULL : "usage";
+    case FINDING_UNSTEADY_ID:
+        return facts->id != NULL ? NULL : "id";
+    default:
+        return recording->has_answer ? NULL : "answer";
     }
-    recording->has_content |= event->kind != EVENT_ERROR && event->kind != EVENT_USAGE;
 }
 
-static const char *skip_headers(const char *head)
+static struct evidence explain(const char *expected, const char *usually, const char *repeat)
 {
-    while (text_starts_with(head, "HTTP/")) {
-        const char *crlf = strstr(head, "\r\n\r\n");
-        const char *lf = strstr(head, "\n\n");
-        if (crlf == NULL && lf == NULL) {
-            break;
+    return (struct evidence){.expected = text_copy(expected),
+                             .usually = text_copy(usually),
+                             .repeat = text_copy(repeat)};
+}
+
+/* A refusal is right or wrong by the request, which a recording does not hold. */
+static void judge_status(const struct recording *recording, const char *repeat,
+                         struct result *result)
+{
+    static const char id[] = "api/status";
+    int status = recording->http_status;
+    if (recording->refusal == NULL) {
+        check_result_add(&result->check, id, VERDICT_PASS, "HTTP %d", status);
+        return;
+    }
+    bool fails = status / 100 == 5 && status != HTTP_STATUS_UNAVAILABLE;
+    struct check_entry *entry = check_result_add(
+        &result->check, id, fails ? VERDICT_FAIL : VERDICT_INCONCLUSIVE, "HTTP %d%s%s", status,
+        recording->refusal[0] != '\0' ? ": " : "", recording->refusal);
+    if (fails) {
+        entry->evidence =
+            explain("a request is answered with 200, or refused with 4xx or 503",
+                    "an exception escaped the handler, or a proxy lost the server", repeat);
+    } else {
+        text_list_add(&result->invalid_reasons, "the status is %d, so there is no answer to judge",
+                      status);
+    }
+    json_set(result->settings, "outcome",
+             cJSON_CreateString(
+                 outcome_name(status == HTTP_STATUS_TOO_MANY || status == HTTP_STATUS_UNAVAILABLE
+                                  ? OUTCOME_REJECTED
+                                  : OUTCOME_HTTP_ERROR)));
+}
+
+/* What the validator leaves to its caller. */
+static void judge_stream(const struct recording *recording, const char *repeat,
+                         struct check_result *checks)
+{
+    if (recording->content_type != NULL) {
+        bool is_right = recording_is_labelled(recording, true);
+        struct check_entry *entry =
+            check_result_add(checks, "stream/content-type", is_right ? VERDICT_PASS : VERDICT_FAIL,
+                             "the stream has the content type '%s'", recording->content_type);
+        if (!is_right) {
+            entry->evidence =
+                explain("a stream has the content type text/event-stream",
+                        "the framework's default content type was left in place", repeat);
         }
-        head = crlf != NULL && (lf == NULL || crlf < lf) ? crlf + 4 : lf + 2;
     }
-    return head;
+    struct unread_lines unread = unread_lines_judge(&recording->lines, recording->reply);
+    struct check_entry *entry =
+        check_result_add(checks, "stream/unread-lines", unread.verdict, "%s", unread.summary);
+    if (unread.line != NULL) {
+        entry->evidence = explain(UNREAD_LINES_EXPECTED, UNREAD_LINES_USUALLY, repeat);
+        entry->evidence.wire = unread.line;
+    }
 }
 
-static size_t read_more(FILE *input, char *block)
+/* One empty answer may be the model's own, so it only warns. */
+static void judge_content(const struct recording *recording, const char *repeat,
+                          struct check_result *checks)
 {
-    size_t length = fread(block, 1, READ_BYTES, input);
-    block[length] = '\0';
-    return length;
-}
-
-static bool read_recording(FILE *input, const struct dialect *dialect, struct recording *recording,
-                           struct error *error)
-{
-    char *block = MEMORY_NEW(char, READ_BYTES + 1);
-    size_t length = read_more(input, block);
-    bool is_utf16 = text_starts_with(block, "\xFF\xFE");
-    const char *body = skip_headers(block);
-    length -= (size_t)(body - block);
-    const char *start = body + utf8_bom_length(body, length);
-    recording->is_plain = start[strspn(start, " \r\n")] == '{';
-    struct reply_expectation expectation = {dialect, !recording->is_plain, .recorded = true};
-    recording->reply = reply_create(&expectation, watch_event, recording);
-    bool reads_on = length > 0 && !is_utf16;
-    while (reads_on && length > 0) {
-        reads_on = reply_feed(recording->reply, body, length, ANY_TIME_NS);
-        length = reads_on ? read_more(input, block) : 0;
-        body = block;
+    static const char expected[] = "an answer has text, reasoning, a tool call or an embedding";
+    if (reply_facts(recording->reply)->content_chunks > 0) {
+        check_result_add(checks, "api/content", VERDICT_PASS, expected);
+    } else if (reply_outcome(recording->reply, &(const struct reply_finding *){NULL}) ==
+               OUTCOME_OK) {
+        check_result_add(checks, "api/content", VERDICT_WARN, "the answer is empty")->evidence =
+            explain(
+                expected,
+                "the text is in a member that no client reads, or hidden reasoning used up the cap",
+                repeat);
     }
-    free(block);
-    if (ferror(input)) {
-        return error_set(error, "%m");
-    }
-    if (is_utf16) {
-        return error_set(error, "it was saved as UTF-16; record it with curl -o instead of >");
-    }
-    if (reads_on) {
-        reply_end(recording->reply, true, ANY_TIME_NS);
-    }
-    return reply_facts(recording->reply)->bytes > 0 ||
-           error_set(error, "it is empty; did the request reach the server?");
 }
 
 static void judge_rule(const struct recording *recording, enum finding finding, const char *repeat,
@@ -95,6 +118,11 @@ static void judge_rule(const struct recording *recording, enum finding finding, 
 {
     const struct finding_rule *rule = &finding_rules[finding];
     const struct reply_finding *breach = reply_finding(recording->reply, finding);
+    if (breach == NULL && lacking(recording, finding) != NULL) {
+        check_result_add(checks, rule->id, VERDICT_SKIP, "there is no %s",
+                         lacking(recording, finding));
+        return;
+    }
     if (breach == NULL) {
         check_result_add(checks, rule->id, VERDICT_PASS, "%s", rule->expected);
         return;
@@ -103,14 +131,10 @@ static void judge_rule(const struct recording *recording, enum finding finding, 
     enum verdict verdict =
         rule->grade == FINDING_FAILS && !is_refusal ? VERDICT_FAIL : VERDICT_WARN;
     struct check_entry *entry = check_result_add(checks, rule->id, verdict, "%s", breach->observed);
-    entry->evidence = (struct evidence){
-        .expected =
-            text_copy(is_refusal ? "a bad request is refused with a 4xx status" : rule->expected),
-        .usually =
-            text_copy(is_refusal ? "it is checked after the headers are sent" : rule->usually),
-        .repeat = text_copy(repeat),
-        .wire = text_copy(breach->excerpt),
-    };
+    entry->evidence = is_refusal ? explain("a bad request is refused with a 4xx status",
+                                           "it is checked after the headers are sent", repeat)
+                                 : explain(rule->expected, rule->usually, repeat);
+    entry->evidence.wire = text_copy(breach->excerpt);
     int64_t chunks = reply_facts(recording->reply)->chunks;
     if (!recording->is_plain && chunks > 0) {
         text_list_add(&entry->evidence.observed, "%s event %" PRId64 " of %" PRId64,
@@ -122,7 +146,6 @@ static void describe(const struct recording *recording, struct result *result)
 {
     const struct reply_facts *facts = reply_facts(recording->reply);
     const struct reply_finding *cause = NULL;
-    free(result->target.api);
     result->target.api = facts->dialect != NULL ? text_copy(facts->dialect->name) : NULL;
     const char *outcome = outcome_name(reply_outcome(recording->reply, &cause));
     json_set(result->settings, "outcome", cJSON_CreateString(outcome));
@@ -139,20 +162,34 @@ static void describe(const struct recording *recording, struct result *result)
     }
 }
 
+static void judge_body(const struct recording *recording, const char *repeat, struct result *result)
+{
+    for (int finding = 0; finding < FINDING_COUNT; finding++) {
+        /* A recording does not say what its cap was. */
+        if (finding != FINDING_RUNAWAY) {
+            judge_rule(recording, (enum finding)finding, repeat, &result->check);
+        }
+    }
+    if (!recording->is_plain && reply_facts(recording->reply)->chunks > 0) {
+        judge_stream(recording, repeat, &result->check);
+    }
+    judge_content(recording, repeat, &result->check);
+    describe(recording, result);
+}
+
 bool lint_judge(FILE *input, const struct dialect *dialect, const char *repeat,
                 struct result *result, struct error *error)
 {
-    struct recording recording = {0};
-    bool read = read_recording(input, dialect, &recording, error);
-    for (int finding = 0; read && finding < FINDING_COUNT; finding++) {
-        /* A recording does not say what its cap was. */
-        if (finding != FINDING_RUNAWAY) {
-            judge_rule(&recording, (enum finding)finding, repeat, &result->check);
-        }
+    struct recording recording;
+    bool read = recording_read(&recording, input, dialect, error);
+    free(result->target.api);
+    result->target.api = NULL;
+    if (read && recording.http_status != 0) {
+        judge_status(&recording, repeat, result);
     }
-    if (read) {
-        describe(&recording, result);
+    if (read && recording.refusal == NULL) {
+        judge_body(&recording, repeat, result);
     }
-    reply_destroy(recording.reply);
+    recording_free(&recording);
     return read;
 }

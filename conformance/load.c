@@ -1,6 +1,7 @@
 #include "conformance/load.h"
 
 #include "conformance/expect.h"
+#include "conformance/verdict.h"
 #include "conformance/waiting.h"
 
 #include <math.h>
@@ -14,6 +15,9 @@ enum {
     OVERLAP_FIRST_TOKENS = 4,
     MOST_DOUBLINGS = 3,
     LEAST_PARALLEL_GAIN = 6,
+    /* Where no streams show a batch, speed must. One slot gains a little too, as the trips of
+     * queued requests overlap. */
+    LEAST_BATCH_GAIN = 3,
     SURVEY_ROUND = 16,
 };
 
@@ -159,6 +163,19 @@ const struct width *load_width(struct check_context *check)
 bool load_is_parallel(const struct run *run)
 {
     return run->width.gain > LEAST_PARALLEL_GAIN;
+}
+
+int32_t load_expect_batch(struct check_context *check, int32_t served, double gain)
+{
+    const struct width *width = load_width(check);
+    bool by_gain = width->streams == 1 && !width->is_limit && gain >= LEAST_BATCH_GAIN;
+    int32_t running = MIN(served, by_gain ? (int32_t)gain : width->streams);
+    if (width->is_limit && width->streams == 1) {
+        check_skip(check, "the target runs one request at a time, so there is no batch");
+    } else if (running < 2) {
+        check_unsure(check, "no two requests were seen to run at the same time");
+    }
+    return running;
 }
 
 bool load_read_gauges(struct run *run, struct gauges *gauges)

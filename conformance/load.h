@@ -28,6 +28,10 @@ const struct width *load_width(struct check_context *check);
 /* Whether many requests take it little longer than one. The width must have been measured. */
 bool load_is_parallel(const struct run *run);
 
+/* How many requests ran at once, of `served` that were sent together and gained `gain` over one at
+ * a time. Under 2, the check is skipped or inconclusive, since there was no batch to judge. */
+int32_t load_expect_batch(struct check_context *check, int32_t served, double gain);
+
 /* False when the target has no gauges. */
 bool load_read_gauges(struct run *run, struct gauges *gauges);
 

@@ -1,8 +1,11 @@
 /* Sends a probe, carries out its script, and records its reply. */
 #include "conformance/probe.h"
 
+#include "conformance/slots.h"
+#include "conformance/unread_lines.h"
 #include "conformance/waiting.h"
 #include "lib/base/base64.h"
+#include "lib/base/http_status.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -12,10 +15,15 @@
 #define BATCH_PAUSE_NS (3 * NS_PER_MS)
 #define LONGEST_BATCH_PAUSE_NS (25 * NS_PER_MS)
 #define FIRST_USE_NS (80 * NS_PER_S)
+/* The first outlasts a limit on requests a second, and the second a slot that is freed late. */
+#define RETRY_PAUSE_NS NS_PER_S
+#define REFUSED_PAUSE_NS (100 * NS_PER_MS)
 
 enum {
     BATCH_STRIDE = 4,
+    MOST_RETRIES = 2, /* in a check: enough for chance, and no wait on a limit that lasts */
     WIRE_KEPT_BYTES = 4096,
+    SCANNED_BYTES = 65536, /* all of any short answer, and a bound for an endless one */
     SMALL_WINDOW_BYTES = 1024,
 };
 
@@ -23,6 +31,7 @@ static void record_vector(struct choice *choice, const cJSON *embedding)
 {
     if (cJSON_IsString(embedding)) {
         struct buffer bytes = {0};
+        choice->came_as_base64 = true;
         if (base64_decode(&bytes, embedding->valuestring, strlen(embedding->valuestring))) {
             for (size_t at = 0; at + sizeof(float) <= bytes.length; at += sizeof(float)) {
                 memcpy(ARRAY_ADD(&choice->vector), bytes.data + at, sizeof(float));
@@ -98,6 +107,10 @@ static void on_event(void *context, const struct reply_event *event)
 static void on_bytes(void *context, const char *bytes, size_t length, int64_t time_ns UNUSED)
 {
     struct probe *probe = context;
+    if (probe->ask.stream && probe->facts->bytes < SCANNED_BYTES &&
+        probe->status->http_status / 100 == 2) {
+        unread_lines_feed(&probe->lines, bytes, length);
+    }
     buffer_append(&probe->wire, bytes, length);
     if (probe->wire.length > (size_t)2 * WIRE_KEPT_BYTES) {
         buffer_consume(&probe->wire, probe->wire.length - WIRE_KEPT_BYTES);
@@ -129,6 +142,7 @@ static void on_end(void *context)
     struct run *run = probe->run;
     probe->ended = true;
     run->quiet_since_ns = clock_now_ns();
+    run_stop_if_short(run, probe->status);
     if (probe->status->sent_ns == 0) {
         return;
     }
@@ -174,11 +188,15 @@ struct probe *probe_start(struct check_context *check, struct ask ask)
     struct run *run = check->run;
     struct probe *probe = MEMORY_NEW(struct probe, 1);
     ask = settle(run, ask);
-    *probe = (struct probe){.run = run,
-                            .number = ++check->probes_started,
-                            .ask = ask,
-                            .url = url_for(run->target, &ask),
-                            .body = ask_body(run, &ask)};
+    char *body = ask_body(run, &ask);
+    *probe =
+        (struct probe){.run = run,
+                       .number = ++check->probes_started,
+                       .ask = ask,
+                       .url = url_for(run->target, &ask),
+                       .body = body,
+                       .follows_drop = run->dropped_until_ns != 0 &&
+                                       clock_now_ns() < run->dropped_until_ns + ABORT_GRACE_NS};
     probe->ask.prompt = probe->ask.members = probe->ask.raw_body = probe->ask.path = NULL;
     for (size_t index = 0; index < run->probes.count; index++) {
         if (!run->probes.items[index]->ended) {
@@ -215,7 +233,13 @@ struct probe *probe_run(struct check_context *check, struct ask ask)
 {
     struct probe *probe = probe_start(check, ask);
     wait_for_end(probe);
-    return probe;
+    if (probe->status->outcome != OUTCOME_REJECTED || ask.shares_connection ||
+        probe_finds_no_service(probe)) {
+        return probe;
+    }
+    probe->is_aside = check->refusals.retried++ < MOST_RETRIES;
+    wait_for_time(check, probe->is_aside ? RETRY_PAUSE_NS : REFUSED_PAUSE_NS);
+    return probe->is_aside ? probe_run(check, ask) : probe;
 }
 
 void probe_drop(struct probe *probe, enum drop_style style)
@@ -258,6 +282,7 @@ void probe_destroy(struct probe *probe)
     }
     call_destroy(probe->call);
     buffer_free(&probe->wire);
+    sse_free(&probe->lines);
     free(probe->pieces.items);
     free(probe->stray_id);
     free(probe->body);
@@ -305,9 +330,29 @@ struct probe *batch_at(const struct batch *batch, size_t index)
     return batch->run->probes.items[batch->first + index];
 }
 
+int32_t batch_served(const struct batch *batch)
+{
+    int32_t served = 0;
+    for (size_t index = 0; index < batch->count; index++) {
+        served += probe_was_served(batch_at(batch, index));
+    }
+    return served;
+}
+
 bool probe_is_ok(const struct probe *probe)
 {
     return probe->ended && probe->status->outcome == OUTCOME_OK;
+}
+
+bool probe_was_served(const struct probe *probe)
+{
+    return probe_is_ok(probe) && probe->facts->content_chunks > 0;
+}
+
+bool probe_finds_no_service(const struct probe *probe)
+{
+    return probe->status->http_status == HTTP_STATUS_UNAVAILABLE &&
+           probe->ask.dialect != probe->run->target->dialect;
 }
 
 bool probe_was_refused(const struct probe *probe)

@@ -4,6 +4,7 @@
 #define WEIR_CONFORMANCE_PROBE_H
 
 #include "conformance/ask.h"
+#include "lib/client/sse.h"
 
 enum {
     PROBE_MOST_CHOICES = 4,
@@ -22,6 +23,7 @@ struct choice {
     struct tool_call tools[PROBE_MOST_TOOLS];
     int32_t tool_count;
     ARRAY_OF(float) vector;
+    bool came_as_base64;
 };
 
 /* The content of one event of the first choice. */
@@ -43,15 +45,18 @@ struct probe {
 
     struct choice choices[PROBE_MOST_CHOICES];
     ARRAY_OF(struct piece) pieces;
-    char *stray_id;       /* an id that came in the midst of the stream's own */
-    bool own_id_returned; /* after that one */
-    struct buffer wire;   /* the end of the body */
-    struct event *timer;  /* for a planned drop */
+    char *stray_id;          /* an id that came in the midst of the stream's own */
+    bool own_id_returned;    /* after that one */
+    struct buffer wire;      /* the end of the body */
+    struct sse_parser lines; /* of the start of a stream, for unread_lines_judge */
+    struct event *timer;     /* for a planned drop */
     int64_t dropped_ns;
     bool paused;
     bool ended;
     bool watched;
-    bool had_company; /* another request was open at some time */
+    bool had_company;  /* another request was open at some time */
+    bool follows_drop; /* the target may still have been busy with a dropped request */
+    bool is_aside;     /* no part of the stimulus: it asked for a sign of life, or was sent again */
 };
 
 /* Probes that were started one after another. */
@@ -65,7 +70,7 @@ struct batch {
  * the run has stopped, a probe is cancelled before it is sent. */
 struct probe *probe_start(struct check_context *check, struct ask ask);
 
-/* Starts one, and waits for its end. */
+/* Starts one, and waits for its end. A few in each check are sent again after a 429 or 503. */
 struct probe *probe_run(struct check_context *check, struct ask ask);
 
 void probe_drop(struct probe *probe, enum drop_style style);
@@ -76,8 +81,15 @@ struct batch batch_begin(struct check_context *check);
 struct probe *batch_add(struct batch *batch, struct ask ask);
 struct batch batch_start(struct check_context *check, struct ask ask, int32_t count);
 struct probe *batch_at(const struct batch *batch, size_t index);
+int32_t batch_served(const struct batch *batch);
 
 bool probe_is_ok(const struct probe *probe);
+
+/* It is ok, and brought text, reasoning, a tool call or an embedding. */
+bool probe_was_served(const struct probe *probe);
+
+/* It got 503 from a route other than the target's own, as where no model serves that route. */
+bool probe_finds_no_service(const struct probe *probe);
 
 /* The status was 4xx, and not for load. */
 bool probe_was_refused(const struct probe *probe);

@@ -1,6 +1,5 @@
 #include "conformance/reference.h"
 
-#include "conformance/verdict.h"
 #include "lib/base/utf8.h"
 
 #include <ctype.h>
@@ -63,10 +62,16 @@ static char *ask_alone(struct check_context *check, struct reference *reference)
     ask.first_use = reference->asked++ == 0 && ask.members != NULL && ask.topic == 0;
     for (int attempt = 0; attempt < FAILED_ASKINGS && !check->saw_hang; attempt++) {
         const struct probe *probe = probe_run(check, ask);
-        if (probe_is_ok(probe)) {
-            return answer_text(probe);
+        char *text = answer_text(probe);
+        if (probe_is_ok(probe) && text[0] != '\0') {
+            return text;
         }
-        if (probe_was_refused(probe)) {
+        free(text);
+        reference->failure = probe_story(probe);
+        reference->was_turned_away =
+            probe->status->outcome == OUTCOME_REJECTED || check->was_paused;
+        reference->was_refused = probe_was_refused(probe);
+        if (probe_was_refused(probe) || probe_is_ok(probe)) {
             break;
         }
     }
@@ -140,6 +145,7 @@ bool reference_confirm(struct check_context *check, struct reference *reference)
         char *second = ask_alone(check, reference);
         char *third = ask_alone(check, reference);
         reference->steady = second != NULL && text_equal(second, third);
+        reference->varies = second != NULL && third != NULL && !reference->steady;
         if (!text_equal(second, reference->text)) {
             reference->other_text = second;
         } else {
@@ -250,6 +256,18 @@ bool reference_is_heard_in(const struct reference *other, const struct reference
                            const struct probe *probe)
 {
     return !holds_token_of(other, own->text) && holds_token_of(other, probe_text(probe));
+}
+
+void references_forget_unanswered(struct references *references)
+{
+    for (size_t sampling = 0; references != NULL && sampling < SAMPLING_COUNT; sampling++) {
+        for (size_t topic = 0; topic < TOPIC_COUNT; topic++) {
+            struct reference *reference = &references->all[sampling][topic];
+            if (!reference->steady && reference->was_turned_away) {
+                reference_free(reference);
+            }
+        }
+    }
 }
 
 void references_destroy(struct references *references)

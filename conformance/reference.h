@@ -4,7 +4,7 @@
 #define WEIR_CONFORMANCE_REFERENCE_H
 
 #include "conformance/difference.h"
-#include "conformance/probe.h"
+#include "conformance/verdict.h"
 
 enum sampling {
     SAMPLING_GREEDY,
@@ -16,10 +16,14 @@ enum sampling {
 struct reference {
     struct ask ask;
     char members[64];
-    char *text;       /* as from answer_text; NULL when the request failed */
+    char *text;       /* as from answer_text; NULL when the request failed, or it is empty */
     char *other_text; /* what it was when asked again, as after a cache hit; or NULL */
     int32_t asked;
     bool steady; /* as far as is known, it gets the same answer each time */
+    bool varies; /* it was seen not to */
+    bool was_refused;
+    bool was_turned_away; /* by a 429 or 503, or spoilt by a pause, so it is worth asking again */
+    struct probe_story failure; /* of the latest asking that gave no text */
 };
 
 /* How many topics the target is fast enough for; at least 4. */
@@ -56,6 +60,9 @@ bool reference_is_heard_in(const struct reference *other, const struct reference
 /* Reasoning and text, less what may rightly differ between modes: white space at the ends, an echo
  * of the prompt, and a last character that the cap cut short. The caller frees it. */
 char *answer_text(const struct probe *probe);
+
+/* So that those which were turned away are made afresh. No pointer to one may be held. */
+void references_forget_unanswered(struct references *references);
 
 void references_destroy(struct references *references);
 

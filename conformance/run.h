@@ -44,6 +44,15 @@ struct control {
     int64_t gauge_lag_ns;
 };
 
+/* How a check's requests fared with 429 and 503. */
+struct refusals {
+    int32_t sent;
+    int32_t refused;
+    int32_t while_idle; /* no request of ours was being served; retried ones count here too */
+    int32_t retried;
+    struct error first;
+};
+
 struct references;
 
 struct run {
@@ -93,6 +102,8 @@ struct check_context {
     int64_t measuring_ns; /* spent on the width, which does not count against its budget */
     int32_t probes_started;
     bool saw_hang;
+    bool was_paused; /* Weir itself was, so this attempt at the check proves nothing more */
+    struct refusals refusals;
     int32_t watched; /* requests that its rule applied to */
 
     struct check_entry entry; /* has no summary until there is a verdict */

@@ -4,6 +4,7 @@
 #include "conformance/baseline.h"
 #include "conformance/expect.h"
 #include "conformance/reference.h"
+#include "conformance/refusals.h"
 #include "conformance/verdict.h"
 #include "conformance/waiting.h"
 #include "lib/base/console.h"
@@ -12,9 +13,13 @@
 
 #include <string.h>
 
+#define KEPT_PAUSING "Weir itself kept being paused; run it on a machine that is less busy"
+
 enum {
     /* A target that hangs now and then costs a deadline in each check. */
     MOST_CHECKS_WITH_HANGS = 4,
+    /* Ctrl-Z or a migration pauses Weir once. A machine that does so this often cannot judge. */
+    MOST_ATTEMPTS = 4,
 };
 
 static const struct {
@@ -24,6 +29,7 @@ static const struct {
     {NEEDS_TEXT, "this API generates no text"},
     {NEEDS_OPENAI, "only for the chat and completions APIs"},
     {NEEDS_CHAT, "only for the chat API"},
+    {NEEDS_HTTP1, "only for HTTP/1.1"},
     {NEEDS_STREAMS, "the target gave no working stream"},
     {NEEDS_PLAIN, "the target gave no working plain reply"},
     {NEEDS_CONCURRENCY, "the target cannot serve two requests at once"},
@@ -32,6 +38,7 @@ static const struct {
 static unsigned starting_abilities(const struct target *target)
 {
     unsigned has = NEEDS_PLAIN | NEEDS_CONCURRENCY | NEEDS_UPSTREAM | NEEDS_SOAK;
+    has |= target->http2 ? 0 : NEEDS_HTTP1;
     has |= target->dialect->stream_path != NULL ? NEEDS_TEXT | NEEDS_STREAMS : 0;
     has |= target->dialect == &chat_dialect ? NEEDS_CHAT | NEEDS_OPENAI : 0;
     return has | (target->dialect == &completions_dialect ? NEEDS_OPENAI : 0);
@@ -63,13 +70,8 @@ static void blame_hang(struct check_context *check)
     }
 }
 
-/* `stimulus` is the check's own, or the baseline's. */
-static void perform(struct check_context *check, void (*stimulus)(struct check_context *check))
+static void attempt(struct check_context *check, void (*stimulus)(struct check_context *check))
 {
-    check->run->current = check;
-    check->started_ns = clock_now_ns();
-    check->probes_started = 0;
-    check->saw_hang = false;
     stimulus(check);
     wait_for_all(check);
     probes_watch(check);
@@ -84,8 +86,50 @@ static void perform(struct check_context *check, void (*stimulus)(struct check_c
     if (last != NULL && !unbounded && (!probe_is_ok(last) || last->had_company)) {
         expect_target_alive(check);
     }
-    probes_retire(check);
-    check->duration_ns += clock_now_ns() - check->started_ns;
+}
+
+/* What was measured during a pause or under a rate limit is not the target's nature. */
+static void forget_measurements(struct run *run, const struct run *before)
+{
+    run->baseline = before->baseline;
+    run->width = before->width;
+    run->overlap_doublings = before->overlap_doublings;
+    run->control = before->control;
+    run->lacks_gauges = before->lacks_gauges;
+    run->has = before->has;
+}
+
+/* `stimulus` is the check's own, or the baseline's. It is applied again if Weir was paused. */
+static void perform(struct check_context *check, void (*stimulus)(struct check_context *check))
+{
+    struct run *run = check->run;
+    const struct run before = *run;
+    run->current = check;
+    int attempts = 0;
+    do {
+        check->started_ns = clock_now_ns();
+        check->probes_started = 0;
+        check->measuring_ns = 0;
+        check->refusals.retried = 0;
+        check->saw_hang = check->was_paused = false;
+        references_forget_unanswered(run->references);
+        if (attempts > 0 && run->begun_count > 0) {
+            expect_target_alive(check);
+        }
+        if (check_goes_on(check)) {
+            attempt(check, stimulus);
+        }
+        probes_retire(check);
+        if (check->was_paused || refusals_starved(check)) {
+            forget_measurements(run, &before);
+        }
+        check->duration_ns += run->begun_count > 0 ? clock_now_ns() - check->started_ns : 0;
+    } while (check->was_paused && ++attempts < MOST_ATTEMPTS && run->stopped == NULL);
+    if (check->was_paused && run->stopped == NULL) {
+        text_list_add(&run->result->invalid_reasons, KEPT_PAUSING);
+        run_stop(run, text_copy(KEPT_PAUSING));
+    }
+    refusals_judge(check);
 }
 
 static void perform_all(struct run *run)
@@ -122,7 +166,7 @@ static void conclude(struct check_context *check)
         entry->summary = text_copy(check->run->stopped);
     } else if (check->watched == 0) {
         entry->verdict = VERDICT_INCONCLUSIVE;
-        entry->summary = text_copy("no reply came that the rule applies to");
+        entry->summary = text_copy("no reply with content came that the rule applies to");
     } else {
         entry->summary = text_format("held in %s %s", units_count(check->watched).text,
                                      check->watched == 1 ? "reply" : "replies");

@@ -1,6 +1,7 @@
 #include "conformance/slots.h"
 
 #include "conformance/load.h"
+#include "conformance/refusals.h"
 #include "conformance/waiting.h"
 
 #define POLL_NS (5 * NS_PER_MS)
@@ -75,6 +76,10 @@ struct fill slots_fill(struct check_context *check, struct ask ask, int64_t limi
         fill.longest_wait_ns = MAX(fill.longest_wait_ns, clock_now_ns() - began_ns);
     }
     fill.running = slots_running(&fill.batch);
+    for (size_t index = 0; index < fill.batch.count && fill.limited == NULL; index++) {
+        const struct probe *probe = batch_at(&fill.batch, index);
+        fill.limited = refusals_blame_rate_limit(probe) ? probe : NULL;
+    }
     return fill;
 }
 

@@ -16,6 +16,7 @@ struct fill {
     int32_t running;             /* at the end */
     int64_t longest_wait_ns;     /* of a few streams, for their first tokens */
     const struct probe *blocked; /* one that got no slot within the limit; or NULL */
+    const struct probe *limited; /* one that a rate limit refused; or NULL */
 };
 
 /* Takes every slot with `ask`, a few at a time, so that only a lack of slots can make one wait. It

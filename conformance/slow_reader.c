@@ -88,6 +88,10 @@ static bool was_held_back(const struct slow_reader *reader, int64_t resumed_ns)
 bool slow_reader_finish(struct check_context *check, const struct slow_reader *reader)
 {
     struct probe *probe = reader->probe;
+    if (probe->ended && !probe_was_served(probe)) {
+        check_unsure(check, "there was no stream to read slowly: %s", probe_story(probe).text);
+        return false;
+    }
     wait_for_time(check, reader->resume_ns - clock_now_ns());
     int64_t resumed_ns = clock_now_ns();
     probe_pause(probe, false);

@@ -17,6 +17,10 @@ struct departure {
 struct tally {
     int32_t sent;
     int32_t compared;
+    int32_t most_together; /* that were served in one round */
+    double gain; /* the most that a round took less time than its requests would in turn */
+    const struct reference *lacking; /* the latest that could not be compared with */
+    struct probe_story unserved;     /* the latest answer that could not be compared */
     struct departure structural;
     struct departure changed;
     struct departure characters;
@@ -29,6 +33,9 @@ void tally_add(struct check_context *check, struct tally *tally, struct referenc
 /* Sends `count` requests at once, on the next topics in turn, and adds them. */
 void tally_round(struct check_context *check, struct tally *tally, enum sampling sampling,
                  bool stream, int32_t count);
+
+/* Reports why nothing was compared, if so, and returns whether anything was. */
+bool tally_expect_evidence(struct check_context *check, const struct tally *tally);
 
 int departure_topics(const struct departure *departure);
 

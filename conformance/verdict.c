@@ -71,7 +71,8 @@ struct probe_story probe_story(const struct probe *probe)
     if (!probe->ended) {
         buffer_append_text(&text, "is still open");
     } else if (status->outcome == OUTCOME_OK) {
-        buffer_printf(&text, "finished in %s", units_duration(probe_duration_ns(probe)).text);
+        buffer_printf(&text, "finished in %s%s", units_duration(probe_duration_ns(probe)).text,
+                      probe_was_served(probe) ? "" : ", with no content");
     } else if (status->outcome == OUTCOME_CANCELLED) {
         buffer_append_text(&text, "was dropped on purpose");
     } else if (status->outcome == OUTCOME_HANG) {
@@ -205,7 +206,7 @@ void check_report(struct check_context *check, enum verdict verdict, const struc
 {
     struct check_entry *entry = &check->entry;
     check->takes_observations = false;
-    if (check->run->stopped != NULL) {
+    if (check->run->stopped != NULL || check->was_paused) {
         return;
     }
     if (entry->summary != NULL && gravity[verdict] <= gravity[entry->verdict]) {

@@ -1,6 +1,6 @@
 /* How a check says what it found. The gravest report stands, and among equals the first, so a
  * check may end with check_pass whatever came before. Nothing is recorded once the run has
- * stopped. */
+ * stopped, or in an attempt during which Weir was paused. */
 #ifndef WEIR_CONFORMANCE_VERDICT_H
 #define WEIR_CONFORMANCE_VERDICT_H
 

@@ -5,6 +5,8 @@
 #include "lib/base/process.h"
 
 #define TICK_NS (20 * NS_PER_MS)
+/* From here on a server may rightly close a connection, and an abort's grace is used up. */
+#define PAUSE_NS (2 * NS_PER_S)
 #define LEAST_DEADLINE_NS (10 * NS_PER_S)
 #define PAGE_DEADLINE_NS (3 * NS_PER_S)
 #define SLOW_ANSWER_NS (500 * NS_PER_MS)
@@ -99,9 +101,21 @@ static bool is_overdue(const struct run *run, int64_t now_ns)
     return now_ns - progress_ns > deadline_ns + WORK_SLACK * silent_work_ns + textless_ns;
 }
 
+/* What was open meanwhile may have been harmed by the pause, so no check may judge it. */
+static void notice_pause(struct run *run)
+{
+    if (clock_now_ns() - run->last_tick_ns > PAUSE_NS) {
+        run->current->was_paused = true;
+        for (size_t index = 0; index < run->probes.count; index++) {
+            run->probes.items[index]->ask.special = true;
+        }
+    }
+}
+
 static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
 {
     struct run *run = context;
+    notice_pause(run);
     int64_t now_ns = clock_now_ns();
     int64_t late_ns = now_ns - run->last_tick_ns - TICK_NS;
     run->last_tick_ns = now_ns;
@@ -137,6 +151,7 @@ void waiting_begin(struct run *run)
 static void turn(struct run *run)
 {
     event_base_loop(run->loop, EVLOOP_ONCE);
+    notice_pause(run);
 }
 
 void wait_for_all(struct check_context *check)
@@ -212,6 +227,7 @@ struct call *wait_for_page(struct run *run, const char *url)
         }
         turn(run);
     }
+    run_stop_if_short(run, call_status(call));
     return call;
 }
 
@@ -221,6 +237,14 @@ void run_stop(struct run *run, char *reason)
     run->stopped = reason;
     for (size_t index = 0; index < run->probes.count; index++) {
         probe_drop(run->probes.items[index], DROP_WITH_CLOSE);
+    }
+}
+
+void run_stop_if_short(struct run *run, const struct call_status *status)
+{
+    if (status->client_fault && run->stopped == NULL) {
+        text_list_add(&run->result->invalid_reasons, "%s", status->cause);
+        run_stop(run, text_copy(status->cause));
     }
 }
 
@@ -238,7 +262,8 @@ int64_t wait_budget_ns(const struct run *run, int64_t usual_ns)
 
 bool check_goes_on(const struct check_context *check)
 {
-    return check->run->stopped == NULL && !check->saw_hang && check->entry.verdict != VERDICT_FAIL;
+    return check->run->stopped == NULL && !check->saw_hang && !check->was_paused &&
+           check->entry.verdict != VERDICT_FAIL;
 }
 
 bool check_repeats(const struct check_context *check, int32_t done, int32_t wanted,

@@ -33,14 +33,17 @@ int64_t wait_dropped_ns(const struct run *run, int64_t since_ns);
 /* Cancels what is open, and sends nothing more. Takes `reason`. */
 void run_stop(struct run *run, char *reason);
 
+/* Stops the run if this machine lacked the means for that call, which would falsify any check. */
+void run_stop_if_short(struct run *run, const struct call_status *status);
+
 /* Whether the target gets through under two short answers a second. */
 bool wait_is_slow(const struct run *run);
 
 /* A slow target would not reach enough repeats in the usual budgets anyway, so it gets less. */
 int64_t wait_budget_ns(const struct run *run, int64_t usual_ns);
 
-/* Whether a check should go on: it has not failed, nothing has hung, and the run has not stopped.
- */
+/* Whether a check should go on: it has not failed, nothing has hung, Weir was not paused, and the
+ * run has not stopped. */
 bool check_goes_on(const struct check_context *check);
 
 /* The same, while `done` is under `wanted` and the check has run for less than `budget_ns`. So a

@@ -51,7 +51,9 @@ static bool watch_cap(struct check_context *check, const struct probe *probe)
         check_fail(check, probe, "max_tokens was %d, but the answer has %d tokens",
                    probe->ask.tokens, MAX(probe_tokens(probe), probe_words(probe)));
     }
-    return true;
+    /* An answer that ended by itself did not put the cap to the test. */
+    return text_equal(probe->facts->finish_reason, "length") ||
+           probe_tokens(probe) >= probe->ask.tokens;
 }
 
 static void caps_hold(struct check_context *check)
@@ -92,6 +94,10 @@ static void cap_gives_length(struct check_context *check)
 {
     const struct probe *longer = probe_run(check, short_answer(check, 0, false));
     int32_t cap = MIN(probe_tokens(longer) / 2, LOW_CAP);
+    if (!probe_was_served(longer)) {
+        check_unsure(check, "there was no answer to cut: %s", probe_story(longer).text);
+        return;
+    }
     if (cap == 0) {
         check_unsure(check, "the model's answers are too short to be cut by a cap");
         return;
@@ -104,7 +110,8 @@ static void cap_gives_length(struct check_context *check)
         for (size_t index = 0; index < batch.count; index++, sent++) {
             const struct probe *probe = batch_at(&batch, index);
             int64_t counted = probe->facts->usage.output;
-            if (!probe_is_ok(probe) || exceeds_cap(probe, cap) || (counted > 0 && counted < cap)) {
+            if (!probe_was_served(probe) || probe->ask.tokens != cap || exceeds_cap(probe, cap) ||
+                (counted > 0 && counted < cap)) {
                 continue;
             }
             cut++;
@@ -147,30 +154,62 @@ static bool same_usage(const struct probe *left, const struct probe *right)
            left->facts->usage.output == right->facts->usage.output;
 }
 
+struct usage_survey {
+    /* Each is for plain replies, and then streams. */
+    int32_t served[2];
+    int32_t with_usage[2];
+    int32_t compared[2]; /* their text is the yardstick's */
+    const struct probe *odd[2];
+};
+
+static void survey_usage(struct usage_survey *survey, const struct probe *probe,
+                         const struct probe *yardstick)
+{
+    bool mode = probe->ask.stream;
+    survey->served[mode] += probe_is_ok(probe);
+    if (!probe_is_ok(probe) || !probe->facts->has_usage) {
+        return;
+    }
+    survey->with_usage[mode]++;
+    if (!text_equal(probe_text(probe), probe_text(yardstick))) {
+        return;
+    }
+    survey->compared[mode]++;
+    if (!same_usage(probe, yardstick) &&
+        (survey->odd[mode] == NULL ||
+         probe->facts->usage.output != yardstick->facts->usage.output)) {
+        survey->odd[mode] = probe;
+    }
+}
+
 /* Prompt counts may fall with a cache hit, so the yardstick is a repeat, and a stream is at fault
  * only while plain replies keep to it. */
 static void usage_agrees(struct check_context *check)
 {
     probe_run(check, (struct ask){.tokens = LOW_CAP});
     const struct probe *yardstick = probe_run(check, (struct ask){.tokens = LOW_CAP});
-    if (probe_is_ok(yardstick) && !yardstick->facts->has_usage) {
-        check_skip(check, "the target reports no usage");
+    if (!probe_is_ok(yardstick)) {
+        check_unsure(check, "no plain answer came to compare with: %s",
+                     probe_story(yardstick).text);
         return;
     }
-    const struct probe *odd[2] = {NULL, NULL}; /* plain, streamed */
+    if (!yardstick->facts->has_usage) {
+        check_skip(check, "plain replies have no usage");
+        return;
+    }
+    struct usage_survey survey = {0};
     for (int32_t sent = 0; check_repeats(check, sent, 2 * AMPLE_REQUESTS, REPEATS_NS);) {
         struct batch batch = capped_round(check, LOW_CAP);
         for (size_t index = 0; index < batch.count; index++, sent++) {
-            const struct probe *probe = batch_at(&batch, index);
-            if (probe_is_ok(probe) && probe_is_ok(yardstick) && probe->facts->has_usage &&
-                text_equal(probe_text(probe), probe_text(yardstick)) &&
-                !same_usage(probe, yardstick) &&
-                (odd[probe->ask.stream] == NULL ||
-                 probe->facts->usage.output != yardstick->facts->usage.output)) {
-                odd[probe->ask.stream] = probe;
-            }
+            survey_usage(&survey, batch_at(&batch, index), yardstick);
         }
     }
+    if (survey.served[true] > 0 && survey.with_usage[true] == 0) {
+        check_skip(check, "streams have no usage");
+    } else if ((check->run->has & NEEDS_STREAMS) && survey.compared[true] == 0) {
+        check_unsure(check, "no stream came with the text of the plain answer, to compare usage");
+    }
+    const struct probe *const *odd = survey.odd;
     const struct probe *culprit = odd[odd[true] != NULL];
     if (culprit == NULL) {
         return;

@@ -85,9 +85,8 @@ static bool lacks_embeddings(const struct probe *probe)
 {
     static const char *const phrases[] = {"support",          "not implemented", "enable",
                                           "not an embedding", "not found",       "not available"};
-    bool lacks = probe_was_refused(probe) ||
-                 probe->status->http_status == HTTP_STATUS_NOT_IMPLEMENTED ||
-                 probe->status->outcome == OUTCOME_REJECTED;
+    bool lacks = probe_was_refused(probe) || probe_finds_no_service(probe) ||
+                 probe->status->http_status == HTTP_STATUS_NOT_IMPLEMENTED;
     for (size_t index = 0; index < COUNT_OF(phrases) && !probe_is_ok(probe); index++) {
         lacks |= strcasestr(probe->status->cause, phrases[index]) != NULL;
     }
@@ -112,14 +111,20 @@ static void embeddings_work(struct check_context *check)
         return;
     }
     size_t dimensions = 0;
-    for (int32_t sent = 0; check_repeats(check, sent, AMPLE_REQUESTS, REPEATS_NS); sent++) {
+    bool worked[COUNT_OF(forms)] = {0};
+    bool has_base64 = false;
+    for (int32_t sent = 0; (sent < (int32_t)COUNT_OF(forms) && check_goes_on(check)) ||
+                           check_repeats(check, sent, AMPLE_REQUESTS, REPEATS_NS);
+         sent++) {
         struct ask ask = forms[(size_t)sent % COUNT_OF(forms)].ask;
         const char *what = forms[(size_t)sent % COUNT_OF(forms)].what;
         ask.dialect = &embeddings_dialect;
         ask.special = true;
         const struct probe *probe = probe_run(check, ask);
         size_t got = probe->choices[MAX(ask.choices, 1) - 1].vector.count;
-        dimensions = sent == 0 ? got : dimensions;
+        dimensions = dimensions == 0 && probe_is_ok(probe) ? got : dimensions;
+        worked[(size_t)sent % COUNT_OF(forms)] |= probe_is_ok(probe);
+        has_base64 |= probe->choices[0].came_as_base64;
         if (sent == 0 && lacks_embeddings(probe)) {
             check_skip(check, "the target has no embeddings: %s", probe->status->cause);
             return;
@@ -128,12 +133,20 @@ static void embeddings_work(struct check_context *check)
             check_warn(check, probe, "embeddings were refused for %s", what);
         } else if (!probe_is_ok(probe) && probe->status->outcome != OUTCOME_REJECTED) {
             check_fail(check, probe, "embeddings failed for %s", what);
+        } else if (probe_is_ok(probe) && got == 0) {
+            check_fail(check, probe, "an embedding is empty for %s", what);
         } else if (probe_is_ok(probe) && got != dimensions) {
             check_fail(check, probe, "an embedding has %zu dimensions for %s, and %zu otherwise",
                        got, what, dimensions);
         }
     }
-    check_pass(check, "%zu dimensions, singly, batched and as base64", dimensions);
+    for (size_t index = 0; index < COUNT_OF(forms); index++) {
+        if (!worked[index]) {
+            check_unsure(check, "no embedding came for %s", forms[index].what);
+        }
+    }
+    check_pass(check, "%zu dimensions, singly, batched and %s", dimensions,
+               has_base64 ? "as base64" : "as numbers when base64 is asked for");
 }
 
 const struct check error_checks[] = {

@@ -65,13 +65,14 @@ static char *choose_stop(const struct probe *model)
     return NULL;
 }
 
-static void judge_stopped(struct check_context *check, const struct probe *probe,
+/* Returns whether the answer ended just where the stop string begins. */
+static bool judge_stopped(struct check_context *check, const struct probe *probe,
                           const struct probe *model, const char *stop)
 {
     const char *text = probe_text(probe);
     size_t before = (size_t)(strstr(probe_text(model), stop) - probe_text(model));
     if (!probe_is_ok(probe)) {
-        return;
+        return false;
     }
     if (strstr(text, stop) != NULL) {
         check_fail(check, probe, "the stop string is in the %s",
@@ -82,10 +83,13 @@ static void judge_stopped(struct check_context *check, const struct probe *probe
     } else if (strlen(text) == before && text_equal(probe->facts->finish_reason, "length")) {
         check_fail(check, probe, "an answer ended by a stop string finished with 'length'");
     } else {
-        return;
+        size_t length = strlen(text);
+        return text_starts_with(probe_text(model), text) && length <= before &&
+               length + strspn(probe_text(model) + length, " \t\r\n") >= before;
     }
     check_quote(check, "stop", stop, 0);
     check_quote(check, "text", text, before);
+    return false;
 }
 
 /* False when the target refuses stop strings. */
@@ -103,16 +107,21 @@ static bool stop_is_withheld(struct check_context *check, const struct probe *mo
         check_skip(check, "the target refuses stop strings: %s", plain->status->cause);
     } else {
         struct batch batch = stream_many(check, ask);
+        bool stopped = false;
         for (size_t index = 0; index < batch.count; index++) {
-            judge_stopped(check, batch_at(&batch, index), model, stop);
+            stopped |= judge_stopped(check, batch_at(&batch, index), model, stop);
+        }
+        if (!stopped) {
+            check_unsure(check, "no stream got as far as the stop string with the same text");
         }
     }
     free(members);
     return !probe_was_refused(plain);
 }
 
-/* The answer begins a stop string and does not complete it, so all of it must come. */
-static void near_miss_is_released(struct check_context *check, const struct probe *model,
+/* The answer begins a stop string and does not complete it, so all of it must come. Returns
+ * whether it did. */
+static bool near_miss_is_released(struct check_context *check, const struct probe *model,
                                   const char *beginning)
 {
     char *stop = text_format("%s" NEVER_WRITTEN, beginning);
@@ -131,11 +140,17 @@ static void near_miss_is_released(struct check_context *check, const struct prob
     reference_free(&whole);
     free(members);
     free(stop);
+    return probe_is_ok(probe) && strstr(probe_text(probe), beginning) != NULL;
 }
 
 static void stop_strings_work(struct check_context *check)
 {
     const struct probe *model = probe_run(check, short_answer(check, 0, true));
+    if (!probe_was_served(model)) {
+        check_unsure(check, "there was no answer to cut a stop string from: %s",
+                     probe_story(model).text);
+        return;
+    }
     if (run_has_failed(check->run, "order/") &&
         reference_compare(reference_for(check, SAMPLING_GREEDY, 0), model).kind !=
             DIFFERENCE_NONE) {
@@ -144,13 +159,16 @@ static void stop_strings_work(struct check_context *check)
     }
     char *stop = choose_stop(model);
     if (stop == NULL) {
-        check_unsure(check, "the answer has too few events to cut a stop string from");
+        check_unsure(check, "the answer has too few events with text to cut a stop string from");
         return;
     }
     if (stop_is_withheld(check, model, stop) && check_goes_on(check)) {
-        near_miss_is_released(check, model, stop);
+        bool released = near_miss_is_released(check, model, stop);
         const struct piece *last = &model->pieces.items[model->pieces.count - 1];
-        near_miss_is_released(check, model, probe_text(model) + last[-1].text_end);
+        released |= near_miss_is_released(check, model, probe_text(model) + last[-1].text_end);
+        if (!released) {
+            check_unsure(check, "a stop string was withheld, but no answer came to a near miss");
+        }
     }
     check_pass(check,
                "a stop string across two events was withheld, and near misses were released");
@@ -166,15 +184,16 @@ static bool has_whole_arguments(const struct tool_call *tool)
     return whole;
 }
 
-/* A model may write arguments that are not JSON, but then it does so in the plain reply too. */
-static void judge_tool_calls(struct check_context *check, const struct probe *probe,
+/* A model may write arguments that are not JSON, but then it does so in the plain reply too.
+ * Returns whether the stream had calls to judge. */
+static bool judge_tool_calls(struct check_context *check, const struct probe *probe,
                              const struct probe *plain)
 {
     const struct choice *choice = &probe->choices[0];
     expect_no_findings(check, probe,
                        FINDING_BIT(FINDING_BAD_TOOL_INDEX) | FINDING_BIT(FINDING_BAD_SHAPE));
     if (!probe_is_ok(probe) || text_equal(probe->facts->finish_reason, "length")) {
-        return;
+        return false;
     }
     if (choice->tool_count == 0) {
         check_warn(check, probe, "the plain reply calls a tool, but the stream does not");
@@ -188,6 +207,7 @@ static void judge_tool_calls(struct check_context *check, const struct probe *pr
             check_quote(check, "arguments", buffer_text(&tool->arguments), 0);
         }
     }
+    return choice->tool_count > 0;
 }
 
 static void tool_calls_reassemble(struct check_context *check)
@@ -205,6 +225,11 @@ static void tool_calls_reassemble(struct check_context *check)
         ask.members = "{" TOOLS "}";
         plain = probe_run(check, ask);
     }
+    if (plain->choices[0].tool_count == 0 && probe_is_ok(plain) && probe_text(plain)[0] == '\0' &&
+        text_equal(plain->facts->finish_reason, "length")) {
+        check_unsure(check, "the model reached its cap before it had called a tool or answered");
+        return;
+    }
     if (plain->choices[0].tool_count == 0) {
         check_skip(check, "the target called no tool%s%s", probe_is_ok(plain) ? "" : ": ",
                    probe_is_ok(plain) ? "" : plain->status->cause);
@@ -212,11 +237,15 @@ static void tool_calls_reassemble(struct check_context *check)
     }
     ask.tokens = MIN(ask.tokens, MAX(2 * probe_tokens(plain), TOOL_LEAST_TOKENS));
     struct batch batch = stream_many(check, ask);
+    int32_t judged = 0;
     for (size_t index = 0; index < batch.count; index++) {
-        judge_tool_calls(check, batch_at(&batch, index), plain);
+        judged += judge_tool_calls(check, batch_at(&batch, index), plain);
     }
-    check_pass(check, "%d call%s reassembled in %zu streams", plain->choices[0].tool_count,
-               text_plural((size_t)plain->choices[0].tool_count), batch.count);
+    if (judged == 0) {
+        check_unsure(check, "no stream completed a call within its cap: %s",
+                     probe_story(batch_at(&batch, 0)).text);
+    }
+    check_pass(check, "calls reassembled in %d stream%s", judged, text_plural((size_t)judged));
 }
 
 /* A server with no reasoning parser leaves it in the content in both modes, and that is its right.
@@ -231,6 +260,10 @@ static void reasoning_stays_apart(struct check_context *check)
     if (probe_was_refused(plain)) {
         ask.members = NULL;
         plain = probe_run(check, ask);
+    }
+    if (!probe_was_served(plain)) {
+        check_unsure(check, "no plain answer came to compare with: %s", probe_story(plain).text);
+        return;
     }
     const char *reasoning = buffer_text(&plain->choices[0].reasoning);
     reasoning += strspn(reasoning, " \n");
@@ -257,7 +290,11 @@ static void reasoning_stays_apart(struct check_context *check)
             check_warn(check, probe, "the plain reply has reasoning, but the stream has none");
         }
     }
-    check_pass(check, "reasoning came apart from the content in %zu streams", batch.count);
+    int32_t served = batch_served(&batch);
+    if (served == 0) {
+        check_unsure(check, "no stream came to compare: %s", probe_story(batch_at(&batch, 0)).text);
+    }
+    check_pass(check, "reasoning came apart from the content in %d streams", served);
 }
 
 const struct check feature_checks[] = {

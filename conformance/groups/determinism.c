@@ -11,12 +11,26 @@ enum {
     ROUND = 16
 };
 
+/* A server that ignores the temperature would pass with greedy answers. */
+static bool samples(struct check_context *check)
+{
+    for (int32_t topic = 0; topic < reference_topics(check); topic++) {
+        const char *seeded = reference_for(check, SAMPLING_SEEDED, topic)->text;
+        const char *greedy = reference_for(check, SAMPLING_GREEDY, topic)->text;
+        if (seeded != NULL && greedy != NULL && !text_equal(seeded, greedy)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void measure_changes(struct check_context *check, enum sampling sampling, const char *what)
 {
     enum verdict grade = check->run->settings->require_determinism ? VERDICT_FAIL : VERDICT_WARN;
     struct tally tally = {0};
-    if (reference_for(check, sampling, 0)->text == NULL) {
-        check_skip(check, "the target does not serve such a request");
+    const struct reference *first = reference_for(check, sampling, 0);
+    if (first->was_refused) {
+        check_skip(check, "the target does not serve such a request: %s", first->failure.text);
         return;
     }
     int32_t round = load_affordable(check, short_answer(check, 0, false), BUDGET_NS, ROUND);
@@ -24,17 +38,27 @@ static void measure_changes(struct check_context *check, enum sampling sampling,
         tally_round(check, &tally, sampling, false, round);
     } while (tally.compared > 0 && check_repeats(check, tally.sent, AMPLE_REQUESTS, BUDGET_NS));
 
-    const struct departure *example = tally.changed.count > 0 ? &tally.changed : &tally.structural;
-    int32_t changed = tally.changed.count + tally.structural.count;
+    const struct departure *example = tally.changed.count > 0      ? &tally.changed
+                                      : tally.structural.count > 0 ? &tally.structural
+                                                                   : &tally.characters;
+    int32_t changed = tally.changed.count + tally.structural.count + tally.characters.count;
     if (changed > 0) {
-        check_report(check, grade, example->probe, "%d of %d %s (%d%%) changed in a batch of %d",
-                     changed, tally.compared, what, 100 * changed / tally.compared, round);
+        check_report(check, grade, example->probe,
+                     "%d of %d %s (%d%%) changed when sent %d at a time", changed, tally.compared,
+                     what, 100 * changed / tally.compared, round);
         reference_observe(check, example->reference, example->probe);
-    } else if (tally.compared == 0) {
-        check_report(check, grade == VERDICT_FAIL ? grade : VERDICT_INCONCLUSIVE, NULL,
-                     "%s vary even when asked for alone", what);
+    } else if (grade == VERDICT_FAIL && tally.compared == 0 && tally.lacking != NULL &&
+               tally.lacking->varies) {
+        check_fail(check, NULL, "%s vary even when asked for alone", what);
+    } else if (tally_expect_evidence(check, &tally)) {
+        int32_t running = load_expect_batch(check, tally.most_together, tally.gain);
+        if (running > 1 && sampling == SAMPLING_SEEDED && !samples(check)) {
+            check_unsure(check,
+                         "seeded answers equal the greedy ones, so nothing was seen to be sampled");
+        }
+        check_pass(check, "none of %d %s changed with %d running at once", tally.compared, what,
+                   running);
     }
-    check_pass(check, "none of %d %s changed in a batch of %d", tally.compared, what, round);
 }
 
 static void greedy_answers_hold(struct check_context *check)

@@ -139,7 +139,7 @@ static void judge_witness(struct check_context *check, const struct cell *cell,
                           const struct probe *probe, const char *who)
 {
     if (probe_is_ok(probe) || probe->status->outcome == OUTCOME_REJECTED ||
-        probe->status->client_fault || probe_met_full_cache(probe)) {
+        probe_met_full_cache(probe)) {
         return;
     }
     bool down = probe->status->outcome == OUTCOME_HANG || probe->status->sent_ns == 0;
@@ -151,14 +151,19 @@ static void judge_witness(struct check_context *check, const struct cell *cell,
     }
 }
 
+static bool can_hold_every_slot(const struct width *width)
+{
+    return width->is_limit && width->streams <= MOST_HOLDERS;
+}
+
 /* Bystanders that are under way before the leavers come. To make those queue, they take every slot.
  */
 static struct batch start_bystanders(struct check_context *check, const struct cell *cell)
 {
     const struct width *width = &check->run->width;
-    bool can_fill = width->is_limit && width->streams <= MOST_HOLDERS;
-    int32_t count =
-        cell->phase == PHASE_QUEUED && can_fill ? width->streams : MIN(width->streams / 2, 2);
+    int32_t count = cell->phase == PHASE_QUEUED && can_hold_every_slot(width)
+                        ? width->streams
+                        : MIN(width->streams / 2, 2);
     count = width->is_limit ? count : MAX(count, 1);
     struct batch batch = batch_start(check, witness_ask(cell, true), cell->busy ? count : 0);
     if (check->run->has & NEEDS_STREAMS) {
@@ -244,14 +249,49 @@ int32_t disconnect_try(struct check_context *check, enum phase phase, int32_t nu
     return try_cell(check, &cell);
 }
 
+/* As far as a client can see. The moment of a plain request is only timed. */
+static bool was_dropped_in(const struct probe *probe, enum phase phase)
+{
+    bool had_content = probe->facts->content_chunks > 0;
+    if (probe->status->outcome != OUTCOME_CANCELLED || probe->status->sent_ns == 0) {
+        return false;
+    }
+    if (phase == PHASE_DECODE) {
+        return probe->ask.stream ? had_content && !probe->run->baseline.buffers
+                                 : probe->status->headers_ns == 0;
+    }
+    return phase == PHASE_END || !had_content;
+}
+
+static void conclude(struct check_context *check, enum phase phase)
+{
+    const struct run *run = check->run;
+    int32_t dropped = 0;
+    bool has_witness = false;
+    for (size_t index = 0; index < run->probes.count; index++) {
+        const struct probe *probe = run->probes.items[index];
+        has_witness |= dropped > 0 && !probe->is_aside && probe_was_served(probe);
+        dropped += was_dropped_in(probe, phase);
+    }
+    if (dropped == 0) {
+        check_unsure(check, "no request could be dropped %s", phase_names[phase]);
+    } else if (!has_witness) {
+        check_unsure(check, "no request was served after the drops, to show whether they did harm");
+    } else if (phase == PHASE_QUEUED && !can_hold_every_slot(&run->width)) {
+        check_unsure(
+            check,
+            "no harm from %d drops just after sending, but the target could not be made to queue",
+            dropped);
+    }
+    check_pass(check, "no harm from %d drops %s", dropped, phase_names[phase]);
+}
+
 /* Every cell once, and then the busy ones, which drop many at a time, while time allows. */
 static void survives_drops(struct check_context *check, enum phase phase)
 {
-    int32_t dropped = 0;
     int32_t streams = 0;
     for (int32_t cell = 0; cell < CELLS_IN_A_PHASE && check_goes_on(check); cell++) {
         int32_t count = disconnect_try(check, phase, cell);
-        dropped += count;
         streams += cell < CELLS_IN_A_PHASE / 2 ? count : 0;
     }
     int32_t wanted = phase == PHASE_DECODE ? AMPLE_REQUESTS : 2 * CROWD;
@@ -260,14 +300,9 @@ static void survives_drops(struct check_context *check, enum phase phase)
          streams > 0 && round < wanted &&
          check_repeats(check, streams, wanted, phase == PHASE_DECODE ? DECODE_NS : PHASE_NS);
          round++) {
-        int32_t count = disconnect_try(check, phase, busy + round % 2);
-        dropped += count;
-        streams += count;
+        streams += disconnect_try(check, phase, busy + round % 2);
     }
-    if (dropped == 0) {
-        check_unsure(check, "every request ended before it could be dropped");
-    }
-    check_pass(check, "no harm from %d drops %s", dropped, phase_names[phase]);
+    conclude(check, phase);
 }
 
 static void survives_queued_drops(struct check_context *check)

@@ -111,6 +111,7 @@ static int64_t await_idle_gauges(struct check_context *check, int64_t grace_ns, 
 
 struct release {
     const struct probe *leaver;
+    int32_t dropped;
     bool by_gauges;
     bool was_refused;      /* a request that was meant to queue */
     struct fill fill;      /* otherwise: the streams that took the slots again */
@@ -124,10 +125,13 @@ static void drop_all(struct check_context *check, const struct batch *batch,
                      struct release *release)
 {
     release->left_ns = 0;
+    release->leaver = NULL;
+    release->dropped = 0;
     for (size_t index = 0; index < batch->count; index++) {
         struct probe *probe = batch_at(batch, index);
         if (!probe->ended) {
             release->leaver = probe;
+            release->dropped++;
             release->left_ns =
                 MAX(release->left_ns,
                     check->run->control.duration_ns - (clock_now_ns() - probe->status->started_ns));
@@ -185,6 +189,11 @@ static bool judge_release(struct check_context *check, const struct release *rel
     const char *witness =
         release->by_gauges ? "the gauges were back at idle" : "every slot was free again";
     int64_t waited_ns = release->waited_ns;
+    if (release->fill.limited != NULL) {
+        check_unsure(check, "the return of slots cannot be timed under a rate limit: %s",
+                     release->fill.limited->status->cause);
+        return false;
+    }
     if (waited_ns >= 0 && waited_ns <= release->grace_ns && 2 * waited_ns < release->left_ns) {
         check->run->dropped_until_ns = 0;
         return true;
@@ -199,7 +208,9 @@ static bool judge_release(struct check_context *check, const struct release *rel
         check_report(check, release->by_gauges ? grade : VERDICT_INCONCLUSIVE, release->leaver,
                      "the target was never seen free again after %s", what);
     } else {
-        check_unsure(check, "answers end too soon to tell an abort from their own end");
+        check_unsure(check, release->leaver != NULL
+                                ? "answers end too soon to tell an abort from their own end"
+                                : "every request ended before it could be dropped");
     }
     return false;
 }
@@ -209,6 +220,10 @@ static bool prepare(struct check_context *check, struct release *release)
 {
     const struct control *control = measure_control(check);
     *release = (struct release){.by_gauges = control->gauges_follow, .grace_ns = ABORT_GRACE_NS};
+    if (control->duration_ns == 0) {
+        check_unsure(check, "no long answer finished, to time the dropped ones against");
+        return false;
+    }
     if (!release->by_gauges && !(can_fill(check->run) && fill_to_the_brim(check, release))) {
         check_unsure(check, "the target has no gauges that follow its load, and could not be "
                             "filled; --max-streams opens more");
@@ -242,7 +257,7 @@ static int32_t try_running(struct check_context *check, struct release *release,
     drop_all(check, &batch, release);
     await_release(check, release);
     const char *what = stream ? "a streaming client left" : "the client of a plain request left";
-    return judge_release(check, release, grade, what) ? count : 0;
+    return judge_release(check, release, grade, what) ? release->dropped : 0;
 }
 
 static void work_stops(struct check_context *check, bool stream)

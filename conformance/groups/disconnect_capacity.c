@@ -63,7 +63,10 @@ static void prove_loss(struct check_context *check, int32_t dropped)
     int64_t blocked_ns = ABORT_GRACE_NS + BLOCKED_FIRST_TOKENS * run->baseline.first_token_ns;
     struct fill fill =
         slots_fill(check, long_answer(check, HOLDING_NS + blocked_ns, true), blocked_ns);
-    if (fill.blocked != NULL && !run->breaks_unaided && !was_only_late(check, &fill)) {
+    if (fill.blocked != NULL && fill.limited != NULL) {
+        check_unsure(check, "slots cannot be counted under a rate limit: %s",
+                     fill.limited->status->cause);
+    } else if (fill.blocked != NULL && !run->breaks_unaided && !was_only_late(check, &fill)) {
         check_fail(check, fill.blocked,
                    "%d streams advanced at once before the drops, and only %d after", before,
                    fill.running);
@@ -85,6 +88,10 @@ static void capacity_is_whole(struct check_context *check)
     expect_target_alive(check);
     if (run->baseline.buffers) {
         check_unsure(check, "the target lived, but streams that are buffered cannot be counted");
+        return;
+    }
+    if (dropped == 0) {
+        check_unsure(check, "every request ended before it could be dropped");
         return;
     }
     bool whole = false;

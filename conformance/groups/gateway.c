@@ -171,6 +171,11 @@ static void expect_drop_to_arrive(struct check_context *check, struct script scr
     if (!expect_arrival(check, &relay)) {
         return;
     }
+    if (relay.probe->dropped_ns == 0) {
+        check_unsure(check, "a request ended before it could be dropped: %s",
+                     probe_story(relay.probe).text);
+        return;
+    }
     until_ns = clock_now_ns() + DROP_GRACE_NS;
     while (relay_record(&relay).left_ns == 0 && clock_now_ns() < until_ns && check_goes_on(check)) {
         wait_for_time(check, POLL_NS);

@@ -43,7 +43,7 @@ static bool watch_lone_streams(struct check_context *check, const struct probe *
         return false;
     }
     expect_answered(check, probe, "a lone stream");
-    return true;
+    return probe->facts->content_chunks > 0;
 }
 
 static bool watch_lone_replies(struct check_context *check, const struct probe *probe)
@@ -52,7 +52,7 @@ static bool watch_lone_replies(struct check_context *check, const struct probe *
         return false;
     }
     expect_answered(check, probe, "a lone plain request");
-    return true;
+    return probe->facts->content_chunks > 0;
 }
 
 static bool watch_company(struct check_context *check, const struct probe *probe)
@@ -112,14 +112,19 @@ static void simultaneous_requests_finish(struct check_context *check)
     for (; check_repeats(check, sent, 2 * AMPLE_REQUESTS, CONCURRENT_NS); sent += CROWD) {
         finish_together(check, CROWD, 2);
     }
-    check_pass(check, "2, %d and %d requests at once all finished", load_allowed(check, CROWD / 4),
-               load_allowed(check, CROWD));
+    struct batch all = {check->run, 0, check->run->probes.count};
+    int32_t served = batch_served(&all);
+    if (served == 0) {
+        check_unsure(check, "no request was served: %s", probe_story(batch_at(&all, 0)).text);
+    }
+    check_pass(check, "2, %d and %d at once all came to an end; %d of %zu were served",
+               load_allowed(check, CROWD / 4), load_allowed(check, CROWD), served, all.count);
 }
 
 static void requests_in_a_row_finish(struct check_context *check)
 {
-    int32_t sent = 0;
-    for (; check_repeats(check, sent, IN_A_ROW, SEQUENTIAL_NS); sent++) {
+    int32_t finished = 0;
+    for (int32_t sent = 0; check_repeats(check, sent, IN_A_ROW, SEQUENTIAL_NS); sent++) {
         struct ask ask = tiny_answer(sent % 2 == 0);
         ask.topic = sent % TOPIC_COUNT;
         const struct probe *probe = probe_run(check, ask);
@@ -127,8 +132,9 @@ static void requests_in_a_row_finish(struct check_context *check)
         if (!probe_finished(probe) && !excuse_broken_stream(check, probe)) {
             check_fail(check, probe, "request %d in a row did not finish", sent + 1);
         }
+        finished += probe->status->outcome != OUTCOME_REJECTED;
     }
-    check_pass(check, "%d requests in a row finished", sent);
+    check_pass(check, "%d requests in a row finished", finished);
 }
 
 static void expect_an_answer(struct check_context *check, struct ask ask, const char *what)
@@ -185,12 +191,13 @@ static void slow_reader_delays_nobody(struct check_context *check)
         probe_pause(batch_at(&others, index), true);
     }
     struct slow_reader reader = slow_reader_start(check, ask);
+    const struct probe *bystander = NULL;
     bool is_last = false;
     while (!is_last && check_goes_on(check)) {
         is_last = clock_now_ns() > reader.resume_ns;
         ask = short_answer(check, 2, true);
         ask.special = true;
-        const struct probe *bystander = probe_start(check, ask);
+        bystander = probe_start(check, ask);
         if (waits_for_the_only_slot(check, bystander, &reader)) {
             check_warn(check, bystander, "a client that was not reading kept the only slot");
             break;
@@ -205,7 +212,11 @@ static void slow_reader_delays_nobody(struct check_context *check)
     for (size_t index = 0; index < others.count; index++) {
         probe_pause(batch_at(&others, index), false);
     }
-    slow_reader_finish(check, &reader);
+    /* Only the last was sent once the buffers could have filled. */
+    if (slow_reader_finish(check, &reader) && bystander != NULL && !probe_was_served(bystander)) {
+        check_unsure(check, "no stream was served beside the unread one: %s",
+                     probe_story(bystander).text);
+    }
     check_pass(check, "other streams went on while one was not read");
 }
 

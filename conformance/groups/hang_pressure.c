@@ -43,7 +43,9 @@ static void judge_pressed(struct check_context *check, struct pressure *pressure
                           const struct probe *probe)
 {
     const struct call_status *status = probe->status;
-    pressure->shown |= status->outcome == OUTCOME_REJECTED;
+    /* A limit on requests or on their rate refuses them with the cache far from full. */
+    pressure->shown |= status->outcome == OUTCOME_REJECTED &&
+                       (strcasestr(status->cause, "cache") != NULL || ran_out_of_memory(probe));
     if (probe_finished(probe) || probe_was_refused(probe) || excuse_broken_stream(check, probe)) {
         return;
     }
@@ -97,7 +99,7 @@ static void endure(struct check_context *check, struct pressure *pressure, struc
             }
             wait_for_end_within(probe, GAUGE_PERIOD_NS);
         }
-        tokens += probe->ask.filler_words + probe->ask.tokens;
+        tokens += probe_is_ok(probe) ? probe->ask.filler_words + probe_tokens(probe) : 0;
     }
     for (size_t index = 0; index < batch->count; index++) {
         judge_pressed(check, pressure, batch_at(batch, index));
@@ -148,10 +150,11 @@ static void full_cache_is_survived(struct check_context *check)
         press_with_answers(check, &pressure, words);
     }
     if (!pressure.shown) {
-        check_unsure(check,
-                     "%s tokens at once were served, with no sign of a full cache; --long-tokens "
-                     "asks for more",
-                     units_count(pressure.most_tokens).text);
+        check_unsure(
+            check,
+            "%s tokens in one wave were served, with no sign of a full cache; --long-tokens "
+            "asks for more",
+            units_count(pressure.most_tokens).text);
     }
     check_pass(check, "with the cache full, every request finished or was refused");
 }
@@ -180,7 +183,9 @@ static void uncapped_answer_ends(struct check_context *check)
     wait_for_end(probe);
     judge_pressed(check, &pressure, probe);
     if (probe_was_refused(probe)) {
-        check_skip(check, "the target wants a cap: %s", probe->status->cause);
+        check_skip(check, "the target refuses such a request: %s", probe->status->cause);
+    } else if (probe->facts->content_chunks == 0) {
+        check_unsure(check, "no answer began: %s", probe_story(probe).text);
     }
     if (probe->dropped_ns == 0) {
         expect_target_alive(check);

@@ -12,7 +12,6 @@
 #define ALONE_NS (8 * NS_PER_S)
 #define LOADED_NS (15 * NS_PER_S)
 #define ROUND_NS (6 * NS_PER_S)
-#define UNSTEADY "plain answers to one prompt differ, so there is nothing to compare with"
 
 enum {
     ROUND = 16,
@@ -73,6 +72,16 @@ static bool watch_doubling(struct check_context *check, const struct probe *prob
     return true;
 }
 
+static void pass_as_equal(struct check_context *check, const struct tally *tally, const char *when)
+{
+    int32_t equal = tally->compared - tally->characters.count;
+    if (equal == 0) {
+        check_unsure(check, "every stream spoilt characters; see stream/characters");
+    }
+    check_pass(check, "%d stream%s%s equalled the plain answer", equal, text_plural((size_t)equal),
+               when);
+}
+
 static void stream_equals_plain(struct check_context *check)
 {
     struct tally tally = {0};
@@ -92,10 +101,8 @@ static void stream_equals_plain(struct check_context *check)
                      "streams");
     }
     check->run->breaks_unaided |= tally.structural.count > 0;
-    if (tally.compared == 0) {
-        check_unsure(check, UNSTEADY);
-    }
-    check_pass(check, "%d streams equalled their plain answers", tally.compared);
+    tally_expect_evidence(check, &tally);
+    pass_as_equal(check, &tally, "");
 }
 
 static void judge_against_plain(struct check_context *check, const struct tally *streams,
@@ -130,13 +137,18 @@ static void order_holds_under_load(struct check_context *check)
     while (needs_more(check, &tally, AMPLE_REQUESTS, LOADED_NS)) {
         tally_round(check, &tally, SAMPLING_GREEDY, true, round);
     }
-    if (tally.compared == 0) {
-        check_unsure(check, UNSTEADY);
-    } else if (tally.structural.count + tally.changed.count > 0) {
+    if (!tally_expect_evidence(check, &tally)) {
+        return;
+    }
+    if (tally.structural.count + tally.changed.count > 0) {
         judge_against_plain(check, &tally, round);
     }
-    check_pass(check, "%d streams, %d at a time, equalled their plain answers", tally.compared,
-               round);
+    if (check_goes_on(check)) {
+        char *when = text_format(", %d at a time,",
+                                 load_expect_batch(check, tally.most_together, tally.gain));
+        pass_as_equal(check, &tally, when);
+        free(when);
+    }
 }
 
 static void order_holds_when_read_slowly(struct check_context *check)
@@ -161,10 +173,9 @@ static void order_holds_when_read_slowly(struct check_context *check)
                      &tally.structural, "slowly read streams");
     } else if (tally.changed.count > 0) {
         tally_report(check, VERDICT_WARN, &tally, &tally.changed, "slowly read streams");
-    } else if (tally.compared == 0) {
-        check_unsure(check, UNSTEADY);
     }
-    check_pass(check, "a stream that was held back equalled its plain answer");
+    tally_expect_evidence(check, &tally);
+    pass_as_equal(check, &tally, " that was held back");
     reference_free(&reference);
 }
 

@@ -28,7 +28,7 @@ static bool judge_two_choices(struct check_context *check, const struct probe *p
     } else if (has_second && probe->status->outcome == OUTCOME_TRUNCATED && probe->facts->done) {
         check_fail(check, probe, "both choices had text, but only one got a finish reason");
     }
-    return probe_is_ok(probe);
+    return probe_was_served(probe);
 }
 
 /* Sends `ask` plain, and if that works, many more times in both modes. `singles` are the answers to
@@ -58,7 +58,7 @@ static bool try_two_choices(struct check_context *check, struct ask ask, const c
             check_fail(check, probe, "each of two prompts got the other's answer");
         }
     }
-    return true;
+    return batch_served(&batch) > 0;
 }
 
 static bool try_prompt_array(struct check_context *check)
@@ -120,7 +120,7 @@ static bool try_embedding_batch(struct check_context *check)
             }
         }
     }
-    return true;
+    return batch_served(&batch) > 0;
 }
 
 static void indices_are_right(struct check_context *check)
@@ -139,7 +139,7 @@ static void indices_are_right(struct check_context *check)
         text_list_add(&tried, "embeddings");
     }
     if (tried.count == 0) {
-        check_skip(check, "the target gives one choice to a request, and no embeddings");
+        check_skip(check, "the target serves no request for several choices or embeddings");
     }
     struct buffer list = {0};
     text_list_join(&list, &tried, ", ");

@@ -36,10 +36,25 @@ static bool watch_foreign(struct check_context *check, const struct probe *probe
     return probe->facts->content_chunks > 0;
 }
 
+/* An answer shows nothing unless another was there to mix with it. */
+static int32_t count_mixable(const struct batch *batch)
+{
+    int32_t served = batch_served(batch);
+    return served > 1 ? served : 0;
+}
+
+static void expect_mixable(struct check_context *check, int32_t mixable)
+{
+    if (mixable == 0) {
+        check_unsure(check, "no two requests that were sent together were both served");
+    }
+}
+
 /* Each topic is forced to repeat one token, so any other topic's token in it is proof. */
 static void forced_answers_stay_apart(struct check_context *check, int32_t topics, int32_t round)
 {
     int32_t sent = 0;
+    int32_t mixable = 0;
     while (check_repeats(check, sent, AMPLE_REQUESTS + ROUND, ISOLATION_NS)) {
         struct batch batch = batch_begin(check);
         bool stream = sent / round % 4 != 1;
@@ -48,6 +63,7 @@ static void forced_answers_stay_apart(struct check_context *check, int32_t topic
                       reference_ask(reference_for(check, SAMPLING_FORCED, index % topics), stream));
         }
         wait_for_all(check);
+        mixable += count_mixable(&batch);
         for (size_t index = 0; index < batch.count; index++) {
             const struct probe *probe = batch_at(&batch, index);
             const struct reference *own = reference_for(check, SAMPLING_FORCED, probe->ask.topic);
@@ -60,7 +76,8 @@ static void forced_answers_stay_apart(struct check_context *check, int32_t topic
             }
         }
     }
-    check_pass(check, "%d answers, each forced to one token, held no other", sent);
+    expect_mixable(check, mixable);
+    check_pass(check, "%d answers, each forced to one token, held no other", mixable);
 }
 
 struct borrowing {
@@ -149,6 +166,7 @@ static void paired_answers_stay_apart(struct check_context *check, int32_t round
     struct borrowing borrowing = {0};
     int32_t pairs = reference_topics(check) / 2;
     int32_t sent = 0;
+    int32_t mixable = 0;
     for (int32_t topic = 0; topic < 2 * pairs; topic++) {
         reference_for(check, SAMPLING_GREEDY, topic);
     }
@@ -163,6 +181,7 @@ static void paired_answers_stay_apart(struct check_context *check, int32_t round
                                   reference_for(check, SAMPLING_GREEDY, first + index % 2), true));
         }
         wait_for_all(check);
+        mixable += count_mixable(&batch);
         for (size_t index = 0; index < batch.count; index++) {
             find_borrowed_words(check, &borrowing, batch_at(&batch, index));
         }
@@ -175,7 +194,8 @@ static void paired_answers_stay_apart(struct check_context *check, int32_t round
                    borrowing.suspects.count, sent);
         reference_observe(check, borrowing.suspects.reference, borrowing.suspects.probe);
     }
-    check_pass(check, "%d streams held no word, marker or id of another", sent);
+    expect_mixable(check, mixable);
+    check_pass(check, "%d streams held no word, marker or id of another", mixable);
 }
 
 static void requests_stay_apart(struct check_context *check)

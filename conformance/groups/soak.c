@@ -17,7 +17,8 @@ enum {
 };
 
 struct soak {
-    int64_t requests;
+    int64_t rounds;
+    int64_t served;
     int64_t drops;
     struct departure broken[2]; /* plain and streamed answers; only the counts are kept */
 };
@@ -40,7 +41,8 @@ static void load_round(struct check_context *check, struct soak *soak)
     for (size_t index = 0; index < batch.count; index++) {
         expect_no_findings(check, batch_at(&batch, index), 0);
     }
-    soak->requests += tally.sent;
+    soak->rounds++;
+    soak->served += batch_served(&batch);
     soak->broken[stream].count += tally.structural.count;
     soak->broken[stream].topics |= tally.structural.topics;
     if (stream && tally.structural.count > 0) {
@@ -54,8 +56,9 @@ static void load_round(struct check_context *check, struct soak *soak)
 static void keeps_going(struct check_context *check)
 {
     struct soak soak = {0};
-    while (check_goes_on(check) &&
-           clock_now_ns() - check->started_ns < check->run->settings->soak_ns) {
+    /* After a pause, it takes up where it left off. */
+    int64_t until_ns = check->started_ns + check->run->settings->soak_ns - check->duration_ns;
+    while (check_goes_on(check) && (soak.rounds == 0 || clock_now_ns() < until_ns)) {
         load_round(check, &soak);
         probes_retire(check);
         probe_start(check, bad_request(check, draw(check, BAD_REQUEST_COUNT), draw(check, 2) == 0));
@@ -67,8 +70,11 @@ static void keeps_going(struct check_context *check)
         expect_target_alive(check);
         probes_retire(check);
     }
-    check_pass(check, "no harm in %s of load, with %s requests and %s drops",
-               units_duration(check->run->settings->soak_ns).text, units_count(soak.requests).text,
+    if (soak.served == 0 || soak.drops == 0) {
+        check_unsure(check, "no request was %s", soak.served == 0 ? "served" : "dropped");
+    }
+    check_pass(check, "no harm in %s of load, with %s answers and %s drops",
+               units_duration(check->run->settings->soak_ns).text, units_count(soak.served).text,
                units_count(soak.drops).text);
 }
 

@@ -2,6 +2,7 @@
 #include "conformance/expect.h"
 #include "conformance/load.h"
 #include "conformance/tally.h"
+#include "conformance/unread_lines.h"
 #include "conformance/verdict.h"
 #include "conformance/waiting.h"
 #include "lib/base/units.h"
@@ -73,7 +74,7 @@ static bool is_buffered(const struct probe *probe, int64_t token_ns)
 static bool could_show_buffering(const struct probe *probe, int64_t token_ns)
 {
     int32_t tokens = probe_tokens(probe);
-    return probe_is_ok(probe) && tokens >= WHOLE_ANSWER_TOKENS &&
+    return probe_was_served(probe) && tokens >= WHOLE_ANSWER_TOKENS &&
            tokens * token_ns >= NOTICEABLE_NS;
 }
 
@@ -95,6 +96,7 @@ static void report_buffering(struct check_context *check, enum verdict verdict,
 struct flow {
     int32_t sent;
     int32_t telling; /* streams that were long and slow enough to show buffering */
+    int32_t flowed;  /* of those, the ones that did not show it */
     int32_t buffered_rounds;
     const struct probe *culprit;
     int32_t culprit_bursts;
@@ -132,7 +134,9 @@ static bool watch_flow(struct check_context *check, struct flow *flow, struct as
     for (size_t index = 0; index < batch.count; index++) {
         const struct probe *probe = batch_at(&batch, index);
         bool trusted = 3 * stalled_ns < probe_tokens(probe) * token_ns;
-        flow->telling += trusted && could_show_buffering(probe, token_ns);
+        bool tells = trusted && could_show_buffering(probe, token_ns);
+        flow->telling += tells;
+        flow->flowed += tells && !is_buffered(probe, token_ns);
         struct bursts bursts = find_bursts(probe, token_ns);
         served += probe_is_ok(probe);
         bunched += probe_is_ok(probe) && 4 * bursts.tokens > probe_tokens(probe);
@@ -175,22 +179,33 @@ static void tokens_arrive_as_made(struct check_context *check)
                          flow.buffered_rounds >= PROVING_ROUNDS ? VERDICT_FAIL : VERDICT_WARN,
                          flow.culprit, flow.culprit_bursts);
     } else if (flow.telling == 0) {
-        check_unsure(check, "answers are too short or too quick to tell");
+        check_unsure(check, "no answer was long and slow enough to tell, with Weir keeping up");
+    } else if (2 * flow.flowed < flow.telling) {
+        check_unsure(
+            check, "%d of %d streams came in bursts, but together, as when the whole server pauses",
+            flow.telling - flow.flowed, flow.telling);
     }
-    check_pass(check, "%d long streams flowed, at %s a token", flow.telling,
+    check_pass(check, "%d long streams flowed, at %s a token", flow.flowed,
                units_duration(flow.token_ns).text);
 }
 
 static bool watch_framing(struct check_context *check, const struct probe *probe)
 {
-    if (!watch_stream_findings(check, probe)) {
+    bool has_content = watch_stream_findings(check, probe);
+    if (!probe->ask.stream || probe->status->http_status / 100 != 2) {
         return false;
     }
     const char *type = probe->status->content_type;
     if (strncasecmp(type, EVENT_STREAM, strlen(EVENT_STREAM)) != 0) {
         check_fail(check, probe, "a stream has the content type '%s'", type);
     }
-    return true;
+    struct unread_lines unread = unread_lines_judge(&probe->lines, call_reply(probe->call));
+    if (unread.line != NULL) {
+        check_report(check, unread.verdict, probe, "%s", unread.summary);
+        check_quote(check, "line", unread.line, 0);
+    }
+    free(unread.line);
+    return has_content;
 }
 
 static bool is_ascii(const char *text)
@@ -206,10 +221,11 @@ static const struct probe *find_spoilt(const struct batch *batch, int32_t *spoil
     const struct probe *first = NULL;
     for (size_t index = 0; index < batch->count; index++) {
         char *text = answer_text(batch_at(batch, index));
-        *wide += !is_ascii(text);
         if (strstr(text, UTF8_REPLACEMENT) != NULL) {
             first = first != NULL ? first : batch_at(batch, index);
             ++*spoilt;
+        } else {
+            *wide += !is_ascii(text);
         }
         free(text);
     }
@@ -248,17 +264,22 @@ static void split_characters_survive(struct check_context *check)
         bool proven = clean && reference_compare(&reference, culprit).kind == DIFFERENCE_CHARACTERS;
         if (clean && !proven && spoilt >= PROVING_ROUNDS) {
             struct batch plain = ask_for_characters(check, false, round);
-            proven = find_spoilt(&plain, &(int32_t){0}, &(int32_t){0}) == NULL;
+            proven = batch_served(&plain) > 0 &&
+                     find_spoilt(&plain, &(int32_t){0}, &(int32_t){0}) == NULL;
         }
         if (clean) {
             check_report(check, proven ? VERDICT_FAIL : VERDICT_WARN, culprit,
                          "a stream has U+FFFD where the plain answer has none");
             reference_observe(check, &reference, culprit);
+        } else if (reference.text == NULL) {
+            check_unsure(check, "a stream has U+FFFD, and no plain answer came to compare with: %s",
+                         reference.failure.text);
         }
         reference_free(&reference);
     }
     if (wide == 0) {
-        check_unsure(check, "the model wrote nothing but ASCII");
+        check_unsure(check, spoilt > 0 ? "the model writes U+FFFD in plain answers too"
+                                       : "no stream had a character beyond ASCII");
     }
     check_pass(check, "whole in %d streams that had characters of several bytes", wide);
 }

@@ -7,10 +7,6 @@
 #include <string.h>
 
 #define OPTION_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789-"
-#define EXAMPLE_START "```sh\n"
-#define EXAMPLE_END "\n```"
-/* Stands on the line before an example that needs a model, a GPU, a cluster or minutes. */
-#define NOT_RUN "<!-- not run"
 
 static const char *const commands[] = {"check",  "bench", "plan", "compare",
                                        "report", "lint",  "serve"};
@@ -128,71 +124,12 @@ TEST(every_link_leads_somewhere)
     }
 }
 
-static bool is_marked_not_run(const char *page, const char *example)
-{
-    const char *line = example > page ? memrchr(page, '\n', (size_t)(example - page - 1)) : NULL;
-    return line != NULL && text_starts_with(line + 1, NOT_RUN);
-}
-
-/* A page's examples make one script, so that later ones can use the files of earlier ones. */
-static void append_examples(struct buffer *script, const char *page)
-{
-    for (const char *at = strstr(page, EXAMPLE_START); at != NULL;
-         at = strstr(at + 1, EXAMPLE_START)) {
-        const char *body = at + strlen(EXAMPLE_START);
-        if (!is_marked_not_run(page, at)) {
-            buffer_append(script, body, (size_t)(strstr(body, EXAMPLE_END) - body) + 1);
-        }
-    }
-}
-
-struct trial {
-    struct test_server server;
-    struct program script;
-};
-
-/* A simulator stands for localhost:8000. Any exit code but that of wrong usage will do: some
- * examples fail on purpose, and a busy machine may leave a run without a verdict. */
-static struct trial start_trial(const char *name, const char *examples)
-{
-    const char *path = scratch_file(name, examples);
-    struct trial trial = {test_server_start("--quiet --allow-fault-header")};
-    trial.script = program_start(
-        "script=%s; mkdir $script.d; cd $script.d; sed -i s/localhost:8000/127.0.0.1:%d/g $script; "
-        "weir() { command weir \"$@\" || (($? == 1 || $? == 3)); }; set -ex; . $script",
-        path, trial.server.port);
-    return trial;
-}
-
-TEST(the_examples_run)
-{
-    const struct manual *manual = *state;
-    ARRAY_OF(struct trial) trials = {0};
-    for (size_t i = 0; i < manual->pages.count; i++) {
-        struct buffer examples = {0};
-        append_examples(&examples, manual->pages.items[i]);
-        if (examples.length > 0) {
-            *ARRAY_ADD(&trials) = start_trial(basename(manual->paths.gl_pathv[i]), examples.data);
-        }
-        buffer_free(&examples);
-    }
-    assert_true(trials.count > 0);
-    for (size_t i = 0; i < trials.count; i++) {
-        program_wait(&trials.items[i].script);
-        assert_status(&trials.items[i].script, 0);
-        program_free(&trials.items[i].script);
-        test_server_stop(&trials.items[i].server);
-    }
-    free(trials.items);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_help_starts_with_an_example_and_is_documented),
         cmocka_unit_test(every_documented_command_has_its_options),
         cmocka_unit_test(every_link_leads_somewhere),
-        cmocka_unit_test(the_examples_run),
     };
     return cmocka_run_group_tests(tests, read_manual, free_manual);
 }

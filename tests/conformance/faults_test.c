@@ -131,5 +131,9 @@ int main(void)
         cmocka_unit_test(each_fault_gets_its_grade),
         cmocka_unit_test(a_fault_that_strikes_one_request_in_ten_gets_it_too),
     };
+#ifdef __SANITIZE_ADDRESS__
+    /* It measures how many repeats the checks make, and runs no code that the first does not. */
+    cmocka_set_skip_filter("*one_request_in_ten*");
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #include "tests/support/chunks.h"
 #include "tests/support/program.h"
 
-/* Lints a file through a pipe, and compares the rules that did not pass. */
+/* Lints a file through a pipe, and compares the rules that neither passed nor were skipped. */
 static void assert_graded(const char *path, const char *options, int status, const char *expected)
 {
     struct program lint = program_run("cat %s | weir lint --json - %s", path, options);
@@ -11,7 +11,8 @@ static void assert_graded(const char *path, const char *options, int status, con
     struct buffer grades = {0};
     const cJSON *check = NULL;
     cJSON_ArrayForEach (check, json_at(result, "checks")) {
-        if (!text_equal(json_get_text(check, "verdict"), "pass")) {
+        if (!text_equal(json_get_text(check, "verdict"), "pass") &&
+            !text_equal(json_get_text(check, "verdict"), "skip")) {
             buffer_printf(&grades, "%s %s;", json_get_text(check, "verdict"),
                           json_get_text(check, "id"));
         }
@@ -56,8 +57,9 @@ TEST(recorded_provider_streams_get_their_grades)
 TEST(the_dialect_and_the_wrapping_are_recognised)
 {
     assert_graded(
-        scratch_file("i", "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nA: b\r\n\r\n" END), "",
-        0, "");
+        scratch_file("i",
+                     "HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 200 OK\r\nA: b\r\n\r\n" TEXT("a") END),
+        "", 0, "");
     assert_graded(scratch_file("t", "data: {\"text_output\":\"a\"}\r\n\r\n"), "", 0, "");
     assert_graded(scratch_file("e", "{\"data\":[{\"embedding\":[1]}]}"), "", 0, "");
     assert_graded(scratch_file("h", "<html>\n"), "", 1, "fail stream/framing;fail stream/finish;");
@@ -83,6 +85,51 @@ TEST(nothing_to_judge_never_passes)
     program_free(&lint);
 }
 
+TEST(the_headers_and_every_line_count)
+{
+    static const struct {
+        const char *recording;
+        int status;
+        const char *grades;
+    } cases[] = {
+        {"HTTP/1.1 500 Oops\r\n\r\n" TEXT("a") END, 1, "fail api/status;"},
+        {"\xEF\xBB\xBFHTTP/2 502\n", 1, "fail api/status;"},
+        {"HTTP/1.1 200 Connection established\r\n\r\nHTTP/2 504 \r\n\r\n", 1, "fail api/status;"},
+        {"HTTP/1.1 400 Bad\r\n\r\n{\"error\":{\"message\":\"bad\"}}", 3,
+         "inconclusive api/status;"},
+        {"HTTP/1.1 503 Busy\r\n\r\n" TEXT("a") END, 3, "inconclusive api/status;"},
+        {"HTTP/1.1 307 Moved\r\n\r\n", 3, "inconclusive api/status;"},
+        {"HTTP/1.1 307 Moved\r\nContent-Type: text/html\r\n\r\nHTTP/1.1 200 OK\r\n\r\n" TEXT("a")
+             END,
+         0, ""},
+        {"HTTP/1.1 200 OK\r\n\r\n", 1, "fail stream/finish;"},
+        {"HTTP/2 200\ncontent-type: text/plain\n\n" TEXT("a") END, 1, "fail stream/content-type;"},
+        {"HTTP/2 200\ncontent-type: text/event-stream\n\n{\"choices\":[]}", 1,
+         "fail stream/framing;fail stream/finish;"},
+        {TEXT("a") " " TEXT("b") END, 1, "fail stream/unread-lines;"},
+        {TEXT("a") "INFO sent\n{\"choices\":[{\"delta\":{}}]}\n\n" END, 1,
+         "fail stream/unread-lines;"},
+        {TEXT("a") END "INFO sent\n{\"error\":\"lost\"}", 1, "fail stream/unread-lines;"},
+        {TEXT("a") "INFO sent\n\n" END, 0, "warn stream/unread-lines;"},
+        {": ping\nid: 1\n" TEXT("a") END, 0, ""},
+        {END, 0, "warn api/content;"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_graded(scratch_file("case", cases[i].recording), "", cases[i].status,
+                      cases[i].grades);
+    }
+}
+
+TEST(a_rule_that_was_not_put_to_the_test_does_not_pass)
+{
+    struct program lint =
+        program_run("weir lint %s | tr -s ' '", scratch_file("bare", TEXT("a") END));
+    assert_contains(lint.out, "SKIP api/usage-sum");
+    assert_contains(lint.out, "SKIP api/tool-index");
+    assert_contains(lint.out, "PASS stream/done");
+    program_free(&lint);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -90,6 +137,8 @@ int main(void)
         cmocka_unit_test(the_dialect_and_the_wrapping_are_recognised),
         cmocka_unit_test(warnings_fail_only_when_strict),
         cmocka_unit_test(nothing_to_judge_never_passes),
+        cmocka_unit_test(the_headers_and_every_line_count),
+        cmocka_unit_test(a_rule_that_was_not_put_to_the_test_does_not_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

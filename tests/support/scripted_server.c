@@ -48,6 +48,15 @@ void exchange_refuse(const struct exchange *exchange, int status, const char *me
     buffer_free(&quoted);
 }
 
+static void append_token(struct buffer *text, const char *token, int position)
+{
+    if (token != NULL) {
+        buffer_append_text(text, token);
+    } else {
+        buffer_printf(text, " w%d", position);
+    }
+}
+
 void exchange_answer(const struct exchange *exchange, const char *token)
 {
     int cap = (int)json_get_integer(exchange->body, "max_completion_tokens", UNCAPPED_TOKENS);
@@ -56,19 +65,21 @@ void exchange_answer(const struct exchange *exchange, const char *token)
     for (const char *at = exchange->text; *at != '\0'; at++) {
         prompt += *at == ' ';
     }
+    struct buffer text = {0};
     if (json_get_bool(exchange->body, "stream", false)) {
         bool open = exchange_send(exchange, HEAD("text/event-stream"), 200);
         for (int i = 0; open && i < tokens; i++) {
             clock_sleep_until(clock_now_ns() + TOKEN_NS);
-            open = exchange_send(exchange, TEXT("%s"), token);
+            append_token(&text, token, i);
+            open = exchange_send(exchange, TEXT("%s"), buffer_text(&text));
+            buffer_free(&text);
         }
         exchange_send(exchange, FINISH("length") CHUNK("\"choices\":[]," USAGE) DONE, prompt,
                       tokens, prompt + tokens);
         return;
     }
-    struct buffer text = {0};
     for (int i = 0; i < tokens; i++) {
-        buffer_append_text(&text, token);
+        append_token(&text, token, i);
     }
     clock_sleep_until(clock_now_ns() + tokens * TOKEN_NS);
     exchange_send(exchange,

@@ -30,7 +30,8 @@ void scripted_server_stop(struct scripted_server *server);
 PRINTF_LIKE(2, 3) bool exchange_send(const struct exchange *exchange, const char *format, ...);
 void exchange_refuse(const struct exchange *exchange, int status, const char *message);
 
-/* A sound chat answer, streamed if that was asked for, that repeats `token` up to the cap. */
+/* A sound chat answer, streamed if that was asked for, that repeats `token` up to the cap. A NULL
+ * token is a different word each time. */
 void exchange_answer(const struct exchange *exchange, const char *token);
 
 #endif

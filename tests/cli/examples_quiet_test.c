@@ -1,0 +1,91 @@
+/* Runs the `sh` examples of the README and docs/. Each weir in them must exit with 0, unless its
+ * line ends in a comment such as "# exits with 1". */
+#include "tests/support/program.h"
+
+#include <glob.h>
+#include <libgen.h>
+#include <string.h>
+
+#define EXAMPLE_START "```sh\n"
+#define EXAMPLE_END "\n```"
+/* Stands on the line before an example that needs a model, a GPU, a cluster or minutes. */
+#define NOT_RUN "<!-- not run"
+
+/* A wrong exit code is written down, because set -e does not see into a background job. */
+static const char runner[] =
+    "weir() {\n"
+    "    local status=0\n"
+    "    command weir \"$@\" || status=$?\n"
+    "    ((status == ${expected:-0})) || echo \"exit code $status from weir $*\" >>wrong\n"
+    "}\n"
+    "mkdir $1.d; cd $1.d\n"
+    "sed -Ei \"s/localhost:8000/127.0.0.1:$2/g; s/^(.*)# exits with ([0-9]).*/expected=\\2 \\1/\" "
+    "$1\n"
+    "set -ex -o pipefail\n"
+    ". $1\n"
+    "! cat wrong >&2\n";
+
+static bool is_marked_not_run(const char *page, const char *example)
+{
+    const char *line = example > page ? memrchr(page, '\n', (size_t)(example - page - 1)) : NULL;
+    return line != NULL && text_starts_with(line + 1, NOT_RUN);
+}
+
+/* A page's examples make one script, so that later ones can use the files of earlier ones. */
+static void append_examples(struct buffer *script, const char *page)
+{
+    for (const char *at = strstr(page, EXAMPLE_START); at != NULL;
+         at = strstr(at + 1, EXAMPLE_START)) {
+        const char *body = at + strlen(EXAMPLE_START);
+        if (!is_marked_not_run(page, at)) {
+            buffer_append(script, body, (size_t)(strstr(body, EXAMPLE_END) - body) + 1);
+        }
+    }
+}
+
+/* A simulator stands for localhost:8000. Its first token takes long enough for the machine's noise
+ * to stay well inside the tolerance of a comparison. */
+static void run_examples(const char *name, const char *examples, int status)
+{
+    struct test_server server = test_server_start("--quiet --allow-fault-header --ttft 100ms");
+    struct program script = program_run("bash %s %s %d", scratch_file("runner", runner),
+                                        scratch_file(name, examples), server.port);
+    assert_status(&script, status);
+    program_free(&script);
+    test_server_stop(&server);
+}
+
+TEST(a_wrong_exit_code_is_noticed)
+{
+    run_examples("background", "weir check 127.0.0.1:1 & wait\n", 1);
+    run_examples("marked", "weir --version  # exits with 1\n", 1);
+}
+
+TEST(the_examples_run)
+{
+    glob_t paths;
+    assert_int_equal(glob(WEIR_SOURCE_DIR "/{README,docs/*}.md", GLOB_BRACE, NULL, &paths), 0);
+    int pages_run = 0;
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        char *page = must_read(paths.gl_pathv[i]);
+        struct buffer examples = {0};
+        append_examples(&examples, page);
+        if (examples.length > 0) {
+            run_examples(basename(paths.gl_pathv[i]), examples.data, 0);
+            pages_run++;
+        }
+        buffer_free(&examples);
+        free(page);
+    }
+    assert_true(pages_run > 0);
+    globfree(&paths);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_wrong_exit_code_is_noticed),
+        cmocka_unit_test(the_examples_run),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

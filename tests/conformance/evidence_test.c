@@ -1,0 +1,289 @@
+/* A pass needs its evidence, a reason must be the true one, and Weir's own trouble is never put
+ * down to the target. */
+#include "lib/base/clock.h"
+#include "lib/base/file.h"
+#include "tests/conformance/trials.h"
+#include "tests/support/chunks.h"
+#include "tests/support/scripted_server.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define LIMIT "Rate limit reached for tokens per min"
+
+static int64_t cap_of(const struct exchange *exchange)
+{
+    return json_get_integer(exchange->body, "max_tokens", 0);
+}
+
+static bool asks_for(const struct exchange *exchange, const char *member)
+{
+    return json_get(exchange->body, member) != NULL;
+}
+
+static bool is_streamed(const struct exchange *exchange)
+{
+    return json_get_bool(exchange->body, "stream", false);
+}
+
+static void answer(const struct exchange *exchange)
+{
+    exchange_answer(exchange, NULL);
+}
+
+static void say_nothing(const struct exchange *exchange)
+{
+    exchange_answer(exchange, "");
+}
+
+static void say_blanks(const struct exchange *exchange)
+{
+    exchange_answer(exchange, " ");
+}
+
+static void reason_in_private(const struct exchange *exchange)
+{
+    exchange_answer(exchange, cap_of(exchange) > 500 ? " a" : "");
+}
+
+static void stream_nothing(const struct exchange *exchange)
+{
+    exchange_answer(exchange, is_streamed(exchange) ? "" : " a");
+}
+
+/* One-token requests still fit, so the target never seems to be down. */
+static void run_out_of_tokens(const struct exchange *exchange)
+{
+    if (exchange->number > 8 && cap_of(exchange) != 1) {
+        exchange_refuse(exchange, 429, LIMIT);
+    } else {
+        answer(exchange);
+    }
+}
+
+static void run_out_for_good(const struct exchange *exchange)
+{
+    if (exchange->number > 30) {
+        exchange_refuse(exchange, 429, LIMIT);
+    } else {
+        answer(exchange);
+    }
+}
+
+static void limit_streams(const struct exchange *exchange)
+{
+    if (is_streamed(exchange)) {
+        exchange_refuse(exchange, 429, LIMIT);
+    } else {
+        answer(exchange);
+    }
+}
+
+static void limit_the_first_tool_call(const struct exchange *exchange)
+{
+    static int calls;
+    if (asks_for(exchange, "tools") && calls++ == 0) {
+        exchange_refuse(exchange, 429, LIMIT);
+    } else {
+        answer(exchange);
+    }
+}
+
+static void refuse_long_prompts(const struct exchange *exchange)
+{
+    if (strlen(exchange->text) > 400 && cap_of(exchange) == 8) {
+        exchange_refuse(exchange, 429, "too many requests");
+    } else {
+        answer(exchange);
+    }
+}
+
+static void fail_with_options(const struct exchange *exchange)
+{
+    if (asks_for(exchange, "chat_template_kwargs") || asks_for(exchange, "stop")) {
+        exchange_refuse(exchange, 500, "oops");
+    } else {
+        answer(exchange);
+    }
+}
+
+static void stream_without_usage(const struct exchange *exchange)
+{
+    if (is_streamed(exchange)) {
+        exchange_send(exchange, "HTTP/1.1 200 OK\r\n\r\n" TEXT(" a") END);
+    } else {
+        answer(exchange);
+    }
+}
+
+static void lose_a_prefix(const struct exchange *exchange)
+{
+    if (is_streamed(exchange)) {
+        exchange_send(exchange, "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n" TEXT(
+                                    "a") " " TEXT("b") END);
+    } else {
+        answer(exchange);
+    }
+}
+
+/* Every check that is chosen must have the verdict, and say `reason`. */
+static const struct {
+    server_script script;
+    const char *options;
+    int status;
+    const char *verdict;
+    const char *reason;
+} cases[] = {
+    {say_nothing, "--only order/alone", 1, "fail", "no answer has any text"},
+    {say_blanks, "--only stream/json", 1, "fail", "no answer has any text"},
+    {reason_in_private, "--only order/alone,api/stop,determinism/", 3, "inconclusive",
+     "no content"},
+    {stream_nothing, "--only stream/,hang/streamed,hang/body-ends", 3, "inconclusive", ""},
+    {stream_nothing, "--only order/alone", 1, "fail", "lost text"},
+    {run_out_of_tokens,
+     "--only hang/concurrent,order/alone,order/isolation,order/indices,determinism/,api/stop,"
+     "api/finish-reason,api/usage,api/embeddings",
+     3, "inconclusive", "refused: HTTP 429"},
+    {run_out_of_tokens,
+     "--only api/tool-calls,api/reasoning,overload/,hang/uncapped,order/slow-reader,"
+     "stream/incremental,stream/characters,disconnect/abort-streamed",
+     3, "inconclusive", "refused: HTTP 429"},
+    {run_out_for_good, "--only overload/ --first-token-timeout 1s", 3, "skip", "stopped taking"},
+    {limit_streams, "--only stream/json,api/shape", 3, "skip", "HTTP 429"},
+    {limit_the_first_tool_call, "--only api/tool-calls", 3, "skip", "called no tool"},
+    {refuse_long_prompts, "--only hang/kv-pressure", 3, "inconclusive", ""},
+    {fail_with_options, "--only api/stop,api/reasoning", 3, "inconclusive", "no "},
+    {stream_without_usage, "--only api/usage", 3, "skip", "streams have no usage"},
+    {lose_a_prefix, "--only stream/framing", 1, "fail", "no client reads"},
+    {answer, "--only determinism/seeded", 3, "inconclusive", "nothing was seen to be sampled"},
+    {answer, "--only disconnect/queued", 3, "inconclusive", "could not be made to queue"},
+    {answer, "--only api/token-caps --extra-body '{\"max_tokens\":40}'", 0, "pass", "held in"},
+};
+
+static bool all_say(const struct program *check, const char *verdict, const char *reason)
+{
+    cJSON *result = must_parse(check->out);
+    bool agree = cJSON_GetArraySize(json_at(result, "checks")) > 0;
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, json_at(result, "checks")) {
+        if (!text_equal(json_get_text(entry, "verdict"), verdict) ||
+            strstr(json_get_text(entry, "summary"), reason) == NULL) {
+            print_error("%s %s: %s\n", json_get_text(entry, "verdict"), json_get_text(entry, "id"),
+                        json_get_text(entry, "summary"));
+            agree = false;
+        }
+    }
+    cJSON_Delete(result);
+    return agree;
+}
+
+TEST(no_check_passes_or_gives_a_reason_without_evidence)
+{
+    struct scripted_server servers[COUNT_OF(cases)];
+    struct program checks[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        servers[i] = scripted_server_start(cases[i].script);
+        checks[i] = program_start("exec weir check %s --max-streams 10 --json - %s", servers[i].url,
+                                  cases[i].options);
+    }
+    int wrong = 0;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        program_wait(&checks[i]);
+        scripted_server_stop(&servers[i]);
+        if (!all_say(&checks[i], cases[i].verdict, cases[i].reason) ||
+            checks[i].status != cases[i].status) {
+            print_error("in case %zu, %s: exit %d\n", i, cases[i].options, checks[i].status);
+            wrong++;
+        }
+        program_free(&checks[i]);
+    }
+    assert_int_equal(wrong, 0);
+}
+
+TEST(a_pass_beside_a_starved_check_is_no_pass_of_the_run)
+{
+    struct scripted_server server = scripted_server_start(run_out_of_tokens);
+    struct program check = program_run("weir check %s --only hang/sequential,api/stop", server.url);
+    assert_contains(check.out, "PASS");
+    assert_contains(check.out, "limits kept api/stop from running");
+    assert_status(&check, 3);
+    program_free(&check);
+    scripted_server_stop(&server);
+}
+
+TEST(one_slot_is_no_batch)
+{
+    struct test_server server = test_server_start("--quiet --max-running 1");
+    struct program check = program_run(
+        "weir check %s --only determinism/greedy,order/under-load --json -", server.url);
+    assert_true(all_say(&check, "skip", "one request at a time"));
+    program_free(&check);
+    test_server_stop(&server);
+}
+
+TEST(few_descriptors_never_fail_the_target)
+{
+    struct test_server server = test_server_start("--quiet");
+    /* The second has had most of what its limit allows taken by its parent. */
+    static const struct {
+        const char *setting;
+        int status;
+        const char *message;
+    } limits[] = {
+        {"ulimit -n 40", 0, "allows only 8 requests together"},
+        {"ulimit -n 100; for i in {1..75}; do exec {taken}</dev/null; done", 3, "descriptors"},
+    };
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        struct program check = program_run("%s; weir check %s --only hang/concurrent,overload/",
+                                           limits[i].setting, server.url);
+        assert_status(&check, limits[i].status);
+        assert_contains(check.out, limits[i].message);
+        program_free(&check);
+    }
+    test_server_stop(&server);
+}
+
+/* Once, it stops the weir that the test started, and cuts off its stream, as a server may when a
+ * client stays away. */
+static void cut_off_after_the_pause(const struct exchange *exchange)
+{
+    if (!asks_for(exchange, "early_stopping") || remove(getenv("PAUSE_WANTED")) != 0) {
+        answer(exchange);
+        return;
+    }
+    exchange_send(exchange, "HTTP/1.1 200 OK\r\n\r\n" TEXT(" a"));
+    char *client = must_read(getenv("PAUSE_CLIENT"));
+    pid_t process = (pid_t)strtol(client, NULL, 10);
+    free(client);
+    kill(process, SIGSTOP);
+    shutdown(exchange->socket, SHUT_RDWR);
+    clock_sleep_until(clock_now_ns() + 2500 * NS_PER_MS);
+    kill(process, SIGCONT);
+}
+
+TEST(a_check_during_which_weir_was_paused_is_run_again)
+{
+    setenv("PAUSE_WANTED", scratch_file("wanted", ""), 1);
+    setenv("PAUSE_CLIENT", scratch_path("client"), 1);
+    struct scripted_server server = scripted_server_start(cut_off_after_the_pause);
+    struct program check = program_run(
+        "echo $$ >$PAUSE_CLIENT; exec weir check %s --only hang/uncapped --json -", server.url);
+    assert_false(file_exists(scratch_path("wanted")));
+    assert_true(all_say(&check, "pass", "ended after 30 tokens"));
+    assert_status(&check, 0);
+    program_free(&check);
+    scripted_server_stop(&server);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(no_check_passes_or_gives_a_reason_without_evidence),
+        cmocka_unit_test(a_pass_beside_a_starved_check_is_no_pass_of_the_run),
+        cmocka_unit_test(one_slot_is_no_batch),
+        cmocka_unit_test(few_descriptors_never_fail_the_target),
+        cmocka_unit_test(a_check_during_which_weir_was_paused_is_run_again),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
