@@ -119,12 +119,31 @@ static const struct probe *ask_for_life(struct check_context *check)
     return shows_life(second) ? second : first;
 }
 
+/* Whether the check's requests went wrong only as the one that asked for life did, as when a key
+ * expires or its credit runs out. */
+static bool failed_only_like(const struct run *run, const struct probe *refused)
+{
+    bool any = false;
+    for (size_t index = 0; index < run->probes.count; index++) {
+        const struct probe *probe = run->probes.items[index];
+        if (!probe_finished(probe) && probe->status->http_status != refused->status->http_status) {
+            return false;
+        }
+        any |= !probe_finished(probe) && !probe->is_aside;
+    }
+    return any;
+}
+
 static void declare_down(struct check_context *check, const struct probe *probe)
 {
     struct run *run = check->run;
     const struct call_status *status = probe->status;
     if (probe_was_refused(probe) || refusals_blame_rate_limit(probe) ||
         (status->http_status == HTTP_STATUS_TOO_MANY && !check->rule->must_recover)) {
+        if (status->http_status >= HTTP_STATUS_UNAUTHORIZED &&
+            status->http_status <= HTTP_STATUS_FORBIDDEN && failed_only_like(run, probe)) {
+            check_entry_free(&check->entry);
+        }
         check_unsure(check, "the target stopped taking requests: %s", status->cause);
         text_list_add(&run->result->invalid_reasons, "the target stopped taking requests: %s",
                       status->cause);

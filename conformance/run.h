@@ -32,7 +32,7 @@ struct width {
     int32_t streams; /* 0 until it is measured */
     bool is_limit;   /* more were offered, and had to wait or were refused */
     double gain;     /* in throughput, over one stream at a time */
-    int64_t fill_ns; /* from sending that many until all were advancing */
+    int64_t fill_ns; /* from sending that many until all were advancing; 0 if none was */
 };
 
 /* An answer that is left to run, as the yardstick for answers that are dropped. */

@@ -90,6 +90,10 @@ static void capacity_is_whole(struct check_context *check)
         check_unsure(check, "the target lived, but streams that are buffered cannot be counted");
         return;
     }
+    if (before.fill_ns == 0) {
+        check_unsure(check, "no stream was seen to advance, so slots cannot be counted");
+        return;
+    }
     if (dropped == 0) {
         check_unsure(check, "every request ended before it could be dropped");
         return;

@@ -19,6 +19,7 @@ enum {
 
 struct burst {
     int32_t sent;
+    int32_t served;
     int32_t refused;
     int64_t duration_ns;
     double gain; /* over serving the same requests one at a time */
@@ -45,6 +46,7 @@ static struct burst send_burst(struct check_context *check, int32_t count)
     for (size_t index = 0; index < batch.count; index++) {
         burst.refused += batch_at(&batch, index)->status->outcome == OUTCOME_REJECTED;
     }
+    burst.served = batch_served(&batch);
     burst.gain = load_gain(&batch, burst.duration_ns);
     return burst;
 }
@@ -64,13 +66,16 @@ static void burst_is_served_or_refused(struct check_context *check)
     if (!check_goes_on(check)) {
         return;
     }
+    if (burst.served == 0) {
+        check_unsure(check, "no request of the burst was served");
+    }
     const struct width *width = load_width(check);
-    char *advancing = check->run->has & NEEDS_STREAMS && !check->run->baseline.buffers
+    char *advancing = width->fill_ns > 0
                           ? text_format("; %s%d advance at once",
                                         width->is_limit ? "" : "at least ", width->streams)
                           : text_copy("");
     check_pass(check, "of %d at once, %d served and %d refused%s; %.1fx the serial rate",
-               burst.sent, burst.sent - burst.refused, burst.refused, advancing, burst.gain);
+               burst.sent, burst.served, burst.refused, advancing, burst.gain);
     free(advancing);
 }
 

@@ -43,41 +43,61 @@ static void append_examples(struct buffer *script, const char *page)
     }
 }
 
+struct trial {
+    struct test_server server;
+    struct program script;
+};
+
 /* A simulator stands for localhost:8000. Its first token takes long enough for the machine's noise
  * to stay well inside the tolerance of a comparison. */
-static void run_examples(const char *name, const char *examples, int status)
+static struct trial trial_start(const char *name, const char *examples)
 {
-    struct test_server server = test_server_start("--quiet --allow-fault-header --ttft 100ms");
-    struct program script = program_run("bash %s %s %d", scratch_file("runner", runner),
-                                        scratch_file(name, examples), server.port);
-    assert_status(&script, status);
-    program_free(&script);
-    test_server_stop(&server);
+    static const char *runner_path;
+    runner_path = runner_path != NULL ? runner_path : scratch_file("runner", runner);
+    struct trial trial = {test_server_start("--quiet --allow-fault-header --ttft 100ms")};
+    trial.script = program_start("exec bash %s %s %d", runner_path, scratch_file(name, examples),
+                                 trial.server.port);
+    return trial;
+}
+
+static void trial_finish(struct trial trial, int status)
+{
+    program_wait(&trial.script);
+    assert_status(&trial.script, status);
+    program_free(&trial.script);
+    test_server_stop(&trial.server);
 }
 
 TEST(a_wrong_exit_code_is_noticed)
 {
-    run_examples("background", "weir check 127.0.0.1:1 & wait\n", 1);
-    run_examples("marked", "weir --version  # exits with 1\n", 1);
+    trial_finish(trial_start("background", "weir check 127.0.0.1:1 & wait\n"), 1);
+    trial_finish(trial_start("marked", "weir --version  # exits with 1\n"), 1);
 }
 
+/* Pages that measure take turns. The others mostly wait, so they run meanwhile. */
 TEST(the_examples_run)
 {
     glob_t paths;
     assert_int_equal(glob(WEIR_SOURCE_DIR "/{README,docs/*}.md", GLOB_BRACE, NULL, &paths), 0);
-    int pages_run = 0;
+    ARRAY_OF(struct trial) waiting = {0};
     for (size_t i = 0; i < paths.gl_pathc; i++) {
         char *page = must_read(paths.gl_pathv[i]);
         struct buffer examples = {0};
         append_examples(&examples, page);
-        if (examples.length > 0) {
-            run_examples(basename(paths.gl_pathv[i]), examples.data, 0);
-            pages_run++;
+        if (strstr(buffer_text(&examples), "weir bench") != NULL) {
+            trial_finish(trial_start(basename(paths.gl_pathv[i]), examples.data), 0);
+        } else if (examples.length > 0) {
+            struct trial trial = trial_start(basename(paths.gl_pathv[i]), examples.data);
+            *ARRAY_ADD(&waiting) = trial;
         }
         buffer_free(&examples);
         free(page);
     }
-    assert_true(pages_run > 0);
+    assert_true(waiting.count > 0);
+    for (size_t i = 0; i < waiting.count; i++) {
+        trial_finish(waiting.items[i], 0);
+    }
+    free(waiting.items);
     globfree(&paths);
 }
 

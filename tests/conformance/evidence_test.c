@@ -71,6 +71,15 @@ static void run_out_for_good(const struct exchange *exchange)
     }
 }
 
+static void run_out_of_credit(const struct exchange *exchange)
+{
+    if (exchange->number > 30) {
+        exchange_refuse(exchange, 402, "no credit");
+    } else {
+        answer(exchange);
+    }
+}
+
 static void limit_streams(const struct exchange *exchange)
 {
     if (is_streamed(exchange)) {
@@ -150,6 +159,7 @@ static const struct {
      "stream/incremental,stream/characters,disconnect/abort-streamed",
      3, "inconclusive", "refused: HTTP 429"},
     {run_out_for_good, "--only overload/ --first-token-timeout 1s", 3, "skip", "stopped taking"},
+    {run_out_of_credit, "--only hang/concurrent", 3, "skip", "stopped taking"},
     {limit_streams, "--only stream/json,api/shape", 3, "skip", "HTTP 429"},
     {limit_the_first_tool_call, "--only api/tool-calls", 3, "skip", "called no tool"},
     {refuse_long_prompts, "--only hang/kv-pressure", 3, "inconclusive", ""},
