@@ -4,7 +4,9 @@
 
 #include <string.h>
 
-/* These were written by the first release, and must never be changed or made again. */
+/* That folder and these samples were written by the first release, and must never be changed or
+ * made again. */
+#define RELEASED WEIR_SOURCE_DIR "/tests/reports/released/"
 static const char *const samples[] = {"check.json", "bench.json", "sweep.json", "plan.json",
                                       "compare.json"};
 
@@ -31,23 +33,49 @@ static void assert_holds(const cJSON *new, const cJSON *old)
     }
 }
 
+static void assert_opens_whole(const char *path)
+{
+    cJSON *old = must_read_json(path);
+    struct program program =
+        program_run("weir report %s --json - --html %s --junit %s --markdown %s", path,
+                    scratch_path("html"), scratch_path("xml"), scratch_path("md"));
+    assert_status(&program, json_at(old, "exit_code")->valueint);
+    cJSON *new = must_parse(program.out);
+    assert_holds(new, old);
+    struct result *result = result_from_json(old, &(struct error){0});
+    assert_null(result->caveat); /* so its measurements still give those figures */
+    result_destroy(result);
+    cJSON_Delete(new);
+    cJSON_Delete(old);
+    program_free(&program);
+}
+
 TEST(format_1_opens_with_the_figures_that_it_was_saved_with)
 {
     for (size_t i = 0; i < COUNT_OF(samples); i++) {
-        cJSON *old = must_read_json(sample_path(samples[i]));
-        struct program program = program_run(
-            "weir report %s --json - --html %s --junit %s --markdown %s", sample_path(samples[i]),
-            scratch_path("html"), scratch_path("xml"), scratch_path("md"));
-        assert_status(&program, json_at(old, "exit_code")->valueint);
-        cJSON *new = must_parse(program.out);
-        assert_holds(new, old);
-        struct result *result = result_from_json(old, &(struct error){0});
-        assert_null(result->caveat); /* so its measurements still give those figures */
-        result_destroy(result);
-        cJSON_Delete(new);
-        cJSON_Delete(old);
-        program_free(&program);
+        assert_opens_whole(sample_path(samples[i]));
     }
+    static const char *const released[] = {
+        RELEASED "bench.json",           RELEASED "bench-completions.json",
+        RELEASED "bench-plain-slo.json", RELEASED "bench-failed.json",
+        RELEASED "sweep.json",           RELEASED "plan.json",
+        RELEASED "check.json",           RELEASED "lint.json",
+        RELEASED "compare.json",
+    };
+    for (size_t i = 0; i < COUNT_OF(released); i++) {
+        assert_opens_whole(released[i]);
+    }
+}
+
+TEST(released_shards_still_merge)
+{
+    struct program program = program_run("weir report " RELEASED "shard.?.json --json -");
+    assert_status(&program, STATUS_PASSED);
+    cJSON *merged = must_parse(program.out);
+    assert_near(json_at(merged, "tokens.output")->valuedouble, 8 * 8, 0);
+    assert_near(json_at(merged, "latency_ms.tpot.count")->valuedouble, 8, 0);
+    cJSON_Delete(merged);
+    program_free(&program);
 }
 
 TEST(results_of_each_kind_stand_side_by_side)
@@ -218,6 +246,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(format_1_opens_with_the_figures_that_it_was_saved_with),
+        cmocka_unit_test(released_shards_still_merge),
         cmocka_unit_test(results_of_each_kind_stand_side_by_side),
         cmocka_unit_test(a_damaged_foreign_or_newer_file_gets_a_clear_error),
         cmocka_unit_test(a_file_opens_after_an_editor_or_a_later_release_touched_it),
