@@ -11,7 +11,8 @@ struct gauges {
     double kv_usage; /* 0 to 1 */
 };
 
-/* Knows the names that vLLM, SGLang, llama.cpp and TGI use. False when the page has none. */
+/* Knows the names that vLLM, SGLang, llama.cpp, LMDeploy and TGI use. False when the page has none.
+ */
 bool gauges_parse(const char *page, struct gauges *gauges);
 
 /* Where the target's page would be. The caller frees it. */
