@@ -23,13 +23,16 @@ struct row {
     int64_t most_integer;
     double least;
     double most;
+    bool adds;
     bool given;
+    const char *text; /* as it was first given */
 };
 
 struct options {
     struct command_help help;
     ARRAY_OF(struct row) rows;
     struct text_list arguments;
+    bool refuses_repeats;
     bool wants_help;
 };
 
@@ -124,7 +127,7 @@ void options_text(struct options *options, const char *name, const char *value_n
 void options_texts(struct options *options, const char *name, const char *value_name,
                    struct text_list *values, const char *help)
 {
-    add(options, (struct row){name, value_name, help, values, add_text});
+    add(options, (struct row){name, value_name, help, values, add_text, .adds = true});
 }
 
 void options_int32(struct options *options, const char *name, int32_t least, int32_t most,
@@ -160,7 +163,18 @@ void options_duration(struct options *options, const char *name, int64_t *value_
 void options_custom(struct options *options, const char *name, const char *value_name,
                     option_parser parse, void *value, const char *help)
 {
+    add(options, (struct row){name, value_name, help, value, set_custom, parse, .adds = true});
+}
+
+void options_custom_once(struct options *options, const char *name, const char *value_name,
+                         option_parser parse, void *value, const char *help)
+{
     add(options, (struct row){name, value_name, help, value, set_custom, parse});
+}
+
+void options_refuse_repeats(struct options *options)
+{
+    options->refuses_repeats = true;
 }
 
 enum status options_refuse(const struct options *options, const char *format, ...)
@@ -248,7 +262,12 @@ static error_t take_option(int key, char *text, struct argp_state *state)
     }
     struct row *row = &options->rows.items[key - FIRST_KEY];
     struct error error;
+    if (options->refuses_repeats && row->given && !row->adds && !text_equal(text, row->text)) {
+        options_refuse(options, "--%s is given twice; give it once", row->name);
+        return EINVAL;
+    }
     row->given = true;
+    row->text = text;
     if (!row->set(row, text, &error)) {
         options_refuse(options, "--%s: %s", row->name, error.message);
         return EINVAL;

@@ -43,6 +43,13 @@ typedef bool (*option_parser)(const char *text, void *value, struct error *error
 void options_custom(struct options *options, const char *name, const char *value_name,
                     option_parser parse, void *value, const char *help);
 
+/* For a parser that replaces its value, where the other's may add to it. */
+void options_custom_once(struct options *options, const char *name, const char *value_name,
+                         option_parser parse, void *value, const char *help);
+
+/* Makes it wrong usage to give an option two values, of which only the last would count. */
+void options_refuse_repeats(struct options *options);
+
 /* `argv[0]` is the command's name. False means that the command should return `*status` now: help
  * was shown, or a usage error was reported. */
 bool options_parse(struct options *options, int argc, char **argv, enum status *status);
