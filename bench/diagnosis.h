@@ -4,7 +4,8 @@
 
 #include "bench/session.h"
 
-/* Adds to the notes and the invalid reasons of the tally's run. */
+/* Adds to the notes and the invalid reasons of the tally's run. After failures it may send a few
+ * more requests, to find their cause. */
 void diagnose(const struct stage *stage, struct tally *tally);
 
 #endif

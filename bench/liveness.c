@@ -23,11 +23,13 @@ struct call_request liveness_request(const struct load *load, size_t target, str
     cJSON *request = target_request_body(&load->targets[target], dialect, &prompt);
     buffer_truncate(body, 0);
     json_write(body, request);
+    struct reply_expectation expect = reply_expect(dialect, request);
+    expect.demands = (struct demands){0};
     cJSON_Delete(request);
     return (struct call_request){
         .body = body->data,
         .body_length = body->length,
-        .expect = {dialect, prompt.stream},
+        .expect = expect,
         .first_token_timeout_ns = timeout_ns(load),
         .stall_timeout_ns = timeout_ns(load),
         .fresh_connection = true,
@@ -38,7 +40,7 @@ struct call_request liveness_request(const struct load *load, size_t target, str
 enum halt liveness_verdict(const struct call *call)
 {
     const struct call_status *status = call_status(call);
-    if (status->outcome == OUTCOME_HANG) {
+    if (status->outcome == OUTCOME_HANG && !reply_facts(call_reply(call))->overran) {
         return HALT_WEDGED;
     }
     /* One that took the request and then dropped it is at least running. */
@@ -54,7 +56,8 @@ bool liveness_await(const struct load *load, size_t target)
     bool answered = false;
     while (!answered && !process_interrupted() && clock_now_ns() < until_ns) {
         struct call *call = call_run(&load->targets[target], &request);
-        answered = call_status(call)->outcome == OUTCOME_OK;
+        answered =
+            call_status(call)->outcome == OUTCOME_OK || reply_facts(call_reply(call))->overran;
         call_destroy(call);
         if (!answered) {
             clock_sleep_until(clock_now_ns() + RETRY_NS);

@@ -38,3 +38,20 @@ char *load_describe(const struct load *load)
     }
     return buffer_take(&text);
 }
+
+struct target load_lone_target(const struct load *load, size_t index)
+{
+    struct target target = load->targets[index];
+    if (target.first_token_timeout_ns == 0) {
+        target.first_token_timeout_ns = load->silence_timeout_ns;
+    }
+    if (target.stall_timeout_ns == 0) {
+        target.stall_timeout_ns = load->silence_timeout_ns;
+    }
+    return target;
+}
+
+const char *load_target_label(const struct load *load, size_t index)
+{
+    return load->target_count > 1 ? load->targets[index].url : NULL;
+}

@@ -39,7 +39,8 @@ struct load {
     /* Where a target has no deadline of its own, a request hangs once neither it nor any other has
      * advanced for this long. So one that waits in a moving queue does not. */
     int64_t silence_timeout_ns;
-    bool suspect;                      /* a lone request has just hung on the first target */
+    const struct target *suspect;      /* one on which a lone request has just hung; or NULL */
+    bool additions_cleared;            /* an earlier run's failures were not over what Weir adds */
     const struct tokenizer *tokenizer; /* counts the answers that come without usage; or NULL */
 
     int64_t first_item;
@@ -57,6 +58,13 @@ static inline bool load_is_open(const struct load *load)
 
 /* Requests a second that an open loop offers at full load, a trace's on average. Else 0. */
 double load_mean_rate(const struct load *load);
+
+/* A shallow copy of a target, for requests that are alone: for them the silence timeout is a
+ * deadline like the others. */
+struct target load_lone_target(const struct load *load, size_t index);
+
+/* The target's URL where there are several to tell apart; else NULL. */
+const char *load_target_label(const struct load *load, size_t index);
 
 /* For people: "16 streams", "40 requests/s, at most 64 at once". The caller frees it. */
 char *load_describe(const struct load *load);

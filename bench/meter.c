@@ -1,23 +1,17 @@
 #include "bench/meter.h"
 
-#include "lib/base/clock.h"
+#include <string.h>
 
-/* Events closer than this came in one burst. */
-#define BURST_GAP_NS (200 * NS_PER_US)
-/* Tokens that are made faster than this may share a read with no buffer to blame. */
-#define SEPARABLE_TOKEN_NS NS_PER_MS
-
-enum {
-    LONG_ANSWER_TOKENS = 16,
-    BUFFERED_TOKENS_PER_BURST = 12,
-};
-
-void meter_reset(struct meter *meter, bool keeps_answer)
+void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer)
 {
     meter->keeps_answer = keeps_answer;
     buffer_truncate(&meter->answer, 0);
     buffer_truncate(&meter->asides, 0);
+    meter->has_choices = turn->expect.choices > 1;
     meter->events = 0;
+    meter->longest_gap_ns = 0;
+    meter->longest_gap_end_ns = 0;
+    meter->choice_gaps_ns.count = 0;
     meter->gaps_ns.count = 0;
 }
 
@@ -26,6 +20,7 @@ void meter_free(struct meter *meter)
     buffer_free(&meter->answer);
     buffer_free(&meter->asides);
     free(meter->gaps_ns.items);
+    free(meter->choice_gaps_ns.items);
 }
 
 bool meter_observe(struct meter *meter, const struct reply_event *event)
@@ -38,6 +33,13 @@ bool meter_observe(struct meter *meter, const struct reply_event *event)
     if (meter->keeps_answer && is_text && event->length > 0) {
         bool is_answer = event->kind == EVENT_TEXT && event->index == 0;
         buffer_append(is_answer ? &meter->answer : &meter->asides, event->text, event->length);
+    }
+    if (event->gap_ns > meter->longest_gap_ns) {
+        meter->longest_gap_ns = event->gap_ns;
+        meter->longest_gap_end_ns = event->time_ns;
+    }
+    if (meter->has_choices && event->has_gap) {
+        *ARRAY_ADD(&meter->choice_gaps_ns) = (float)event->gap_ns;
     }
     if (meter->events == 0) {
         meter->first_ns = event->time_ns;
@@ -71,77 +73,80 @@ static int64_t count_text(const struct tokenizer *tokenizer, const struct buffer
     return counted ? (int64_t)tokens.count : 0;
 }
 
-static void count_tokens(const struct meter *meter, const struct reply_facts *facts,
-                         const struct turn *turn, const struct tokenizer *tokenizer,
-                         struct request_record *record)
+static struct token_account account_for(const struct meter *meter, const struct call *call,
+                                        const struct tokenizer *tokenizer)
 {
-    bool generates = turn->dialect != &embeddings_dialect;
-    const struct usage *usage = &facts->usage;
-    /* Some servers that do not count send a usage of zeros. */
-    if (facts->has_usage &&
-        (generates ? usage->output > 0 || meter->events == 0 : usage->input > 0)) {
-        record->token_source = TOKENS_FROM_USAGE;
-        record->input_tokens = bounded(usage->input);
-        record->output_tokens = bounded(usage->output);
-        record->cached_tokens = bounded(usage->cached);
-    } else if (tokenizer != NULL) {
-        record->token_source = TOKENS_FROM_TOKENIZER;
-        record->input_tokens = turn->input_tokens;
-        record->output_tokens =
-            bounded(count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->asides));
-    } else {
-        record->token_source = TOKENS_FROM_EVENTS;
-        record->output_tokens = generates ? bounded(meter->events) : 0;
+    int64_t sent_ns = call_status(call)->sent_ns;
+    struct token_account account = reply_account(call_reply(call), sent_ns, -1);
+    if (tokenizer != NULL && (account.source == TOKENS_FROM_EVENTS || account.unconfirmed)) {
+        int64_t counted =
+            count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->asides);
+        account = reply_account(call_reply(call), sent_ns, counted);
     }
+    return account;
 }
 
-static void judge_gaps(const struct meter *meter, struct request_record *record)
+static unsigned find_unmeasured(const struct token_account *account, bool stream)
 {
-    int64_t bursts = 1;
-    int64_t at_ns = meter->first_ns;
-    for (size_t i = 0; i < meter->gaps_ns.count; i++) {
-        int64_t gap_ns = (int64_t)meter->gaps_ns.items[i];
-        at_ns += gap_ns;
-        if (gap_ns > record->longest_gap_ns) {
-            record->longest_gap_ns = gap_ns;
-            record->longest_gap_end_ns = at_ns;
-        }
-        bursts += gap_ns > BURST_GAP_NS;
+    unsigned gaps = LATENCY_BIT(LATENCY_TPOT) | LATENCY_BIT(LATENCY_ITL);
+    if (account->empty) {
+        return gaps | LATENCY_BIT(LATENCY_TTFT) | LATENCY_BIT(LATENCY_E2E);
     }
-    int64_t tokens = record->output_tokens;
-    if ((record->flags & REQUEST_STREAMED) != 0 && record->outcome == OUTCOME_OK &&
-        tokens >= LONG_ANSWER_TOKENS && tokens >= bursts * BUFFERED_TOKENS_PER_BURST &&
-        record->last_token_ns - record->sent_ns >= tokens * SEPARABLE_TOKEN_NS) {
-        record->flags |= REQUEST_BUFFERED;
+    if (!stream || (account->lump && !account->brief)) {
+        return gaps;
     }
+    return account->paced_tokens == 0 && !account->brief ? LATENCY_BIT(LATENCY_TPOT) : 0;
 }
 
-struct request_record meter_record(const struct meter *meter, const struct call *call,
+struct request_record meter_record(struct meter *meter, const struct call *call,
                                    const struct turn *turn, const struct tokenizer *tokenizer,
                                    int64_t start_ns)
 {
     const struct call_status *status = call_status(call);
+    if (turn->echo != NULL && meter->answer.length > 0 &&
+        text_starts_with(meter->answer.data, turn->echo)) {
+        buffer_consume(&meter->answer, strlen(turn->echo));
+    }
+    struct token_account account = account_for(meter, call, tokenizer);
     struct request_record record = {
         .start_ns = start_ns,
         .sent_ns = status->sent_ns > 0 ? status->sent_ns : -1,
         .first_token_ns = meter->events > 0 ? meter->first_ns : -1,
         .last_token_ns = meter->events > 0 ? meter->last_ns : -1,
         .end_ns = status->ended_ns,
+        .longest_gap_ns = meter->longest_gap_ns,
+        .longest_gap_end_ns = meter->longest_gap_end_ns,
+        .paced_ns = account.paced_ns,
+        .paced_tokens = bounded(account.paced_tokens),
+        .input_tokens =
+            account.source == TOKENS_FROM_TOKENIZER ? turn->input_tokens : bounded(account.input),
+        .output_tokens = bounded(account.output),
+        .cached_tokens = bounded(account.cached),
         .requested_input_tokens = turn->input_is_requested ? turn->input_tokens : 0,
-        .requested_output_tokens = turn->output_tokens,
+        .requested_output_tokens = bounded((int64_t)turn->expect.max_tokens * turn->expect.choices),
         .http_status = (int16_t)status->http_status,
         .outcome = (uint8_t)status->outcome,
-        .flags = turn->stream ? REQUEST_STREAMED : 0,
+        .token_source = (uint8_t)account.source,
+        .flags = turn->expect.stream ? REQUEST_STREAMED : 0,
     };
-    count_tokens(meter, reply_facts(call_reply(call)), turn, tokenizer, &record);
-    judge_gaps(meter, &record);
+    if (status->outcome == OUTCOME_OK) {
+        bool overstates_input =
+            turn->most_input_tokens > 0 && account.input > turn->most_input_tokens;
+        record.flags |= (account.buffered ? REQUEST_BUFFERED : 0) |
+                        (account.empty ? REQUEST_EMPTY : 0) |
+                        (overstates_input ? REQUEST_UNCONFIRMED_INPUT : 0) |
+                        (account.unconfirmed ? REQUEST_UNCONFIRMED_OUTPUT : 0);
+        record.unmeasured = (uint8_t)find_unmeasured(&account, turn->expect.stream);
+    }
     return record;
 }
 
 void meter_add_gaps(const struct meter *meter, struct histogram *gaps)
 {
-    for (size_t i = 0; i < meter->gaps_ns.count; i++) {
-        histogram_add(gaps, (int64_t)meter->gaps_ns.items[i]);
+    const float *gaps_ns = meter->has_choices ? meter->choice_gaps_ns.items : meter->gaps_ns.items;
+    size_t count = meter->has_choices ? meter->choice_gaps_ns.count : meter->gaps_ns.count;
+    for (size_t i = 0; i < count; i++) {
+        histogram_add(gaps, (int64_t)gaps_ns[i]);
     }
 }
 

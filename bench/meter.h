@@ -10,25 +10,29 @@
 /* All zero to begin with. */
 struct meter {
     bool keeps_answer;
+    bool has_choices; /* more than one */
     struct buffer answer;
     struct buffer asides; /* reasoning and tool calls: counted, but not fed back */
     int64_t events;       /* that bore content */
     int64_t chunk;        /* the last of those */
     int64_t first_ns;
     int64_t last_ns;
-    ARRAY_OF(float) gaps_ns; /* seven digits are plenty, at half the memory */
+    int64_t longest_gap_ns; /* within a choice */
+    int64_t longest_gap_end_ns;
+    ARRAY_OF(float) gaps_ns;        /* seven digits are plenty, at half the memory */
+    ARRAY_OF(float) choice_gaps_ns; /* those within each choice, where there are several */
 };
 
 /* Empties it for another request. */
-void meter_reset(struct meter *meter, bool keeps_answer);
+void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer);
 void meter_free(struct meter *meter);
 
 /* Returns whether the event is the first content of its chunk. */
 bool meter_observe(struct meter *meter, const struct reply_event *event);
 
 /* The record of a call that has ended, with times on the monotonic clock. `tokenizer` may be NULL;
- * if it is not, the meter must have kept the answer. */
-struct request_record meter_record(const struct meter *meter, const struct call *call,
+ * if it is not, the meter must have kept the answer. That loses any echo of the prompt. */
+struct request_record meter_record(struct meter *meter, const struct call *call,
                                    const struct turn *turn, const struct tokenizer *tokenizer,
                                    int64_t start_ns);
 

@@ -53,6 +53,13 @@ static void merge_tally(struct tally *whole, struct tally *part)
     if (whole->warmup_cause == NULL) {
         whole->warmup_cause = text_copy(part->warmup_cause);
     }
+    whole->waits += part->waits;
+    whole->suspended_ns = MAX(whole->suspended_ns, part->suspended_ns);
+    if (whole->sample.body == NULL) {
+        whole->sample = part->sample;
+        whole->sample_target = part->sample_target;
+        part->sample.body = NULL;
+    }
 }
 
 static int by_start(const void *left, const void *right)
@@ -110,8 +117,10 @@ static void settle(const struct stage *stage, struct tally *tally)
     int64_t origin_ns = MIN(stage->origin_ns, clock_now_ns());
     run->origin_wall_ns = clock_wall_ns() - (clock_now_ns() - origin_ns);
     settle_records(run, origin_ns);
-    /* A sparse open loop may be idle at its end, and that time counts too. */
-    bool lasted = stage->halt == HALT_NONE && load->rate_per_s > 0 && load->requests == 0;
+    /* A sparse open loop may be idle at its end, as may a closed one that was told to wait, and
+     * that time counts too. */
+    bool may_idle = load->rate_per_s > 0 || tally->waits > 0;
+    bool lasted = stage->halt == HALT_NONE && may_idle && load->requests == 0;
     run->duration_ns = MAX(run->duration_ns, lasted ? load->duration_ns : 0);
     find_steady_window(stage, tally->first_end_ns, run);
     diagnose(stage, tally);
@@ -141,7 +150,7 @@ static void drive(struct stage *stage, struct event_base *loop, struct worker **
 static void move_on(struct load *load, int64_t items_used)
 {
     load->salt = random_entropy();
-    load->suspect = false;
+    load->suspect = NULL;
     if (workload_size(load->workload) > 0 && load->speed == 0) {
         load->first_item += items_used;
     }
@@ -165,15 +174,15 @@ enum halt run_load(struct load *load, struct bench_run *run)
         stage_open(stage, clock_now_ns());
         stage_halt(stage, HALT_CLIENT_FAULT, error.message);
     }
-    settle(stage, &tally);
-    *run = tally.run;
-    run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
-                                      load_mean_rate(load) / load->shard.count};
-
-    free(tally.warmup_cause);
     while (made > 0) {
         worker_destroy(workers[--made]);
     }
+    settle(stage, &tally);
+    load->additions_cleared |= tally.sample.body != NULL && tally.run.invalid_reasons.count == 0;
+    *run = tally.run;
+    run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
+                                      load_mean_rate(load) / load->shard.count};
+    tally_free(&tally);
     free(workers);
     if (loop != NULL) {
         event_base_free(loop);

@@ -180,6 +180,7 @@ void series_run(const struct series *series, const struct load *base, struct res
         struct load next = series_load(series, base, i % loads);
         next.salt = load.salt;
         next.suspect = load.suspect;
+        next.additions_cleared = load.additions_cleared;
         next.first_item = load.first_item;
         load = next;
         announce(&load, i + 1, runs);

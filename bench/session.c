@@ -9,6 +9,8 @@
 #define EARLY_CANCEL_SHARE 0.25
 /* Streams that one wedge stops do not all stop at the same instant. */
 #define SAME_STOP_NS NS_PER_S
+/* Rate limits are mostly counted by the minute. A longer wait means a spent quota. */
+#define LONGEST_WAIT_NS (120 * NS_PER_S)
 
 enum {
     NEVER = -1,
@@ -21,7 +23,7 @@ struct session {
     struct slot slot;
     struct script script;
     struct random random;
-    struct event *timer; /* ends a think, or cancels a request before its first token */
+    struct event *timer; /* ends a think or a wait, or cancels a request before its first token */
 
     /* The request in flight. */
     struct call *call; /* NULL while thinking */
@@ -75,16 +77,9 @@ static void end_session(struct session *session)
     host->on_session_end(host->context);
 }
 
-static int64_t silent_since_ns(const struct session *session)
-{
-    int64_t started_ns = call_status(session->call)->started_ns;
-    int64_t progress_ns = reply_facts(call_reply(session->call))->last_progress_ns;
-    return MAX(started_ns, progress_ns);
-}
-
 static bool others_advanced(const struct session *session, int64_t end_ns)
 {
-    int64_t since_ns = silent_since_ns(session);
+    int64_t since_ns = call_silent_since_ns(session->call);
     int64_t margin_ns = MIN((end_ns - since_ns) / 2, SAME_STOP_NS);
     return stage_vitals(session->host->stage).progress_ns > since_ns + margin_ns;
 }
@@ -104,11 +99,30 @@ static void book_measured(struct session *session, struct request_record record)
     histogram_add(&run->send_lag,
                   (ours_until_sent ? status->sent_ns : status->started_ns) - session->ready_ns);
     host->pulse->ended++;
-    if (status->outcome == OUTCOME_OK) {
+    if (status->outcome == OUTCOME_OK && (record.unmeasured & LATENCY_BIT(LATENCY_ITL)) == 0) {
         meter_add_gaps(&session->meter, &run->itl);
     } else if (outcome_is_failure(status->outcome)) {
-        bench_run_add_failure(run, status->outcome, status->cause);
+        bench_run_add_failure(run, status->outcome, status->cause,
+                              load_target_label(load_of(session), session->script.target));
         host->pulse->failed++;
+    }
+}
+
+void tally_free(struct tally *tally)
+{
+    free(tally->warmup_cause);
+    free(tally->sample.body);
+}
+
+static void keep_sample(const struct session *session, struct tally *tally)
+{
+    const struct call_status *status = call_status(session->call);
+    const struct turn *turn = &session->script.turn;
+    if (tally->sample.body == NULL && !status->client_fault &&
+        profile_may_explain(status->outcome, status->http_status)) {
+        tally->sample = (struct failed_request){turn->expect.dialect, text_copy(turn->body.data),
+                                                turn->additions, status->outcome};
+        tally->sample_target = session->script.target;
     }
 }
 
@@ -141,27 +155,61 @@ static void book(struct session *session)
     if (session->slot.measured || (failed && (halt == HALT_WEDGED || halt == HALT_ALL_HANG) &&
                                    record.start_ns >= origin_ns)) {
         book_measured(session, record);
+        keep_sample(session, tally);
     } else if (failed && tally->warmup_failures++ == 0) {
-        tally->warmup_cause = text_copy(status->cause);
+        const char *url = load_target_label(load_of(session), session->script.target);
+        tally->warmup_cause =
+            text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "", status->cause);
     }
-}
-
-static bool may_go_on(const struct session *session, int64_t at_ns)
-{
-    const struct stage *stage = session->host->stage;
-    return session->slot.turns > 0 && stage->halt == HALT_NONE && at_ns < stage->deadline_ns;
 }
 
 /* Such a target looks alive, and would cost a deadline for every wave of requests. */
 static bool every_request_hangs(const struct session *session)
 {
     const struct stage *stage = session->host->stage;
-    if (!stage->load->suspect || call_status(session->call)->outcome != OUTCOME_HANG ||
-        session->meter.events == 0) {
+    if (stage->load->suspect != target_of(session) ||
+        call_status(session->call)->outcome != OUTCOME_HANG || session->meter.events == 0) {
         return false;
     }
     struct vitals vitals = stage_vitals(stage);
     return vitals.served == 0 && vitals.hung >= MOST_FRUITLESS_HANGS;
+}
+
+/* A closed loop would else resend at once, without bound. An open loop's times are fixed. */
+static int64_t told_to_wait_ns(const struct session *session)
+{
+    const struct call_status *status = call_status(session->call);
+    bool waits = status->outcome == OUTCOME_REJECTED && !load_is_open(load_of(session));
+    return waits ? status->retry_after_ns : 0;
+}
+
+static void seed_session(struct session *session)
+{
+    session->random =
+        random_stream(random_hash(load_of(session)->seed, (uint64_t)session->slot.item), "cancel");
+}
+
+/* Makes the next request, which after a wait may be that of another conversation: the session then
+ * keeps its stream, so that no other starts in its place. */
+static bool prepare_next(struct session *session, bool answered, bool waits)
+{
+    struct stage *stage = session->host->stage;
+    if (session->slot.turns > 0) {
+        /* After a failure filler stands in for the answer, so that failing does not lighten the
+         * load. */
+        conversation_next(session->script.conversation, target_of(session),
+                          answered ? session->meter.answer.data : NULL, &session->script.turn);
+        session->slot.at_ns = session->ready_ns;
+        return true;
+    }
+    struct script script;
+    if (!waits || !stage_take(stage, &session->slot, &script)) {
+        return false;
+    }
+    script_free(&session->script);
+    session->script = script;
+    seed_session(session);
+    return true;
 }
 
 static void on_end(void *context)
@@ -176,20 +224,26 @@ static void on_end(void *context)
     }
     book(session);
     bool answered = !outcome_is_failure(status->outcome) && session->meter.answer.length > 0;
-    session->ready_ns = status->ended_ns + load_of(session)->think_ns;
+    int64_t wait_ns = told_to_wait_ns(session);
+    int64_t think_ns = session->slot.turns > 0 ? load_of(session)->think_ns : 0;
+    session->ready_ns = status->ended_ns + MAX(wait_ns, think_ns);
     call_destroy(session->call);
     session->call = NULL;
     session->host->pulse->open--;
-    if (!may_go_on(session, session->ready_ns)) {
+    struct stage *stage = session->host->stage;
+    bool is_late = session->ready_ns >= stage->deadline_ns;
+    if (stage->halt != HALT_NONE || (is_late && wait_ns == 0) ||
+        !prepare_next(session, answered, wait_ns > 0)) {
         end_session(session);
         return;
     }
-    /* After a failure filler stands in for the answer, so that failing does not lighten the load.
-     */
-    conversation_next(session->script.conversation, target_of(session),
-                      answered ? session->meter.answer.data : NULL, &session->script.turn);
-    session->slot.at_ns = session->ready_ns;
-    set_timer(session, session->ready_ns - clock_now_ns());
+    session->host->tally.waits += wait_ns > 0;
+    int64_t delay_ns = MIN(session->ready_ns, stage->deadline_ns) - clock_now_ns();
+    if (wait_ns > 0 &&
+        MIN(wait_ns, delay_ns) > MAX(stage->load->silence_timeout_ns, LONGEST_WAIT_NS)) {
+        stage_halt(stage, HALT_TOLD_TO_WAIT, units_duration(wait_ns).text);
+    }
+    set_timer(session, delay_ns);
 }
 
 static void on_sent(void *context)
@@ -208,7 +262,9 @@ static void on_event(void *context, const struct reply_event *event)
         return;
     }
     struct session_host *host = session->host;
-    atomic_store_explicit(&host->pulse->progress_ns, event->time_ns, memory_order_relaxed);
+    if (event->kind != EVENT_REASONING || !reply_facts(call_reply(session->call))->overran) {
+        atomic_store_explicit(&host->pulse->progress_ns, event->time_ns, memory_order_relaxed);
+    }
     if (session->meter.events == 1) {
         host->last_ttft_ns = event->time_ns - call_status(session->call)->started_ns;
     }
@@ -224,8 +280,8 @@ static int64_t draw_cancel(struct session *session)
     if (random_unit(&session->random) >= load_of(session)->cancel_share) {
         return NEVER;
     }
-    int64_t tokens = turn->output_tokens > 0 ? turn->output_tokens : USUAL_ANSWER_TOKENS;
-    if (!turn->stream || tokens == 1 || random_unit(&session->random) < EARLY_CANCEL_SHARE) {
+    int64_t tokens = turn->expect.max_tokens > 0 ? turn->expect.max_tokens : USUAL_ANSWER_TOKENS;
+    if (!turn->expect.stream || tokens == 1 || random_unit(&session->random) < EARLY_CANCEL_SHARE) {
         return 0;
     }
     /* Some tokens have no event of their own, so a later moment might never come. */
@@ -240,11 +296,11 @@ static void send_turn(struct session *session)
     session->slot.turns--;
     session->dropped = false;
     session->cancel_after_events = draw_cancel(session);
-    meter_reset(&session->meter, session->slot.turns > 0 || load->tokenizer != NULL);
+    meter_reset(&session->meter, turn, session->slot.turns > 0 || load->tokenizer != NULL);
     struct call_request request = {
         .body = turn->body.data,
         .body_length = turn->body.length,
-        .expect = {turn->dialect, turn->stream, turn->choices, turn->output_tokens},
+        .expect = turn->expect,
         .first_token_timeout_ns = target->first_token_timeout_ns,
         .stall_timeout_ns = target->stall_timeout_ns,
         .on_sent = on_sent,
@@ -263,6 +319,8 @@ static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *con
     struct session *session = context;
     if (session->call != NULL) {
         drop(session, false);
+    } else if (session->ready_ns >= session->host->stage->deadline_ns) {
+        end_session(session);
     } else {
         send_turn(session);
     }
@@ -275,8 +333,7 @@ void session_start(struct session_host *host, const struct slot *slot, struct sc
     session->host = host;
     session->slot = *slot;
     session->script = script;
-    session->random =
-        random_stream(random_hash(host->stage->load->seed, (uint64_t)slot->item), "cancel");
+    seed_session(session);
     session->timer = evtimer_new(host->loop, on_timer, session);
     session->ready_ns = ready_ns;
     DL_APPEND(host->sessions, session);
@@ -309,7 +366,7 @@ void sessions_check_silence(struct session_host *host, int64_t now_ns)
         int64_t own_timeout_ns =
             session->meter.events > 0 ? target->stall_timeout_ns : target->first_token_timeout_ns;
         if (session->call != NULL && own_timeout_ns == 0 &&
-            silent_since_ns(session) <= too_early_ns) {
+            call_silent_since_ns(session->call) <= too_early_ns) {
             drop(session, true);
         }
     }

@@ -5,6 +5,7 @@
 
 #include "bench/stage.h"
 #include "lib/client/client.h"
+#include "lib/client/culprit.h"
 #include "reports/bench_result.h"
 
 struct session;
@@ -14,8 +15,16 @@ struct tally {
     struct bench_run run;
     int64_t first_end_ns; /* of any ok request, warm-up too; 0 if none */
     int64_t warmup_failures;
-    char *warmup_cause; /* of the first */
+    char *warmup_cause;   /* of the first */
+    int64_t waits;        /* for a Retry-After */
+    int64_t suspended_ns; /* how long this process once did not run; 0 unless that was long */
+    /* The first failure that one of Weir's own members could explain; else its body is NULL. */
+    struct failed_request sample;
+    size_t sample_target;
 };
+
+/* Frees all but `run`. */
+void tally_free(struct tally *tally);
 
 /* What a worker lends to its sessions. */
 struct session_host {

@@ -36,7 +36,7 @@ struct script script_create(const struct load *load, int64_t item)
 void script_free(struct script *script)
 {
     conversation_destroy(script->conversation);
-    buffer_free(&script->turn.body);
+    turn_free(&script->turn);
 }
 
 static bool holds_less_than(const struct supply *supply, int64_t scripts, size_t bytes)

@@ -23,6 +23,7 @@ struct watch {
     struct client **clients;
     struct scraper *scraper;
     struct call *probes[PROBES]; /* ask whether the target is alive; all NULL or none */
+    size_t probed;               /* which target */
     struct buffer probe_body;
     int64_t probe_started_ns;
     int64_t probe_ended_ns;
@@ -59,6 +60,7 @@ static void show_progress(const struct stage *stage, const struct vitals *vitals
 static void start_probes(struct watch *watch, size_t target)
 {
     struct call_request request = liveness_request(watch->stage->load, target, &watch->probe_body);
+    watch->probed = target;
     watch->probe_started_ns = clock_now_ns();
     for (size_t i = 0; i < PROBES; i++) {
         watch->probes[i] = call_start(watch->clients[target], &request);
@@ -87,7 +89,11 @@ static void judge_probes(struct watch *watch, const struct vitals *vitals)
     }
     if (!cleared && ended == PROBES) {
         const struct call *probe = watch->probes[0];
-        stage_halt(watch->stage, liveness_verdict(probe), call_status(probe)->cause);
+        const char *url = load_target_label(watch->stage->load, watch->probed);
+        char *cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
+                                  call_status(probe)->cause);
+        stage_halt(watch->stage, liveness_verdict(probe), cause);
+        free(cause);
     }
     if (cleared || ended == PROBES) {
         end_probes(watch);
@@ -143,8 +149,8 @@ void watch_run(struct event_base *loop, struct stage *stage, struct bench_run *r
     struct event *tick = event_new(loop, -1, EV_PERSIST, on_tick, &watch);
     struct timeval interval = clock_timeval(TICK_NS);
     evtimer_add(tick, &interval);
-    if (load->suspect) {
-        start_probes(&watch, 0);
+    if (load->suspect != NULL) {
+        start_probes(&watch, (size_t)(load->suspect - load->targets));
     }
     event_base_dispatch(loop);
     console_progress_end();

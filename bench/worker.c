@@ -17,6 +17,7 @@ struct worker {
     pthread_t thread;
     struct event *alarm; /* for the next start */
     struct event *tick;
+    int64_t last_tick_ns;
 
     /* The load's streams, or lanes, are dealt out to the shards and then to their workers. */
     int64_t next_lane;
@@ -129,7 +130,10 @@ static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *cont
     if (worker->host.stage->halt != HALT_NONE) {
         sessions_wind_down(&worker->host);
     }
-    sessions_check_silence(&worker->host, clock_now_ns());
+    /* What came while this thread was kept waiting may not have been read yet, so silence is judged
+     * as it stood a tick ago. */
+    sessions_check_silence(&worker->host, worker->last_tick_ns);
+    worker->last_tick_ns = clock_now_ns();
     pump(worker);
 }
 
@@ -148,6 +152,11 @@ static void *work(void *context)
     evtimer_add(worker->tick, &tick);
     wake_at(worker, 0);
     event_base_dispatch(worker->host.loop);
+    struct tally *tally = &worker->host.tally;
+    for (size_t i = 0; i < worker->host.stage->load->target_count; i++) {
+        tally->suspended_ns =
+            MAX(tally->suspended_ns, client_suspension(worker->host.clients[i]).long_ns);
+    }
     worker->host.pulse->finished = true;
     return NULL;
 }
@@ -192,7 +201,7 @@ void worker_destroy(struct worker *worker)
     event_free(worker->tick);
     event_base_free(worker->host.loop);
     bench_run_free(&worker->host.tally.run);
-    free(worker->host.tally.warmup_cause);
+    tally_free(&worker->host.tally);
     free(worker);
 }
 

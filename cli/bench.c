@@ -7,8 +7,8 @@
 #include "cli/shard_options.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
-#include "lib/base/file.h"
 #include "lib/base/units.h"
+#include "lib/client/target_redact.h"
 
 #include <errno.h>
 #include <string.h>
@@ -36,8 +36,6 @@ struct bench_options {
     struct shard_options shard;
     struct gate gate;
     struct output_paths paths;
-    const char *records;
-    bool dry_run;
 };
 
 static bool parse_levels(const char *text, bool whole, struct levels *levels, struct error *error)
@@ -93,18 +91,19 @@ static void add_load_options(struct options *options, struct bench_options *chos
     struct load *load = &chosen->load.load;
     struct series *series = &chosen->series;
     options_heading(options, "Load (a list, such as 1,8,64, makes a sweep)");
-    options_custom(options, "concurrency", "N", parse_counts, &series->concurrency,
-                   "Streams kept open (default 8); with --rate or --speed, a cap");
-    options_custom(options, "rate", "R", parse_paces, &series->rate_per_s,
-                   "Requests a second, sent whether or not earlier ones have ended");
-    options_custom(options, "speed", "X", parse_paces, &series->speed,
-                   "Replay a trace this many times as fast (default 1)");
+    options_custom_once(options, "concurrency", "N", parse_counts, &series->concurrency,
+                        "Streams kept open (default 8); with --rate or --speed, a cap");
+    options_custom_once(options, "rate", "R", parse_paces, &series->rate_per_s,
+                        "Requests a second, sent whether or not earlier ones have ended");
+    options_custom_once(options, "speed", "X", parse_paces, &series->speed,
+                        "Replay a trace this many times as fast (default 1)");
     options_int64(options, "requests", 1, MOST_REQUESTS, &load->requests,
                   "Stop after this many (default: a few seconds' worth, or a whole dataset)");
-    options_custom(options, "duration", "T", target_options_parse_timeout, &load->duration_ns,
-                   "Stop sending after this long; open streams finish");
-    options_custom(options, "warmup", "N|T", parse_warmup, &load->warmup,
-                   "Send this many first, or for this long, and leave them out of the figures");
+    options_custom_once(options, "duration", "T", target_options_parse_timeout, &load->duration_ns,
+                        "Stop sending after this long; open streams finish");
+    options_custom_once(
+        options, "warmup", "N|T", parse_warmup, &load->warmup,
+        "Send this many first, or for this long, and leave them out of the figures");
     options_duration(options, "ramp", &load->ramp_ns, "Raise the load evenly over this time");
     options_fraction(options, "ramp-from", &load->ramp_from,
                      "The share of the load at which the ramp starts (default 0)");
@@ -117,7 +116,7 @@ static void add_options(struct options *options, struct bench_options *chosen)
 {
     add_load_options(options, chosen);
     load_options_add_workload(options, &chosen->load);
-    options_flag(options, "dry-run", &chosen->dry_run,
+    options_flag(options, "dry-run", &chosen->load.dry_run,
                  "Send nothing; print each request as a line of JSON");
     options_heading(options, "Passing");
     options_custom(options, "slo", "LIMITS", load_options_parse_slo, &chosen->gate.slo,
@@ -130,7 +129,8 @@ static void add_options(struct options *options, struct bench_options *chosen)
     shard_options_add(options, &chosen->shard);
     output_options_add(options, &chosen->paths);
     output_options_add_vllm(options, &chosen->paths);
-    options_text(options, "records", "FILE", &chosen->records, "Write a line of JSON per request");
+    options_text(options, "records", "FILE", &chosen->paths.records,
+                 "Write a line of JSON per request");
 }
 
 /* An option that would do nothing is more likely a slip than meant. */
@@ -155,25 +155,21 @@ static bool settle_paths(struct bench_options *chosen, struct error *error)
 {
     struct output_paths *paths = &chosen->paths;
     const char **all[] = {&paths->json,     &paths->html,      &paths->junit,
-                          &paths->markdown, &paths->vllm_json, &chosen->records};
+                          &paths->markdown, &paths->vllm_json, &chosen->paths.records};
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         *all[i] = shard_options_path(&chosen->shard, *all[i]);
     }
-    if (chosen->records != NULL && output_option_writing(paths, chosen->records) != NULL) {
-        return error_set(error, "--records needs a file of its own");
-    }
-    if (text_equal(chosen->records, "-")) {
-        return error_set(error, "--records needs a file, because the result goes to stdout");
-    }
-    return output_check_paths(paths, error) &&
-           (chosen->records == NULL || file_check_writable(chosen->records, error));
+    return !output_is_standard(paths->records) ||
+           error_set(error, "--records needs a file, because the result goes to stdout");
 }
 
 static enum status dry_run(struct bench_options *chosen)
 {
     for (size_t i = 0; i < chosen->load.target.targets.count; i++) {
         struct target *target = &chosen->load.target.targets.items[i];
-        target->dialect = target->dialect != NULL ? target->dialect : &chat_dialect;
+        cJSON *shown = target_shown_extra_body(target);
+        cJSON_Delete(target->extra_body);
+        target->extra_body = shown;
         target->model = target->model != NULL ? target->model : text_copy("MODEL");
     }
     /* A reader that stops early, as head does, has what it wanted. */
@@ -201,8 +197,8 @@ static enum status measure(struct bench_options *chosen)
     }
     series_run(&chosen->series, &chosen->load.load, result);
     result->duration_ns = clock_now_ns() - chosen->load.connected_ns;
-    bool recorded =
-        chosen->records == NULL || records_write(chosen->records, &result->bench, &error);
+    bool recorded = chosen->paths.records == NULL ||
+                    records_write(chosen->paths.records, &result->bench, &error);
     status = output_deliver(&chosen->paths, result);
     if (!recorded) {
         console_error("%s", error.message);
@@ -219,15 +215,16 @@ static enum status run(const struct options *options, struct bench_options *chos
         !settle_paths(chosen, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    enum status status = load_options_prepare(options, &chosen->load, MOST_URLS);
+    enum status status = load_options_prepare(options, &chosen->load, MOST_URLS, &chosen->paths);
     if (status != STATUS_PASSED) {
         return status;
     }
     shard_options_apply(&chosen->shard, &chosen->load.load);
     if (!series_check(&chosen->series, &chosen->load.load, &error)) {
+        output_cancel(&chosen->paths);
         return options_refuse(options, "%s", error.message);
     }
-    return chosen->dry_run ? dry_run(chosen) : measure(chosen);
+    return chosen->load.dry_run ? dry_run(chosen) : measure(chosen);
 }
 
 enum status command_bench(int argc, char **argv)

@@ -1,5 +1,6 @@
 #include "cli/load_options.h"
 
+#include "cli/load_settings.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/file.h"
@@ -41,10 +42,11 @@ void load_options_add_workload(struct options *options, struct load_options *cho
 {
     struct workload_settings *settings = &chosen->settings;
     options_heading(options, "What to send");
-    options_custom(options, "input-tokens", "N|MIN:MAX", parse_range, &settings->input_tokens,
-                   "Length of synthetic prompts (default 128)");
-    options_custom(options, "output-tokens", "N|MIN:MAX", parse_range, &settings->output_tokens,
-                   "Length of answers (default 128, or a dataset's own)");
+    options_custom_once(options, "input-tokens", "N|MIN:MAX", parse_range, &settings->input_tokens,
+                        "Length of synthetic prompts (default 128)");
+    options_custom_once(options, "output-tokens", "N|MIN:MAX", parse_range,
+                        &settings->output_tokens,
+                        "Length of answers (default 128, or a dataset's own)");
     options_int32(options, "prefix-tokens", 0, MOST_PREFIX_TOKENS, &settings->prefix_tokens,
                   "How many of a synthetic prompt's tokens are a shared prefix");
     options_int32(options, "prefix-count", 1, MOST_PREFIXES, &settings->prefix_count,
@@ -69,8 +71,8 @@ void load_options_add_pacing(struct options *options, struct load_options *chose
     struct load *load = &chosen->load;
     load->arrival = arrival_process_default();
     load->burstiness = DEFAULT_BURSTINESS;
-    options_custom(options, "arrival", "KIND", parse_arrival, &load->arrival,
-                   "Spacing of an open loop's requests: poisson (default), constant or gamma");
+    options_custom_once(options, "arrival", "KIND", parse_arrival, &load->arrival,
+                        "Spacing of an open loop's requests: poisson (default), constant or gamma");
     options_number(options, "burstiness", "X", LEAST_BURSTINESS, MOST_BURSTINESS, &load->burstiness,
                    "Shape of gamma arrivals: 1 is Poisson, less is burstier (default 0.5)");
     options_int32(options, "threads", 1, MOST_THREADS, &load->threads,
@@ -80,10 +82,11 @@ void load_options_add_pacing(struct options *options, struct load_options *chose
 void load_options_add_target(struct options *options, struct load_options *chosen)
 {
     target_options_add(options, &chosen->target);
-    options_custom(options, "silence-timeout", "T", target_options_parse_timeout,
-                   &chosen->load.silence_timeout_ns,
-                   "Without the timeouts above, requests hang when none at all advances for this "
-                   "long (default 60s; 5m for plain answers)");
+    options_custom_once(
+        options, "silence-timeout", "T", target_options_parse_timeout,
+        &chosen->load.silence_timeout_ns,
+        "Without the timeouts above, requests hang when none at all advances for this "
+        "long (default 60s; 5m for plain answers)");
 }
 
 static struct tokenizer *load_tokenizer(const char *name, struct error *error)
@@ -114,11 +117,28 @@ static bool create_workload(struct load_options *chosen, struct error *error)
     chosen->settings.seed = (uint64_t)chosen->seed;
     chosen->settings.tokenizer = chosen->tokenizer;
     chosen->workload = workload_create(&chosen->settings, error);
-    return chosen->workload != NULL;
+    bool usable = chosen->workload != NULL;
+    for (size_t i = 0; usable && i < chosen->target.targets.count; i++) {
+        usable = workload_check(chosen->workload, &chosen->target.targets.items[i], error);
+    }
+    return usable;
+}
+
+static bool begin_outputs(const struct load_options *chosen, struct output_paths *paths,
+                          struct error *error)
+{
+    const char *name = chosen->tokenizer_name;
+    char *in_folder = name != NULL ? text_format("%s/tokenizer.json", name) : NULL;
+    const char *inputs[] = {chosen->settings.dataset, chosen->target.pattern.cacert,
+                            name != NULL && file_is_folder(name) ? in_folder : name};
+    bool begun = chosen->dry_run ? output_check(paths, inputs, COUNT_OF(inputs), error)
+                                 : output_begin(paths, inputs, COUNT_OF(inputs), error);
+    free(in_folder);
+    return begun;
 }
 
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
-                                 size_t most_urls)
+                                 size_t most_urls, struct output_paths *paths)
 {
     struct load *load = &chosen->load;
     if (options_given(options, "burstiness") && !options_given(options, "arrival")) {
@@ -129,10 +149,13 @@ enum status load_options_prepare(const struct options *options, struct load_opti
     }
     process_raise_file_limit();
     enum status status = target_options_resolve(options, &chosen->target, most_urls);
+    struct error error;
+    if (status != STATUS_USAGE && !begin_outputs(chosen, paths, &error)) {
+        return options_refuse(options, "%s", error.message);
+    }
     if (status != STATUS_PASSED) {
         return status;
     }
-    struct error error;
     if (!create_workload(chosen, &error)) {
         console_error("%s", error.message);
         return STATUS_USAGE;
@@ -151,44 +174,28 @@ enum status load_options_prepare(const struct options *options, struct load_opti
     return STATUS_PASSED;
 }
 
-static void describe(const struct load_options *chosen, struct result *result)
-{
-    const struct load *load = &chosen->load;
-    cJSON *workload = cJSON_CreateObject();
-    workload_describe(chosen->workload, workload);
-    json_set(workload, "arrival", cJSON_CreateString(load->arrival->name));
-    if (load->arrival->uses_burstiness) {
-        json_set(workload, "burstiness", cJSON_CreateNumber(load->burstiness));
-    }
-    if (load->think_ns > 0) {
-        json_set(workload, "think_time_s", cJSON_CreateNumber(clock_to_seconds(load->think_ns)));
-    }
-    if (load->cancel_share > 0) {
-        json_set(workload, "cancel", cJSON_CreateNumber(load->cancel_share));
-    }
-    json_set(result->settings, "workload", workload);
-    json_set(result->settings, "seed", json_create_integer(chosen->seed));
-    if (load->target_count > 1) {
-        cJSON *urls = cJSON_AddArrayToObject(result->settings, "urls");
-        for (size_t i = 0; i < load->target_count; i++) {
-            cJSON_AddItemToArray(urls, cJSON_CreateString(load->targets[i].url));
-        }
-    }
-}
-
-/* For a request that is alone, the silence timeout is a deadline like the others. */
 static bool fit_workload(struct load_options *chosen, struct text_list *notes, struct error *error)
 {
-    struct target target = chosen->load.targets[0];
-    if (target.first_token_timeout_ns == 0) {
-        target.first_token_timeout_ns = chosen->load.silence_timeout_ns;
+    struct load *load = &chosen->load;
+    struct target *targets = chosen->target.targets.items;
+    const struct target *narrowest = targets;
+    for (size_t i = 0; i < load->target_count; i++) {
+        const char *label = load_target_label(load, i);
+        struct target lone = load_lone_target(load, i);
+        if (!workload_probe(chosen->workload, &lone, i == 0, label != NULL ? label : "The target",
+                            notes)) {
+            load->suspect = &targets[i];
+        }
+        targets[i].profile = lone.profile;
+        if (!text_equal(lone.model, targets->model)) {
+            text_list_add(notes, "%s serves %s, not %s.", lone.url, lone.model, targets->model);
+        }
+        if (lone.max_context > 0 &&
+            (narrowest->max_context == 0 || lone.max_context < narrowest->max_context)) {
+            narrowest = &targets[i];
+        }
     }
-    if (target.stall_timeout_ns == 0) {
-        target.stall_timeout_ns = chosen->load.silence_timeout_ns;
-    }
-    bool fitted = workload_fit(chosen->workload, &target, notes, error);
-    chosen->load.suspect = workload_probe_hung(chosen->workload);
-    return fitted;
+    return workload_fit(chosen->workload, narrowest, notes, error);
 }
 
 struct result *load_options_connect(struct load_options *chosen, enum result_kind kind,
@@ -208,7 +215,7 @@ struct result *load_options_connect(struct load_options *chosen, enum result_kin
         *status = STATUS_USAGE;
         return NULL;
     }
-    describe(chosen, result);
+    load_settings_describe(chosen, result->settings);
     return result;
 }
 

@@ -5,6 +5,7 @@
 
 #include "bench/load.h"
 #include "cli/target_options.h"
+#include "reports/output_paths.h"
 #include "reports/result.h"
 
 struct load_options {
@@ -13,6 +14,7 @@ struct load_options {
     struct load load;
     const char *tokenizer_name;
     bool no_stream;
+    bool dry_run;
     int64_t seed;
 
     struct tokenizer *tokenizer;
@@ -25,9 +27,10 @@ void load_options_add_workload(struct options *options, struct load_options *cho
 void load_options_add_pacing(struct options *options, struct load_options *chosen);
 void load_options_add_target(struct options *options, struct load_options *chosen);
 
-/* Everything that needs no server. Any status but STATUS_PASSED has been reported. */
+/* Everything that needs no server, output_begin included. Any status but STATUS_PASSED has been
+ * reported. */
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
-                                 size_t most_urls);
+                                 size_t most_urls, struct output_paths *paths);
 
 /* Reaches the targets, and makes a result that describes all of the above. NULL when that failed,
  * which has been reported and is worth `*status`. */

@@ -82,7 +82,7 @@ static bool check(const struct plan_options *chosen, struct error *error)
     if (chosen->load.load.cancel_share > MOST_CANCEL_SHARE) {
         return error_set(error, "--cancel above 90%% leaves too few requests to judge");
     }
-    return output_check_paths(&chosen->paths, error);
+    return true;
 }
 
 static enum status run(const struct options *options, struct plan_options *chosen)
@@ -91,7 +91,7 @@ static enum status run(const struct options *options, struct plan_options *chose
     if (!check(chosen, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    enum status status = load_options_prepare(options, &chosen->load, 1);
+    enum status status = load_options_prepare(options, &chosen->load, 1, &chosen->paths);
     if (status != STATUS_PASSED) {
         return status;
     }

@@ -4,6 +4,7 @@
 #include "lib/base/console.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
+#include "lib/client/target_redact.h"
 
 #include <string.h>
 
@@ -68,37 +69,39 @@ bool target_options_parse_timeout(const char *text, void *value, struct error *e
 void target_options_add_api(struct options *options, const struct dialect **dialect,
                             const char *help)
 {
-    options_custom(options, "api", "API", parse_api, dialect, help);
+    options_custom_once(options, "api", "API", parse_api, dialect, help);
 }
 
 void target_options_add(struct options *options, struct target_options *chosen)
 {
     struct target *pattern = &chosen->pattern;
+    options_refuse_repeats(options);
     options_heading(options, "Target");
     options_flag(options, "demo", &chosen->demo, "Start a simulated server, in place of a URL");
     options_texts(options, "fault", "NAME", &chosen->demo_server.faults,
                   "With --demo: give that server a fault from weir serve --list-faults");
     target_options_add_api(options, &pattern->dialect,
                            "chat (default), completions, triton or embeddings");
-    options_custom(options, "model", "NAME", parse_owned_text, &pattern->model,
-                   "Default: the first that the target lists");
+    options_custom_once(options, "model", "NAME", parse_owned_text, &pattern->model,
+                        "Default: the first that the target lists");
     options_text(options, "api-key", "KEY", &chosen->api_key, "Default: $WEIR_API_KEY");
     options_custom(options, "header", "'NAME: VALUE'", parse_header, &pattern->headers,
                    "Add a header to every request; may be repeated");
-    options_custom(options, "extra-body", "JSON", parse_extra_body, &pattern->extra_body,
-                   "Merge this object into every request; null removes a member");
+    options_custom_once(options, "extra-body", "JSON", parse_extra_body, &pattern->extra_body,
+                        "Merge this object into every request; null removes a member");
     options_duration(options, "wait-ready", &chosen->wait_ready_ns,
                      "Wait this long for the target to start");
-    options_custom(options, "first-token-timeout", "T", target_options_parse_timeout,
-                   &pattern->first_token_timeout_ns,
-                   "Call it a hang after this long with no token");
-    options_custom(options, "stall-timeout", "T", target_options_parse_timeout,
-                   &pattern->stall_timeout_ns, "Call it a hang after this long between tokens");
+    options_custom_once(options, "first-token-timeout", "T", target_options_parse_timeout,
+                        &pattern->first_token_timeout_ns,
+                        "Call it a hang after this long with no token");
+    options_custom_once(options, "stall-timeout", "T", target_options_parse_timeout,
+                        &pattern->stall_timeout_ns,
+                        "Call it a hang after this long between tokens");
     options_flag(options, "http2", &pattern->http2, "Use HTTP/2 instead of HTTP/1.1");
-    options_custom(options, "proxy", "URL", parse_owned_text, &pattern->proxy,
-                   "Go through this proxy; the proxy variables are ignored");
-    options_custom(options, "cacert", "FILE", parse_cacert, &pattern->cacert,
-                   "Trust the certificates in this file");
+    options_custom_once(options, "proxy", "URL", parse_owned_text, &pattern->proxy,
+                        "Go through this proxy; the proxy variables are ignored");
+    options_custom_once(options, "cacert", "FILE", parse_cacert, &pattern->cacert,
+                        "Trust the certificates in this file");
 }
 
 /* A key that was read from a file often ends with the line's end. */
@@ -124,6 +127,18 @@ static enum status add_target(const struct options *options, struct target_optio
         return options_refuse(options, "%s", error.message);
     }
     *ARRAY_ADD(&chosen->targets) = target;
+    target_hide_secrets(&target);
+    const struct dialect *first = chosen->targets.items->dialect;
+    const struct dialect *named =
+        target.named_dialect != NULL ? target.named_dialect : target.dialect;
+    if (named != target.dialect) {
+        return options_refuse(options, "%s is an endpoint of the %s API, but --api is %s",
+                              target.url, named->name, target.dialect->name);
+    }
+    if (target.dialect != first) {
+        return options_refuse(options, "the URLs are of two APIs, %s and %s; give URLs of one",
+                              first->name, target.dialect->name);
+    }
     return STATUS_PASSED;
 }
 
@@ -209,9 +224,11 @@ char *target_options_command(const struct options *options, const struct target_
         free(placeholder);
     }
     struct buffer extra_body = {0};
-    if (target->extra_body != NULL) {
-        json_write(&extra_body, target->extra_body);
+    cJSON *shown = target_shown_extra_body(target);
+    if (shown != NULL) {
+        json_write(&extra_body, shown);
     }
+    cJSON_Delete(shown);
     append_option(&line, "extra-body", extra_body.data);
     buffer_free(&extra_body);
     append_timeout(&line, "first-token-timeout", chosen->pattern.first_token_timeout_ns);

@@ -9,7 +9,7 @@ void measured_run_list_invalid(const struct measured_run *measured, struct text_
         text_list_add(reasons, "%s", measured->run->invalid_reasons.items[i]);
     }
     if (figures->client_faults > 0 && measured->run->invalid_reasons.count == 0) {
-        text_list_add(reasons, "the harness ran out of file descriptors or ports");
+        text_list_add(reasons, "the harness ran out of file descriptors, ports or memory");
     }
     if (figures->key_refused) {
         text_list_add(reasons, "the target refused the key; set --api-key or WEIR_API_KEY");

@@ -18,14 +18,16 @@ double request_latency_ms(const struct request_record *record, enum latency late
     bool has_text = record->first_token_ns >= 0;
     int64_t last_ns = has_text ? record->last_token_ns : record->end_ns;
     bool has_gaps = streamed && has_text && record->output_tokens > 1;
+    if ((record->unmeasured & LATENCY_BIT(latency)) != 0) {
+        return NAN;
+    }
     switch (latency) {
     case LATENCY_TTFT:
         /* Without text, the end is the first that a user sees. */
         return clock_to_ms((has_text ? record->first_token_ns : last_ns) - record->start_ns);
     case LATENCY_TPOT:
-        return has_gaps
-                   ? clock_to_ms(last_ns - record->first_token_ns) / (record->output_tokens - 1)
-                   : NAN;
+        return record->paced_tokens > 0 ? clock_to_ms(record->paced_ns) / record->paced_tokens
+                                        : NAN;
     case LATENCY_ITL:
         return has_gaps ? clock_to_ms(record->longest_gap_ns) : NAN;
     default:
@@ -95,15 +97,26 @@ static struct distribution pooled_distribution(const struct histogram *histogram
 static void count_ok(struct bench_figures *figures, const struct request_record *record,
                      const struct slo *slo)
 {
-    bool good = true;
+    bool missed = false;
+    bool unmeasured = false;
     for (int i = 0; i < LATENCY_COUNT; i++) {
-        if (slo->limit_ns[i] > 0 && request_latency_ms(record, i) > clock_to_ms(slo->limit_ns[i])) {
+        if ((record->unmeasured & LATENCY_BIT(i)) != 0) {
+            figures->unmeasured[i]++;
+            unmeasured |= slo->limit_ns[i] > 0;
+        } else if (slo->limit_ns[i] > 0 &&
+                   request_latency_ms(record, i) > clock_to_ms(slo->limit_ns[i])) {
             figures->slo_misses[i]++;
-            good = false;
+            missed = true;
         }
     }
     figures->ok++;
-    figures->good += good;
+    figures->good += !missed && !unmeasured;
+    figures->undecided += !missed && unmeasured;
+    figures->empty += (record->flags & REQUEST_EMPTY) != 0;
+    figures->unconfirmed_input_tokens +=
+        (record->flags & REQUEST_UNCONFIRMED_INPUT) != 0 ? record->input_tokens : 0;
+    figures->unconfirmed_output_tokens +=
+        (record->flags & REQUEST_UNCONFIRMED_OUTPUT) != 0 ? record->output_tokens : 0;
     figures->buffered += (record->flags & REQUEST_BUFFERED) != 0;
     figures->input_tokens += record->input_tokens;
     figures->output_tokens += record->output_tokens;
@@ -177,15 +190,26 @@ static void measure_load(struct bench_figures *figures, const struct bench_run *
     figures->steady_requests_per_s = steady ? finished / window_s : NAN;
 }
 
-double bench_run_lag_ms(const struct bench_run *run, const struct bench_figures *figures,
-                        enum latency latency, double share)
+static double mean_paced_tokens(const struct bench_run *run)
+{
+    struct sample tokens = {0};
+    for (size_t i = 0; i < run->records.count; i++) {
+        const struct request_record *record = &run->records.items[i];
+        if (record->outcome == OUTCOME_OK && record->paced_tokens > 0) {
+            sample_add(&tokens, record->paced_tokens);
+        }
+    }
+    return tokens.mean;
+}
+
+double bench_run_lag_ms(const struct bench_run *run, enum latency latency, double share)
 {
     /* fmax turns the NAN of an empty histogram into 0. */
     double send_ms = fmax(histogram_percentile_ns(&run->send_lag, share), 0) / NS_PER_MS;
     double read_ms = fmax(histogram_percentile_ns(&run->read_lag, share), 0) / NS_PER_MS;
     switch (latency) {
     case LATENCY_TPOT:
-        return read_ms / fmax(ratio((double)figures->output_tokens, (double)figures->ok) - 1, 1);
+        return read_ms / fmax(mean_paced_tokens(run), 1);
     case LATENCY_ITL:
         return read_ms;
     default:
@@ -216,13 +240,13 @@ static bool harness_lagged(const struct bench_figures *figures, const struct ben
 {
     double rare_ms = fmax(figures->send_lag.p99, figures->read_lag.p99);
     double frequent_ms = fmax(figures->send_lag.p90, figures->read_lag.p90);
-    bool lagged = matters(rare_ms > SCHEDULER_DELAY_MS ? rare_ms : frequent_ms,
-                          figures->latency[LATENCY_E2E].p50) ||
-                  matters(bench_run_lag_ms(run, figures, LATENCY_TTFT, 0.50),
-                          figures->latency[LATENCY_TTFT].p50);
+    bool lagged =
+        matters(rare_ms > SCHEDULER_DELAY_MS ? rare_ms : frequent_ms,
+                figures->latency[LATENCY_E2E].p50) ||
+        matters(bench_run_lag_ms(run, LATENCY_TTFT, 0.50), figures->latency[LATENCY_TTFT].p50);
     for (int i = 0; i < LATENCY_COUNT && !lagged; i++) {
         double limit_ms = clock_to_ms(slo->limit_ns[i]);
-        double lag_ms = bench_run_lag_ms(run, figures, i, 0.99);
+        double lag_ms = bench_run_lag_ms(run, i, 0.99);
         lagged = figures->slo_misses[i] > 0 && lag_ms > LAG_SHARE * limit_ms &&
                  missed_narrowly(run, i, limit_ms, lag_ms);
     }
@@ -256,4 +280,15 @@ struct bench_figures bench_run_figures(const struct bench_run *run, const struct
         matters(fmax(figures.send_lag.p99, figures.read_lag.p99), figures.latency[LATENCY_E2E].p50);
     figures.harness_lagged = harness_lagged(&figures, run, slo);
     return figures;
+}
+
+enum latency bench_figures_unmeasured_limit(const struct bench_figures *figures,
+                                            const struct slo *slo)
+{
+    enum latency latency = 0;
+    while (latency < LATENCY_COUNT && (slo->limit_ns[latency] == 0 || figures->ok == 0 ||
+                                       figures->unmeasured[latency] < figures->ok)) {
+        latency++;
+    }
+    return latency;
 }

@@ -13,18 +13,8 @@
 
 enum {
     MOST_BINS = 2048,
-    MOST_FAILURE_GROUPS = 32, /* beyond it, a failure joins any group with its outcome */
+    MOST_FAILURE_GROUPS = 32, /* beyond it, a failure joins any with its outcome and URL */
 };
-
-const char *token_source_name(enum token_source source)
-{
-    static const char *const names[] = {
-        [TOKENS_FROM_USAGE] = "usage",
-        [TOKENS_FROM_TOKENIZER] = "tokenizer",
-        [TOKENS_FROM_EVENTS] = "events",
-    };
-    return names[source];
-}
 
 bool offered_load_equal(const struct offered_load *left, const struct offered_load *right)
 {
@@ -136,11 +126,14 @@ static bool same_cause(const char *left, const char *right)
 }
 
 static void add_failures(struct bench_run *run, enum outcome outcome, const char *cause,
-                         int64_t count)
+                         const char *url, int64_t count)
 {
     struct failure_group *fallback = NULL;
     for (size_t i = 0; i < run->failures.count; i++) {
         struct failure_group *group = &run->failures.items[i];
+        if (!text_equal(group->url, url)) {
+            continue;
+        }
         if (group->outcome == outcome && same_cause(group->example, cause)) {
             group->count += count;
             return;
@@ -150,20 +143,22 @@ static void add_failures(struct bench_run *run, enum outcome outcome, const char
     if (fallback != NULL && run->failures.count >= MOST_FAILURE_GROUPS) {
         fallback->count += count;
     } else {
-        *ARRAY_ADD(&run->failures) = (struct failure_group){outcome, count, text_copy(cause)};
+        *ARRAY_ADD(&run->failures) =
+            (struct failure_group){outcome, count, text_copy(cause), text_copy(url)};
     }
 }
 
-void bench_run_add_failure(struct bench_run *run, enum outcome outcome, const char *cause)
+void bench_run_add_failure(struct bench_run *run, enum outcome outcome, const char *cause,
+                           const char *url)
 {
-    add_failures(run, outcome, cause != NULL ? cause : "", 1);
+    add_failures(run, outcome, cause != NULL ? cause : "", url, 1);
 }
 
 void bench_run_copy_failures(struct bench_run *run, const struct bench_run *other)
 {
     for (size_t i = 0; i < other->failures.count; i++) {
         const struct failure_group *group = &other->failures.items[i];
-        add_failures(run, group->outcome, group->example, group->count);
+        add_failures(run, group->outcome, group->example, group->url, group->count);
     }
 }
 
@@ -226,6 +221,7 @@ void bench_run_free(struct bench_run *run)
 {
     for (size_t i = 0; i < run->failures.count; i++) {
         free(run->failures.items[i].example);
+        free(run->failures.items[i].url);
     }
     free(run->failures.items);
     free(run->records.items);

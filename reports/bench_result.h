@@ -8,23 +8,20 @@
 #include "lib/base/units.h"
 #include "lib/client/gauges.h"
 #include "lib/client/outcome.h"
+#include "lib/client/tokens.h"
 #include "reports/histogram.h"
 #include "reports/slo.h"
-
-enum token_source {
-    TOKENS_FROM_USAGE,
-    TOKENS_FROM_TOKENIZER,
-    TOKENS_FROM_EVENTS, /* output is counted in events, and input is not known */
-};
 
 enum request_flag {
     REQUEST_STREAMED = 1,
     REQUEST_BUFFERED = 2,        /* a long answer came in a lump or in bursts */
     REQUEST_OTHERS_ADVANCED = 4, /* a hang, while other streams made progress */
-    REQUEST_CLIENT_FAULT = 8,    /* it failed for want of our descriptors or ports */
+    REQUEST_CLIENT_FAULT = 8,    /* it failed through the harness, not the target */
+    REQUEST_EMPTY = 16,          /* an answer with no text */
+    /* Its usage counts more tokens than the text can hold. */
+    REQUEST_UNCONFIRMED_INPUT = 32,
+    REQUEST_UNCONFIRMED_OUTPUT = 64,
 };
-
-const char *token_source_name(enum token_source source);
 
 /* One measured request. Warm-up requests have none. */
 struct request_record {
@@ -35,7 +32,9 @@ struct request_record {
     int64_t end_ns;
     int64_t longest_gap_ns;     /* between content events */
     int64_t longest_gap_end_ns; /* when that gap ended; 0 if there was none */
-    int32_t input_tokens;       /* achieved */
+    int64_t paced_ns;           /* tpot is this over `paced_tokens`, unless that is 0 */
+    int32_t paced_tokens;
+    int32_t input_tokens; /* achieved */
     int32_t output_tokens;
     int32_t cached_tokens;
     int32_t requested_input_tokens; /* 0 if no length was asked for */
@@ -44,7 +43,12 @@ struct request_record {
     uint8_t outcome;      /* enum outcome */
     uint8_t token_source; /* enum token_source */
     uint8_t flags;        /* enum request_flag */
+    /* A bit for each latency that it had, but that could not be seen. It meets no limit on those.
+     * An answer of a word or two simply has no tpot, and no bit. */
+    uint8_t unmeasured;
 };
+
+#define LATENCY_BIT(latency) (1U << (latency))
 
 /* NAN where the request has no such latency. LATENCY_ITL gives its longest gap. */
 double request_latency_ms(const struct request_record *record, enum latency latency);
@@ -54,6 +58,7 @@ struct failure_group {
     enum outcome outcome;
     int64_t count;
     char *example;
+    char *url; /* where the run had several; else NULL */
 };
 
 struct gauge_sample {
@@ -108,7 +113,8 @@ struct bench_run {
     bool lacks_data;
 };
 
-void bench_run_add_failure(struct bench_run *run, enum outcome outcome, const char *cause);
+void bench_run_add_failure(struct bench_run *run, enum outcome outcome, const char *cause,
+                           const char *url);
 void bench_run_copy_failures(struct bench_run *run, const struct bench_run *other);
 
 /* Adds the measurements of `part`, a worker's or a shard's, to `run`, and empties `part`. Duration
@@ -142,10 +148,15 @@ struct bench_figures {
     int64_t client_faults; /* failed requests that say nothing about the target */
     bool key_refused;      /* every request got HTTP 401 or 403 */
     int64_t buffered;
+    int64_t empty;
+    int64_t undecided; /* ok and beyond no limit, but not measured for one */
     int64_t good;      /* ok, and within every SLO */
     double attainment; /* good over ok and failed */
     double error_rate;
     int64_t slo_misses[LATENCY_COUNT]; /* ok requests beyond each limit */
+    int64_t unmeasured[LATENCY_COUNT];
+    int64_t unconfirmed_input_tokens;
+    int64_t unconfirmed_output_tokens;
     int64_t input_tokens;
     int64_t output_tokens;
     int64_t cached_tokens;
@@ -171,12 +182,15 @@ struct bench_figures {
 
 struct bench_figures bench_run_figures(const struct bench_run *run, const struct slo *slo);
 
+/* A latency that the SLO limits and that no ok request could be measured for, or LATENCY_COUNT. */
+enum latency bench_figures_unmeasured_limit(const struct bench_figures *figures,
+                                            const struct slo *slo);
+
 /* That latency of each ok request that has it, in rising order. The caller frees it. */
 double *bench_run_latencies_ms(const struct bench_run *run, enum latency latency, size_t *count);
 
 /* How much of that latency may be the harness's own, taking its lag at percentile `share`. */
-double bench_run_lag_ms(const struct bench_run *run, const struct bench_figures *figures,
-                        enum latency latency, double share);
+double bench_run_lag_ms(const struct bench_run *run, enum latency latency, double share);
 
 /* What a run must meet to pass. */
 struct gate {

@@ -4,6 +4,28 @@
 
 #include <math.h>
 
+enum {
+    MOST_NAMED_URLS = 3
+};
+
+static void append_failed_urls(struct buffer *summary, const struct bench_run *run)
+{
+    struct text_list urls = {0};
+    for (size_t i = 0; i < run->failures.count; i++) {
+        const char *url = run->failures.items[i].url;
+        if (url != NULL && !text_list_has(&urls, url)) {
+            text_list_add(&urls, "%s", url);
+        }
+    }
+    if (urls.count > MOST_NAMED_URLS) {
+        buffer_printf(summary, ", at %zu URLs", urls.count);
+    } else if (urls.count > 0) {
+        buffer_append_text(summary, ", at ");
+        text_list_join(summary, &urls, " and ");
+    }
+    text_list_free(&urls);
+}
+
 static enum verdict judge_requests(const struct measured_run *measured, double max_error_rate,
                                    struct buffer *summary)
 {
@@ -28,6 +50,7 @@ static enum verdict judge_requests(const struct measured_run *measured, double m
             separator = ", ";
         }
     }
+    append_failed_urls(summary, measured->run);
     if (max_error_rate > 0) {
         buffer_printf(summary, " (%s, with %s allowed)",
                       metric_text(UNIT_SHARE, figures->error_rate).text,
@@ -145,6 +168,22 @@ static void judge_validity(struct assessment *assessment)
     }
 }
 
+/* Missing the SLO fails nothing by itself, but a limit that no request was held to must not pass.
+ */
+static void judge_slo_evidence(struct assessment *assessment)
+{
+    for (size_t i = 0; i < assessment->runs.count; i++) {
+        enum latency latency = bench_figures_unmeasured_limit(&assessment->runs.items[i].figures,
+                                                              &assessment->result->bench.gate.slo);
+        if (latency != LATENCY_COUNT) {
+            check_result_add(&assessment->gates, GATE_SLO, VERDICT_INCONCLUSIVE,
+                             "the SLO limits %s, which could be measured for no request",
+                             latency_name(latency));
+            return;
+        }
+    }
+}
+
 void gates_judge_bench(struct assessment *assessment)
 {
     const struct text_list *requirements = &assessment->result->bench.gate.requirements;
@@ -159,6 +198,7 @@ void gates_judge_bench(struct assessment *assessment)
         return;
     }
     judge_gate(assessment, GATE_REQUESTS, NULL);
+    judge_slo_evidence(assessment);
     for (size_t i = 0; i < requirements->count; i++) {
         struct requirement requirement;
         struct error error;
@@ -183,6 +223,7 @@ void gates_judge_plan(struct assessment *assessment)
         [PLAN_REACHED_LIMIT] = {VERDICT_WARN, "the search reached its limit of rate or time"},
         [PLAN_INTERRUPTED] = {VERDICT_INCONCLUSIVE, "interrupted"},
         [PLAN_TARGET_FAILED] = {VERDICT_FAIL, "the target died or wedged, and did not recover"},
+        [PLAN_UNMEASURED] = {VERDICT_INCONCLUSIVE, "requests could not be held to the SLO"},
     };
     const struct plan_result *plan = &assessment->result->plan;
     enum verdict verdict = endings[plan->ending].verdict;

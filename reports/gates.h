@@ -7,6 +7,7 @@
 
 #define GATE_VALIDITY "validity"
 #define GATE_REQUESTS "requests"
+#define GATE_SLO "slo"
 
 void gates_judge_bench(struct assessment *assessment);
 void gates_judge_plan(struct assessment *assessment);

@@ -63,11 +63,16 @@ struct bench_figures figures_combine(const struct measured_run *runs, size_t cou
             combined.outcomes[outcome] += next->outcomes[outcome];
         }
         for (int kind = 0; kind < LATENCY_COUNT; kind++) {
+            combined.unmeasured[kind] += next->unmeasured[kind];
             combined.slo_misses[kind] += next->slo_misses[kind];
             combine_distributions(&combined.latency[kind], &next->latency[kind], &latencies[kind]);
         }
         combine_distributions(&combined.send_lag, &next->send_lag, &send_lags);
         combine_distributions(&combined.read_lag, &next->read_lag, &read_lags);
+        combined.empty += next->empty;
+        combined.undecided += next->undecided;
+        combined.unconfirmed_input_tokens += next->unconfirmed_input_tokens;
+        combined.unconfirmed_output_tokens += next->unconfirmed_output_tokens;
         combined.client_faults += next->client_faults;
         combined.key_refused |= next->key_refused;
         combined.token_source = MAX(combined.token_source, next->token_source);

@@ -208,6 +208,34 @@ double metric_value_with_failures(const struct metric *metric, const struct meas
     return value_ranking(metric, measured, metric->latency == LATENCY_COUNT ? 0 : failed);
 }
 
+double metric_value_at_worst(const struct metric *metric, const struct measured_run *measured)
+{
+    const struct bench_figures *figures = &measured->figures;
+    if (metric->latency != LATENCY_COUNT) {
+        int64_t failed = figures->failed - figures->client_faults;
+        return value_ranking(metric, measured, failed + figures->unmeasured[metric->latency]);
+    }
+    double value = metric_value(metric, measured);
+    bool is_input = strstr(metric->field.key, "input") != NULL;
+    int64_t tokens = is_input ? figures->input_tokens : figures->output_tokens;
+    int64_t unconfirmed =
+        is_input ? figures->unconfirmed_input_tokens : figures->unconfirmed_output_tokens;
+    bool in_doubt = (metric->field.traits & METRIC_IN_TOKENS) != 0 && unconfirmed > 0 && tokens > 0;
+    return in_doubt ? value * (double)(tokens - unconfirmed) / (double)tokens : value;
+}
+
+double metric_value_at_best(const struct metric *metric, const struct measured_run *measured)
+{
+    struct measured_run best = *measured;
+    struct bench_figures *figures = &best.figures;
+    if (figures->undecided > 0) {
+        figures->good += figures->undecided;
+        figures->attainment = (double)figures->good / (double)(figures->ok + figures->failed);
+        figures->goodput_per_s = (double)figures->good / figures->duration_s;
+    }
+    return metric_value_with_failures(metric, &best);
+}
+
 double metric_lag_ms(const struct metric *metric, const struct measured_run *measured)
 {
     if (metric->latency == LATENCY_COUNT) {
@@ -216,7 +244,7 @@ double metric_lag_ms(const struct metric *metric, const struct measured_run *mea
     /* When the harness fell behind, any request may have met the worst of its lag. Even if not, one
      * delay strikes every open stream, so more of a tail met lag than its share of time tells. */
     double share = metric->share > 0.5 ? 1 - (1 - metric->share) / TAIL_FACTOR : 0.5;
-    return bench_run_lag_ms(measured->run, &measured->figures, metric->latency,
+    return bench_run_lag_ms(measured->run, metric->latency,
                             measured->figures.harness_lagged ? 1 : share);
 }
 

@@ -68,6 +68,10 @@ double metric_value(const struct metric *metric, const struct measured_run *meas
 /* The same, with each failed request ranked as infinitely slow. */
 double metric_value_with_failures(const struct metric *metric, const struct measured_run *measured);
 
+/* The same, with what could not be measured or confirmed counted against the target, or for it. */
+double metric_value_at_worst(const struct metric *metric, const struct measured_run *measured);
+double metric_value_at_best(const struct metric *metric, const struct measured_run *measured);
+
 /* How much of a latency's value may be the harness's own lag. 0 for other metrics. */
 double metric_lag_ms(const struct metric *metric, const struct measured_run *measured);
 

@@ -11,6 +11,8 @@ enum plan_ending {
     PLAN_REACHED_LIMIT,    /* of rate or of time; only a lower bound */
     PLAN_INTERRUPTED,
     PLAN_TARGET_FAILED, /* it died or wedged, and did not recover */
+    PLAN_UNMEASURED, /* requests could not be held to the SLO; the result's invalid reasons say why
+                      */
     PLAN_ENDING_COUNT,
 };
 
@@ -19,7 +21,8 @@ struct plan_point {
     struct bench_run run;
     bool met;
     bool confirmation; /* a second, longer trial of the winner */
-    char *limited_by;  /* unless met: a latency's name, "errors", "backlog" or "harness" */
+    char *limited_by;  /* unless met: a latency's name, "errors", "backlog", "harness" or
+                          "unmeasured" */
 };
 
 struct plan_result {

@@ -60,6 +60,22 @@ static bool is_met(const struct requirement *requirement, double value)
     return (value < requirement->limit) == requirement->is_ceiling;
 }
 
+static void append_doubt(struct buffer *summary, const struct metric *metric,
+                         const struct bench_figures *figures)
+{
+    if (metric->latency != LATENCY_COUNT) {
+        buffer_printf(summary, ", but %s of the requests had no %s that could be measured",
+                      units_count(figures->unmeasured[metric->latency]).text,
+                      latency_name(metric->latency));
+    } else if ((metric->field.traits & METRIC_UNDER_SLO) != 0) {
+        buffer_printf(summary, ", but %s of the requests could not be measured against the SLO",
+                      units_count(figures->undecided).text);
+    } else {
+        buffer_append_text(summary,
+                           ", but only with tokens that usage counts and the text does not show");
+    }
+}
+
 enum verdict requirement_judge(const struct requirement *requirement,
                                const struct measured_run *measured, struct buffer *summary)
 {
@@ -80,7 +96,15 @@ enum verdict requirement_judge(const struct requirement *requirement,
             buffer_append_text(summary, " with failed requests ranked last");
         }
     }
-    if (is_met(requirement, value)) {
+    bool has_latency_floor = metric->latency != LATENCY_COUNT && !requirement->is_ceiling;
+    bool met = is_met(requirement, value);
+    double other =
+        met ? metric_value_at_worst(metric, measured) : metric_value_at_best(metric, measured);
+    if (!has_latency_floor && !isnan(other) && is_met(requirement, other) != met) {
+        append_doubt(summary, metric, figures);
+        return VERDICT_INCONCLUSIVE;
+    }
+    if (met) {
         return VERDICT_PASS;
     }
     if (measured_run_is_spoilt(measured)) {

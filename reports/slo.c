@@ -22,6 +22,9 @@ static bool parse_limit(const char *text, struct slo *slo, struct error *error)
     size_t length = strcspn(text, ":");
     for (int i = 0; i < LATENCY_COUNT && text[length] != '\0'; i++) {
         if (strlen(names[i]) == length && strncasecmp(text, names[i], length) == 0) {
+            if (slo->limit_ns[i] > 0) {
+                return error_set(error, "%s is limited twice", names[i]);
+            }
             return units_parse_duration(text + length + 1, &slo->limit_ns[i], error) &&
                    (slo->limit_ns[i] > 0 || error_set(error, "no request can meet '%s'", text));
         }

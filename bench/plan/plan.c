@@ -7,6 +7,7 @@
 #include "lib/base/console.h"
 #include "lib/base/process.h"
 #include "lib/base/units.h"
+#include "reports/assessment.h"
 
 #include <math.h>
 
@@ -26,6 +27,7 @@ struct planner {
     struct load load;
     struct search search;
     int64_t deadline_ns;
+    enum halt halt; /* of the last run */
 };
 
 static const char *shown_limit(const struct trial *trial)
@@ -70,7 +72,35 @@ static bool run_and_drain(struct planner *planner, struct bench_run *run)
     if (!usable) {
         planner->result->plan.ending = PLAN_TARGET_FAILED;
     }
+    planner->halt = halt;
     return usable;
+}
+
+/* Ends the plan over a run that shows nothing about the target, and keeps that as evidence. */
+static void end_unmeasured(struct planner *planner, struct bench_run *run)
+{
+    struct result *result = planner->result;
+    struct measured_run measured = {run, bench_run_figures(run, &result->plan.slo)};
+    measured.figures.harness_lagged = false;
+    measured_run_list_invalid(&measured, &result->invalid_reasons);
+    for (int i = 0; i < LATENCY_COUNT; i++) {
+        if (result->plan.slo.limit_ns[i] > 0 && measured.figures.unmeasured[i] > 0) {
+            text_list_add(&result->invalid_reasons,
+                          "the SLO limits %s, which could not be measured for %s of %s requests",
+                          latency_name(i), units_count(measured.figures.unmeasured[i]).text,
+                          units_count(measured.figures.ok).text);
+        }
+    }
+    result->plan.ending = PLAN_UNMEASURED;
+    add_point(&result->plan, run, &(struct trial){.limited_by = LIMITED_BY_UNMEASURED});
+}
+
+/* Whether a run that went to its end is invalid all the same, as when its answers had no text. */
+static bool shows_nothing(const struct planner *planner, const struct bench_run *run)
+{
+    bool spoilt = run->invalid_reasons.count > 0 &&
+                  (planner->halt == HALT_NONE || planner->halt == HALT_TOLD_TO_WAIT);
+    return spoilt || bench_run_figures(run, &planner->result->plan.slo).key_refused;
 }
 
 /* Keeps the run that the target did not survive, as evidence. An interrupted one shows nothing. */
@@ -113,11 +143,16 @@ static bool try_alone(struct planner *planner)
         return false;
     }
     struct bench_figures figures = bench_run_figures(&run, &plan->slo);
+    if (shows_nothing(planner, &run) || (figures.good == 0 && figures.undecided > 0)) {
+        end_unmeasured(planner, &run);
+        return false;
+    }
     if (figures.good == 0) {
-        bool our_fault = figures.harness_lagged || figures.client_faults > 0;
+        bool our_fault = figures.harness_lagged || planner->halt == HALT_CLIENT_FAULT;
         const char *limit = our_fault ? LIMITED_BY_HARNESS : trial_commonest_miss(&figures);
         plan->ending = our_fault ? PLAN_HARNESS_GAVE_OUT : PLAN_NO_LOAD_MEETS_SLO;
         plan->limited_by = text_copy(limit);
+        texts_merge(&planner->result->notes, &run.invalid_reasons);
         add_point(plan, &run, &(struct trial){.limited_by = limit});
         return false;
     }
@@ -186,6 +221,7 @@ static bool try_rate(struct planner *planner, struct trial trial)
     struct plan_result *plan = &planner->result->plan;
     struct bench_run run = {0};
     int tries = 0;
+    bool is_ours = false;
     do {
         bench_run_free(&run);
         if (!size_load(planner, &trial)) {
@@ -196,8 +232,22 @@ static bool try_rate(struct planner *planner, struct trial trial)
             return false;
         }
         trial_judge(&trial, &planner->settings->goal, &run);
+        if (planner->halt == HALT_CLIENT_FAULT || shows_nothing(planner, &run)) {
+            trial.limited_by =
+                planner->halt == HALT_CLIENT_FAULT ? LIMITED_BY_HARNESS : LIMITED_BY_UNMEASURED;
+            trial.unproven = trial.undecided = false;
+        }
         show_trial(&trial, &run);
-    } while (text_equal(trial.limited_by, LIMITED_BY_HARNESS) && ++tries < TRIES_WHEN_LAGGING);
+        is_ours = text_equal(trial.limited_by, LIMITED_BY_HARNESS) ||
+                  text_equal(trial.limited_by, LIMITED_BY_UNMEASURED);
+    } while (is_ours && ++tries < TRIES_WHEN_LAGGING);
+    if (text_equal(trial.limited_by, LIMITED_BY_UNMEASURED)) {
+        end_unmeasured(planner, &run);
+        return false;
+    }
+    if (planner->halt == HALT_CLIENT_FAULT) {
+        texts_merge(&planner->result->notes, &run.invalid_reasons);
+    }
     *ARRAY_ADD(&planner->search.trials) = trial;
     if (trial.kind == TRIAL_SCOUT) {
         bench_run_free(&run);

@@ -166,8 +166,13 @@ static const char *find_limit(const struct trial *trial, const struct plan_goal 
     if (figures->client_faults > 0 || (figures->harness_lagged && !scouts)) {
         return LIMITED_BY_HARNESS;
     }
-    if (!(figures->attainment >= goal->attainment * (scouts ? 1 - SCOUT_MISS_MARGIN : 1))) {
-        return trial_commonest_miss(figures);
+    double needed = goal->attainment * (scouts ? 1 - SCOUT_MISS_MARGIN : 1);
+    if (!(figures->attainment >= needed)) {
+        /* A load is not too high because its requests could not be measured. */
+        double judged = (double)(figures->ok + figures->failed);
+        bool may_have_met = figures->undecided > 0 &&
+                            (double)(figures->good + figures->undecided) >= needed * judged;
+        return may_have_met ? LIMITED_BY_UNMEASURED : trial_commonest_miss(figures);
     }
     return backlog_growth(run) > kinds[trial->kind].backlog_growth ? LIMITED_BY_BACKLOG : NULL;
 }

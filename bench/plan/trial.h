@@ -8,6 +8,7 @@
 #define LIMITED_BY_ERRORS "errors"
 #define LIMITED_BY_BACKLOG "backlog"
 #define LIMITED_BY_HARNESS "harness"
+#define LIMITED_BY_UNMEASURED "unmeasured"
 
 enum trial_kind {
     TRIAL_SCOUT,        /* too short to prove anything; fails only when plainly overloaded */

@@ -3,7 +3,20 @@
 #include "lib/base/random.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <string.h>
+
+/* Leaves room for a tokenizer that joins a few words after all. */
+#define WHOLE_PROMPT_SHARE 0.95
+
+enum {
+    /* In UTF-8, these start the characters from U+4000 to U+9FFF. */
+    FIRST_IDEOGRAPH_BYTE = 0xE4,
+    LAST_IDEOGRAPH_BYTE = 0xE9,
+    MOST_IDEOGRAPHS_PER_TOKEN = 3,
+    /* A template may add instructions of its own for tools or a schema. */
+    TEMPLATE_SLACK_TOKENS = 1024,
+};
 
 /* Each kind of filler has seeds of its own. */
 enum filler_use {
@@ -125,36 +138,121 @@ static void take_answer(struct conversation *conversation, const char *answer)
     conversation->tokens += conversation->last_output_tokens;
 }
 
-/* Adds the row's own members. The model and the streaming are the run's, and so is the cap when
- * the run sets the length; it goes under the name that the row gave it. */
-static void add_own_members(const struct conversation *conversation, const struct prompt *prompt,
-                            cJSON *body)
+/* They go beside the run's, where it has any. */
+static void add_stream_options(cJSON *body, const cJSON *own)
 {
-    const cJSON *member = NULL;
-    cJSON_ArrayForEach (member, conversation->request) {
-        const char *key = member->string;
-        if (text_equal(key, "max_completion_tokens") && prompt->max_tokens > 0) {
-            cJSON_DeleteItemFromObjectCaseSensitive(body, "max_tokens");
-            json_set(body, key, json_create_integer(prompt->max_tokens));
-        } else if (!text_equal(key, "model") && !text_equal(key, "max_tokens") &&
-                   !text_starts_with(key, "stream")) {
-            json_set(body, key, cJSON_Duplicate(member, true));
+    cJSON *options = cJSON_GetObjectItemCaseSensitive(body, "stream_options");
+    for (const cJSON *option = own->child; options != NULL && option != NULL;
+         option = option->next) {
+        if (option->string != NULL) {
+            json_set(options, option->string, cJSON_Duplicate(option, true));
         }
     }
 }
 
-/* What to expect follows from the finished body, since the row or --extra-body may have set it. */
-static void describe_body(const cJSON *body, struct turn *turn)
+/* Adds the row's own members, and returns the additions that they leave. The model and the
+ * streaming are the run's, and so is the cap when the run sets the length; it goes under the name
+ * that the row gave it. */
+static unsigned add_own_members(const struct conversation *conversation,
+                                const struct target *target, const struct prompt *prompt,
+                                cJSON *body)
 {
-    const cJSON *input = json_get(body, turn->dialect->text_key);
-    bool is_batch =
-        turn->dialect != &chat_dialect && cJSON_IsArray(input) && !cJSON_IsNumber(input->child);
-    int64_t choices = MIN(MAX(json_get_integer(body, "n", 1), 1), INT16_MAX);
-    int64_t cap = json_get_integer(body, "max_tokens", 0);
-    cap = json_get_integer(body, "max_completion_tokens", cap);
-    turn->choices = (int32_t)MIN(choices * (is_batch ? cJSON_GetArraySize(input) : 1), INT32_MAX);
-    turn->output_tokens = (int32_t)MIN(MAX(cap, 0), DATASET_MAX_TOKENS);
-    turn->stream = json_get_bool(body, "stream", false);
+    unsigned additions = profile_additions_in(target, body);
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, conversation->request) {
+        const char *key = member->string;
+        if (text_equal(key, "max_completion_tokens") && prompt->max_tokens > 0) {
+            if (conversation->row->dialect != NULL || target->dialect->takes_messages) {
+                cJSON_DeleteItemFromObjectCaseSensitive(body, "max_tokens");
+                json_set(body, key, json_create_integer(prompt->max_tokens));
+            }
+        } else if (text_equal(key, "stream_options")) {
+            add_stream_options(body, member);
+        } else if (!text_equal(key, "model") && !text_equal(key, "max_tokens") &&
+                   !text_equal(key, "stream")) {
+            json_set(body, key, cJSON_Duplicate(member, true));
+        }
+    }
+    return additions & ~profile_additions_in(target, conversation->request);
+}
+
+/* No tokenizer in use joins two words into one token, or many ideographs. What the assistant said
+ * is left out, since templates drop its reasoning. `*is_text` is cleared by an image or the like.
+ */
+static int64_t count_words(const cJSON *item, bool *is_text)
+{
+    int64_t words = 0;
+    if (cJSON_IsString(item)) {
+        int64_t ideographs = 0;
+        unsigned char before = ' ';
+        for (const unsigned char *at = (unsigned char *)item->valuestring; *at != '\0';
+             before = *at++) {
+            words += before <= ' ' && isalnum(*at);
+            ideographs += *at >= FIRST_IDEOGRAPH_BYTE && *at <= LAST_IDEOGRAPH_BYTE;
+        }
+        return words + ideographs / MOST_IDEOGRAPHS_PER_TOKEN;
+    }
+    if (cJSON_IsObject(item)) {
+        const cJSON *content = json_get(item, json_get(item, "role") != NULL ? "content" : "text");
+        *is_text &= content != NULL;
+        words = count_words(content, is_text);
+        return text_equal(json_get_text(item, "role"), "assistant") ? 0 : words;
+    }
+    const cJSON *part = NULL;
+    cJSON_ArrayForEach (part, item) {
+        words += count_words(part, is_text);
+    }
+    return words;
+}
+
+static bool allows_cutting(const cJSON *body)
+{
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, body) {
+        if (text_starts_with(member->string, "truncat") && !cJSON_IsFalse(member)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The counts of input tokens between which a server has read the whole prompt, and no more. */
+static void bound_input(const struct conversation *conversation, const struct target *target,
+                        const cJSON *body, struct turn *turn)
+{
+    const struct workload *workload = conversation->workload;
+    bool is_text = true;
+    int64_t words = count_words(json_get(body, turn->expect.dialect->text_key), &is_text);
+    bool may_be_cached = conversation->row != NULL || conversation->turns_made > 0 ||
+                         workload->settings.prefix_tokens > 0;
+    if (target->profile.counts_prompts && !(target->profile.omits_cached && may_be_cached) &&
+        !allows_cutting(body)) {
+        double least =
+            (double)words * MIN(workload->filler.tokens_per_word, 1) * WHOLE_PROMPT_SHARE;
+        turn->expect.demands.least_input_tokens = (int32_t)MIN(least, INT32_MAX);
+    }
+    int64_t most = (int64_t)turn->body.length + workload->template_tokens + TEMPLATE_SLACK_TOKENS;
+    turn->most_input_tokens = is_text ? most * turn->expect.choices : 0;
+}
+
+/* What to expect follows from the finished body, since the row or --extra-body may have set it. */
+static void finish_turn(const struct dialect *dialect, const cJSON *body, struct turn *turn)
+{
+    cJSON_Delete(turn->schema);
+    free(turn->echo);
+    turn->expect = reply_expect(dialect, body);
+    turn->expect.demands.schema = turn->schema = cJSON_Duplicate(turn->expect.demands.schema, true);
+    turn->echo = dialect->may_echo ? text_copy(json_get_text(body, dialect->text_key)) : NULL;
+    buffer_truncate(&turn->body, 0);
+    json_write(&turn->body, body);
+}
+
+void turn_free(struct turn *turn)
+{
+    buffer_free(&turn->body);
+    cJSON_Delete(turn->schema);
+    free(turn->echo);
+    *turn = (struct turn){0};
 }
 
 void conversation_next(struct conversation *conversation, const struct target *target,
@@ -167,8 +265,7 @@ void conversation_next(struct conversation *conversation, const struct target *t
     if (conversation->turns_made > 0) {
         take_answer(conversation, answer);
     }
-    bool is_filler = next.text == NULL && conversation->request == NULL;
-    if (is_filler) {
+    if (next.is_filler) {
         say_filler(conversation, USE_PROMPT, next.input_tokens);
     } else if (next.text != NULL) {
         cJSON_AddItemToArray(conversation->messages, prompt_create_message("user", next.text));
@@ -176,21 +273,22 @@ void conversation_next(struct conversation *conversation, const struct target *t
     conversation->tokens += next.input_tokens;
     conversation->last_output_tokens = next.output_tokens;
 
-    turn->dialect = row != NULL && row->dialect != NULL ? row->dialect : target->dialect;
+    const struct dialect *dialect =
+        row != NULL && row->dialect != NULL ? row->dialect : target->dialect;
     struct prompt prompt = {
         .messages = conversation->messages,
         .max_tokens = next.output_tokens,
-        .stream = workload->settings.stream,
-        .ignore_eos = next.holds_length && !workload->refuses_ignore_eos,
+        .stream = workload->settings.stream && dialect->stream_path != NULL,
+        .ignore_eos = next.holds_length,
     };
-    cJSON *body = turn->dialect->encode(target->model, &prompt);
-    add_own_members(conversation, &prompt, body);
+    cJSON *body = dialect->encode(target->model, &prompt);
+    profile_apply(&target->profile, body);
+    turn->additions = add_own_members(conversation, target, &prompt, body);
     target_apply_extra_body(target, body);
-    describe_body(body, turn);
+    finish_turn(dialect, body, turn);
+    bound_input(conversation, target, body, turn);
     turn->input_tokens = (int32_t)MIN(conversation->tokens, INT32_MAX);
-    turn->input_is_requested = is_filler && conversation->turns_made == 0;
-    buffer_truncate(&turn->body, 0);
-    json_write(&turn->body, body);
+    turn->input_is_requested = next.is_filler && conversation->turns_made == 0;
     cJSON_Delete(body);
     conversation->turns_made++;
 }

@@ -1,11 +1,15 @@
 #include "bench/workload/dataset.h"
 
+#include "lib/client/budget.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
 enum {
     ASCII_BYTES_PER_TOKEN = 4,
+    TEXT_COPIES = 4,
+    TOKENIZER_BYTES_PER_BYTE = 32,
     MAX_TURNS_IN_ALL = 100 * 1000 * 1000,
 };
 
@@ -46,6 +50,21 @@ bool dataset_token_count(double value, const char *name, int32_t *count, struct 
     return true;
 }
 
+bool dataset_admit(const struct dataset *dataset, size_t bytes, struct error *error)
+{
+    /* A tokenizer holds several numbers for each byte, and an array that is full doubles. */
+    size_t growth = bytes * (dataset->tokenizer != NULL ? TOKENIZER_BYTES_PER_BYTE : TEXT_COPIES) +
+                    sizeof(struct dataset_row) + sizeof(struct dataset_turn);
+    if (dataset->rows.count == dataset->rows.capacity) {
+        growth += dataset->rows.count * (sizeof(struct dataset_row) + sizeof(struct dataset_turn));
+    }
+    if (dataset->turns.count >= MAX_TURNS_IN_ALL) {
+        return error_set(error, "the limit is %d rows", MAX_TURNS_IN_ALL);
+    }
+    return budget_admit(growth) || budget_refuse(error) ||
+           error_wrap(error, "the dataset is too large, so use a part of it");
+}
+
 struct dataset_row *dataset_add_row(struct dataset *dataset, int64_t line)
 {
     struct dataset_row *row = ARRAY_ADD(&dataset->rows);
@@ -80,9 +99,6 @@ bool dataset_add_lengths(struct dataset *dataset, int64_t line, const int64_t *a
     if (dataset->rows.count > 0 && dataset->is_trace != (at_ns != NULL)) {
         return error_set(error, "some rows have a timestamp and some do not");
     }
-    if (dataset->turns.count >= MAX_TURNS_IN_ALL) {
-        return error_set(error, "the limit is %d rows", MAX_TURNS_IN_ALL);
-    }
     /* BurstGPT records a failed request so. */
     if (input_tokens == 0 || output_tokens == 0) {
         dataset_leave_out(dataset, line, "has a length of 0");
@@ -90,8 +106,8 @@ bool dataset_add_lengths(struct dataset *dataset, int64_t line, const int64_t *a
     }
     dataset->is_trace = at_ns != NULL;
     dataset_add_row(dataset, line)->at_ns = at_ns != NULL ? *at_ns : 0;
-    *dataset_add_turn(dataset, NULL) =
-        (struct dataset_turn){NULL, input_tokens, output_tokens, .holds_length = true};
+    *dataset_add_turn(dataset, NULL) = (struct dataset_turn){
+        NULL, input_tokens, output_tokens, .holds_length = true, .is_filler = true};
     return true;
 }
 
@@ -162,6 +178,10 @@ void dataset_free(struct dataset *dataset)
     for (size_t i = 0; i < dataset->turns.count; i++) {
         free(dataset->turns.items[i].text);
     }
+    for (size_t i = 0; i < dataset->members.count; i++) {
+        free(dataset->members.items[i].name);
+    }
+    free(dataset->members.items);
     free(dataset->rows.items);
     free(dataset->turns.items);
     free(dataset->blocks.items);

@@ -17,6 +17,21 @@ struct dataset_turn {
     int32_t input_tokens;
     int32_t output_tokens; /* 0 if not given */
     bool holds_length;     /* `output_tokens` is the length to reach, not only a cap */
+    bool is_filler;
+};
+
+enum member_fate {
+    MEMBER_IS_SENT,
+    MEMBER_IS_NOT_SENT, /* it labels the row, or the run has its own */
+    MEMBER_NEEDS_CHAT,
+    MEMBER_IS_REFUSED,
+};
+
+/* A name that rows use beside their prompt and lengths, or a kind of content part. */
+struct dataset_member {
+    char *name;
+    enum member_fate fate;
+    int64_t line; /* of its first use */
 };
 
 struct dataset_row {
@@ -39,6 +54,7 @@ struct dataset {
     ARRAY_OF(struct dataset_row) rows;
     ARRAY_OF(struct dataset_turn) turns;
     ARRAY_OF(uint64_t) blocks;
+    ARRAY_OF(struct dataset_member) members;
     int64_t rows_left_out;
     char *first_left_out; /* its line, and why */
 };
@@ -59,6 +75,17 @@ extern const struct dataset_format lines_format;
 
 bool dataset_take_json_row(struct dataset *dataset, const cJSON *row, int64_t line,
                            struct error *error);
+
+/* Adds the members of `row` that are for the server to `request`, and makes that the last row's.
+ * `own` names those that the row's shape has used, and ends with NULL. */
+bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,
+                          cJSON *request, struct error *error);
+void dataset_set_request(struct dataset *dataset, const cJSON *request);
+bool dataset_note_member(struct dataset *dataset, const char *name, enum member_fate fate,
+                         int64_t line, struct error *error);
+
+/* Whether there is room for a row of that many bytes. Every format asks before it adds one. */
+bool dataset_admit(const struct dataset *dataset, size_t bytes, struct error *error);
 
 /* Turns and blocks are added to the last row. */
 struct dataset_row *dataset_add_row(struct dataset *dataset, int64_t line);

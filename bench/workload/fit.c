@@ -2,9 +2,9 @@
 #include "bench/workload/workload_state.h"
 #include "lib/base/random.h"
 #include "lib/base/units.h"
-#include "lib/client/client.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 /* A count outside these is no tokenizer's: the target makes its usage up. */
 #define FEWEST_TOKENS_PER_WORD 0.25
@@ -12,100 +12,38 @@
 
 enum {
     PROBE_ANSWER_TOKENS = 8,
-    PROBE_TRIES = 3,
 };
 
-struct probe {
-    enum outcome outcome;
-    bool refused; /* with a 4xx */
-    bool stopped_by_itself;
-    int64_t input_tokens; /* -1 if not given */
-};
-
-static struct probe send_once(const struct target *target, const struct prompt *prompt)
+/* What a word costs, by a second and longer prompt; NAN if that fails. It is sent again if the
+ * run's prompts may be cached, to see whether the count then falls. */
+static double calibrate(const struct workload *workload, struct target *target,
+                        const struct dialect *dialect, int64_t shortest_tokens)
 {
-    cJSON *tree = target_request_body(target, target->dialect, prompt);
-    struct buffer body = {0};
-    json_write(&body, tree);
-    struct call_request request = {
-        .body = body.data,
-        .body_length = body.length,
-        .expect = {target->dialect, json_get_bool(tree, "stream", false), 0,
-                   (int32_t)json_get_integer(tree, "max_tokens", 0)},
-        .first_token_timeout_ns = target->first_token_timeout_ns,
-        .stall_timeout_ns = target->stall_timeout_ns,
-    };
-    struct call *call = call_run(target, &request);
-    const struct call_status *status = call_status(call);
-    const struct reply_facts *facts = reply_facts(call_reply(call));
-    struct probe probe = {
-        .outcome = status->outcome,
-        .refused = status->outcome == OUTCOME_HTTP_ERROR && status->http_status / 100 == 4,
-        .stopped_by_itself = text_equal(facts->finish_reason, "stop") && facts->usage.output >= 0 &&
-                             facts->usage.output < prompt->max_tokens,
-        .input_tokens = status->outcome == OUTCOME_OK ? facts->usage.input : -1,
-    };
-    call_destroy(call);
-    buffer_free(&body);
-    cJSON_Delete(tree);
-    return probe;
-}
-
-/* A target that fails now and then can still be measured; one that hangs is not asked again. */
-static struct probe send_probe(const struct target *target, const struct prompt *prompt)
-{
-    struct probe probe = send_once(target, prompt);
-    for (int tries = 1; tries < PROBE_TRIES && outcome_is_failure(probe.outcome) &&
-                        probe.outcome != OUTCOME_HANG && !probe.refused;
-         tries++) {
-        probe = send_once(target, prompt);
-    }
-    return probe;
-}
-
-/* Sends FILLER_START alone, and learns whether ignore_eos may be sent. */
-static struct probe probe_shortest(struct workload *workload, const struct target *target,
-                                   bool holds_lengths, struct text_list *notes)
-{
-    struct prompt prompt = {
-        .text = FILLER_START,
-        .max_tokens = holds_lengths ? PROBE_ANSWER_TOKENS : 1,
-        .stream = workload->settings.stream,
-        .ignore_eos = holds_lengths,
-    };
-    struct probe probe = send_probe(target, &prompt);
-    if (holds_lengths && probe.refused) {
-        prompt.ignore_eos = false;
-        probe = send_probe(target, &prompt);
-        workload->refuses_ignore_eos = !probe.refused;
-    }
-    if (workload->refuses_ignore_eos || (holds_lengths && probe.stopped_by_itself)) {
-        text_list_add(notes, "The target %s ignore_eos, so answers may be shorter than requested.",
-                      workload->refuses_ignore_eos ? "refuses" : "ignores");
-    }
-    return probe;
-}
-
-/* Two prompts give a line: what the template adds, and what a word costs. */
-static void calibrate(struct workload *workload, const struct target *target,
-                      int64_t shortest_tokens, struct text_list *notes)
-{
+    const struct workload_settings *settings = &workload->settings;
     struct buffer text = {0};
     buffer_append_text(&text, FILLER_START);
     filler_append_all(&workload->filler, &text, random_entropy());
-    struct prompt prompt = {
-        .text = text.data, .max_tokens = 1, .stream = workload->settings.stream};
-    struct probe probe = send_probe(target, &prompt);
-    buffer_free(&text);
+    struct prompt prompt = {.text = text.data, .max_tokens = 1, .stream = settings->stream};
+    struct probe_result probe = profile_negotiate(target, dialect, &prompt);
+    double words = (double)workload->filler.words.count;
     double per_word =
-        (double)(probe.input_tokens - shortest_tokens) / (double)workload->filler.words.count;
-    if (probe.input_tokens >= 0 &&
-        (per_word < FEWEST_TOKENS_PER_WORD || per_word > MOST_TOKENS_PER_WORD)) {
-        text_list_add(notes, "The target's count of input tokens does not follow the prompt.");
-        return;
+        probe.usage.input >= 0 ? (double)(probe.usage.input - shortest_tokens) / words : NAN;
+    target->profile.counts_prompts =
+        per_word >= FEWEST_TOKENS_PER_WORD && per_word <= MOST_TOKENS_PER_WORD;
+    if (target->profile.counts_prompts &&
+        (settings->dataset != NULL || settings->turns > 1 || settings->prefix_tokens > 0)) {
+        struct usage again = profile_probe(target, dialect, &prompt).usage;
+        target->profile.omits_cached = again.input + MAX(again.cached, 0) < probe.usage.input;
     }
+    buffer_free(&text);
+    return per_word;
+}
+
+static void size_prompts(struct workload *workload, int64_t shortest_tokens, double per_word,
+                         struct text_list *notes)
+{
     workload->template_tokens = (int32_t)MAX(shortest_tokens - 1, 0);
-    workload->filler.tokens_per_word = probe.input_tokens >= 0 ? per_word : 1;
+    workload->filler.tokens_per_word = isnan(per_word) ? 1 : per_word;
     int32_t least = workload->settings.input_tokens.least;
     if (least > 0 && least <= shortest_tokens) {
         text_list_add(notes,
@@ -115,12 +53,52 @@ static void calibrate(struct workload *workload, const struct target *target,
     }
 }
 
+static bool holds_lengths(const struct workload *workload)
+{
+    bool holds = workload->settings.output_tokens.most > 0;
+    for (size_t i = 0; !holds && i < workload->dataset.turns.count; i++) {
+        holds = workload->dataset.turns.items[i].holds_length;
+    }
+    return holds;
+}
+
+bool workload_probe(struct workload *workload, struct target *target, bool sizes_prompts,
+                    const char *who, struct text_list *notes)
+{
+    const struct dataset_row *row = workload_row(workload, 0);
+    const struct dialect *dialect =
+        row != NULL && row->dialect != NULL ? row->dialect : target->dialect;
+    bool holds = holds_lengths(workload) && dialect != &embeddings_dialect;
+    struct prompt prompt = {
+        .text = FILLER_START,
+        .max_tokens = holds ? PROBE_ANSWER_TOKENS : 1,
+        .stream = workload->settings.stream,
+        .ignore_eos = holds,
+    };
+    struct probe_result probe = profile_negotiate(target, dialect, &prompt);
+    bool sent_ignore_eos =
+        holds && (target->profile.refused & ADDITION_BIT(ADDITION_IGNORE_EOS)) == 0 &&
+        cJSON_GetObjectItemCaseSensitive(target->extra_body, "ignore_eos") == NULL;
+    if (sent_ignore_eos && probe.stopped_early) {
+        text_list_add(notes, "%s ignores ignore_eos, so answers may be shorter than requested.",
+                      who);
+    }
+    if (probe.usage.input >= 0) {
+        double per_word = calibrate(workload, target, dialect, probe.usage.input);
+        if (!isnan(per_word) && !target->profile.counts_prompts) {
+            text_list_add(notes, "%s's count of input tokens does not follow the prompt.", who);
+        } else if (sizes_prompts) {
+            size_prompts(workload, probe.usage.input, per_word, notes);
+        }
+    }
+    profile_explain(&target->profile, who, notes);
+    return probe.outcome != OUTCOME_HANG;
+}
+
 static int64_t tokens_in_all(const struct workload *workload, const struct target *target,
                              int64_t item)
 {
-    const struct dataset_row *row = workload_row(workload, item);
-    bool is_filler = row->request == NULL && workload_turn(workload, item, 0).text == NULL;
-    int64_t tokens = is_filler ? 0 : workload->template_tokens;
+    int64_t tokens = workload_turn(workload, item, 0).is_filler ? 0 : workload->template_tokens;
     int32_t longest_answer = workload->settings.output_tokens.most;
     for (int32_t i = 0; i < workload_turns(workload, item); i++) {
         struct dataset_turn turn = workload_turn(workload, item, i);
@@ -181,32 +159,10 @@ static void note_long_synthetic(const struct workload *workload, const struct ta
     }
 }
 
-bool workload_probe_hung(const struct workload *workload)
-{
-    return workload->probe_hung;
-}
-
 bool workload_fit(struct workload *workload, const struct target *target, struct text_list *notes,
                   struct error *error)
 {
     const struct dataset *dataset = &workload->dataset;
-    bool holds_lengths = workload->settings.output_tokens.most > 0;
-    bool has_filler = dataset->rows.count == 0;
-    for (size_t i = 0; i < dataset->rows.count; i++) {
-        struct dataset_turn turn = workload_turn(workload, (int64_t)i, 0);
-        holds_lengths |= turn.holds_length;
-        has_filler |= turn.text == NULL && dataset->rows.items[i].request == NULL;
-    }
-    holds_lengths &= target->dialect != &embeddings_dialect;
-    if (holds_lengths || has_filler) {
-        struct probe probe = probe_shortest(workload, target, holds_lengths, notes);
-        workload->probe_hung = probe.outcome == OUTCOME_HANG;
-        if (probe.input_tokens >= 0 && has_filler) {
-            calibrate(workload, target, probe.input_tokens, notes);
-        } else if (probe.input_tokens >= 0) {
-            workload->template_tokens = (int32_t)MAX(probe.input_tokens - 1, 0);
-        }
-    }
     if (dataset->rows_left_out > 0) {
         text_list_add(notes, "Left out %s row%s with nothing to send: %s.",
                       units_count(dataset->rows_left_out).text,

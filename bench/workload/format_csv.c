@@ -3,6 +3,7 @@
 #include "bench/workload/timestamp.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 
 #include <csv.h>
 #include <ctype.h>
@@ -16,6 +17,7 @@
 enum {
     LINES_ABOVE_HEADER = 30,
     LONGEST_NAME = 32,
+    MOST_COLUMNS = 16384, /* as in a spreadsheet */
     NO_COLUMN = -1,
 };
 
@@ -55,6 +57,9 @@ struct table {
     int field; /* how many the row in hand has had */
     int last_filled;
     struct buffer cells[COLUMN_COUNT];
+    bool is_padded;           /* its header has a space after a separator */
+    struct text_list members; /* for each position, a name for the column as a row's member */
+    cJSON *others;            /* the cells of the row in hand that are in no column above */
 };
 
 static enum column column_named(const char *text, size_t length)
@@ -88,16 +93,66 @@ static bool recognizes(const char *extension, const char *head)
     return found[COLUMN_INPUT] && found[COLUMN_OUTPUT];
 }
 
+/* "Top K" is top_k. */
+static char *member_name(const char *text, size_t length)
+{
+    char *name = text_copy_bytes(text, length);
+    for (char *at = name; *at != '\0'; at++) {
+        *at = (char)(*at == ' ' || *at == '-' ? '_' : tolower((unsigned char)*at));
+    }
+    return name;
+}
+
+/* A cell has no type, so it is taken as JSON where it is that. Spreadsheets write TRUE and False.
+ */
+static cJSON *cell_value(const char *name, const char *text, size_t length)
+{
+    char *word = member_name(text, MIN(length, sizeof "false"));
+    bool is_flag = text_equal(word, "true") || text_equal(word, "false");
+    bool is_text = text_starts_with(name, "system") || text_equal(name, "user") ||
+                   (text_equal(name, "stop") && text[0] != '[');
+    cJSON *value = is_text ? NULL
+                           : budget_parse_json(is_flag ? word : text, length, &(bool){false},
+                                               &(struct error){0});
+    free(word);
+    return value != NULL ? value : json_create_bytes(text, length);
+}
+
+static void take_other_cell(struct table *table, size_t position, const char *text, size_t length)
+{
+    const char *name = position < table->members.count ? table->members.items[position] : "";
+    if (name[0] != '\0' && length > 0) {
+        json_set(table->others, name, cell_value(name, text, length));
+    }
+}
+
 static void take_field(void *bytes, size_t length, void *context)
 {
     struct table *table = context;
     int position = table->field++;
     const char *text = bytes;
+    /* Spaces alone fill no cell, and are part of none but a prompt. */
+    size_t start = 0;
+    while (start < length && text[start] == ' ') {
+        start++;
+    }
+    if (start == length || position != table->positions[COLUMN_PROMPT]) {
+        text += start;
+        length -= start;
+        while (length > 0 && text[length - 1] == ' ') {
+            length--;
+        }
+    }
     table->last_filled = length > 0 ? position : table->last_filled;
     enum column named = table->has_header ? COLUMN_COUNT : column_named(text, length);
     if (named != COLUMN_COUNT && table->positions[named] == NO_COLUMN) {
         table->positions[named] = position;
         table->names[named] = text_copy_bytes(text, length);
+    }
+    if (!table->has_header && position < MOST_COLUMNS) {
+        *ARRAY_ADD(&table->members) = member_name(text, named == COLUMN_COUNT ? length : 0);
+    } else if (table->has_header && table->positions[COLUMN_PROMPT] != NO_COLUMN) {
+        take_other_cell(table, (size_t)position, text, length);
     }
     for (int column = 0; table->has_header && column < COLUMN_COUNT; column++) {
         if (table->positions[column] == position) {
@@ -147,7 +202,11 @@ static bool take_prompt(const struct table *table)
     turn->output_tokens = length > 0 ? length : cap;
     turn->holds_length = length > 0;
     cJSON_Delete(text);
-    return true;
+    cJSON *request = cJSON_CreateObject();
+    bool taken = dataset_take_members(table->dataset, table->others, (const char *[]){NULL},
+                                      request, table->error);
+    cJSON_Delete(request);
+    return taken;
 }
 
 static bool take_row(const struct table *table)
@@ -179,6 +238,7 @@ static void forget_header(struct table *table)
         free(table->names[column]);
         table->names[column] = NULL;
     }
+    text_list_free(&table->members);
 }
 
 static void end_row(int terminator UNUSED, void *context)
@@ -198,6 +258,9 @@ static void end_row(int terminator UNUSED, void *context)
     }
     for (int column = 0; column < COLUMN_COUNT; column++) {
         buffer_truncate(&table->cells[column], 0);
+    }
+    while (table->others->child != NULL) {
+        cJSON_Delete(cJSON_DetachItemViaPointer(table->others, table->others->child));
     }
     table->field = 0;
     table->last_filled = -1;
@@ -223,6 +286,24 @@ static int is_padding(unsigned char character)
     return character == ' ';
 }
 
+static int is_never_padding(unsigned char character UNUSED)
+{
+    return false;
+}
+
+/* Spaces are part of a prompt, unless the header shows that they only set the columns apart. */
+static void choose_padding(struct table *table, struct csv_parser *parser, const char *line,
+                           size_t length)
+{
+    if (!table->has_header) {
+        char separator = commonest_separator(line, length);
+        csv_set_delim(parser, (unsigned char)separator);
+        table->is_padded = memmem(line, length, (char[]){separator, ' '}, 2) != NULL;
+    } else if (table->positions[COLUMN_PROMPT] != NO_COLUMN && !table->is_padded) {
+        csv_set_space_func(parser, is_never_padding);
+    }
+}
+
 static bool feed_lines(struct table *table, struct csv_parser *parser)
 {
     struct source *source = table->source;
@@ -236,8 +317,11 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
         if (line == NULL) {
             break;
         }
-        if (!table->has_header) {
-            csv_set_delim(parser, (unsigned char)commonest_separator(line, length));
+        choose_padding(table, parser, line, length);
+        /* A quote that is never closed makes one cell of all the rest. */
+        if (!dataset_admit(table->dataset, table->in_row ? csv_get_buffer_size(parser) : length,
+                           table->error)) {
+            return false;
         }
         table->in_row = true;
         /* The parser's buffer grows by a fixed step, which must keep up with a long cell. */
@@ -257,13 +341,15 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
 static bool read_table(struct dataset *dataset, struct source *source, struct error *error)
 {
     dataset->format = "csv";
-    struct table table = {dataset, source, error, .last_filled = -1};
+    struct table table = {dataset, source, error, .last_filled = -1,
+                          .others = cJSON_CreateObject()};
     forget_header(&table);
     struct csv_parser parser;
     csv_init(&parser, CSV_REPALL_NL);
     csv_set_space_func(&parser, is_padding);
     bool read = feed_lines(&table, &parser);
     csv_free(&parser);
+    cJSON_Delete(table.others);
     forget_header(&table);
     for (int column = 0; column < COLUMN_COUNT; column++) {
         buffer_free(&table.cells[column]);

@@ -1,5 +1,6 @@
 /* Cuts JSON lines, or one JSON array, into rows, so that only one row is ever parsed at a time. */
 #include "bench/workload/dataset.h"
+#include "lib/client/budget.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -112,14 +113,15 @@ static bool read_row(struct dataset *dataset, struct source *source, bool in_arr
         }
     }
     size_t length = MIN(cut.length, source->window.length - source->at);
-    cJSON *row = json_parse(source->window.data + source->at, length, error);
+    cJSON *row = budget_parse_json(source->window.data + source->at, length, &(bool){false}, error);
     source->at += length;
     /* Scraped conversations are sometimes cut in the middle of a character. */
     if (row == NULL && strstr(error->message, JSON_HALF_PAIR) != NULL) {
         dataset_leave_out(dataset, source->row_line, "holds " JSON_HALF_PAIR);
         return true;
     }
-    bool taken = row != NULL && dataset_take_json_row(dataset, row, source->row_line, error);
+    bool taken = row != NULL && dataset_admit(dataset, length, error) &&
+                 dataset_take_json_row(dataset, row, source->row_line, error);
     cJSON_Delete(row);
     return taken;
 }

@@ -24,6 +24,9 @@ static bool read_lines(struct dataset *dataset, struct source *source, struct er
         if (utf8_valid_prefix(line, length) < length || memchr(line, '\0', length) != NULL) {
             return error_set(error, "it is not UTF-8 text; save it as UTF-8");
         }
+        if (!dataset_admit(dataset, length, error)) {
+            return false;
+        }
         if (length > 0) {
             char *text = text_copy_bytes(line, length);
             dataset_add_row(dataset, source->row_line);

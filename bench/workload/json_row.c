@@ -14,6 +14,7 @@ struct row_reading {
     const cJSON *value; /* of the member that told its shape */
     int64_t line;
     struct error *error;
+    cJSON *request; /* what it sends beside its turns */
 };
 
 /* Leaves `*count` alone when the member is absent. */
@@ -45,15 +46,6 @@ static bool read_output_length(const struct row_reading *reading, const cJSON *o
         dataset->turns.items[i].holds_length = length > 0;
     }
     return true;
-}
-
-static void set_request(struct dataset *dataset, const cJSON *request)
-{
-    struct buffer text = {0};
-    json_write(&text, request);
-    dataset->rows.items[dataset->rows.count - 1].request =
-        memory_copy(text.data, text.length + 1, 1);
-    buffer_free(&text);
 }
 
 /* An answer that a row holds is not sent, but the server's is held to its length. */
@@ -114,6 +106,14 @@ static bool read_turns(const struct row_reading *reading)
         if (text == NULL) {
             return error_set(reading->error, "an item of `turns` is not a string");
         }
+        for (const cJSON *member = turn->child; member != NULL; member = member->next) {
+            if (!text_equal(member->string, "text") && !cJSON_IsNull(member)) {
+                return error_set(reading->error,
+                                 "an item of `turns` has `%.40s`, which Weir cannot "
+                                 "send with one turn; give it to the row, or remove it",
+                                 member->string);
+            }
+        }
         if (most == 0 || row->turn_count < most) {
             dataset_add_turn(reading->dataset, text);
         }
@@ -142,30 +142,22 @@ static bool check_messages(const struct row_reading *reading, const cJSON *messa
 
 static bool read_messages(const struct row_reading *reading)
 {
-    /* A row's other members, such as its id, are not for the server. */
-    static const char *const sent[] = {
-        "messages", "tools", "tool_choice", "response_format",     "temperature", "top_p",
-        "seed",     "stop",  "n",           "chat_template_kwargs"};
     if (!check_messages(reading, reading->value)) {
         return false;
     }
-    cJSON *request = cJSON_CreateObject();
-    for (size_t i = 0; i < COUNT_OF(sent); i++) {
-        cJSON_AddItemToObject(request, sent[i],
-                              cJSON_Duplicate(json_get(reading->row, sent[i]), true));
-    }
+    cJSON *messages = cJSON_Duplicate(reading->value, true);
+    json_set(reading->request, "messages", messages);
     dataset_add_row(reading->dataset, reading->line);
     struct dataset_turn *turn = dataset_add_turn(reading->dataset, NULL);
-    cJSON *messages = request->child;
     cJSON *last = messages->child->prev;
-    if (last != messages->child && text_equal(json_get_text(last, "role"), "assistant")) {
+    if (last != messages->child && text_equal(json_get_text(last, "role"), "assistant") &&
+        !json_get_bool(reading->row, "continue_final_message", false) &&
+        !json_get_bool(last, "prefix", false)) {
         const char *answer = json_get_text(last, "content");
         match_answer(reading->dataset, answer != NULL ? answer : "");
         cJSON_Delete(cJSON_DetachItemViaPointer(messages, last));
     }
-    turn->input_tokens = measure_prompt(reading->dataset, request);
-    set_request(reading->dataset, request);
-    cJSON_Delete(request);
+    turn->input_tokens = measure_prompt(reading->dataset, reading->request);
     return read_output_length(reading, reading->row);
 }
 
@@ -189,7 +181,7 @@ static bool read_batch_line(const struct row_reading *reading)
     }
     dataset_add_row(reading->dataset, reading->line)->dialect = dialect;
     dataset_add_turn(reading->dataset, NULL)->input_tokens = measure_prompt(reading->dataset, body);
-    set_request(reading->dataset, body);
+    dataset_set_request(reading->dataset, body);
     return read_output_length(reading, body);
 }
 
@@ -230,14 +222,11 @@ static bool read_speech(const struct row_reading *reading, const cJSON *speech,
     return error_set(reading->error, "`from` is '%.40s'; it must be human, gpt or system", from);
 }
 
-static void set_system_prompt(struct dataset *dataset, const char *text)
+static void set_system_prompt(struct dataset *dataset, cJSON *request, const char *text)
 {
-    cJSON *request = cJSON_CreateObject();
     cJSON_AddItemToArray(cJSON_AddArrayToObject(request, "messages"),
                          prompt_create_message("system", text));
-    set_request(dataset, request);
     dataset->turns.items[dataset->turns.count - 1].input_tokens += dataset_measure(dataset, text);
-    cJSON_Delete(request);
 }
 
 /* As in other load tools, only the first exchange is sent unless more are asked for. */
@@ -269,13 +258,13 @@ static bool read_sharegpt(const struct row_reading *reading)
             match_answer(dataset, text);
         }
         if (asks && turns == 1 && system_prompt != NULL) {
-            set_system_prompt(dataset, system_prompt);
+            set_system_prompt(dataset, reading->request, system_prompt);
         }
     }
     if (turns == 0) {
         dataset_leave_out(dataset, reading->line, "has nothing that a user said");
     }
-    return true;
+    return turns == 0 || read_output_length(reading, reading->row);
 }
 
 static bool read_blocks(const struct row_reading *reading)
@@ -355,5 +344,15 @@ bool dataset_take_json_row(struct dataset *dataset, const cJSON *row, int64_t li
         return error_set(error, "the row holds text, but those before it are a trace of lengths");
     }
     dataset->format = dataset->format != NULL ? dataset->format : format;
-    return read(&reading);
+    size_t rows = dataset->rows.count;
+    reading.request = cJSON_CreateObject();
+    bool taken = read(&reading);
+    if (taken && dataset->rows.count > rows && cJSON_IsObject(row) && read != read_batch_line) {
+        bool is_trace = read == read_mooncake;
+        const char *const own[] = {reading.value->string, is_trace ? "timestamp" : NULL, "hash_ids",
+                                   NULL};
+        taken = dataset_take_members(dataset, row, own, reading.request, error);
+    }
+    cJSON_Delete(reading.request);
+    return taken;
 }

@@ -3,6 +3,7 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 
 #include <string.h>
 
@@ -58,6 +59,9 @@ bool source_extend(struct source *source, struct error *error)
     size_t kept = source->window.length;
     if (kept > MAX_ROW_BYTES) {
         return error_set(error, "the row is larger than the limit of 64 MiB");
+    }
+    if (kept + WINDOW_BYTES >= source->window.capacity && !budget_admit(source->window.capacity)) {
+        return budget_refuse(error);
     }
     char *fresh = buffer_extend(&source->window, WINDOW_BYTES);
     int got = gzread(source->file, fresh, WINDOW_BYTES);

@@ -3,6 +3,7 @@
 #include "lib/base/console.h"
 #include "lib/base/random.h"
 #include "lib/base/units.h"
+#include "lib/client/budget.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,6 +12,7 @@ enum {
     DEFAULT_SYNTHETIC_TOKENS = 128,
     DEFAULT_ANSWER_CAP = 256, /* for a row that gives no length */
     FEWEST_FILLER_WORDS = 16,
+    BYTES_PER_PROMPT_TOKEN = 64, /* while requests are made: a few prompts, in a few copies each */
 };
 
 bool token_range_parse(const char *text, struct token_range *range, struct error *error)
@@ -46,6 +48,21 @@ static bool set_up_synthetic(struct workload_settings *settings, struct error *e
                      settings->prefix_tokens, settings->input_tokens.least);
 }
 
+static void tell_members(const struct workload *workload, enum member_fate fate, const char *verb)
+{
+    struct buffer names = {0};
+    for (size_t i = 0; i < workload->dataset.members.count; i++) {
+        const struct dataset_member *member = &workload->dataset.members.items[i];
+        if (member->fate == fate) {
+            buffer_printf(&names, "%s%.40s", names.length > 0 ? ", " : "", member->name);
+        }
+    }
+    if (names.length > 0) {
+        console_line("%s: %s the rows' %s", workload->settings.dataset, verb, names.data);
+    }
+    buffer_free(&names);
+}
+
 static bool set_up_dataset(struct workload *workload, struct error *error)
 {
     const struct workload_settings *settings = &workload->settings;
@@ -64,7 +81,44 @@ static bool set_up_dataset(struct workload *workload, struct error *error)
                      units_count(dataset->rows_left_out).text,
                      text_plural((size_t)dataset->rows_left_out), dataset->first_left_out);
     }
+    tell_members(workload, MEMBER_IS_SENT, "sending");
+    tell_members(workload, MEMBER_IS_NOT_SENT, "not sending");
     return true;
+}
+
+static bool admit_longest_prompt(const struct workload *workload, struct error *error)
+{
+    int64_t tokens = workload->settings.input_tokens.most;
+    for (size_t i = 0; i < workload->dataset.turns.count; i++) {
+        tokens = MAX(tokens, workload->dataset.turns.items[i].input_tokens);
+    }
+    return budget_admit((size_t)tokens * BYTES_PER_PROMPT_TOKEN) || budget_refuse(error) ||
+           error_wrap(error, "a prompt of %s tokens is too long", units_count(tokens).text);
+}
+
+bool workload_check(const struct workload *workload, const struct target *target,
+                    struct error *error)
+{
+    for (size_t i = 0; i < workload->dataset.members.count; i++) {
+        const struct dataset_member *member = &workload->dataset.members.items[i];
+        if (cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(target->extra_body, member->name))) {
+            continue;
+        }
+        if (member->fate == MEMBER_IS_REFUSED) {
+            error_format(error,
+                         "`%.40s` cannot be sent as it is. Write it as the chat API takes it, with "
+                         "media as parts of `messages`; or do without it, with --extra-body "
+                         "'{\"%.40s\": null}'",
+                         member->name, member->name);
+        } else if (member->fate == MEMBER_NEEDS_CHAT && !target->dialect->takes_messages) {
+            error_format(error, "the %s API cannot carry `%.40s`; use --api chat",
+                         target->dialect->name, member->name);
+        } else {
+            continue;
+        }
+        return error_wrap(error, "%s, line %" PRId64, workload->settings.dataset, member->line);
+    }
+    return admit_longest_prompt(workload, error);
 }
 
 struct workload *workload_create(const struct workload_settings *settings, struct error *error)
@@ -134,6 +188,7 @@ struct dataset_turn workload_turn(const struct workload *workload, int64_t item,
     if (row != NULL) {
         chosen = workload->dataset.turns.items[row->first_turn + (uint32_t)turn];
     } else {
+        chosen.is_filler = true;
         chosen.input_tokens = draw_length(workload, "input", item, turn, settings->input_tokens);
         chosen.input_tokens -= turn > 0 ? settings->prefix_tokens : 0;
     }
@@ -165,6 +220,15 @@ void workload_describe(const struct workload *workload, cJSON *description)
         json_set(description, "dataset", cJSON_CreateString(name));
         json_set(description, "rows", json_create_integer(workload_size(workload)));
         free(name);
+    }
+    /* The lengths of recorded answers depend on what measured them. */
+    int64_t held_tokens = 0;
+    for (size_t i = 0; settings->tokenizer != NULL && i < workload->dataset.turns.count; i++) {
+        const struct dataset_turn *turn = &workload->dataset.turns.items[i];
+        held_tokens += turn->holds_length && !turn->is_filler ? turn->output_tokens : 0;
+    }
+    if (held_tokens > 0 && settings->output_tokens.most == 0) {
+        json_set(description, "tokenized_answer_tokens", json_create_integer(held_tokens));
     }
     describe_range(description, "input_tokens", settings->input_tokens);
     describe_range(description, "output_tokens", settings->output_tokens);

@@ -34,16 +34,20 @@ struct workload;
 struct workload *workload_create(const struct workload_settings *settings, struct error *error);
 void workload_destroy(struct workload *workload);
 
-/* Fits it to a discovered target, with a few small requests: whether ignore_eos works, how many
- * tokens the chat template adds, how large a word is. Leaves out rows too long for the model. What
- * the user should know goes to `notes`. A target that fails these requests is left for the run to
- * judge; the only errors are those of usage, such as no row fitting. The requests have the target's
- * deadlines, and no others. */
+/* Whether every member of its rows can be sent to the target; an error names one that cannot. */
+bool workload_check(const struct workload *workload, const struct target *target,
+                    struct error *error);
+
+/* Learns a discovered target's profile, with a few small requests that have its deadlines and no
+ * others. Those to the target that `sizes_prompts` also show how many tokens the chat template adds
+ * and how large a word is. What the user should know goes to `notes`, with `who` as the subject. A
+ * target that fails is left for the run to judge. False if the first and smallest request hung. */
+bool workload_probe(struct workload *workload, struct target *target, bool sizes_prompts,
+                    const char *who, struct text_list *notes);
+
+/* Leaves out rows too long for the target's model. It is an error if none is left. */
 bool workload_fit(struct workload *workload, const struct target *target, struct text_list *notes,
                   struct error *error);
-
-/* Whether the first and smallest of those requests hung. */
-bool workload_probe_hung(const struct workload *workload);
 
 /* Rows in the dataset, or 0 for synthetic prompts. Items past the last row start over. */
 int64_t workload_size(const struct workload *workload);
@@ -68,15 +72,19 @@ struct conversation *conversation_create(const struct workload *workload, int64_
 void conversation_destroy(struct conversation *conversation);
 int32_t conversation_turns_left(const struct conversation *conversation);
 
+/* All zero to begin with; each request replaces the one before. */
 struct turn {
-    struct buffer body; /* the caller's; is emptied and written */
-    const struct dialect *dialect;
-    bool stream;
-    int32_t choices;
-    int32_t input_tokens; /* asked for, counted or estimated */
-    int32_t output_tokens;
-    bool input_is_requested; /* `input_tokens` is a length that the user or a trace asked for */
+    struct buffer body;
+    struct reply_expectation expect;
+    cJSON *schema;             /* which `expect` points to; or NULL */
+    char *echo;                /* the prompt, where an answer may start with it; or NULL */
+    unsigned additions;        /* the members that Weir chose, as in lib/client/profile.h */
+    int32_t input_tokens;      /* asked for, counted or estimated */
+    int64_t most_input_tokens; /* that a true usage can give; 0 if there is no telling */
+    bool input_is_requested;   /* `input_tokens` is a length that the user or a trace asked for */
 };
+
+void turn_free(struct turn *turn);
 
 /* Makes the next request. `answer` is the reply to the one before: NULL for the first, and in a dry
  * run, where filler of the expected length stands in for it. */

@@ -11,8 +11,6 @@ struct workload {
     struct dataset dataset;            /* has no rows for synthetic prompts */
     struct filler filler;
     int32_t template_tokens; /* what the server adds to a prompt of filler */
-    bool refuses_ignore_eos;
-    bool probe_hung;
 };
 
 /* NULL for synthetic prompts. */

@@ -3,19 +3,28 @@
 #include "lib/base/console.h"
 #include "lib/base/process.h"
 #include "lib/base/status.h"
+#include "lib/client/budget.h"
 #include "lib/client/transport.h"
 
 #include <assert.h>
 
 #define MAX_PAGE_BYTES (32 * MIB)
 #define MAX_REFUSAL_BYTES (64 * KIB)
+/* A call's own buffers and libcurl's, with TLS. */
+#define CALL_BYTES (64 * KIB)
 #define SHORTEST_GRACE_NS (5 * NS_PER_MS)
-#define LONGEST_GRACE_NS (5 * NS_PER_S)
 #define INTERRUPT_POLL_NS (50 * NS_PER_MS)
 
 bool call_was_accepted(const struct call *call)
 {
     return call->status.http_status / 100 == 2;
+}
+
+int64_t call_silent_since_ns(const struct call *call)
+{
+    int64_t progress_ns = MAX(reply_facts(call->reply)->last_progress_ns, call->status.started_ns);
+    int64_t awake_ns = client_suspension(call->client).resumed_ns;
+    return MAX(progress_ns, MAX(call->resumed_ns, awake_ns));
 }
 
 /* 0 when there is none. */
@@ -27,7 +36,7 @@ static int64_t deadline_ns(const struct call *call)
     if (timeout_ns == 0 || call->paused) {
         return 0;
     }
-    return MAX(MAX(progress_ns, call->status.started_ns), call->resumed_ns) + timeout_ns;
+    return call_silent_since_ns(call) + timeout_ns;
 }
 
 /* Progress does not move the timer, which costs too much for every token: it fires early instead,
@@ -116,8 +125,8 @@ static void on_deadline(evutil_socket_t socket UNUSED, short what UNUSED, void *
     if (at_ns == 0 || late_ns < 0) {
         arm_deadline(call);
     } else if (call->graced_deadline_ns != at_ns) {
-        /* If this process was stopped, what the server sent meanwhile has yet to be read. */
-        struct timeval grace = clock_timeval(MIN(late_ns + SHORTEST_GRACE_NS, LONGEST_GRACE_NS));
+        /* If this process was kept waiting, what the server sent meanwhile has yet to be read. */
+        struct timeval grace = clock_timeval(late_ns + SHORTEST_GRACE_NS);
         call->graced_deadline_ns = at_ns;
         evtimer_add(call->deadline, &grace);
     } else {
@@ -146,6 +155,10 @@ size_t call_take_body(char *bytes, size_t size UNUSED, size_t length, void *cont
     if (call->paused) {
         call->libcurl_paused = true;
         return CURL_WRITEFUNC_PAUSE;
+    }
+    if (!budget_admit(length)) {
+        stop(call, STOP_OVER_BUDGET);
+        return 0;
     }
     if (call->request.on_bytes != NULL) {
         call->request.on_bytes(call->request.context, bytes, length, now_ns);
@@ -177,7 +190,9 @@ struct call *call_start(struct client *client, const struct call_request *reques
     call->slot = client_take_slot(client);
     transfer_configure(call);
     arm_deadline(call);
-    if (client->in_libcurl) {
+    if (!budget_admit(CALL_BYTES + request->body_length)) {
+        stop(call, STOP_OVER_BUDGET);
+    } else if (client->in_libcurl) {
         ask_attention(call);
     } else {
         add_transfer(call);

@@ -1,12 +1,19 @@
 /* Gives a call that is over its one outcome, and a cause that a person can act on. */
 #include "lib/base/http_status.h"
 #include "lib/base/units.h"
+#include "lib/client/budget.h"
 #include "lib/client/complaint.h"
 #include "lib/client/transport.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+
+/* More than a lookup or a handshake has open at once, and has closed again by when it has failed.
+ */
+enum {
+    DESCRIPTORS_TO_CONNECT = 8
+};
 
 static enum outcome judge_refusal(const struct call *call, struct buffer *cause)
 {
@@ -34,8 +41,8 @@ static enum outcome judge_silence(const struct call *call, struct buffer *cause)
 {
     const struct call_status *status = &call->status;
     const struct reply_facts *facts = reply_facts(call->reply);
-    int64_t since_ns = MAX(MAX(facts->last_progress_ns, status->started_ns), call->resumed_ns);
-    struct units_text silence = units_duration(status->ended_ns - since_ns);
+    struct units_text silence =
+        units_duration(MAX(status->ended_ns - call_silent_since_ns(call), 0));
     if (status->sent_ns == 0) {
         buffer_printf(cause, "no connection was made within %s", silence.text);
         return call->stop == STOP_DEADLINE ? OUTCOME_CONNECTION_ERROR : OUTCOME_HANG;
@@ -45,6 +52,11 @@ static enum outcome judge_silence(const struct call *call, struct buffer *cause)
     } else if (facts->finished) {
         buffer_printf(cause, "the answer finished, but the body had not ended %s later",
                       silence.text);
+    } else if (facts->overran) {
+        buffer_printf(cause,
+                      "it reasoned on for %s after it was far past its cap of %d tokens; if "
+                      "reasoning is not capped, raise the cap or --stall-timeout",
+                      silence.text, call->request.expect.max_tokens);
     } else if (facts->content_chunks == 0) {
         buffer_printf(cause, "HTTP %d, then no token for %s", status->http_status, silence.text);
     } else {
@@ -55,15 +67,28 @@ static enum outcome judge_silence(const struct call *call, struct buffer *cause)
     return OUTCOME_HANG;
 }
 
-/* The kernel also gives EADDRNOTAVAIL for ::1 on a machine without IPv6, so it means that the ports
- * have run out only once the address family is known to work. */
-static bool blame_this_machine(const struct call *call, int os_errno, struct buffer *cause)
+/* Finding an address and reading certificates take descriptors too, and libcurl then reports only
+ * that the step failed. The kernel also gives EADDRNOTAVAIL for ::1 on a machine without IPv6, so
+ * it means that the ports have run out only once the address family is known to work. */
+static bool blame_this_machine(const struct call *call, CURLcode code, int os_errno,
+                               struct buffer *cause)
 {
-    if (call->socket_errno == EMFILE || call->socket_errno == ENFILE) {
+    bool was_reached = call->client->target->address_family != 0;
+    if (call->socket_errno == EMFILE || call->socket_errno == ENFILE ||
+        (code != CURLE_COULDNT_CONNECT && !client_can_open_descriptors(DESCRIPTORS_TO_CONNECT))) {
         buffer_append_text(cause, OUT_OF_DESCRIPTORS);
-    } else if (os_errno == EADDRNOTAVAIL && call->client->target->address_family != 0) {
+    } else if (os_errno == EADDRNOTAVAIL && was_reached) {
         buffer_append_text(cause, "this machine ran out of local ports: widen the sysctl "
                                   "net.ipv4.ip_local_port_range, or spread the load with --shard");
+    } else if (code == CURLE_OUT_OF_MEMORY || code == CURLE_FAILED_INIT ||
+               call->socket_errno == ENOBUFS || call->socket_errno == ENOMEM) {
+        buffer_append_text(cause,
+                           "this machine has no memory for another connection: lower the load");
+    } else if (was_reached &&
+               (code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY ||
+                code == CURLE_SSL_CACERT_BADFILE)) {
+        buffer_printf(cause, "%s on this machine, though that worked before: check ulimit -n",
+                      curl_easy_strerror(code));
     }
     return cause->length > 0;
 }
@@ -91,7 +116,8 @@ static enum outcome judge_connection(struct call *call, CURLcode code, struct bu
     long os_errno = 0;
     curl_easy_getinfo(call->slot.easy, CURLINFO_OS_ERRNO, &os_errno);
     status->lost_reused_connection |= status->reused_connection;
-    status->client_fault = status->sent_ns == 0 && blame_this_machine(call, (int)os_errno, cause);
+    status->client_fault =
+        status->sent_ns == 0 && blame_this_machine(call, code, (int)os_errno, cause);
     if (status->client_fault) {
         return OUTCOME_CONNECTION_ERROR;
     }
@@ -134,8 +160,27 @@ static enum outcome judge_reply(const struct call *call, struct buffer *cause)
     return outcome;
 }
 
+static enum outcome judge_over_budget(struct call *call, struct buffer *cause)
+{
+    struct error error;
+    budget_refuse(&error);
+    buffer_printf(cause, "%s: lower the load%s", error.message,
+                  reply_facts(call->reply)->bytes > (int64_t)MIB
+                      ? ", or find out why the server's replies are so large"
+                      : "");
+    call->status.client_fault = true;
+    return OUTCOME_CONNECTION_ERROR;
+}
+
 static enum outcome judge(struct call *call, CURLcode code, struct buffer *cause)
 {
+    if (call->stop == STOP_OVER_BUDGET || reply_facts(call->reply)->over_budget) {
+        return judge_over_budget(call, cause);
+    }
+    if (call->status.lacks_http2) {
+        buffer_append_text(cause, "the answer came in HTTP/1.1, not HTTP/2: leave out --http2");
+        return OUTCOME_CONNECTION_ERROR;
+    }
     if (call->status.headers_ns != 0 && !call_was_accepted(call)) {
         return judge_refusal(call, cause);
     }
@@ -156,17 +201,41 @@ static enum outcome judge(struct call *call, CURLcode code, struct buffer *cause
     if (call->stop == STOP_NOT) {
         reply_end(call->reply, code == CURLE_OK, call->status.ended_ns);
     }
+    const struct reply_facts *facts = reply_facts(call->reply);
+    if (facts->over_budget) {
+        return judge_over_budget(call, cause);
+    }
     enum outcome outcome = judge_reply(call, cause);
+    if (outcome == OUTCOME_OK && facts->shortfall != NULL) {
+        buffer_append_text(cause, facts->shortfall);
+        return OUTCOME_UNFULFILLED;
+    }
     if (outcome == OUTCOME_TRUNCATED && code != CURLE_OK && code != CURLE_PARTIAL_FILE) {
         buffer_printf(cause, " (%s)", call->message[0] ? call->message : curl_easy_strerror(code));
     }
     return outcome;
 }
 
+/* A server may rightly give up on a client that neither writes nor reads. */
+static void excuse_if_suspended(struct call *call, struct buffer *cause)
+{
+    struct call_status *status = &call->status;
+    struct suspension suspension = client_suspension(call->client);
+    bool was_cut = status->outcome == OUTCOME_TRUNCATED ||
+                   status->outcome == OUTCOME_STREAM_ERROR ||
+                   status->outcome == OUTCOME_CONNECTION_ERROR;
+    if (was_cut && !status->client_fault && suspension.long_resumed_ns > status->started_ns) {
+        buffer_printf(cause, ", after Weir had been suspended for %s",
+                      units_duration(suspension.long_ns).text);
+        status->client_fault = true;
+    }
+}
+
 void call_judge(struct call *call, CURLcode code)
 {
     struct buffer cause = {0};
     call->status.outcome = judge(call, code, &cause);
+    excuse_if_suspended(call, &cause);
     if (call->status.outcome != OUTCOME_OK) {
         target_redact(call->client->target, &cause);
         call->status.cause = buffer_take(&cause);

@@ -15,8 +15,7 @@ enum {
     DESCRIPTORS_PER_LOOP = 4 /* epoll, a timer and a pipe */
 };
 
-/* libevent ends the process, with the status of a failed target, if it cannot open its own. */
-static bool can_open_descriptors(int count)
+bool client_can_open_descriptors(int count)
 {
     if (count == 0) {
         return true;
@@ -25,14 +24,15 @@ static bool can_open_descriptors(int count)
     if (descriptor < 0) {
         return false;
     }
-    bool can = can_open_descriptors(count - 1);
+    bool can = client_can_open_descriptors(count - 1);
     close(descriptor);
     return can;
 }
 
 struct event_base *client_loop_create(struct error *error)
 {
-    if (!can_open_descriptors(DESCRIPTORS_PER_LOOP)) {
+    /* libevent ends the process, with the status of a failed target, if it cannot open its own. */
+    if (!client_can_open_descriptors(DESCRIPTORS_PER_LOOP)) {
         error_format(error, OUT_OF_DESCRIPTORS);
         return NULL;
     }
@@ -125,9 +125,20 @@ static void add_lane(struct client *client)
     *ARRAY_ADD(&client->lanes) = lane;
 }
 
+static void set_awaiting(struct client *client, bool awaiting)
+{
+    read_lag_set_awaiting(client->read_lag, awaiting);
+    suspension_watch_set_awaiting(client->suspensions, awaiting);
+}
+
+struct suspension client_suspension(const struct client *client)
+{
+    return suspension_last(client->suspensions);
+}
+
 struct slot client_take_slot(struct client *client)
 {
-    read_lag_set_awaiting(client->read_lag, true);
+    set_awaiting(client, true);
     if (client->free_slots.count > 0) {
         return client->free_slots.items[--client->free_slots.count];
     }
@@ -141,7 +152,7 @@ void client_return_slot(struct client *client, struct slot slot)
 {
     curl_easy_reset(slot.easy);
     *ARRAY_ADD(&client->free_slots) = slot;
-    read_lag_set_awaiting(client->read_lag, client->free_slots.count < client->slot_count);
+    set_awaiting(client, client->free_slots.count < client->slot_count);
 }
 
 /* A header that the user gave takes the place of ours. */
@@ -163,6 +174,7 @@ struct client *client_create(struct event_base *loop, const struct target *targe
     struct client *client = MEMORY_NEW(struct client, 1);
     client->loop = loop;
     client->target = target;
+    client->suspensions = suspension_watch_create(loop);
     for (size_t i = 0; i < target->headers.count; i++) {
         client->headers = curl_slist_append(client->headers, target->headers.items[i]);
     }
@@ -192,6 +204,7 @@ void client_destroy(struct client *client)
         free(client->lanes.items[i]);
     }
     read_lag_destroy(client->read_lag);
+    suspension_watch_destroy(client->suspensions);
     curl_slist_free_all(client->headers);
     free(client->free_slots.items);
     free(client->lanes.items);

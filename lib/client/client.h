@@ -5,6 +5,7 @@
 #define WEIR_CLIENT_CLIENT_H
 
 #include "lib/client/reply.h"
+#include "lib/client/suspension.h"
 #include "lib/client/target.h"
 
 #include <event2/event.h>
@@ -26,6 +27,9 @@ void client_destroy(struct client *client);
 void client_on_read_lag(struct client *client, void (*listener)(void *context, int64_t lag_ns),
                         void *context);
 
+/* The last time that this process did not run while the client had calls open. */
+struct suspension client_suspension(const struct client *client);
+
 struct call_request {
     const char *url;  /* NULL: the endpoint of the expectation's dialect */
     const char *body; /* NULL makes it a GET. Must outlive the call */
@@ -34,7 +38,8 @@ struct call_request {
     /* With no dialect the body is only collected, as for /metrics, and 2xx is ok. */
     struct reply_expectation expect;
     /* Deadlines; 0 is none. The first runs from the start until there is content, the second from
-     * each piece of progress to the next, and to the end of the body. Both wait while paused. */
+     * each piece of progress to the next, and to the end of the body. Both start again after a
+     * pause, or a suspension of this process. */
     int64_t first_token_timeout_ns;
     int64_t stall_timeout_ns;
     bool fresh_connection;
@@ -63,12 +68,16 @@ struct call_status {
     char server[64];    /* the Server header */
     int address_family; /* of a connection that this call opened; else 0 */
     bool has_retry_after;
+    int64_t retry_after_ns; /* what that header asks for, in seconds or as a date; else 0 */
+    bool lacks_http2;       /* it was asked for, and the answer came in HTTP/1 */
     bool announced_close;   /* the response said that its connection would close */
     bool reused_connection; /* an earlier call had used it */
     /* The reused connection died before any response. libcurl would send the request again without
      * a word; this client ends the call with connection_error instead. */
     bool lost_reused_connection;
-    bool client_fault; /* this machine ran out of descriptors or ports; `cause` has the remedy */
+    /* It says nothing about the server: this process ran out of descriptors, ports or memory, or
+     * was suspended. `cause` has the remedy. */
+    bool client_fault;
 
     /* Set when it has ended. */
     enum outcome outcome;
@@ -83,6 +92,9 @@ void call_destroy(struct call *call);
 
 const struct call_status *call_status(const struct call *call);
 const struct reply *call_reply(const struct call *call);
+
+/* Since when it has made no progress while this side was listening. */
+int64_t call_silent_since_ns(const struct call *call);
 
 /* Stops and resumes reading. A paused call does not see its peer close. */
 void call_pause(struct call *call, bool paused);

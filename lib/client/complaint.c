@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -57,7 +58,7 @@ static void append_line(struct buffer *out, const char *text, size_t length, boo
 void complaint_append(struct buffer *out, const char *body, size_t length)
 {
     struct error ignored;
-    cJSON *tree = json_parse(body, length, &ignored);
+    cJSON *tree = budget_parse_json(body, length, &(bool){false}, &ignored);
     const char *message = find_message(tree);
     if (message != NULL) {
         append_line(out, message, strlen(message), false);

@@ -14,6 +14,7 @@ struct prompt {
     int32_t max_tokens; /* 0 leaves it out */
     bool stream;        /* asks for usage too, where the dialect has that */
     bool ignore_eos;
+    bool greedy; /* asks for a temperature of 0 */
 };
 
 /* The prompt as one string item, with a line for each message. */
@@ -30,6 +31,8 @@ struct dialect {
     const char *stream_path; /* NULL where the API does not stream */
     const char *text_key;    /* the member of a request that holds the prompt */
     bool paths_from_root;    /* they follow the target's root, not its base */
+    bool takes_messages;     /* and with them images and tools; else only text */
+    bool may_echo;           /* an answer may start with its prompt */
     bool has_finish;         /* whether a whole answer ends with a finish reason */
     cJSON *(*encode)(const char *model, const struct prompt *prompt);
     bool (*recognizes)(const cJSON *payload);

@@ -25,11 +25,13 @@ enum reply_event_kind {
 
 struct reply_event {
     enum reply_event_kind kind;
-    int64_t time_ns;       /* when its bytes were read, before any parsing */
-    int64_t chunk;         /* which SSE event it came in, from 0 */
-    int32_t index;         /* of the choice or the embedding */
-    const char *text;      /* a string of a JSON tree, as in lib/base/json.h */
-    size_t length;         /* of `text`; for an embedding, its dimensions */
+    int64_t time_ns;  /* when its bytes were read, before any parsing */
+    int64_t chunk;    /* which SSE event it came in, from 0 */
+    int32_t index;    /* of the choice or the embedding */
+    bool has_gap;     /* it is its choice's first content in this chunk, but not the first of all */
+    int64_t gap_ns;   /* since that choice's content before */
+    const char *text; /* a string of a JSON tree, as in lib/base/json.h */
+    size_t length;    /* of `text`; for an embedding, its dimensions */
     int32_t tool_index;    /* EVENT_TOOL */
     const char *tool_id;   /* EVENT_TOOL, or NULL */
     const char *tool_name; /* EVENT_TOOL, or NULL */

@@ -35,8 +35,8 @@ const struct finding_rule finding_rules[FINDING_COUNT] = {
     [FINDING_WRONG_ROLE] = {"api/role", FINDING_FAILS, "every choice is the assistant's",
                             "the whole conversation is returned as choices"},
     [FINDING_WRONG_USAGE_SUM] = {"api/usage-sum", FINDING_FAILS,
-                                 "total_tokens is prompt_tokens plus completion_tokens",
-                                 "the three counts are taken at different places"},
+                                 "usage adds up, and fits the cap and the text",
+                                 "the counts are taken at different places, or are made up"},
     [FINDING_ERROR_EVENT] =
         {"stream/no-error", FINDING_FAILS, "a reply with status 200 carries no error",
          "generation failed after the headers were sent; the server's log has the cause"},

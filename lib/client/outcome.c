@@ -12,6 +12,7 @@ static const char *const names[OUTCOME_COUNT] = {
     [OUTCOME_MALFORMED] = "malformed",
     [OUTCOME_HANG] = "hang",
     [OUTCOME_CONNECTION_ERROR] = "connection_error",
+    [OUTCOME_UNFULFILLED] = "unfulfilled",
 };
 
 const char *outcome_name(enum outcome outcome)

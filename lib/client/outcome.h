@@ -14,6 +14,7 @@ enum outcome {
     OUTCOME_MALFORMED,
     OUTCOME_HANG, /* a deadline passed with no progress */
     OUTCOME_CONNECTION_ERROR,
+    OUTCOME_UNFULFILLED, /* well formed, but not the work that was asked for */
     OUTCOME_COUNT,
 };
 

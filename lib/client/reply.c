@@ -3,6 +3,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 #include "lib/client/complaint.h"
 #include "lib/client/sse.h"
 #include "lib/client/validator.h"
@@ -10,12 +11,35 @@
 #include <string.h>
 
 #define MAX_PLAIN_BYTES (256 * MIB)
+/* A body that does not start as JSON is read only this far, which holds any error page. */
+#define MAX_FOREIGN_BYTES MIB
+
+enum {
+    MAX_CAP_TOKENS = 16 * 1024 * 1024 /* keeps the products of a cap within 64 bits */
+};
 
 struct reply {
     struct validator validator;
     struct sse_parser parser;
     struct buffer plain;
 };
+
+struct reply_expectation reply_expect(const struct dialect *dialect, const cJSON *body)
+{
+    const cJSON *input = json_get(body, dialect->text_key);
+    bool is_batch =
+        !dialect->takes_messages && cJSON_IsArray(input) && !cJSON_IsNumber(input->child);
+    int64_t choices = MIN(MAX(json_get_integer(body, "n", 1), 1), INT16_MAX);
+    int64_t cap = json_get_integer(body, "max_tokens", 0);
+    cap = json_get_integer(body, "max_completion_tokens", cap);
+    return (struct reply_expectation){
+        .dialect = dialect,
+        .stream = json_get_bool(body, "stream", false),
+        .choices = (int32_t)MIN(choices * (is_batch ? cJSON_GetArraySize(input) : 1), INT32_MAX),
+        .max_tokens = (int32_t)MIN(MAX(cap, 0), MAX_CAP_TOKENS),
+        .demands = demands_of(body),
+    };
+}
 
 struct reply *reply_create(const struct reply_expectation *expectation, reply_listener listener,
                            void *context)
@@ -71,7 +95,12 @@ static void take_payload(struct validator *validator, const char *type)
     size_t length = validator->raw_length;
     bool is_message = type[0] == '\0' || text_equal(type, "message");
     struct error error;
-    cJSON *payload = json_parse(data, length, &error);
+    bool over_budget = false;
+    cJSON *payload = budget_parse_json(data, length, &over_budget, &error);
+    if (over_budget) {
+        validator->facts.over_budget = true;
+        return;
+    }
     validator->payload = payload;
     if (text_equal(type, "error") || complaint_is_in(payload)) {
         take_error(validator, data, length);
@@ -139,6 +168,28 @@ static void take_sse_event(void *context, const struct sse_event *event)
     validator_end_chunk(validator);
 }
 
+static bool take_plain_bytes(struct reply *reply, const char *bytes, size_t length)
+{
+    struct validator *validator = &reply->validator;
+    struct buffer *plain = &reply->plain;
+    if (plain->length + length > MAX_PLAIN_BYTES) {
+        validator_breach(validator, FINDING_OVERSIZED, "the body is larger than 256 MiB");
+        return false;
+    }
+    bool grows = plain->length + length >= plain->capacity;
+    if (grows && plain->length > MAX_FOREIGN_BYTES &&
+        strchr("{", plain->data[strspn(plain->data, " \t\r\n")]) == NULL) {
+        validator_breach(validator, FINDING_BAD_JSON, "the body is not JSON, and is over 1 MiB");
+        return false;
+    }
+    if (grows && !budget_admit(plain->capacity)) {
+        validator->facts.over_budget = true;
+        return false;
+    }
+    buffer_append(plain, bytes, length);
+    return true;
+}
+
 bool reply_feed(struct reply *reply, const char *bytes, size_t length, int64_t time_ns)
 {
     struct validator *validator = &reply->validator;
@@ -149,13 +200,10 @@ bool reply_feed(struct reply *reply, const char *bytes, size_t length, int64_t t
             validator_breach(validator, FINDING_OVERSIZED, "an event is larger than 16 MiB");
             return false;
         }
-    } else if (reply->plain.length + length > MAX_PLAIN_BYTES) {
-        validator_breach(validator, FINDING_OVERSIZED, "the body is larger than 256 MiB");
+    } else if (!take_plain_bytes(reply, bytes, length)) {
         return false;
-    } else {
-        buffer_append(&reply->plain, bytes, length);
     }
-    return validator_finding(validator, FINDING_RUNAWAY) == NULL;
+    return !validator->facts.over_budget && validator_finding(validator, FINDING_RUNAWAY) == NULL;
 }
 
 /* Lines that are no SSE field: an error written as plain JSON, or a body that is no stream. */
@@ -218,6 +266,10 @@ void reply_end(struct reply *reply, bool whole, int64_t time_ns)
     } else if (whole) {
         end_plain(reply);
     }
+    if (validator->facts.over_budget) {
+        return;
+    }
+    validator_end(validator);
     if (!whole) {
         validator_demand_finish(validator, "the connection was lost");
         if (validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
@@ -237,6 +289,11 @@ const struct reply_facts *reply_facts(const struct reply *reply)
 const struct reply_finding *reply_finding(const struct reply *reply, enum finding finding)
 {
     return validator_finding(&reply->validator, finding);
+}
+
+struct token_account reply_account(const struct reply *reply, int64_t sent_ns, int64_t counted)
+{
+    return tokens_account(&reply->validator.expectation, &reply->validator.facts, sent_ns, counted);
 }
 
 enum outcome reply_outcome(const struct reply *reply, const struct reply_finding **cause)

@@ -6,7 +6,9 @@
 #include "lib/client/dialect.h"
 #include "lib/client/event.h"
 #include "lib/client/finding.h"
+#include "lib/client/fulfilment.h"
 #include "lib/client/outcome.h"
+#include "lib/client/tokens.h"
 
 /* What the request asked for. */
 struct reply_expectation {
@@ -15,7 +17,11 @@ struct reply_expectation {
     int32_t choices;    /* or embeddings; 0 means any number, without gaps */
     int32_t max_tokens; /* for each choice; 0 if none. A stream far beyond it is a runaway */
     bool recorded;      /* it is read from a file, so it ends, however long it is */
+    struct demands demands;
 };
+
+/* What follows from a request's finished body, which must outlive it. */
+struct reply_expectation reply_expect(const struct dialect *dialect, const cJSON *body);
 
 /* The first breach of one rule. */
 struct reply_finding {
@@ -35,10 +41,15 @@ struct reply_facts {
     int64_t first_content_ns; /* 0 until there is some */
     int64_t last_content_ns;
     int64_t last_progress_ns; /* content or a finish; comments and role-only chunks are not */
+    bool overran;             /* it reasons on far past its cap, which is no progress either */
     bool finished;            /* every choice has its finish reason */
     bool done;                /* [DONE] came */
     bool has_usage;
-    struct usage usage;     /* the last given */
+    struct usage usage; /* the last given */
+    struct token_evidence tokens;
+    bool refused;           /* the model declined to answer */
+    bool over_budget;       /* this process had no room to read it */
+    char *shortfall;        /* once it has ended: which demand it did not meet; or NULL */
     char finish_reason[32]; /* of the first choice to finish */
     char *id;               /* or NULL */
     ARRAY_OF(struct reply_finding) findings;
@@ -53,7 +64,7 @@ struct reply *reply_create(const struct reply_expectation *expectation, reply_li
                            void *context);
 void reply_destroy(struct reply *reply);
 
-/* False when there is no use in reading on: the reply is oversized or a runaway. */
+/* False when there is no use in reading on: the reply is oversized, a runaway or over budget. */
 bool reply_feed(struct reply *reply, const char *bytes, size_t length, int64_t time_ns);
 
 /* The body is over: properly if `whole`, else cut off. Judges what is missing. */
@@ -63,6 +74,9 @@ const struct reply_facts *reply_facts(const struct reply *reply);
 
 /* The breach of that rule, or NULL. */
 const struct reply_finding *reply_finding(const struct reply *reply, enum finding finding);
+
+/* Its tokens, and their pace: see tokens_account. */
+struct token_account reply_account(const struct reply *reply, int64_t sent_ns, int64_t counted);
 
 /* ok, stream_error, malformed or truncated, by the findings so far. Unless ok, `*cause` is the
  * finding that decided it. */

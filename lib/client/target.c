@@ -66,7 +66,10 @@ void target_apply_extra_body(const struct target *target, cJSON *body)
 cJSON *target_request_body(const struct target *target, const struct dialect *dialect,
                            const struct prompt *prompt)
 {
-    cJSON *body = dialect->encode(target->model != NULL ? target->model : "", prompt);
+    struct prompt fitted = *prompt;
+    fitted.max_tokens = profile_cap(&target->profile, prompt->max_tokens);
+    cJSON *body = dialect->encode(target->model != NULL ? target->model : "", &fitted);
+    profile_apply(&target->profile, body);
     target_apply_extra_body(target, body);
     return body;
 }

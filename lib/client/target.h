@@ -4,15 +4,18 @@
 
 #include "lib/base/text.h"
 #include "lib/client/dialect.h"
+#include "lib/client/profile.h"
 
 /* The strings belong to the target. All zero, then target_set_url, makes one. */
 struct target {
-    char *url;   /* for people and results: as given, with a scheme, less credentials and query */
-    char *root;  /* scheme, host and any gateway prefix, less /v1: where /health and /metrics are */
-    char *base;  /* what a dialect's path is added to: `root` with its /v1 or the like */
-    char *query; /* kept on every request; or NULL */
-    char *login; /* user:password from the URL; or NULL */
-    const struct dialect *dialect; /* NULL until set, or inferred from the URL; then chat */
+    char *url;  /* for people and results: as given, with a scheme, less credentials and query */
+    char *root; /* scheme, host and any gateway prefix, less /v1: where /health and /metrics are */
+    char *base; /* what a dialect's path is added to: `root` with its /v1 or the like */
+    bool base_may_lack_version;          /* it has one further up, so only the server can tell */
+    char *query;                         /* kept on every request; or NULL */
+    char *login;                         /* user:password from the URL; or NULL */
+    const struct dialect *dialect;       /* NULL until set, or inferred from the URL; then chat */
+    const struct dialect *named_dialect; /* the one whose endpoint the URL is, or NULL */
     char *model;
     char *api_key;
     struct text_list headers;       /* "Name: value" */
@@ -27,6 +30,8 @@ struct target {
     int32_t max_context; /* 0 when the target does not say */
     int address_family;  /* the one that worked, AF_INET or AF_INET6; else 0 */
     char *server;        /* its Server header or the model's owner, or NULL */
+
+    struct profile profile; /* learnt by profile_negotiate */
 };
 
 bool target_set_url(struct target *target, const char *url, struct error *error);
@@ -50,6 +55,7 @@ enum discovery target_discover(struct target *target, int64_t wait_ns, struct er
 char *target_locate(const struct target *target, const char *prefix,
                     const char *path); /* with the query */
 char *target_endpoint(const struct target *target, const struct dialect *dialect, bool stream);
+/* A request of Weir's own, fitted to the profile, with `extra_body` over it. */
 cJSON *target_request_body(const struct target *target, const struct dialect *dialect,
                            const struct prompt *prompt);
 

@@ -4,6 +4,7 @@
 #include "lib/base/http_status.h"
 #include "lib/base/process.h"
 #include "lib/base/units.h"
+#include "lib/client/budget.h"
 #include "lib/client/client.h"
 
 #include <string.h>
@@ -36,10 +37,30 @@ static struct call *fetch(const struct target *target, const char *prefix, const
     return call;
 }
 
-/* Triton lists its models in its repository index, unless it stands behind an OpenAI front. */
-static struct call *fetch_models(const struct target *target)
+/* /v1beta/openai is a whole base, but /api/v2/team may be a gateway's prefix. */
+static struct call *fetch_from_base(struct target *target)
 {
     struct call *call = fetch(target, target->base, "/models", NULL);
+    if (!target->base_may_lack_version || call_status(call)->http_status != HTTP_STATUS_NOT_FOUND) {
+        return call;
+    }
+    struct call *other = fetch(target, target->base, "/v1/models", NULL);
+    if (call_status(other)->outcome != OUTCOME_OK) {
+        call_destroy(other);
+        return call;
+    }
+    char *base = text_format("%s/v1", target->base);
+    free(target->base);
+    target->base = base;
+    target->base_may_lack_version = false;
+    call_destroy(call);
+    return other;
+}
+
+/* Triton lists its models in its repository index, unless it stands behind an OpenAI front. */
+static struct call *fetch_models(struct target *target)
+{
+    struct call *call = fetch_from_base(target);
     int status = call_status(call)->http_status;
     if (target->dialect == &triton_dialect && target->model == NULL &&
         (status == HTTP_STATUS_BAD_REQUEST || status == HTTP_STATUS_NOT_FOUND)) {
@@ -55,7 +76,7 @@ static bool is_starting(const struct call_status *status)
                                         status->http_status <= HTTP_STATUS_GATEWAY_TIMEOUT);
 }
 
-static struct call *await_models(const struct target *target, int64_t wait_ns)
+static struct call *await_models(struct target *target, int64_t wait_ns)
 {
     int64_t started_ns = clock_now_ns();
     struct call *call = fetch_models(target);
@@ -91,7 +112,7 @@ static int32_t context_limit(const cJSON *entry)
 static bool take_models(struct target *target, const struct buffer *body, struct text_list *names)
 {
     struct error ignored;
-    cJSON *tree = json_parse(buffer_text(body), body->length, &ignored);
+    cJSON *tree = budget_parse_json(buffer_text(body), body->length, &(bool){false}, &ignored);
     const cJSON *entries = cJSON_IsArray(tree) ? tree : json_get(tree, "data");
     bool listed = false;
     const cJSON *entry = NULL;
@@ -119,22 +140,12 @@ static bool take_models(struct target *target, const struct buffer *body, struct
 /* Many servers answer to any name, so one that is not listed is tried before it is refused. */
 static bool refuses_model(const struct target *target)
 {
-    cJSON *tree = target_request_body(target, target->dialect,
-                                      &(struct prompt){.text = "Hi", .max_tokens = 1});
-    struct buffer body = {0};
-    json_write(&body, tree);
-    struct call_request request = {
-        .body = body.data,
-        .body_length = body.length,
-        .expect = {.dialect = target->dialect, .max_tokens = 1},
-        .first_token_timeout_ns = timeout_ns(target),
-    };
-    struct call *call = call_run(target, &request);
-    int status = call_status(call)->http_status;
-    call_destroy(call);
-    buffer_free(&body);
-    cJSON_Delete(tree);
-    return status == HTTP_STATUS_BAD_REQUEST || status == HTTP_STATUS_NOT_FOUND;
+    struct target trial = *target;
+    trial.first_token_timeout_ns = timeout_ns(target);
+    struct probe_result probe =
+        profile_negotiate(&trial, target->dialect, &(struct prompt){.text = "Hi", .max_tokens = 1});
+    return probe.http_status == HTTP_STATUS_BAD_REQUEST ||
+           probe.http_status == HTTP_STATUS_NOT_FOUND;
 }
 
 static void explain_unknown_model(const struct target *target, const struct text_list *names,
@@ -178,6 +189,11 @@ enum discovery target_discover(struct target *target, int64_t wait_ns, struct er
     enum discovery discovery = DISCOVERY_UNREACHABLE;
     if (process_interrupted()) {
         error_format(error, "interrupted while waiting for %s", target->url);
+    } else if (status->client_fault) {
+        error_format(error, "%s", status->cause);
+    } else if (status->lacks_http2) {
+        error_format(error, "%s answers in HTTP/1.1, not HTTP/2: leave out --http2", target->url);
+        discovery = DISCOVERY_USAGE;
     } else if (is_starting(status) && !can_go_on && wait_ns > 0) {
         error_format(error, "%s was not ready within %s: %s", target->url,
                      units_duration(wait_ns).text, status->cause);

@@ -58,12 +58,27 @@ static char *find_version(char *path)
     return last != NULL && last[1] == 'v' && last[2] >= '0' && last[2] <= '9' ? last : NULL;
 }
 
+/* Whether a version stands before the path's end, as in /v1beta/openai. */
+static bool has_inner_version(const char *path)
+{
+    for (const char *at = strstr(path, "/v"); at != NULL; at = strstr(at + 1, "/v")) {
+        size_t digits = strspn(at + 2, "0123456789");
+        const char *rest = at + 2 + digits;
+        if (digits > 0 &&
+            (*rest == '/' || text_starts_with(rest, "beta") || text_starts_with(rest, "alpha"))) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void take_path(struct target *target, const char *origin, char *path)
 {
     while (cut_suffix(path, "/")) {
     }
     target->url = text_format("%s%s", origin, path);
     const struct dialect *named = cut_endpoint(path, target);
+    target->named_dialect = named;
     if (target->dialect == NULL) {
         target->dialect = named != NULL ? named : &chat_dialect;
     }
@@ -72,7 +87,9 @@ static void take_path(struct target *target, const char *origin, char *path)
     }
     char *version = find_version(path);
     bool is_base = version != NULL || (named != NULL && !named->paths_from_root);
-    target->base = text_format("%s%s%s", origin, path, is_base ? "" : "/v1");
+    target->base_may_lack_version = !is_base && has_inner_version(path);
+    target->base =
+        text_format("%s%s%s", origin, path, is_base || target->base_may_lack_version ? "" : "/v1");
     if (version != NULL) {
         *version = '\0';
     }

@@ -18,6 +18,7 @@ enum {
     /* uvicorn, Node and Apache close a connection that has been idle for 5 s. A request that
      * crossed that close would be lost through no fault of the server. */
     LONGEST_IDLE_S = 3,
+    LONGEST_RETRY_S = 365 * 24 * 3600, /* keeps the sum of times in range */
     SMALL_SEGMENT_BYTES = 536,
     FIRST_FINAL_STATUS = 200,
     LIBCURL_8 = 0x080000,
@@ -90,6 +91,10 @@ static void end_headers(struct call *call)
         call->status.headers_ns = clock_now_ns();
         long version = 0;
         curl_easy_getinfo(call->slot.easy, CURLINFO_HTTP_VERSION, &version);
+        call->status.lacks_http2 = call->client->target->http2 && version < CURL_HTTP_VERSION_2_0;
+        curl_off_t wait_s = 0;
+        curl_easy_getinfo(call->slot.easy, CURLINFO_RETRY_AFTER, &wait_s);
+        call->status.retry_after_ns = MAX(MIN(wait_s, LONGEST_RETRY_S), 0) * NS_PER_S;
         /* A body without framing can end only with its connection. */
         call->status.announced_close |= version == CURL_HTTP_VERSION_1_1 && !call->has_framing;
         if (call->request.on_headers != NULL && call->stop == STOP_NOT) {

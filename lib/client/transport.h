@@ -31,7 +31,8 @@ struct client {
     ARRAY_OF(struct slot) free_slots; /* the last freed is the likeliest to have a connection */
     size_t slot_count;
     struct read_lag *read_lag; /* or NULL */
-    bool in_libcurl;           /* handles cannot be added from within a callback */
+    struct suspension_watch *suspensions;
+    bool in_libcurl; /* handles cannot be added from within a callback */
 };
 
 /* Why a call is being ended from this side. */
@@ -41,6 +42,7 @@ enum call_stop {
     STOP_DEADLINE,
     STOP_ABANDONED,
     STOP_UNREADABLE, /* there is too much of it */
+    STOP_OVER_BUDGET,
 };
 
 struct call {
@@ -67,6 +69,8 @@ struct call {
     bool libcurl_paused;
     int64_t resumed_ns;
 };
+
+bool client_can_open_descriptors(int count);
 
 struct slot client_take_slot(struct client *client);
 void client_return_slot(struct client *client, struct slot slot);

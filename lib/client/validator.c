@@ -116,6 +116,7 @@ static void take_finish(struct validator *validator, struct choice_state *choice
                      event->text);
         }
         choice->finish_hash = hash_text(event->text);
+        validator->facts.tokens.stops += !text_equal(event->text, "length");
         finish_choice(validator, choice);
     } else if (!validator->expectation.stream) {
         validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "two choices have index %d",
@@ -143,6 +144,7 @@ static void take_tool(struct validator *validator, struct choice_state *choice,
                          event->tool_index, count);
     } else if (event->tool_index == count) {
         *ARRAY_ADD(&choice->tool_id_hashes) = id_hash;
+        validator->facts.tokens.tool_calls++;
     } else {
         uint64_t first_hash = choice->tool_id_hashes.items[event->tool_index];
         if (named && id_hash != 0 && first_hash != 0 && id_hash != first_hash) {
@@ -175,22 +177,26 @@ static void take_content(struct validator *validator, struct choice_state *choic
             validator->facts.first_content_ns = validator->time_ns;
         }
         validator->facts.last_content_ns = validator->time_ns;
-        validator->facts.last_progress_ns = validator->time_ns;
+        if (event->kind != EVENT_REASONING || !validator->facts.overran) {
+            validator->facts.last_progress_ns = validator->time_ns;
+        }
+        if (event->kind != EVENT_EMBEDDING) {
+            size_t name_length = event->tool_name != NULL ? strlen(event->tool_name) : 0;
+            tokens_observe(&validator->facts.tokens, &choice->pace, event,
+                           (int64_t)(event->length + name_length));
+        }
     }
 }
 
-/* Some servers leave reasoning out of the output count, and add it to the total. */
-static void take_usage(struct validator *validator, const struct usage *usage)
+static void take_usage(struct validator *validator, const struct reply_event *event)
 {
-    validator->facts.usage = *usage;
+    validator->facts.usage = event->usage;
     validator->facts.has_usage = true;
-    int64_t sum = usage->input + usage->output;
-    if (usage->input >= 0 && usage->output >= 0 && usage->total >= 0 && usage->total != sum &&
-        usage->total != sum + MAX(usage->reasoning, 0)) {
-        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
-                         "usage gives %" PRId64 " prompt and %" PRId64
-                         " completion tokens, but a total of %" PRId64,
-                         usage->input, usage->output, usage->total);
+    validator->chunk_has_usage = true;
+    const struct choice_state *choice = validator->choices.items;
+    if (validator->choices.count == 1 && validator->chunk_has_content &&
+        !choice->pace.past_opening) {
+        validator->facts.tokens.opening_usage = event->usage.output;
     }
 }
 
@@ -200,7 +206,7 @@ void validator_take(struct validator *validator, struct reply_event *event)
     event->chunk = MAX(validator->facts.chunks - 1, 0);
     event->payload = validator->payload;
     if (event->kind == EVENT_USAGE) {
-        take_usage(validator, &event->usage);
+        take_usage(validator, event);
     } else if (event->kind == EVENT_ERROR) {
         validator_breach(validator, FINDING_ERROR_EVENT, "an error inside HTTP 200: %s",
                          event->text);
@@ -214,6 +220,7 @@ void validator_take(struct validator *validator, struct reply_event *event)
         } else {
             take_content(validator, choice, event);
         }
+        fulfilment_observe(&choice->work, &validator->expectation.demands, event);
         validator->facts.finished = validator->finished_choices == expected_choices(validator);
     }
     if (validator->listener != NULL) {
@@ -237,6 +244,7 @@ void validator_begin_chunk(struct validator *validator, const char *raw, size_t 
     validator->raw_length = length;
     validator->chunk_has_content = false;
     validator->chunk_has_answer = false;
+    validator->chunk_has_usage = false;
 }
 
 void validator_end_chunk(struct validator *validator)
@@ -244,6 +252,11 @@ void validator_end_chunk(struct validator *validator)
     validator->answer_chunks += validator->chunk_has_answer;
     int64_t cap = validator->expectation.max_tokens;
     int64_t allowed = cap * (int64_t)expected_choices(validator) * RUNAWAY_CHUNKS_PER_TOKEN;
+    /* Reasoning that does not count against the cap is legal, but must not hold a run for ever. It
+     * has until the deadline for a stall to turn into an answer. */
+    validator->facts.overran =
+        cap > 0 && !validator->chunk_has_answer && !validator->facts.finished &&
+        validator->facts.tokens.reasoning.events > allowed + RUNAWAY_SLACK_CHUNKS;
     if (cap > 0 && validator->answer_chunks > allowed + RUNAWAY_SLACK_CHUNKS) {
         validator_breach(validator, FINDING_RUNAWAY,
                          "%" PRId64 " chunks of text and still going, for a cap of %" PRId64
@@ -253,6 +266,9 @@ void validator_end_chunk(struct validator *validator)
                validator->facts.content_chunks > allowed + RUNAWAY_UNCAPPED_CHUNKS) {
         validator_breach(validator, FINDING_RUNAWAY, "%" PRId64 " chunks and still going",
                          validator->facts.content_chunks);
+    }
+    if (validator->chunk_has_usage && validator->facts.finished) {
+        tokens_judge_usage(validator); /* while its chunk can still be quoted */
     }
     validator->raw = NULL;
     validator->payload = NULL;
@@ -280,10 +296,24 @@ void validator_demand_finish(struct validator *validator, const char *how)
     }
 }
 
+void validator_end(struct validator *validator)
+{
+    struct reply_facts *facts = &validator->facts;
+    if (facts->has_usage) {
+        tokens_judge_usage(validator);
+    }
+    facts->shortfall = fulfilment_judge_prompt(&validator->expectation.demands, facts);
+    for (size_t i = 0; facts->shortfall == NULL && i < validator->choices.count; i++) {
+        facts->shortfall = fulfilment_judge_choice(&validator->choices.items[i].work,
+                                                   &validator->expectation, facts);
+    }
+}
+
 void validator_free(struct validator *validator)
 {
     for (size_t i = 0; i < validator->choices.count; i++) {
         free(validator->choices.items[i].tool_id_hashes.items);
+        choice_work_free(&validator->choices.items[i].work);
     }
     for (size_t i = 0; i < validator->facts.findings.count; i++) {
         free(validator->facts.findings.items[i].observed);
@@ -292,4 +322,5 @@ void validator_free(struct validator *validator)
     free(validator->choices.items);
     free(validator->facts.findings.items);
     free(validator->facts.id);
+    free(validator->facts.shortfall);
 }

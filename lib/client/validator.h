@@ -15,6 +15,8 @@ struct choice_state {
     bool finished;
     uint64_t finish_hash;
     ARRAY_OF(uint64_t) tool_id_hashes; /* 0 for a call without an id */
+    struct choice_pace pace;
+    struct choice_work work;
 };
 
 struct validator {
@@ -33,6 +35,7 @@ struct validator {
     const cJSON *payload;
     bool chunk_has_content;
     bool chunk_has_answer;
+    bool chunk_has_usage;
 };
 
 /* Fills in the event's time, chunk and payload, judges it, and passes it to the listener. */
@@ -58,6 +61,9 @@ void validator_end_chunk(struct validator *validator);
 
 /* Judges what is missing, given that `how`, such as "the body ended". */
 void validator_demand_finish(struct validator *validator, const char *how);
+
+/* Judges the usage and the demands, once the body is over. */
+void validator_end(struct validator *validator);
 
 const struct reply_finding *validator_finding(const struct validator *validator,
                                               enum finding finding);

@@ -15,7 +15,7 @@ static void add_gate_sentences(struct document *document, const struct assessmen
         if (gate->verdict != verdict || text_equal(gate->id, GATE_VALIDITY)) {
             continue;
         }
-        if (text_equal(gate->id, GATE_REQUESTS)) {
+        if (text_equal(gate->id, GATE_REQUESTS) || text_equal(gate->id, GATE_SLO)) {
             text_list_add(&document->verdict, "%c%s.", toupper((unsigned char)gate->summary[0]),
                           gate->summary + 1);
         } else {
@@ -44,10 +44,12 @@ static void add_performance_sentence(struct document *document, const struct ass
                       metric_text(UNIT_NUMBER, figures->output_tokens_per_s).text,
                       describe_token_word(figures));
     }
-    bool streamed = figures->latency[LATENCY_TPOT].count > 0;
-    buffer_printf(&sentence, ", with a median %s of %s",
-                  streamed ? "time to first token" : "latency",
-                  metric_text(UNIT_MS, figures->latency[LATENCY_TTFT].p50).text);
+    if (figures->latency[LATENCY_TTFT].count > 0) {
+        bool streamed = figures->latency[LATENCY_TPOT].count > 0;
+        buffer_printf(&sentence, ", with a median %s of %s",
+                      streamed ? "time to first token" : "latency",
+                      metric_text(UNIT_MS, figures->latency[LATENCY_TTFT].p50).text);
+    }
     if (has_slo) {
         buffer_printf(&sentence, "; %s met the SLO",
                       metric_text(UNIT_SHARE, figures->attainment).text);

@@ -43,6 +43,9 @@ static void add_load(struct document *document, const struct load_group *group)
     if (figures->buffered > 0) {
         buffer_printf(&text, "; %s of the ok ones buffered", units_count(figures->buffered).text);
     }
+    if (figures->empty > 0) {
+        buffer_printf(&text, "; %s of the ok ones had no text", units_count(figures->empty).text);
+    }
     add_fact(document, "Requests", &text);
 }
 
@@ -106,6 +109,10 @@ static void add_goodput(struct document *document, const struct bench_figures *f
             buffer_printf(&text, "; %s missed %s", units_count(figures->slo_misses[i]).text,
                           latency_name(i));
         }
+        if (slo->limit_ns[i] > 0 && figures->unmeasured[i] > 0) {
+            buffer_printf(&text, "; %s could not be measured for %s", latency_name(i),
+                          units_count(figures->unmeasured[i]).text);
+        }
     }
     add_fact(document, "Goodput", &text);
 }
@@ -136,7 +143,7 @@ void bench_parts_add_latencies(struct document *document, const struct bench_fig
                                const struct slo *slo)
 {
     static const char *const columns[] = {"mean", "p50", "p90", "p95", "p99", "max", "count"};
-    if (figures->ok == 0) {
+    if (figures->ok == figures->empty) {
         return;
     }
     struct block *table = document_add(document, BLOCK_TABLE);

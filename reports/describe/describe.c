@@ -24,6 +24,11 @@ static char *subject_of(const struct result *result)
     }
     const char *parts[] = {result->target.url, result->target.api, result->target.model};
     struct buffer subject = {0};
+    int urls = cJSON_GetArraySize(json_get(result->settings, "urls"));
+    if (urls > 1) {
+        buffer_printf(&subject, "%d URLs", urls);
+        parts[0] = NULL;
+    }
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (parts[i] != NULL) {
             buffer_printf(&subject, "%s%s", subject.length > 0 ? ", " : "", parts[i]);
@@ -132,7 +137,8 @@ void describe_failures(struct document *document, const struct assessment *asses
         const struct failure_group *group = &all.failures.items[i];
         table_add_cell(table, TONE_PLAIN, "%s", units_count(group->count).text);
         table_add_cell(table, TONE_BAD, "%s", outcome_name(group->outcome));
-        table_add_cell(table, TONE_PLAIN, "%s", group->example);
+        table_add_cell(table, TONE_PLAIN, "%s%s%s", group->url != NULL ? group->url : "",
+                       group->url != NULL ? ": " : "", group->example);
     }
     if (shown < all.failures.count) {
         document_add_note(document, TONE_MUTED, "--html and --json list %zu rarer causes as well.",

@@ -11,7 +11,6 @@ static const char *limit_in_words(const char *limited_by)
         {"e2e", "the end-to-end time (e2e)"},
         {"errors", "failed requests"},
         {"backlog", "throughput: requests arrive faster than they finish"},
-        {"harness", "the harness itself"},
     };
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (text_equal(limited_by, words[i][0])) {
@@ -48,7 +47,8 @@ static void add_capacity(struct text_list *sentences, const struct plan_result *
             "It missed the SLO at %s requests/s, so the true capacity lies between the two.",
             units_number(plan->failing_requests_per_s).text);
     }
-    if (plan->limited_by != NULL && plan->ending != PLAN_HARNESS_GAVE_OUT) {
+    if (plan->limited_by != NULL && !text_equal(plan->limited_by, "harness") &&
+        plan->ending != PLAN_HARNESS_GAVE_OUT) {
         text_list_add(sentences, "The limit that binds is %s.", limit_in_words(plan->limited_by));
     }
 }
@@ -147,6 +147,8 @@ static void add_trials(struct document *document, const struct assessment *asses
         table_add_cell(table, TONE_PLAIN, "%s", metric_text(UNIT_SHARE, figures->attainment).text);
         if (point->met) {
             table_add_cell(table, TONE_GOOD, point->confirmation ? "confirmed" : "met");
+        } else if (text_equal(point->limited_by, "unmeasured")) {
+            table_add_cell(table, TONE_MUTED, "not measured");
         } else if (point->limited_by != NULL) {
             table_add_cell(table, TONE_BAD, "missed: %s", point->limited_by);
         } else {

@@ -41,6 +41,10 @@ void figures_write(cJSON *object, const struct offered_load *load,
     for (const struct figure_field *field = figure_fields; field->key != NULL; field++) {
         write_field(members_section(object, field->section), *field, figures);
     }
+    /* These follow from the records alone, and are never read back. */
+    json_set(members_section(object, "requests"), "empty", json_create_integer(figures->empty));
+    json_set(members_section(object, "requests"), "undecided",
+             json_create_integer(figures->undecided));
     cJSON *outcomes = members_section(members_section(object, "requests"), "outcomes");
     for (int i = 0; i < OUTCOME_COUNT; i++) {
         if (figures->outcomes[i] > 0) {

@@ -21,6 +21,7 @@ static const char *ending_at(int value)
         [PLAN_REACHED_LIMIT] = "reached_limit",
         [PLAN_INTERRUPTED] = "interrupted",
         [PLAN_TARGET_FAILED] = "target_failed",
+        [PLAN_UNMEASURED] = "unmeasured",
     };
     return names[value];
 }

@@ -1,4 +1,7 @@
 /* Reads a result file. Members that it does not know are ignored. */
+#include "lib/base/file.h"
+#include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
 #include "reports/file/result_file.h"
@@ -195,6 +198,16 @@ static void keep_invalid(const cJSON *root, struct result *result)
     }
 }
 
+/* The first release gave the API only as the target's. */
+static void add_api_to_workload(struct result *result)
+{
+    cJSON *workload = cJSON_GetObjectItemCaseSensitive(result->settings, "workload");
+    const char *api = result->target.api;
+    if (cJSON_IsObject(workload) && api != NULL && !text_equal(api, chat_dialect.name)) {
+        json_set(workload, "api", cJSON_CreateString(api));
+    }
+}
+
 struct result *result_from_json(const cJSON *root, struct error *error)
 {
     static bool (*const readers[RESULT_KIND_COUNT])(const cJSON *, struct result *,
@@ -215,6 +228,7 @@ struct result *result_from_json(const cJSON *root, struct error *error)
         (cJSON_IsObject(result->settings) || members_refuse(error, "settings")) &&
         readers[result->kind](root, result, error)) {
         keep_invalid(root, result);
+        add_api_to_workload(result);
         return result;
     }
     error_prepend(error, "a damaged result");
@@ -224,11 +238,16 @@ struct result *result_from_json(const cJSON *root, struct error *error)
 
 struct result *result_file_read(const char *path, struct error *error)
 {
-    cJSON *root = json_read_file(path, LARGEST_FILE, error);
-    if (root == NULL) {
+    struct buffer text = {0};
+    if (!file_read(path, MIN(LARGEST_FILE, budget_room() / 2), &text, error)) {
+        buffer_free(&text);
         return NULL;
     }
-    struct result *result = result_from_json(root, error);
+    size_t mark = utf8_bom_length(buffer_text(&text), text.length);
+    cJSON *root =
+        budget_parse_json(buffer_text(&text) + mark, text.length - mark, &(bool){false}, error);
+    buffer_free(&text);
+    struct result *result = root != NULL ? result_from_json(root, error) : NULL;
     if (result == NULL) {
         error_prepend(error, "%s", path);
     }

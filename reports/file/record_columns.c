@@ -3,6 +3,7 @@
  * puts the zeros together. That is compressed by zlib, whose checksum reveals damage, and put in
  * base64. */
 #include "lib/base/base64.h"
+#include "lib/client/budget.h"
 #include "reports/file/run_data.h"
 
 #include <limits.h>
@@ -44,7 +45,13 @@ static const struct column {
     {FIELD(outcome), 0, OUTCOME_COUNT - 1},
     {FIELD(token_source), 0, TOKENS_FROM_EVENTS},
     {FIELD(flags), 0, UINT8_MAX},
+    {FIELD(paced_ns), 0, MEMBER_LIMIT},
+    {FIELD(paced_tokens), 0, INT32_MAX},
+    {FIELD(unmeasured), 0, UINT8_MAX},
 };
+
+/* Files of the first release end before the last three. */
+#define FIRST_RELEASE_COLUMNS (COUNT_OF(columns) - 3)
 
 static int64_t get_field(const struct request_record *record, const struct column *column)
 {
@@ -146,6 +153,19 @@ static bool read_column(const char *text, const struct column *column, struct be
     return whole;
 }
 
+/* Without those columns, tpot is what it was then: the stream's length over all tokens but one. */
+static void derive_pace(struct bench_run *run)
+{
+    for (size_t i = 0; i < run->records.count; i++) {
+        struct request_record *record = &run->records.items[i];
+        if ((record->flags & REQUEST_STREAMED) != 0 && record->first_token_ns >= 0 &&
+            record->output_tokens > 1) {
+            record->paced_ns = MAX(record->last_token_ns - record->first_token_ns, 0);
+            record->paced_tokens = record->output_tokens - 1;
+        }
+    }
+}
+
 bool record_columns_read(const cJSON *object, struct bench_run *run, struct error *error)
 {
     /* The count is believed only as far as the data could hold it. */
@@ -155,15 +175,23 @@ bool record_columns_read(const cJSON *object, struct bench_run *run, struct erro
         (size_t)count > strlen(first) * BEST_ZLIB_RATIO / sizeof(uint64_t)) {
         return members_refuse(error, "records");
     }
+    if (!budget_admit((size_t)count * sizeof(struct request_record))) {
+        return budget_refuse(error);
+    }
+    bool has_pace = json_get(object, columns[FIRST_RELEASE_COLUMNS].key) != NULL;
+    size_t column_count = has_pace ? COUNT_OF(columns) : FIRST_RELEASE_COLUMNS;
     run->records.items = MEMORY_NEW(struct request_record, (size_t)count + 1);
     run->records.count = run->records.capacity = (size_t)count;
     Bytef *planes = memory_zeroed((size_t)count + 1, sizeof(uint64_t));
     bool whole = true;
-    for (size_t i = 0; whole && i < COUNT_OF(columns); i++) {
+    for (size_t i = 0; whole && i < column_count; i++) {
         whole =
             read_column(json_get_text(object, columns[i].key), &columns[i], run, planes) ||
             error_set(error, "the records' column \"%s\" is missing or corrupt", columns[i].key);
     }
     free(planes);
+    if (whole && !has_pace) {
+        derive_pace(run);
+    }
     return whole;
 }

@@ -19,6 +19,7 @@ const struct member failure_group_members[] = {
     {"outcome", offsetof(struct failure_group, outcome), MEMBER_NAME, outcome_at},
     {"count", offsetof(struct failure_group, count), MEMBER_COUNT},
     {"example", offsetof(struct failure_group, example), MEMBER_TEXT},
+    {"url", offsetof(struct failure_group, url), MEMBER_OPTIONAL_TEXT},
     {NULL},
 };
 

@@ -29,7 +29,7 @@ static void add_setup(cJSON *object, const struct result *result,
     add_text(object, "backend", backend);
     add_text(object, "label", NULL);
     add_text(object, "model_id", result->target.model);
-    add_text(object, "tokenizer_id", json_get_text(workload, "tokenizer"));
+    add_text(object, "tokenizer_id", json_get_text(result->settings, "tokenizer"));
     cJSON_AddNumberToObject(object, "num_prompts", (double)measured->figures.sent);
     json_set(object, "request_rate",
              load->rate_per_s > 0 ? cJSON_CreateNumber(load->rate_per_s)
@@ -79,7 +79,8 @@ static void add_peaks(cJSON *object, const struct bench_run *run)
     cJSON_AddNumberToObject(object, "max_concurrent_requests", most_open(run));
 }
 
-static void add_latency(cJSON *object, const char *name, const struct distribution *latency)
+static void add_latency(cJSON *object, const char *name, const struct distribution *latency,
+                        bool unmeasured)
 {
     const struct {
         const char *prefix;
@@ -91,8 +92,10 @@ static void add_latency(cJSON *object, const char *name, const struct distributi
     };
     for (size_t i = 0; i < COUNT_OF(statistics); i++) {
         char *key = text_format("%s_%s_ms", statistics[i].prefix, name);
-        /* vLLM writes 0 for a latency that has no samples. */
-        cJSON_AddNumberToObject(object, key, latency->count > 0 ? statistics[i].value : 0);
+        /* vLLM writes 0 for a latency that has no samples. One that could not be measured is null,
+         * so that no script takes it for fast. */
+        cJSON_AddNumberToObject(object, key,
+                                latency->count > 0 || unmeasured ? statistics[i].value : 0);
         free(key);
     }
 }
@@ -112,7 +115,8 @@ static void add_figures(cJSON *object, const struct bench_figures *figures, cons
                             figures->input_tokens_per_s + figures->output_tokens_per_s);
     cJSON_AddNumberToObject(object, "rtfx", 0); /* of audio */
     for (int i = 0; i < LATENCY_COUNT; i++) {
-        add_latency(object, i == LATENCY_E2E ? "e2el" : latency_name(i), &figures->latency[i]);
+        add_latency(object, i == LATENCY_E2E ? "e2el" : latency_name(i), &figures->latency[i],
+                    figures->unmeasured[i] > 0);
     }
 }
 

@@ -84,7 +84,7 @@ static const struct {
      FINDING_BAD_TOOL_INDEX},
     {TOOL("\"index\":1,", "x") END, OUTCOME_MALFORMED, FINDING_BAD_TOOL_INDEX},
     {DELTA("\"role\":\"user\",\"content\":\"a\"") END, OUTCOME_MALFORMED, FINDING_WRONG_ROLE},
-    {USAGE("\"total_tokens\":6") END, OUTCOME_MALFORMED, FINDING_WRONG_USAGE_SUM},
+    {USAGE("\"total_tokens\":4") END, OUTCOME_MALFORMED, FINDING_WRONG_USAGE_SUM},
 };
 
 TEST(each_chat_stream_gets_its_outcome)

@@ -82,8 +82,8 @@ TEST(only_ok_requests_are_throughput_and_failures_count_against_attainment)
 TEST(one_token_and_plain_replies_have_no_tpot)
 {
     struct bench_run run = {0};
-    add_request(&run, 0, 10, 0)->output_tokens = 1;
-    add_request(&run, 0, 10, 0)->flags = 0;
+    add_request(&run, 0, 10, 0)->paced_tokens = 0;
+    add_request(&run, 0, 10, 0)->unmeasured = LATENCY_BIT(LATENCY_TPOT);
     struct bench_figures figures = bench_run_figures(&run, &no_slo);
     assert_int_equal(figures.latency[LATENCY_TPOT].count, 0);
     assert_true(isnan(figures.latency[LATENCY_TPOT].p50));
@@ -147,15 +147,15 @@ TEST(a_token_series_keeps_its_total_in_bounded_memory)
 TEST(failures_group_by_cause_whatever_their_numbers)
 {
     struct bench_run run = {0};
-    bench_run_add_failure(&run, OUTCOME_HANG, "no token for 10.2 s (request req-8f3a91)");
-    bench_run_add_failure(&run, OUTCOME_HANG, "no token for 9 s (request req-ab77)");
-    bench_run_add_failure(&run, OUTCOME_HTTP_ERROR, "HTTP 500: oops");
-    bench_run_add_failure(&run, OUTCOME_HTTP_ERROR, "HTTP 502: oops");
+    bench_run_add_failure(&run, OUTCOME_HANG, "no token for 10.2 s (request req-8f3a91)", NULL);
+    bench_run_add_failure(&run, OUTCOME_HANG, "no token for 9 s (request req-ab77)", NULL);
+    bench_run_add_failure(&run, OUTCOME_HTTP_ERROR, "HTTP 500: oops", NULL);
+    bench_run_add_failure(&run, OUTCOME_HTTP_ERROR, "HTTP 502: oops", NULL);
     assert_int_equal(run.failures.count, 3);
     assert_int_equal(run.failures.items[0].count, 2);
     for (int i = 0; i < 26 * 26; i++) {
         bench_run_add_failure(&run, OUTCOME_MALFORMED,
-                              (char[]){(char)('a' + i / 26), (char)('a' + i % 26), 0});
+                              (char[]){(char)('a' + i / 26), (char)('a' + i % 26), 0}, NULL);
     }
     assert_int_equal(run.failures.count, 32);
     bench_run_free(&run);

@@ -23,6 +23,8 @@ struct request_record *add_request(struct bench_run *run, double start_ms, doubl
         .end_ns = first_ns + GAPS * MS(tpot_ms),
         .longest_gap_ns = MS(tpot_ms),
         .longest_gap_end_ns = first_ns + MS(tpot_ms),
+        .paced_ns = GAPS * MS(tpot_ms),
+        .paced_tokens = GAPS,
         .input_tokens = 100,
         .output_tokens = GAPS + 1,
         .http_status = 200,
@@ -41,7 +43,7 @@ struct request_record *add_failure(struct bench_run *run, enum outcome outcome, 
         .first_token_ns = -1, .last_token_ns = -1, .end_ns = MS(1), .outcome = outcome};
     run->duration_ns = MAX(run->duration_ns, record->end_ns);
     if (outcome_is_failure(outcome)) {
-        bench_run_add_failure(run, outcome, cause);
+        bench_run_add_failure(run, outcome, cause, NULL);
     }
     return record;
 }

@@ -20,7 +20,7 @@ static void make_first_item(const struct workload *workload)
         assert(body != NULL);
         cJSON_Delete(body);
     }
-    buffer_free(&turn.body);
+    turn_free(&turn);
     conversation_destroy(conversation);
 }
 

@@ -31,12 +31,12 @@ static char *transcript(const char *path, int32_t turns)
         while (conversation_turns_left(conversation) > 0) {
             conversation_next(conversation, &target, "ANSWER", &turn);
             buffer_printf(&out, "%g %d %d %s\n", clock_to_ms(workload_arrival_ns(workload, item)),
-                          turn.input_tokens, turn.output_tokens,
+                          turn.input_tokens, turn.expect.max_tokens,
                           turn.input_is_requested ? "-" : turn.body.data);
         }
         conversation_destroy(conversation);
     }
-    buffer_free(&turn.body);
+    turn_free(&turn);
     workload_destroy(workload);
     return buffer_take(&out);
 }

@@ -59,8 +59,8 @@ TEST(the_seed_fixes_exact_lengths_and_the_salt_changes_the_text)
         assert_in_range(turn.input_tokens, 20, 90);
         assert_int_equal(again.input_tokens, turn.input_tokens);
         assert_string_not_equal(prompt, salted);
-        assert_in_range(turn.output_tokens, 1, 5);
-        seen[turn.output_tokens] = true;
+        assert_in_range(turn.expect.max_tokens, 1, 5);
+        seen[turn.expect.max_tokens] = true;
         free(tokens.items);
         free(prompt);
         free(salted);

@@ -94,7 +94,9 @@ static void decode_choice(struct validator *validator, const cJSON *choice, int3
         const char *text = validator_text_member(validator, message, "content");
         validator_take_text(validator, EVENT_TEXT, index, text, choice);
     }
-    validator_take_text(validator, EVENT_TEXT, index, json_get_text(message, "refusal"), choice);
+    const char *refusal = json_get_text(message, "refusal");
+    validator->facts.refused |= refusal != NULL && refusal[0] != '\0';
+    validator_take_text(validator, EVENT_TEXT, index, refusal, choice);
     const cJSON *calls = json_get(message, "tool_calls");
     if (calls != NULL) {
         decode_tool_calls(validator, choice, index, calls);
@@ -113,6 +115,7 @@ const struct dialect chat_dialect = {
     .plain_path = "/chat/completions",
     .stream_path = "/chat/completions",
     .text_key = "messages",
+    .takes_messages = true,
     .has_finish = true,
     .encode = encode,
     .recognizes = recognizes,

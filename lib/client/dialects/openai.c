@@ -16,6 +16,9 @@ cJSON *openai_encode(const char *model, const struct prompt *prompt, const char 
         cJSON_AddTrueToObject(body, "stream");
         cJSON_AddTrueToObject(cJSON_AddObjectToObject(body, "stream_options"), "include_usage");
     }
+    if (prompt->greedy) {
+        cJSON_AddNumberToObject(body, "temperature", 0);
+    }
     if (prompt->ignore_eos) {
         cJSON_AddTrueToObject(body, "ignore_eos");
     }

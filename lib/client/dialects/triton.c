@@ -7,7 +7,8 @@ enum {
 };
 
 /* Triton passes a member that names an input of the model as that input, and any other as a
- * parameter. TensorRT-LLM's back end needs "stream" even on generate_stream. */
+ * parameter. TensorRT-LLM's back end needs "stream" even on generate_stream. Both it and vLLM's
+ * put the prompt before the answer unless told not to. */
 static cJSON *encode(const char *model UNUSED, const struct prompt *prompt)
 {
     cJSON *body = cJSON_CreateObject();
@@ -15,6 +16,10 @@ static cJSON *encode(const char *model UNUSED, const struct prompt *prompt)
     cJSON_AddNumberToObject(body, "max_tokens",
                             prompt->max_tokens > 0 ? prompt->max_tokens : DEFAULT_MAX_TOKENS);
     cJSON_AddBoolToObject(body, "stream", prompt->stream);
+    cJSON_AddTrueToObject(body, "exclude_input_in_output");
+    if (prompt->greedy) {
+        cJSON_AddNumberToObject(body, "temperature", 0);
+    }
     if (prompt->ignore_eos) {
         cJSON_AddTrueToObject(body, "ignore_eos");
     }
@@ -41,6 +46,7 @@ const struct dialect triton_dialect = {
     .stream_path = "/v2/models/{model}/generate_stream",
     .text_key = "text_input",
     .paths_from_root = true,
+    .may_echo = true,
     .encode = encode,
     .recognizes = recognizes,
     .decode = decode,

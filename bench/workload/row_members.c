@@ -1,0 +1,174 @@
+/* What becomes of a row's other members. Servers add options faster than a list could follow, so
+ * every member is sent unless it is known to be something else. */
+#include "bench/workload/dataset.h"
+
+#include <string.h>
+
+enum {
+    MOST_MEMBER_NAMES = 256
+};
+
+static const char *const not_sent[] = {
+    /* Labels. */
+    "id",
+    "uid",
+    "uuid",
+    "idx",
+    "index",
+    "custom_id",
+    "question_id",
+    "prompt_id",
+    "conversation_id",
+    "category",
+    "source",
+    "metadata",
+    "timestamp",
+    "input_length",
+    "input_tokens",
+    /* Expected answers. */
+    "reference",
+    "answer",
+    "response",
+    "completion",
+    "output",
+    "label",
+    /* A second form of the prompt. */
+    "messages",
+    "prompt",
+    "text",
+    "turns",
+    "input",
+    "text_input",
+    /* The run's own. */
+    "model",
+    "stream",
+    NULL,
+};
+
+static const char *const lengths[] = {"max_tokens", "max_completion_tokens", "output_length",
+                                      "output_tokens", NULL};
+static const char *const system_prompts[] = {"system", "system_prompt", NULL};
+static const char *const for_chat[] = {"tools", "tool_choice", "functions", "function_call", NULL};
+
+/* Other tools load these as files. A server would ignore them, and answer without the picture. */
+static const char *const media[] = {"image",  "images", "image_url", "video",
+                                    "videos", "audios", NULL};
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names != NULL && !text_equal(name, *names)) {
+        names++;
+    }
+    return *names != NULL;
+}
+
+bool dataset_note_member(struct dataset *dataset, const char *name, enum member_fate fate,
+                         int64_t line, struct error *error)
+{
+    for (size_t i = 0; i < dataset->members.count; i++) {
+        const struct dataset_member *member = &dataset->members.items[i];
+        if (member->fate == fate && text_equal(member->name, name)) {
+            return true;
+        }
+    }
+    if (dataset->members.count == MOST_MEMBER_NAMES) {
+        return error_set(error, "the rows have more than %d different members", MOST_MEMBER_NAMES);
+    }
+    *ARRAY_ADD(&dataset->members) = (struct dataset_member){text_copy(name), fate, line};
+    return true;
+}
+
+void dataset_set_request(struct dataset *dataset, const cJSON *request)
+{
+    struct buffer text = {0};
+    json_write(&text, request);
+    dataset->rows.items[dataset->rows.count - 1].request =
+        memory_copy(text.data, text.length + 1, 1);
+    buffer_free(&text);
+}
+
+static enum member_fate fate_of(const cJSON *member)
+{
+    const char *name = member->string;
+    if (is_among(name, media) || (text_equal(name, "audio") && !cJSON_IsObject(member)) ||
+        (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
+        (is_among(name, system_prompts) && !cJSON_IsString(member))) {
+        return MEMBER_IS_REFUSED;
+    }
+    if (is_among(name, not_sent)) {
+        return MEMBER_IS_NOT_SENT;
+    }
+    return is_among(name, for_chat) ? MEMBER_NEEDS_CHAT : MEMBER_IS_SENT;
+}
+
+static void add_system_prompt(struct dataset *dataset, cJSON *request, const char *text)
+{
+    cJSON *messages = cJSON_CreateArray();
+    cJSON_AddItemToArray(messages, prompt_create_message("system", text));
+    cJSON *others = cJSON_GetObjectItemCaseSensitive(request, "messages");
+    while (others != NULL && others->child != NULL) {
+        cJSON_AddItemToArray(messages, cJSON_DetachItemViaPointer(others, others->child));
+    }
+    json_set(request, "messages", messages);
+    size_t first = dataset->rows.items[dataset->rows.count - 1].first_turn;
+    dataset->turns.items[first].input_tokens +=
+        dataset->turns.items[first].is_filler ? 0 : dataset_measure(dataset, text);
+}
+
+/* What only a chat message can carry. */
+static bool note_rich_content(struct dataset *dataset, const cJSON *messages, int64_t line,
+                              struct error *error)
+{
+    bool noted = true;
+    const cJSON *message = NULL;
+    cJSON_ArrayForEach (message, messages) {
+        if (json_get(message, "tool_calls") != NULL) {
+            noted &= dataset_note_member(dataset, "tool_calls", MEMBER_NEEDS_CHAT, line, error);
+        }
+        const cJSON *part = NULL;
+        cJSON_ArrayForEach (part, json_get(message, "content")) {
+            if (!cJSON_IsString(part) && json_get_text(part, "text") == NULL) {
+                const char *type = json_get_text(part, "type");
+                noted &= dataset_note_member(dataset, type != NULL ? type : "content",
+                                             MEMBER_NEEDS_CHAT, line, error);
+            }
+        }
+    }
+    return noted;
+}
+
+static bool is_blank(const cJSON *member)
+{
+    return cJSON_IsNull(member) || text_equal(cJSON_GetStringValue(member), "") ||
+           (cJSON_IsArray(member) && member->child == NULL);
+}
+
+bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,
+                          cJSON *request, struct error *error)
+{
+    int64_t line = dataset->rows.items[dataset->rows.count - 1].line;
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, row) {
+        const char *name = member->string;
+        /* The cap goes under the name that the row gave it. */
+        if (text_equal(name, "max_completion_tokens") && !is_blank(member)) {
+            json_set(request, name, cJSON_Duplicate(member, true));
+        }
+        if (is_among(name, own) || is_among(name, lengths) || is_blank(member)) {
+            continue;
+        }
+        enum member_fate fate = fate_of(member);
+        if (!dataset_note_member(dataset, name, fate, line, error)) {
+            return false;
+        }
+        if (fate == MEMBER_IS_SENT && is_among(name, system_prompts)) {
+            add_system_prompt(dataset, request, member->valuestring);
+        } else if (fate == MEMBER_IS_SENT || fate == MEMBER_NEEDS_CHAT) {
+            json_set(request, name, cJSON_Duplicate(member, true));
+        }
+    }
+    if (request->child != NULL) {
+        dataset_set_request(dataset, request);
+    }
+    return note_rich_content(dataset, json_get(request, "messages"), line, error);
+}
