@@ -108,6 +108,7 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
         buffer_consume(&meter->answer, strlen(turn->echo));
     }
     struct token_account account = account_for(meter, call, tokenizer);
+    meter->is_lump = account.lump;
     struct request_record record = {
         .start_ns = start_ns,
         .sent_ns = status->sent_ns > 0 ? status->sent_ns : -1,
@@ -145,7 +146,7 @@ void meter_add_gaps(const struct meter *meter, struct histogram *gaps)
 {
     const float *gaps_ns = meter->has_choices ? meter->choice_gaps_ns.items : meter->gaps_ns.items;
     size_t count = meter->has_choices ? meter->choice_gaps_ns.count : meter->gaps_ns.count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count && !meter->is_lump; i++) {
         histogram_add(gaps, (int64_t)gaps_ns[i]);
     }
 }

@@ -11,6 +11,7 @@
 struct meter {
     bool keeps_answer;
     bool has_choices; /* more than one */
+    bool is_lump;     /* known at its end */
     struct buffer answer;
     struct buffer asides; /* reasoning and tool calls: counted, but not fed back */
     int64_t events;       /* that bore content */
@@ -36,6 +37,7 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
                                    const struct turn *turn, const struct tokenizer *tokenizer,
                                    int64_t start_ns);
 
+/* After meter_record. A lump has none. */
 void meter_add_gaps(const struct meter *meter, struct histogram *gaps);
 
 /* Shares `tokens` among the events, at the times when those came. */

@@ -99,7 +99,7 @@ static void book_measured(struct session *session, struct request_record record)
     histogram_add(&run->send_lag,
                   (ours_until_sent ? status->sent_ns : status->started_ns) - session->ready_ns);
     host->pulse->ended++;
-    if (status->outcome == OUTCOME_OK && (record.unmeasured & LATENCY_BIT(LATENCY_ITL)) == 0) {
+    if (status->outcome == OUTCOME_OK) {
         meter_add_gaps(&session->meter, &run->itl);
     } else if (outcome_is_failure(status->outcome)) {
         bench_run_add_failure(run, status->outcome, status->cause,

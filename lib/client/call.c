@@ -183,7 +183,8 @@ struct call *call_start(struct client *client, const struct call_request *reques
     call->client = client;
     call->request = *request;
     call->status.started_ns = clock_now_ns();
-    call->reply = reply_create(&request->expect, request->on_event, request->context);
+    call->request.expect.request_bytes = (int64_t)request->body_length;
+    call->reply = reply_create(&call->request.expect, request->on_event, request->context);
     call->socket = -1;
     call->attention = evtimer_new(client->loop, on_attention, call);
     call->deadline = evtimer_new(client->loop, on_deadline, call);

@@ -17,6 +17,9 @@ enum {
     RUNAWAY_CHUNKS_PER_TOKEN = 8,
     RUNAWAY_SLACK_CHUNKS = 256,
     RUNAWAY_UNCAPPED_CHUNKS = 256 * 1024,
+    /* The longest tokens of real vocabularies, and room for reasoning or an inline image. */
+    RUNAWAY_BYTES_PER_TOKEN = 256,
+    RUNAWAY_SLACK_BYTES = 8 * 1024 * 1024,
 };
 
 static uint64_t hash_text(const char *text)
@@ -247,6 +250,15 @@ void validator_begin_chunk(struct validator *validator, const char *raw, size_t 
     validator->chunk_has_usage = false;
 }
 
+static bool is_far_too_long(const struct validator *validator)
+{
+    const struct reply_expectation *expectation = &validator->expectation;
+    int64_t most =
+        (int64_t)expectation->max_tokens * RUNAWAY_BYTES_PER_TOKEN + expectation->request_bytes;
+    int64_t excess = validator->facts.tokens.all.bytes - RUNAWAY_SLACK_BYTES;
+    return expectation->max_tokens > 0 && excess / (int64_t)expected_choices(validator) > most;
+}
+
 void validator_end_chunk(struct validator *validator)
 {
     validator->answer_chunks += validator->chunk_has_answer;
@@ -266,6 +278,11 @@ void validator_end_chunk(struct validator *validator)
                validator->facts.content_chunks > allowed + RUNAWAY_UNCAPPED_CHUNKS) {
         validator_breach(validator, FINDING_RUNAWAY, "%" PRId64 " chunks and still going",
                          validator->facts.content_chunks);
+    } else if (validator->facts.tokens.all.bytes > RUNAWAY_SLACK_BYTES &&
+               is_far_too_long(validator)) {
+        validator_breach(validator, FINDING_RUNAWAY,
+                         "%" PRId64 " bytes of text, for a cap of %" PRId64 " tokens",
+                         validator->facts.tokens.all.bytes, cap);
     }
     if (validator->chunk_has_usage && validator->facts.finished) {
         tokens_judge_usage(validator); /* while its chunk can still be quoted */
