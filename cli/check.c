@@ -109,6 +109,15 @@ static char *repeat_command(const struct options *options, const struct check_co
     return buffer_take(&line);
 }
 
+/* compare demands that it be equal. */
+static void describe_workload(const struct target *target, cJSON *settings)
+{
+    if (target->extra_body != NULL && target->extra_body->child != NULL) {
+        json_set(cJSON_AddObjectToObject(settings, "workload"), "extra_body",
+                 target_shown_extra_body(target));
+    }
+}
+
 /* Some checks hold every slot and queue as many again. */
 static void fit_file_limit(struct check_command *command, struct text_list *notes)
 {
@@ -134,6 +143,7 @@ static enum status judge_target(const struct options *options, struct check_comm
     command->settings.command = repeat;
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));
+    describe_workload(target, result->settings);
     fit_file_limit(command, &result->notes);
     checks_run(target, &command->settings, upstream, result);
     enum status status = output_deliver(&command->paths, result);
@@ -178,7 +188,6 @@ static enum status run_checks(const struct options *options, struct check_comman
     struct upstream *upstream = NULL;
     enum status status = prepare(options, command, &upstream);
     if (status == STATUS_PASSED) {
-        target_hide_secrets(&command->target.targets.items[0]);
         status = target_options_connect(&command->target);
     }
     if (status == STATUS_PASSED) {

@@ -161,10 +161,9 @@ static void expect_text(struct check_context *check)
     roomy.allowance_ns = REASONING_TOKENS * run->baseline.token_ns;
     const struct probe *longest = probe_run(check, roomy);
     if (has_said_something(run) || longest->facts->usage.reasoning > 0) {
-        text_list_add(&run->result->invalid_reasons,
-                      "short answers have no text, as when hidden reasoning uses up the cap; turn "
-                      "that off with --extra-body");
-    } else if (longest->status->outcome == OUTCOME_REJECTED) {
+        return; /* the run goes on, but expect_content will deny it a verdict */
+    }
+    if (longest->status->outcome == OUTCOME_REJECTED) {
         give_up(check, longest);
     } else {
         check_fail(check, probe, "no answer has any text, whatever the prompt and the cap");

@@ -15,6 +15,7 @@ enum {
     /* With default deadlines that is over a minute, which is how long most rate limits last. */
     RATE_LIMIT_DEADLINES = 7,
     SAMPLE_LEAST_TOKENS = 8,
+    PROVING_EMPTY_ANSWERS = 4, /* a model may have nothing to say to a prompt or two */
 };
 
 bool probe_finished(const struct probe *probe)
@@ -81,6 +82,25 @@ size_t expect_finished(struct check_context *check, const struct batch *batch, c
         }
     }
     return unfinished;
+}
+
+void expect_content(struct check_context *check)
+{
+    const struct run *run = check->run;
+    int32_t empty = 0;
+    int32_t served = 0;
+    for (size_t index = 0; index < run->probes.count; index++) {
+        empty += probe_is_empty(run->probes.items[index]);
+        served += probe_was_served(run->probes.items[index]);
+    }
+    if (empty >= PROVING_EMPTY_ANSWERS && empty > served && run->stopped == NULL &&
+        run->result->invalid_reasons.count == 0) {
+        text_list_add(&run->result->invalid_reasons,
+                      "%d of %d answers in %s had no text; if hidden reasoning uses up the cap, "
+                      "turn it off with --extra-body",
+                      empty, empty + served,
+                      run->begun_count > 0 ? check->rule->id : "the first requests");
+    }
 }
 
 void observe_health(struct check_context *check)

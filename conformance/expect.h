@@ -31,6 +31,9 @@ void expect_no_findings(struct check_context *check, const struct probe *probe, 
 bool watch_stream_findings(struct check_context *check, const struct probe *probe);
 bool watch_findings(struct check_context *check, const struct probe *probe);
 
+/* Makes the run invalid if most answers of this check were empty, since they test nothing. */
+void expect_content(struct check_context *check);
+
 /* Adds what /health says now to the latest report. */
 void observe_health(struct check_context *check);
 

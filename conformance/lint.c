@@ -96,6 +96,24 @@ static void judge_stream(const struct recording *recording, const char *repeat,
     }
 }
 
+static void judge_tool_arguments(const struct recording *recording, const char *repeat,
+                                 struct check_result *checks)
+{
+    static const char id[] = "api/tool-arguments";
+    static const char expected[] =
+        "the arguments of a tool call join into JSON, unless the cap cut them";
+    const char *shortfall = reply_facts(recording->reply)->shortfall;
+    if (!recording->has_tools || !reply_facts(recording->reply)->finished) {
+        check_result_add(checks, id, VERDICT_SKIP, "there is no finished tool call");
+    } else if (shortfall == NULL) {
+        check_result_add(checks, id, VERDICT_PASS, expected);
+    } else {
+        check_result_add(checks, id, VERDICT_FAIL, "%s", shortfall)->evidence = explain(
+            expected, "the parser drops a piece, or passes on what the model wrote unchecked",
+            repeat);
+    }
+}
+
 /* One empty answer may be the model's own, so it only warns. */
 static void judge_content(const struct recording *recording, const char *repeat,
                           struct check_result *checks)
@@ -147,7 +165,9 @@ static void describe(const struct recording *recording, struct result *result)
     const struct reply_facts *facts = reply_facts(recording->reply);
     const struct reply_finding *cause = NULL;
     result->target.api = facts->dialect != NULL ? text_copy(facts->dialect->name) : NULL;
-    const char *outcome = outcome_name(reply_outcome(recording->reply, &cause));
+    enum outcome own = reply_outcome(recording->reply, &cause);
+    const char *outcome =
+        outcome_name(own == OUTCOME_OK && facts->shortfall != NULL ? OUTCOME_UNFULFILLED : own);
     json_set(result->settings, "outcome", cJSON_CreateString(outcome));
     if (recording->is_plain) {
         text_list_add(&result->notes, "A plain reply, not a stream. Its outcome is %s.", outcome);
@@ -174,6 +194,7 @@ static void judge_body(const struct recording *recording, const char *repeat, st
         judge_stream(recording, repeat, &result->check);
     }
     judge_content(recording, repeat, &result->check);
+    judge_tool_arguments(recording, repeat, &result->check);
     describe(recording, result);
 }
 

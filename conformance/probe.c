@@ -136,6 +136,11 @@ static void on_sent(void *context)
     }
 }
 
+static struct token_account account_of(const struct probe *probe)
+{
+    return reply_account(call_reply(probe->call), probe->status->sent_ns, -1);
+}
+
 static void on_end(void *context)
 {
     struct probe *probe = context;
@@ -148,7 +153,8 @@ static void on_end(void *context)
     }
     struct check_result *totals = &run->result->check;
     totals->requests++;
-    totals->output_tokens += probe_tokens(probe);
+    totals->output_tokens +=
+        probe->facts->has_usage ? account_of(probe).output : probe_tokens(probe);
     if (probe->facts->has_usage && probe->facts->usage.input >= 0) {
         totals->input_tokens += MIN(probe->facts->usage.input, INT32_MAX);
     } else if (probe->status->outcome != OUTCOME_HTTP_ERROR) {
@@ -349,6 +355,17 @@ bool probe_was_served(const struct probe *probe)
     return probe_is_ok(probe) && probe->facts->content_chunks > 0;
 }
 
+bool probe_is_empty(const struct probe *probe)
+{
+    return probe_is_ok(probe) && account_of(probe).empty;
+}
+
+bool probe_has_true_usage(const struct probe *probe)
+{
+    return probe->facts->usage.output > 0 &&
+           reply_finding(call_reply(probe->call), FINDING_WRONG_USAGE_SUM) == NULL;
+}
+
 bool probe_finds_no_service(const struct probe *probe)
 {
     return probe->status->http_status == HTTP_STATUS_UNAVAILABLE &&
@@ -387,8 +404,12 @@ int32_t probe_words(const struct probe *probe)
 
 int32_t probe_tokens(const struct probe *probe)
 {
-    if (probe->facts->has_usage && probe->facts->usage.output > 0) {
-        return (int32_t)MIN(probe->facts->usage.output, INT32_MAX);
+    const struct usage *usage = &probe->facts->usage;
+    int64_t hidden = probe->facts->tokens.reasoning.events == 0 && usage->reasoning <= usage->output
+                         ? MAX(usage->reasoning, 0)
+                         : 0;
+    if (probe_has_true_usage(probe) && !account_of(probe).unconfirmed) {
+        return (int32_t)MIN((usage->output - hidden) / probe->ask.choices, INT32_MAX);
     }
     return MAX((int32_t)probe->pieces.count, probe_words(probe));
 }

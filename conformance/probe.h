@@ -88,6 +88,12 @@ bool probe_is_ok(const struct probe *probe);
 /* It is ok, and brought text, reasoning, a tool call or an embedding. */
 bool probe_was_served(const struct probe *probe);
 
+/* It is ok, and brought nothing, though its cap left room for text. */
+bool probe_is_empty(const struct probe *probe);
+
+/* Its usage counts some output, and is not known to be wrong. */
+bool probe_has_true_usage(const struct probe *probe);
+
 /* It got 503 from a route other than the target's own, as where no model serves that route. */
 bool probe_finds_no_service(const struct probe *probe);
 
@@ -100,7 +106,8 @@ int64_t probe_duration_ns(const struct probe *probe);
 /* Runs of characters between white space, in the text and the reasoning. */
 int32_t probe_words(const struct probe *probe);
 
-/* By its usage; else a guess that is seldom too high. */
+/* Of a choice, without reasoning that was not sent: by its usage, where the text bears that out;
+ * else a guess that is seldom too high. */
 int32_t probe_tokens(const struct probe *probe);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "conformance/unread_lines.h"
 #include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 #include "lib/client/complaint.h"
 
 #include <string.h>
@@ -82,7 +83,8 @@ static void read_body(struct recording *recording, FILE *input, const struct dia
     const char *start = body + utf8_bom_length(body, length);
     recording->is_plain =
         start[strspn(start, " \t\r\n")] == '{' && !recording_is_labelled(recording, true);
-    struct reply_expectation expectation = {dialect, !recording->is_plain, .recorded = true};
+    struct reply_expectation expectation = {dialect, !recording->is_plain, .recorded = true,
+                                            .demands.json_arguments = true};
     recording->reply = reply_create(&expectation, watch_event, recording);
     for (; length > 0; length = read_more(input, block), body = block) {
         if (!reply_feed(recording->reply, body, length, ANY_TIME_NS)) {
@@ -113,6 +115,9 @@ bool recording_read(struct recording *recording, FILE *input, const struct diale
     free(block);
     if (ferror(input)) {
         return error_set(error, "%m");
+    }
+    if (recording->reply != NULL && reply_facts(recording->reply)->over_budget) {
+        return budget_refuse(error);
     }
     if (is_utf16) {
         return error_set(error, "it was saved as UTF-16; record it with curl -o instead of >");

@@ -78,6 +78,7 @@ static void attempt(struct check_context *check, void (*stimulus)(struct check_c
     if (check->saw_hang) {
         blame_hang(check);
     }
+    expect_content(check);
     const struct run *run = check->run;
     const struct probe *last =
         run->probes.count > 0 ? run->probes.items[run->probes.count - 1] : NULL;

@@ -104,7 +104,9 @@ static bool is_overdue(const struct run *run, int64_t now_ns)
 /* What was open meanwhile may have been harmed by the pause, so no check may judge it. */
 static void notice_pause(struct run *run)
 {
-    if (clock_now_ns() - run->last_tick_ns > PAUSE_NS) {
+    /* The client's watch also sees the machine sleep, but only while a call is open. */
+    if (clock_now_ns() - run->last_tick_ns > PAUSE_NS ||
+        client_suspension(run->client).long_resumed_ns > run->current->started_ns) {
         run->current->was_paused = true;
         for (size_t index = 0; index < run->probes.count; index++) {
             run->probes.items[index]->ask.special = true;
@@ -242,7 +244,8 @@ void run_stop(struct run *run, char *reason)
 
 void run_stop_if_short(struct run *run, const struct call_status *status)
 {
-    if (status->client_fault && run->stopped == NULL) {
+    notice_pause(run);
+    if (status->client_fault && run->stopped == NULL && !run->current->was_paused) {
         text_list_add(&run->result->invalid_reasons, "%s", status->cause);
         run_stop(run, text_copy(status->cause));
     }

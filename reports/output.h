@@ -12,9 +12,4 @@ enum status output_deliver(const struct output_paths *paths, struct result *resu
 /* The same for results side by side, which have no JSON form, or for a set of one. */
 enum status output_deliver_set(const struct output_paths *paths, const struct result_set *set);
 
-/* For bench and plan, until they call output_begin. */
-#define output_check_paths(paths, error) output_check((paths), NULL, 0, (error))
-#define output_option_writing(paths, path) \
-    (output_check((paths), (const char *[]){(path)}, 1, &(struct error){0}) ? NULL : "")
-
 #endif

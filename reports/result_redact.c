@@ -38,6 +38,7 @@ static void redact_run(struct bench_run *run)
     redact_list(&run->notes);
     for (size_t i = 0; i < run->failures.count; i++) {
         redact(&run->failures.items[i].example);
+        redact(&run->failures.items[i].url);
     }
 }
 

@@ -31,8 +31,9 @@ static bool exceeds_cap(const struct probe *probe, int32_t cap)
     if (probe->ask.dialect == &triton_dialect) {
         words -= ASK_PROMPT_TOKENS + probe->ask.filler_words; /* it may echo the prompt */
     }
-    if (usage->output > 0) {
-        return usage->output - MAX(usage->reasoning, 0) > cap || words > 2 * cap + 2;
+    if (probe_has_true_usage(probe)) {
+        return usage->output - MAX(usage->reasoning, 0) > (int64_t)cap * probe->ask.choices ||
+               words > 2 * cap + 2;
     }
     if (probe->choices[0].reasoning.length > 0) {
         return false; /* some servers do not count it against the cap */

@@ -205,6 +205,10 @@ static bool judge_tool_calls(struct check_context *check, const struct probe *pr
         } else if (!has_whole_arguments(tool) && has_whole_arguments(plain->choices[0].tools)) {
             check_fail(check, probe, "the arguments of tool call %d do not join into JSON", index);
             check_quote(check, "arguments", buffer_text(&tool->arguments), 0);
+        } else if (!has_whole_arguments(tool)) {
+            check_warn(check, probe,
+                       "the arguments of tool call %d are not JSON, nor in the plain reply", index);
+            check_quote(check, "arguments", buffer_text(&tool->arguments), 0);
         }
     }
     return choice->tool_count > 0;

@@ -67,10 +67,6 @@ static bool check_side(const struct named_result *first, const struct compare_si
 {
     for (size_t i = 0; i < side->set.results.count; i++) {
         const struct named_result *other = &side->set.results.items[i];
-        if (!settings_share_workload(first->result->settings, first->name, other->result->settings,
-                                     other->name, error)) {
-            return false;
-        }
         if (needs_slo && memcmp(&first->result->bench.gate.slo, &other->result->bench.gate.slo,
                                 sizeof(struct slo)) != 0) {
             return error_set(error,

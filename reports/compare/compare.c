@@ -19,7 +19,7 @@ static const char *command_of(const struct result *result)
     return is_lint ? "lint" : result_kind_name(result->kind);
 }
 
-/* Another API has other checks, prompts and lengths. */
+/* Both sides must have been asked the same. */
 static bool check_subjects(const struct named_result *first, const struct result_set *set,
                            struct error *error)
 {
@@ -33,6 +33,14 @@ static bool check_subjects(const struct named_result *first, const struct result
         if (apis[0] != NULL && apis[1] != NULL && !text_equal(apis[0], apis[1])) {
             return error_set(error, "the APIs differ: %s is of %s, but %s is of %s", first->name,
                              apis[0], other->name, apis[1]);
+        }
+        const cJSON *settings[] = {first->result->settings, other->result->settings};
+        bool has_workload = first->result->kind == RESULT_BENCH ||
+                            json_get(settings[0], "workload") != NULL ||
+                            json_get(settings[1], "workload") != NULL;
+        if (has_workload &&
+            !settings_share_workload(settings[0], first->name, settings[1], other->name, error)) {
+            return false;
         }
     }
     return true;
@@ -51,8 +59,8 @@ static void note_caveats(const struct result_set *set, struct text_list *notes)
 struct result *compare_results(const struct compare_request *request, struct error *error)
 {
     const struct named_result *first = request->base.set.results.items;
-    if (!check_subjects(first, &request->base.set, error) ||
-        !check_subjects(first, &request->new.set, error) || !check_kind(request, error)) {
+    if (!check_kind(request, error) || !check_subjects(first, &request->base.set, error) ||
+        !check_subjects(first, &request->new.set, error)) {
         return NULL;
     }
     const struct result *base = request->base.set.results.items->result;

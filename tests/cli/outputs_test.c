@@ -31,6 +31,9 @@ TEST(a_run_without_a_result_leaves_no_old_one)
         int status;
     } cases[] = {
         {"weir check " NOBODY " --junit old.xml", 3},
+        {"weir bench " NOBODY " --records old.xml", 3},
+        {"weir plan " NOBODY " --slo ttft:1s --junit old.xml", 3},
+        {"weir bench " NOBODY " --dataset missing --junit old.xml", 2},
         {"weir lint missing --junit old.xml", 2},
         {"weir report a.sse --junit old.xml", 2},
         {"weir compare r.json missing --junit old.xml", 2},
@@ -52,6 +55,8 @@ TEST(a_usage_mistake_touches_nothing)
         "weir check " NOBODY " --only nonsense --junit old.xml",
         "weir check --demo --fault nonsense --junit old.xml",
         "weir lint a.sse --junit old.xml --html no/such",
+        "weir bench " NOBODY " --speed 2 --junit old.xml",
+        "weir plan " NOBODY " --junit old.xml",
         "weir lint a.sse a.sse --junit old.xml",
         "weir report r.json r.json --json old.xml",
         "weir compare r.json r.json --metrics nonsense --junit old.xml",
@@ -82,6 +87,9 @@ TEST(no_output_falls_on_an_input_or_another_output)
         "weir report . --json r.json",
         "cp r.json old.xml.weir-old; weir report old.xml.weir-old --junit old.xml",
         "weir check " NOBODY " --cacert a.sse --json a.sse",
+        "weir bench " NOBODY " --dataset a.sse --records a.sse",
+        "weir plan " NOBODY " --slo ttft:1s --tokenizer r.json --json r.json",
+        "weir bench " NOBODY " --json new --records new",
         "weir lint a.sse --json new --html ./new",
         "ln -s new link; weir lint a.sse --json new --html link",
         "weir lint a.sse --json - --html /dev/stdout",

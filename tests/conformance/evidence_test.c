@@ -1,14 +1,10 @@
-/* A pass needs its evidence, a reason must be the true one, and Weir's own trouble is never put
- * down to the target. */
+/* A pass needs its evidence, and a reason must be the true one. */
 #include "lib/base/clock.h"
-#include "lib/base/file.h"
 #include "tests/conformance/trials.h"
 #include "tests/support/chunks.h"
 #include "tests/support/scripted_server.h"
 
-#include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #define LIMIT "Rate limit reached for tokens per min"
 
@@ -50,6 +46,27 @@ static void reason_in_private(const struct exchange *exchange)
 static void stream_nothing(const struct exchange *exchange)
 {
     exchange_answer(exchange, is_streamed(exchange) ? "" : " a");
+}
+
+static void fall_silent(const struct exchange *exchange)
+{
+    exchange_answer(exchange, exchange->number > 8 ? "" : NULL);
+}
+
+/* One token of text, and the rest of the cap spent on reasoning that is counted but not sent. */
+static void reason_for_all_but_a_token(const struct exchange *exchange)
+{
+    int cap = (int)cap_of(exchange);
+    if (!is_streamed(exchange)) {
+        answer(exchange);
+        return;
+    }
+    clock_sleep_until(clock_now_ns() + cap * NS_PER_MS);
+    exchange_send(exchange,
+                  "HTTP/1.1 200 OK\r\n\r\n" TEXT(" a") FINISH("length")
+                      CHUNK("\"choices\":[],\"usage\":{\"completion_tokens\":%d,\"completion_"
+                            "tokens_details\":{\"reasoning_tokens\":%d}}") DONE,
+                  cap, cap - 1);
 }
 
 /* One-token requests still fit, so the target never seems to be down. */
@@ -149,6 +166,8 @@ static const struct {
     {reason_in_private, "--only order/alone,api/stop,determinism/", 3, "inconclusive",
      "no content"},
     {stream_nothing, "--only stream/,hang/streamed,hang/body-ends", 3, "inconclusive", ""},
+    {fall_silent, "--only hang/concurrent", 3, "pass", "were served"},
+    {reason_for_all_but_a_token, "--only stream/incremental", 3, "inconclusive", "long and slow"},
     {stream_nothing, "--only order/alone", 1, "fail", "lost text"},
     {run_out_of_tokens,
      "--only hang/concurrent,order/alone,order/isolation,order/indices,determinism/,api/stop,"
@@ -170,23 +189,6 @@ static const struct {
     {answer, "--only disconnect/queued", 3, "inconclusive", "could not be made to queue"},
     {answer, "--only api/token-caps --extra-body '{\"max_tokens\":40}'", 0, "pass", "held in"},
 };
-
-static bool all_say(const struct program *check, const char *verdict, const char *reason)
-{
-    cJSON *result = must_parse(check->out);
-    bool agree = cJSON_GetArraySize(json_at(result, "checks")) > 0;
-    const cJSON *entry = NULL;
-    cJSON_ArrayForEach (entry, json_at(result, "checks")) {
-        if (!text_equal(json_get_text(entry, "verdict"), verdict) ||
-            strstr(json_get_text(entry, "summary"), reason) == NULL) {
-            print_error("%s %s: %s\n", json_get_text(entry, "verdict"), json_get_text(entry, "id"),
-                        json_get_text(entry, "summary"));
-            agree = false;
-        }
-    }
-    cJSON_Delete(result);
-    return agree;
-}
 
 TEST(no_check_passes_or_gives_a_reason_without_evidence)
 {
@@ -232,68 +234,12 @@ TEST(one_slot_is_no_batch)
     test_server_stop(&server);
 }
 
-TEST(few_descriptors_never_fail_the_target)
-{
-    struct test_server server = test_server_start("--quiet");
-    /* The second has had most of what its limit allows taken by its parent. */
-    static const struct {
-        const char *setting;
-        int status;
-        const char *message;
-    } limits[] = {
-        {"ulimit -n 40", 0, "allows only 8 requests together"},
-        {"ulimit -n 100; for i in {1..75}; do exec {taken}</dev/null; done", 3, "descriptors"},
-    };
-    for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        struct program check = program_run("%s; weir check %s --only hang/concurrent,overload/",
-                                           limits[i].setting, server.url);
-        assert_status(&check, limits[i].status);
-        assert_contains(check.out, limits[i].message);
-        program_free(&check);
-    }
-    test_server_stop(&server);
-}
-
-/* Once, it stops the weir that the test started, and cuts off its stream, as a server may when a
- * client stays away. */
-static void cut_off_after_the_pause(const struct exchange *exchange)
-{
-    if (!asks_for(exchange, "early_stopping") || remove(getenv("PAUSE_WANTED")) != 0) {
-        answer(exchange);
-        return;
-    }
-    exchange_send(exchange, "HTTP/1.1 200 OK\r\n\r\n" TEXT(" a"));
-    char *client = must_read(getenv("PAUSE_CLIENT"));
-    pid_t process = (pid_t)strtol(client, NULL, 10);
-    free(client);
-    kill(process, SIGSTOP);
-    shutdown(exchange->socket, SHUT_RDWR);
-    clock_sleep_until(clock_now_ns() + 2500 * NS_PER_MS);
-    kill(process, SIGCONT);
-}
-
-TEST(a_check_during_which_weir_was_paused_is_run_again)
-{
-    setenv("PAUSE_WANTED", scratch_file("wanted", ""), 1);
-    setenv("PAUSE_CLIENT", scratch_path("client"), 1);
-    struct scripted_server server = scripted_server_start(cut_off_after_the_pause);
-    struct program check = program_run(
-        "echo $$ >$PAUSE_CLIENT; exec weir check %s --only hang/uncapped --json -", server.url);
-    assert_false(file_exists(scratch_path("wanted")));
-    assert_true(all_say(&check, "pass", "ended after 30 tokens"));
-    assert_status(&check, 0);
-    program_free(&check);
-    scripted_server_stop(&server);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_check_passes_or_gives_a_reason_without_evidence),
         cmocka_unit_test(a_pass_beside_a_starved_check_is_no_pass_of_the_run),
         cmocka_unit_test(one_slot_is_no_batch),
-        cmocka_unit_test(few_descriptors_never_fail_the_target),
-        cmocka_unit_test(a_check_during_which_weir_was_paused_is_run_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

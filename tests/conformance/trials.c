@@ -59,6 +59,23 @@ const char *verdict_of(const cJSON *result, const char *id)
     return entry != NULL ? json_get_text(entry, "verdict") : "absent";
 }
 
+bool all_say(const struct program *check, const char *verdict, const char *reason)
+{
+    cJSON *result = must_parse(check->out);
+    bool agree = cJSON_GetArraySize(json_at(result, "checks")) > 0;
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, json_at(result, "checks")) {
+        if (!text_equal(json_get_text(entry, "verdict"), verdict) ||
+            strstr(json_get_text(entry, "summary"), reason) == NULL) {
+            print_error("%s %s: %s\n", json_get_text(entry, "verdict"), json_get_text(entry, "id"),
+                        json_get_text(entry, "summary"));
+            agree = false;
+        }
+    }
+    cJSON_Delete(result);
+    return agree;
+}
+
 void trial_explain(const struct trial *trial)
 {
     print_error("serve %s; check %s: exit %d\n", trial->server_options, trial->check_options,

@@ -27,6 +27,10 @@ void trials_free(struct trials *trials);
 const char *verdict_of(const cJSON *result, const char *id);
 const cJSON *entry_of(const cJSON *result, const char *id);
 
+/* Whether each check of such a run has that verdict, and `reason` in its summary. Prints the
+ * others. */
+bool all_say(const struct program *check, const char *verdict, const char *reason);
+
 /* Prints every check of the trial that did not pass. */
 void trial_explain(const struct trial *trial);
 

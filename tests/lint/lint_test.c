@@ -112,6 +112,9 @@ TEST(the_headers_and_every_line_count)
         {TEXT("a") END "INFO sent\n{\"error\":\"lost\"}", 1, "fail stream/unread-lines;"},
         {TEXT("a") "INFO sent\n\n" END, 0, "warn stream/unread-lines;"},
         {": ping\nid: 1\n" TEXT("a") END, 0, ""},
+        {DELTA("\"tool_calls\":[{\"index\":0,\"function\":{\"name\":\"f\",\"arguments\":\"{a\"}}]")
+             END,
+         1, "fail api/tool-arguments;"},
         {END, 0, "warn api/content;"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

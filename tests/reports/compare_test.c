@@ -261,6 +261,24 @@ TEST(a_lost_ability_is_a_regression)
                      STATUS_NO_VERDICT);
 }
 
+TEST(another_extra_body_is_refused)
+{
+    static const char *const commands[] = {"check --demo --only hang/plain",
+                                           "bench --demo --requests 1 --output-tokens 2"};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct program program =
+            program_run("cd %s; run() { weir %s --json \"$@\" >/dev/null; }; run a; "
+                        "run b --extra-body '{\"top_p\":1,\"api_key\":\"first\"}'; "
+                        "run c --extra-body '{\"api_key\":\"second\",\"top_p\":1}'; "
+                        "weir compare b c; weir compare a b",
+                        scratch_path(""), commands[i]);
+        assert_contains(program.out, "c against b");
+        assert_contains(program.err, "\"extra_body\" is null in a");
+        assert_status(&program, STATUS_USAGE);
+        program_free(&program);
+    }
+}
+
 TEST(results_that_share_no_check_do_not_pass)
 {
     struct result *new = made_up_result(RESULT_CHECK);
@@ -288,6 +306,7 @@ int main(void)
         cmocka_unit_test(what_differs_is_refused),
         cmocka_unit_test(a_check_that_newly_fails_is_a_regression),
         cmocka_unit_test(a_lost_ability_is_a_regression),
+        cmocka_unit_test(another_extra_body_is_refused),
         cmocka_unit_test(results_that_share_no_check_do_not_pass),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
