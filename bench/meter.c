@@ -25,9 +25,10 @@ void meter_free(struct meter *meter)
 
 bool meter_observe(struct meter *meter, const struct reply_event *event)
 {
-    bool is_words = event->kind == EVENT_TEXT || event->kind == EVENT_REASONING;
-    bool is_text = is_words || event->kind == EVENT_TOOL;
-    if (is_words ? event->length == 0 : !is_text && event->kind != EVENT_EMBEDDING) {
+    bool is_text =
+        event->kind == EVENT_TEXT || event->kind == EVENT_REASONING || event->kind == EVENT_TOOL;
+    bool is_named = event->tool_name != NULL && event->tool_name[0] != '\0';
+    if (is_text ? event->length == 0 && !is_named : event->kind != EVENT_EMBEDDING) {
         return false;
     }
     if (meter->keeps_answer && is_text && event->length > 0) {

@@ -32,13 +32,10 @@ static uint64_t digest(const cJSON *item)
     return hash;
 }
 
-/* Defaults are left out, so that results from before these were kept still compare. The extra body
- * may hold anything, so it goes by a digest, taken without its credentials: they change no load. */
-static void describe_requests(const struct target *target, cJSON *workload)
+/* It may hold anything, so it goes by a digest, taken without its credentials: they change no load.
+ * With none there is no member, as in the results of the first release. */
+static void describe_extra_body(const struct target *target, cJSON *workload)
 {
-    if (target->dialect != &chat_dialect) {
-        json_set(workload, "api", cJSON_CreateString(target->dialect->name));
-    }
     cJSON *extra = target_shown_extra_body(target);
     if (extra != NULL && extra->child != NULL) {
         char *text = text_format("digest %016" PRIx64, digest(extra));
@@ -84,7 +81,7 @@ void load_settings_describe(const struct load_options *chosen, cJSON *settings)
     if (load->cancel_share > 0) {
         json_set(workload, "cancel", cJSON_CreateNumber(load->cancel_share));
     }
-    describe_requests(&load->targets[0], workload);
+    describe_extra_body(&load->targets[0], workload);
     json_set(settings, "workload", workload);
     describe_route(chosen, settings);
     json_set(settings, "seed", json_create_integer(chosen->seed));

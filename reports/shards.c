@@ -42,6 +42,8 @@ static bool check_kinship(const struct named_result *first, const struct named_r
                      run->shard_count);
     } else if (!text_equal(other->result->target.model, first->result->target.model)) {
         error_format(error, "its model differs");
+    } else if (!text_equal(other->result->target.api, first->result->target.api)) {
+        error_format(error, "its API differs");
     } else if (!same_gate(&bench->gate, &run->gate)) {
         error_format(error, "its --slo, --require or --max-error-rate differs");
     } else if (bench->runs.count > 1) {

@@ -77,7 +77,7 @@ static bool run_and_drain(struct planner *planner, struct bench_run *run)
 }
 
 /* Ends the plan over a run that shows nothing about the target, and keeps that as evidence. */
-static void end_unmeasured(struct planner *planner, struct bench_run *run)
+static void end_early(struct planner *planner, struct bench_run *run, enum plan_ending ending)
 {
     struct result *result = planner->result;
     struct measured_run measured = {run, bench_run_figures(run, &result->plan.slo)};
@@ -91,8 +91,9 @@ static void end_unmeasured(struct planner *planner, struct bench_run *run)
                           units_count(measured.figures.ok).text);
         }
     }
-    result->plan.ending = PLAN_UNMEASURED;
-    add_point(&result->plan, run, &(struct trial){.limited_by = LIMITED_BY_UNMEASURED});
+    const char *limit = ending == PLAN_UNMEASURED ? LIMITED_BY_UNMEASURED : LIMITED_BY_HARNESS;
+    result->plan.ending = ending;
+    add_point(&result->plan, run, &(struct trial){.limited_by = limit});
 }
 
 /* Whether a run that went to its end is invalid all the same, as when its answers had no text. */
@@ -143,16 +144,19 @@ static bool try_alone(struct planner *planner)
         return false;
     }
     struct bench_figures figures = bench_run_figures(&run, &plan->slo);
+    if (planner->halt == HALT_CLIENT_FAULT) {
+        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
+        return false;
+    }
     if (shows_nothing(planner, &run) || (figures.good == 0 && figures.undecided > 0)) {
-        end_unmeasured(planner, &run);
+        end_early(planner, &run, PLAN_UNMEASURED);
         return false;
     }
     if (figures.good == 0) {
-        bool our_fault = figures.harness_lagged || planner->halt == HALT_CLIENT_FAULT;
+        bool our_fault = figures.harness_lagged;
         const char *limit = our_fault ? LIMITED_BY_HARNESS : trial_commonest_miss(&figures);
         plan->ending = our_fault ? PLAN_HARNESS_GAVE_OUT : PLAN_NO_LOAD_MEETS_SLO;
         plan->limited_by = text_copy(limit);
-        texts_merge(&planner->result->notes, &run.invalid_reasons);
         add_point(plan, &run, &(struct trial){.limited_by = limit});
         return false;
     }
@@ -241,12 +245,14 @@ static bool try_rate(struct planner *planner, struct trial trial)
         is_ours = text_equal(trial.limited_by, LIMITED_BY_HARNESS) ||
                   text_equal(trial.limited_by, LIMITED_BY_UNMEASURED);
     } while (is_ours && ++tries < TRIES_WHEN_LAGGING);
-    if (text_equal(trial.limited_by, LIMITED_BY_UNMEASURED)) {
-        end_unmeasured(planner, &run);
+    /* A scout may only have overshot. Else a lower rate would find this machine's limit. */
+    if (planner->halt == HALT_CLIENT_FAULT && trial.kind != TRIAL_SCOUT) {
+        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
         return false;
     }
-    if (planner->halt == HALT_CLIENT_FAULT) {
-        texts_merge(&planner->result->notes, &run.invalid_reasons);
+    if (text_equal(trial.limited_by, LIMITED_BY_UNMEASURED)) {
+        end_early(planner, &run, PLAN_UNMEASURED);
+        return false;
     }
     *ARRAY_ADD(&planner->search.trials) = trial;
     if (trial.kind == TRIAL_SCOUT) {

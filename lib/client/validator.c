@@ -267,7 +267,7 @@ void validator_end_chunk(struct validator *validator)
     /* Reasoning that does not count against the cap is legal, but must not hold a run for ever. It
      * has until the deadline for a stall to turn into an answer. */
     validator->facts.overran =
-        cap > 0 && !validator->chunk_has_answer && !validator->facts.finished &&
+        cap > 0 && !validator->chunk_has_answer &&
         validator->facts.tokens.reasoning.events > allowed + RUNAWAY_SLACK_CHUNKS;
     if (cap > 0 && validator->answer_chunks > allowed + RUNAWAY_SLACK_CHUNKS) {
         validator_breach(validator, FINDING_RUNAWAY,

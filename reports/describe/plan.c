@@ -87,7 +87,7 @@ static void add_verdict(struct document *document, const struct assessment *asse
         [PLAN_TARGET_FAILED] = "The target died or wedged under load, and did not recover.",
     };
     const struct plan_result *plan = &assessment->result->plan;
-    if (openings[plan->ending] != NULL) {
+    if (openings[plan->ending] != NULL && assessment->result->invalid_reasons.count == 0) {
         text_list_add(&document->verdict, "%s", openings[plan->ending]);
     } else {
         describe_invalid(document, assessment);

@@ -198,16 +198,6 @@ static void keep_invalid(const cJSON *root, struct result *result)
     }
 }
 
-/* The first release gave the API only as the target's. */
-static void add_api_to_workload(struct result *result)
-{
-    cJSON *workload = cJSON_GetObjectItemCaseSensitive(result->settings, "workload");
-    const char *api = result->target.api;
-    if (cJSON_IsObject(workload) && api != NULL && !text_equal(api, chat_dialect.name)) {
-        json_set(workload, "api", cJSON_CreateString(api));
-    }
-}
-
 struct result *result_from_json(const cJSON *root, struct error *error)
 {
     static bool (*const readers[RESULT_KIND_COUNT])(const cJSON *, struct result *,
@@ -228,7 +218,6 @@ struct result *result_from_json(const cJSON *root, struct error *error)
         (cJSON_IsObject(result->settings) || members_refuse(error, "settings")) &&
         readers[result->kind](root, result, error)) {
         keep_invalid(root, result);
-        add_api_to_workload(result);
         return result;
     }
     error_prepend(error, "a damaged result");

@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/client/client.h"
 #include "lib/client/gauges.h"
+#include "tests/support/chunks.h"
 
 #include <string.h>
 
@@ -67,7 +68,7 @@ void benching_free(struct benching *benching)
     cJSON_Delete(benching->records);
 }
 
-void assert_passed(const struct benching *benching)
+void assert_no_failure(const struct benching *benching)
 {
     const cJSON *reasons = json_at(benching->result, "invalid_reasons");
     const cJSON *reason = NULL;
@@ -133,4 +134,35 @@ void await_running(const struct test_server *server, int requests)
     }
     free(url);
     target_free(&target);
+}
+
+struct benching benching_against(server_script script, const char *command, const char *options)
+{
+    struct scripted_server server = scripted_server_start(script);
+    struct benching run = benching_run("%s %s %s", command, server.url, options);
+    scripted_server_stop(&server);
+    return run;
+}
+
+int exchange_cap(const struct exchange *exchange)
+{
+    return (int)json_get_integer(exchange->body, "max_tokens", 0);
+}
+
+int exchange_words(const struct exchange *exchange)
+{
+    int words = 1;
+    for (const char *at = exchange->text; *at != '\0'; at++) {
+        words += *at == ' ';
+    }
+    return words;
+}
+
+void exchange_finish(const struct exchange *exchange, const char *reason, int input, int output)
+{
+    exchange_send(
+        exchange,
+        FINISH("%s")
+            CHUNK("\"choices\":[],\"usage\":{\"prompt_tokens\":%d,\"completion_tokens\":%d}") DONE,
+        reason, input, output);
 }

@@ -3,10 +3,14 @@
 #define WEIR_TESTS_BENCH_BENCHING_H
 
 #include "tests/support/program.h"
+#include "tests/support/scripted_server.h"
 
 /* Options that keep a simulator, and the requests to it, quick. */
 #define QUICK_SERVER "--quiet --ttft 4ms --itl 1ms"
 #define SHORT_ANSWERS "--output-tokens 8"
+
+#define STREAM_HEAD \
+    "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: text/event-stream\r\n\r\n"
 
 struct benching {
     struct program program;
@@ -20,10 +24,21 @@ void benching_wait(struct benching *benching);
 PRINTF_LIKE(1, 2) struct benching benching_run(const char *format, ...);
 void benching_free(struct benching *benching);
 
-/* Exit 0; or 3, when nothing was wrong but that this machine was too busy to time things. */
-void assert_passed(const struct benching *benching);
+/* Exit 0; or 3, when nothing was wrong but that this machine was too busy to time things. The tests
+ * that demand 0 are the quiet ones. */
+void assert_no_failure(const struct benching *benching);
+
+/* Runs `command`, such as "weir bench", against a server that lives only for it. */
+struct benching benching_against(server_script script, const char *command, const char *options);
 
 double result_number(const struct benching *benching, const char *path);
+
+/* For a script: the cap of the request, and the words of its prompt. */
+int exchange_cap(const struct exchange *exchange);
+int exchange_words(const struct exchange *exchange);
+
+/* Ends a stream with that finish reason and usage. */
+void exchange_finish(const struct exchange *exchange, const char *reason, int input, int output);
 
 /* A member of record `index`. */
 double record_number(const struct benching *benching, int index, const char *key);

@@ -50,7 +50,7 @@ TEST(refusals_are_told_apart_and_may_be_allowed)
     }
     struct benching run =
         bench_with_fault(cases[0][0], "--requests 4 --output-tokens 300 --max-error-rate 75%");
-    assert_passed(&run);
+    assert_no_failure(&run);
     benching_free(&run);
 }
 
@@ -105,7 +105,7 @@ TEST(waiting_in_a_moving_queue_is_no_hang_unless_the_user_says_so)
     const char *server = "--max-running 1 --itl 10ms";
     struct benching run =
         bench_with_fault(server, "--requests 8 --output-tokens 30 --silence-timeout 1500ms");
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_true(result_number(&run, "latency_ms.ttft.max") > 1500);
     benching_free(&run);
 
@@ -121,7 +121,7 @@ TEST(a_buffered_stream_is_named)
 {
     struct benching run =
         bench_with_fault("--itl 5ms --fault buffer-all", "--requests 4 --output-tokens 100");
-    assert_passed(&run);
+    assert_no_failure(&run);
     bool kept_up = run.program.status == STATUS_PASSED;
     assert_int_equal(result_number(&run, "requests.buffered"), kept_up ? 4 : 0);
     assert_contains(run.program.out, kept_up ? "4 of 4 streams were buffered" : "bottleneck");
@@ -132,7 +132,7 @@ TEST(without_usage_tokens_are_counted_and_never_assumed)
 {
     const char *server = "--oddity no-usage --oddity tokens-per-chunk:n=4";
     struct benching run = bench_with_fault(server, "--requests 2 --output-tokens 40");
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_string_equal(json_at(run.result, "tokens.source")->valuestring, "events");
     assert_in_range(result_number(&run, "tokens.output"), 16, 22);
     benching_free(&run);

@@ -19,7 +19,7 @@ static int stop_server(void **state UNUSED)
 TEST(with_no_options_a_run_is_short_and_whole)
 {
     struct benching run = benching_run("weir bench %s", server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_int_equal(result_number(&run, "requests.ok"), 32);
     assert_int_equal(result_number(&run, "tokens.input"), 32 * 128);
     assert_int_equal(result_number(&run, "tokens.output"), 32 * 128);
@@ -36,7 +36,7 @@ TEST(threads_share_a_closed_loop_exactly)
     struct benching run = benching_run(
         "weir bench %s --concurrency 7 --threads 3 --requests 50 --warmup 9 --output-tokens 60",
         server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_int_equal(result_number(&run, "requests.ok"), 50);
     assert_int_equal(cJSON_GetArraySize(run.records), 50);
     assert_int_equal(most_open_at_once(&run), 7);
@@ -60,7 +60,7 @@ TEST(an_open_loop_sends_the_schedule_that_a_dry_run_shows)
         program_run("weir bench %s %s --dry-run | grep -v warmup", server.url, load);
     cJSON *planned = parse_lines(dry.out);
     struct benching run = benching_run("weir bench %s %s", server.url, load);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_true(cJSON_GetArraySize(planned) > 20);
     assert_int_equal(cJSON_GetArraySize(run.records), cJSON_GetArraySize(planned));
     for (int i = 0; i < cJSON_GetArraySize(planned); i++) {
@@ -84,7 +84,7 @@ TEST(the_queue_behind_a_cap_counts_as_latency)
     const char *load =
         "--rate 1000 --arrival constant --concurrency 2 --threads 2 --output-tokens 47";
     struct benching run = benching_run("weir bench %s %s --requests 20", server.url, load);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_int_equal(most_open_at_once(&run), 2);
     /* The last waits for nine rounds of 50 ms, less the 19 ms by which it was due later. */
     assert_true(record_number(&run, 19, "ttft_ms") > 400);
@@ -101,7 +101,7 @@ TEST(a_ramp_opens_streams_one_by_one)
 {
     struct benching run =
         benching_run("weir bench %s --concurrency 4 --ramp 800ms --output-tokens 900", server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_in_range(cJSON_GetArraySize(run.records), 1, 4);
     for (int i = 0; i < cJSON_GetArraySize(run.records); i++) {
         assert_true(record_number(&run, i, "start_s") >= 0.2 * i);
@@ -113,7 +113,7 @@ TEST(a_sweep_repeats_each_load_with_new_text)
 {
     struct benching run = benching_run(
         "weir bench %s --concurrency 1,3 --repeat 2 --requests 6 " SHORT_ANSWERS, server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_int_equal(cJSON_GetArraySize(json_at(run.result, "runs")), 4);
     assert_int_equal(result_number(&run, "loads.1.load.concurrency"), 3);
     assert_int_equal(result_number(&run, "loads.1.repeats"), 2);
@@ -129,7 +129,7 @@ TEST(a_trace_is_replayed_at_its_speed)
     const char *trace = scratch_file("trace.csv", "Timestamp,Request tokens,Response tokens\n"
                                                   "50,30,3\n51,40,4\n53,50,5\n");
     struct benching run = benching_run("weir bench %s --dataset %s --speed 10", server.url, trace);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_near(record_number(&run, 2, "start_s"), 0.3, 1e-6);
     assert_int_equal(result_number(&run, "tokens.output"), 12);
     benching_free(&run);
@@ -140,7 +140,7 @@ TEST(a_conversation_thinks_and_feeds_its_answers_back)
     struct benching run = benching_run("weir bench %s --concurrency 1 --turns 3 --requests 5 "
                                        "--think-time 60ms --output-tokens 40",
                                        server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     assert_int_equal(result_number(&run, "requests.ok"), 5);
     for (int turn = 1; turn < 3; turn++) {
         assert_true(record_number(&run, turn, "start_s") >=
@@ -159,7 +159,7 @@ TEST(cancelled_requests_neither_fail_nor_count)
     struct benching run = benching_run(
         "weir bench %s --cancel 50%% --concurrency 50 --requests 100 --output-tokens 64",
         server.url);
-    assert_passed(&run);
+    assert_no_failure(&run);
     double cancelled = result_number(&run, "requests.outcomes.cancelled");
     assert_in_range(cancelled, 35, 65);
     assert_int_equal(result_number(&run, "requests.failed"), 0);
@@ -183,7 +183,7 @@ TEST(every_api_is_driven_streamed_and_plain)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct benching run = benching_run("weir bench %s --requests 4 " SHORT_ANSWERS " %s",
                                            server.url, cases[i].options);
-        assert_passed(&run);
+        assert_no_failure(&run);
         assert_int_equal(result_number(&run, "requests.ok"), 4);
         assert_int_equal(json_get(run.records->child, "tpot_ms") != NULL, cases[i].has_tpot);
         benching_free(&run);

@@ -92,7 +92,7 @@ TEST(a_start_is_read_in_any_zone)
 static void assert_merges_into_whole(const struct test_server *server, const char *files)
 {
     struct benching merged = benching_run("cd %s; weir report %s", scratch_path(""), files);
-    assert_passed(&merged);
+    assert_no_failure(&merged);
     struct benching whole = benching_run("weir bench %s " LOAD, server->url);
     assert_int_equal(result_number(&merged, "requests.ok"), 45);
     assert_near(result_number(&merged, "load.rate_per_s"), 30, 1e-9);

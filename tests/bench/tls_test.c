@@ -24,7 +24,7 @@ static int free_port(void)
     return ntohs(address.sin_port);
 }
 
-static struct program start_nginx(int port, int cleartext_port, const char *upstream)
+static struct program start_nginx(int port, int cleartext_port, int old_port, const char *upstream)
 {
     char *configuration = text_format(
         "daemon off; master_process off; pid nginx.pid; error_log stderr notice; events {}\n"
@@ -32,9 +32,10 @@ static struct program start_nginx(int port, int cleartext_port, const char *upst
         "  uwsgi_temp_path .; scgi_temp_path .;\n"
         "  log_format protocol '$request_method $server_protocol'; access_log requests protocol;\n"
         "  server { listen 127.0.0.1:%d ssl http2; listen 127.0.0.1:%d http2;\n"
+        "    listen 127.0.0.1:%d ssl;\n"
         "    ssl_certificate certificate.pem; ssl_certificate_key key.pem;\n"
         "    location / { proxy_pass %s; proxy_http_version 1.1; proxy_buffering off; } } }\n",
-        port, cleartext_port, upstream);
+        port, cleartext_port, old_port, upstream);
     scratch_file("nginx.conf", configuration);
     free(configuration);
     return program_start(SBIN
@@ -51,6 +52,7 @@ TEST(streams_survive_tls_and_http2)
     struct test_server server = test_server_start(QUICK_SERVER);
     int port = free_port();
     int cleartext_port = free_port();
+    int old_port = free_port(); /* has no HTTP/2 */
     const struct {
         const char *scheme;
         int port;
@@ -61,7 +63,7 @@ TEST(streams_survive_tls_and_http2)
         {"https", port, "--http2", "POST HTTP/2.0"},
         {"http", cleartext_port, "--http2", "POST HTTP/2.0"},
     };
-    struct program nginx = start_nginx(port, cleartext_port, server.url);
+    struct program nginx = start_nginx(port, cleartext_port, old_port, server.url);
     free(program_await(&nginx, "certified"));
     for (size_t i = 0; i < COUNT_OF(routes); i++) {
         scratch_file("requests", "");
@@ -78,7 +80,7 @@ TEST(streams_survive_tls_and_http2)
             clock_sleep_until(clock_now_ns() + 20 * NS_PER_MS);
         }
         benching_wait(&run);
-        assert_passed(&run);
+        assert_no_failure(&run);
         assert_int_equal(result_number(&run, "requests.sent"), 210);
         assert_true(result_number(&run, "requests.ok") > 140);
         assert_int_equal(result_number(&run, "tokens.output"),
@@ -92,6 +94,11 @@ TEST(streams_survive_tls_and_http2)
     assert_status(&distrustful, STATUS_NO_VERDICT);
     assert_contains(distrustful.err, "--cacert");
     program_free(&distrustful);
+    struct program downgraded = program_run("weir bench https://127.0.0.1:%d --http2 --cacert %s",
+                                            old_port, scratch_path("certificate.pem"));
+    assert_status(&downgraded, STATUS_USAGE);
+    assert_contains(downgraded.err, "answers in HTTP/1.1");
+    program_free(&downgraded);
     kill(nginx.process, SIGTERM);
     program_wait(&nginx);
     program_free(&nginx);

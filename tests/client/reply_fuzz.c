@@ -10,6 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static enum outcome judge(uint8_t mode, const char *body, size_t length, size_t piece)
 {
     struct reply_expectation expectation = {dialects[mode % 5], mode & 8, mode >> 6};
+    expectation.demands = (struct demands){.json_arguments = true, .json_answer = mode & 32};
     struct reply *reply = reply_create(&expectation, NULL, NULL);
     for (size_t at = 0; at < length; at += piece) {
         reply_feed(reply, body + at, MIN(piece, length - at), 1);
@@ -18,6 +19,8 @@ static enum outcome judge(uint8_t mode, const char *body, size_t length, size_t 
     const struct reply_finding *cause = NULL;
     enum outcome outcome = reply_outcome(reply, &cause);
     assert((outcome == OUTCOME_OK) == (cause == NULL));
+    struct token_account account = reply_account(reply, 0, -1);
+    assert(account.output >= 0 && account.paced_tokens >= 0);
     reply_destroy(reply);
     return outcome;
 }

@@ -15,6 +15,9 @@ TEST(every_spelling_of_a_url_reaches_its_endpoint)
         {"h/v1/models", "http://h/v1/chat/completions", "http://h"},
         {"https://h/llm", "https://h/llm/v1/chat/completions", "https://h/llm"},
         {"h/api/v4", "http://h/api/v4/chat/completions", "http://h/api"},
+        {"h/v1beta/openai/", "http://h/v1beta/openai/chat/completions", "http://h/v1beta/openai"},
+        {"h/v1/openai", "http://h/v1/openai/chat/completions", "http://h/v1/openai"},
+        {"h/v100-pool/llm", "http://h/v100-pool/llm/v1/chat/completions", "http://h/v100-pool/llm"},
         {"u:p@h/d/chat/completions?v=1", "http://h/d/chat/completions?v=1", "http://h/d"},
         {"[::1]:9/v2/models/a%20b/generate", "http://[::1]:9/v2/models/a%20b/generate_stream",
          "http://[::1]:9"},
@@ -89,6 +92,13 @@ TEST(gauges_add_up_over_replicas)
     assert_near(gauges.running, 5, 0);
     assert_true(isnan(gauges.waiting));
     assert_near(gauges.kv_usage, 0.5, 0);
+    assert_true(gauges_parse("sglang:num_running_reqs{priority=\"0\"} 4\n"
+                             "sglang:num_running_reqs{priority=\"\"} 6\n"
+                             "sglang:num_running_reqs{priority=\"1\"} 2\n"
+                             "lmdeploy:num_requests_waiting{engine=\"0\"} 3\n",
+                             &gauges));
+    assert_near(gauges.running, 6, 0);
+    assert_near(gauges.waiting, 3, 0);
     assert_false(gauges_parse("<html>not found</html>", &gauges));
 }
 

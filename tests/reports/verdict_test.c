@@ -1,4 +1,5 @@
 #include "reports/assessment.h"
+#include "reports/file/result_file.h"
 #include "tests/reports/made_up.h"
 #include "tests/support/testing.h"
 
@@ -240,6 +241,41 @@ TEST(plans_give_their_exit_codes)
     result_destroy(result);
 }
 
+TEST(what_could_not_be_measured_neither_passes_nor_fails)
+{
+    struct result *result = made_up_bench(100, 100, 10);
+    struct bench_run *run = result->bench.runs.items;
+    result->bench.gate.slo.limit_ns[LATENCY_TPOT] = MS(20);
+    for (size_t i = 0; i < 20; i++) {
+        run->records.items[i].unmeasured = LATENCY_BIT(LATENCY_TPOT);
+        run->records.items[i].flags |= REQUEST_UNCONFIRMED_OUTPUT;
+    }
+    static const struct {
+        const char *rule;
+        enum status status;
+    } cases[] = {
+        {"tpot.p50<20ms", STATUS_PASSED},       {"tpot.p99<20ms", STATUS_NO_VERDICT},
+        {"tpot.mean<20ms", STATUS_NO_VERDICT},  {"tpot.p50<5ms", STATUS_FAILED},
+        {"ttft.p99<1s", STATUS_PASSED},         {"attainment>=80%", STATUS_PASSED},
+        {"attainment>=99%", STATUS_NO_VERDICT}, {"goodput_per_s>6", STATUS_FAILED},
+        {"tokens.output>=880", STATUS_PASSED},  {"tokens.output>880", STATUS_NO_VERDICT},
+        {"tokens.output>1100", STATUS_FAILED},  {"tokens.input>=10000", STATUS_PASSED},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        if (status_under(result, cases[i].rule) != cases[i].status) {
+            fail_msg("%s", cases[i].rule);
+        }
+    }
+    assert_int_equal(result_status(result), STATUS_PASSED);
+    for (size_t i = 0; i < run->records.count; i++) {
+        run->records.items[i].unmeasured = LATENCY_BIT(LATENCY_TPOT);
+    }
+    struct result *saved =
+        result_file_read(save_result(result, "unmeasured.json"), &(struct error){0});
+    assert_int_equal(result_status(saved), STATUS_NO_VERDICT);
+    result_destroy(saved);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -255,6 +291,7 @@ int main(void)
         cmocka_unit_test(every_run_must_meet_a_requirement),
         cmocka_unit_test(checks_give_their_exit_codes),
         cmocka_unit_test(plans_give_their_exit_codes),
+        cmocka_unit_test(what_could_not_be_measured_neither_passes_nor_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

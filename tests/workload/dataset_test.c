@@ -193,6 +193,76 @@ TEST(public_samples_load)
     }
 }
 
+TEST(every_member_of_a_row_is_sent)
+{
+    static const char *const rows[][2] = {
+        {"a.jsonl", "{\"id\":7,\"prompt\":\"a\",\"system\":\"s\",\"top_k\":5,\"new_option\":true}"},
+        {"a.jsonl", "{\"turns\":[\"a\"],\"system_prompt\":\"s\",\"top_k\":5,\"new_option\":true}"},
+        {"a.jsonl",
+         "{\"system\":\"s\",\"top_k\":5,\"new_option\":true,\"images\":[],\"prompt\":\"b\","
+         "\"messages\":[{\"role\":\"user\",\"content\":\"a\"}]}"},
+        {"a.json", "[{\"conversations\":[{\"from\":\"human\",\"value\":\"a\"}],\"system\":\"s\","
+                   "\"top_k\":5,\"new_option\":true}]"},
+        {"a.csv", "ID;Prompt;System;Top K;new_option;unused\r\n7;a;s; 5 ;TRUE;\r\n"},
+        {"a.csv", "system, prompt, top_k, new_option\ns, \"a\", 5, true\n"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        char *read = transcript(scratch_file(rows[i][0], rows[i][1]), 0);
+        assert_string_equal(
+            read, "0 2 256 {\"model\":\"m\",\"messages\":[{\"role\":\"system\",\"content\":\"s\"},"
+                  "{\"role\":\"user\",\"content\":\"a\"}],\"max_tokens\":256,\"stream\":true,"
+                  "\"stream_options\":{\"include_usage\":true},\"top_k\":5,\"new_option\":true}\n");
+        free(read);
+    }
+    static const char *const cases[][3] = {
+        {"a.csv", "prompt,max_tokens\n    def f(): , 4\n  ,  \n",
+         "\"    def f(): \"}],\"max_tokens\":4,"},
+        {"a.jsonl",
+         "{\"body\":{\"prompt\":\"a\",\"stream_interval\":2,\"stream_options\":{\"x\":1}}}",
+         "{\"include_usage\":true,\"x\":1},\"stream_interval\":2}"},
+        {"a.jsonl",
+         "{\"continue_final_message\":true,\"messages\":[{\"role\":\"user\",\"content\":\"a\"},"
+         "{\"role\":\"assistant\",\"content\":\"b\"}]}",
+         "\"assistant\",\"content\":\"b\"}]"},
+        {"a.jsonl", "{\"prompt\":\"a\",\"max_completion_tokens\":3}",
+         "true},\"max_completion_tokens\":3}"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *read = transcript(scratch_file(cases[i][0], cases[i][1]), 0);
+        assert_contains(read, cases[i][2]);
+        free(read);
+    }
+}
+
+TEST(what_cannot_be_sent_is_refused_by_name)
+{
+    const char *picture = "{\"prompt\":\"a\"}\n{\"messages\":[{\"role\":\"user\",\"content\":"
+                          "[{\"type\":\"image_url\",\"image_url\":{\"url\":\"data:,\"}}]}]}";
+    const struct {
+        const char *rows;
+        const char *options;
+        int status;
+        const char *said;
+    } cases[] = {
+        {picture, "", 0, ""},
+        {picture, "--api completions", 2, "line 2: the completions API cannot carry `image_url`"},
+        {picture, "--api embeddings", 2, "`image_url`"},
+        {"{\"prompt\":\"a\",\"tools\":[{}]}", "--api triton", 2, "`tools`"},
+        {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "", 2, "`image` cannot be sent"},
+        {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "--extra-body '{\"image\":null}'", 0, ""},
+        {"{\"turns\":[{\"text\":\"a\",\"delay\":5}]}", "", 2, "`delay`"},
+        {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "", 0, "not sending the rows' model, id"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct program run =
+            program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
+                        scratch_file("rows.jsonl", cases[i].rows), cases[i].options);
+        assert_status(&run, cases[i].status);
+        assert_contains(run.err, cases[i].said);
+        program_free(&run);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -202,6 +272,8 @@ int main(void)
         cmocka_unit_test(sharegpt_sends_the_first_exchange_unless_asked),
         cmocka_unit_test(rows_survive_every_window_boundary),
         cmocka_unit_test(public_samples_load),
+        cmocka_unit_test(every_member_of_a_row_is_sent),
+        cmocka_unit_test(what_cannot_be_sent_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
