@@ -18,7 +18,7 @@ enum halt {
     HALT_ALL_HANG, /* though the target starts to answer */
     HALT_DEAD,
     HALT_REFUSED,
-    HALT_TOLD_TO_WAIT, /* for longer than the silence timeout */
+    HALT_TOLD_TO_WAIT, /* by a Retry-After, for too long */
     HALT_CLIENT_FAULT,
 };
 

@@ -156,7 +156,7 @@ const char *trial_commonest_miss(const struct bench_figures *figures)
             most = figures->slo_misses[i];
         }
     }
-    return name;
+    return most == 0 && figures->undecided > 0 ? LIMITED_BY_UNMEASURED : name;
 }
 
 static const char *find_limit(const struct trial *trial, const struct plan_goal *goal,

@@ -74,7 +74,8 @@ TEST(a_lump_passes_no_gate_on_its_pace)
 
 TEST(a_server_that_sends_no_text_does_not_pass)
 {
-    struct benching run = benching_against(answer_without_text, "weir bench", "--requests 4");
+    struct benching run =
+        benching_against(answer_without_text, "weir bench", "--requests 4 --html /dev/null");
     assert_status(&run.program, STATUS_NO_VERDICT);
     assert_contains(run.program.out, "4 of 4 answers had no text");
     assert_int_equal(result_number(&run, "tokens.output"), 0);

@@ -1,5 +1,6 @@
 /* What is sent is what was asked for, and what Weir adds never costs a good server its pass. */
 #include "lib/base/status.h"
+#include "lib/client/target.h"
 #include "tests/bench/benching.h"
 #include "tests/support/chunks.h"
 
@@ -204,6 +205,24 @@ TEST(a_prefix_that_holds_a_version_still_gets_its_v1)
     scripted_server_stop(&server);
 }
 
+TEST(a_profile_is_learnt_for_any_prompt_and_kept)
+{
+    memcpy(refused, (const char *[4]){"temperature"}, sizeof refused);
+    refusal_status = 400;
+    least_cap = 16;
+    struct scripted_server server = scripted_server_start(refuse_members);
+    struct target target = {0};
+    assert_true(target_set_url(&target, server.url, &(struct error){0}));
+    struct prompt prompt = {
+        .text = "a", .max_tokens = 1, .stream = true, .ignore_eos = true, .greedy = true};
+    assert_int_equal(profile_negotiate(&target, &chat_dialect, &prompt).outcome, OUTCOME_OK);
+    assert_int_equal(target.profile.refused,
+                     ADDITION_BIT(ADDITION_TEMPERATURE) | ADDITION_BIT(ADDITION_SMALL_CAP));
+    assert_int_equal(profile_probe(&target, &chat_dialect, &prompt).outcome, OUTCOME_OK);
+    target_free(&target);
+    scripted_server_stop(&server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +232,7 @@ int main(void)
         cmocka_unit_test(a_closed_loop_waits_out_retry_after),
         cmocka_unit_test(an_echo_of_the_prompt_is_not_fed_back),
         cmocka_unit_test(a_prefix_that_holds_a_version_still_gets_its_v1),
+        cmocka_unit_test(a_profile_is_learnt_for_any_prompt_and_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
