@@ -53,7 +53,9 @@ static void judge_pressed(struct check_context *check, struct pressure *pressure
     bool readable = status->outcome == OUTCOME_STREAM_ERROR ||
                     (status->outcome == OUTCOME_HTTP_ERROR && buffer_text(&status->body)[0] == '{');
     if (status->outcome == OUTCOME_HANG) {
-        check_fail(check, probe, "a request hung while long ones filled the cache");
+        check_fail(check, probe,
+                   probe->had_company ? "a request hung among long ones that press on the cache"
+                                      : "a long request hung");
     } else if (ran_out_of_memory(probe)) {
         check_fail(check, probe, "long requests ran the server out of memory");
     } else if (readable) {
@@ -191,7 +193,7 @@ static void uncapped_answer_ends(struct check_context *check)
         expect_target_alive(check);
     }
     check_pass(check, "it %s after %d tokens",
-               probe->dropped_ns != 0 ? "was still advancing" : "ended", probe_tokens(probe));
+               probe->facts->finished ? "ended" : "was still advancing", probe_tokens(probe));
 }
 
 const struct check pressure_checks[] = {
