@@ -157,12 +157,13 @@ static unsigned add_own_members(const struct conversation *conversation,
                                 const struct target *target, const struct prompt *prompt,
                                 cJSON *body)
 {
+    bool is_whole_body = conversation->row != NULL && conversation->row->dialect != NULL;
     unsigned additions = profile_additions_in(target, body);
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, conversation->request) {
         const char *key = member->string;
         if (text_equal(key, "max_completion_tokens") && prompt->max_tokens > 0) {
-            if (conversation->row->dialect != NULL || target->dialect->takes_messages) {
+            if (is_whole_body || target->dialect->takes_messages) {
                 cJSON_DeleteItemFromObjectCaseSensitive(body, "max_tokens");
                 json_set(body, key, json_create_integer(prompt->max_tokens));
             }
@@ -182,7 +183,7 @@ static unsigned add_own_members(const struct conversation *conversation,
 static int64_t count_words(const cJSON *item, bool *is_text)
 {
     int64_t words = 0;
-    if (cJSON_IsString(item)) {
+    if (item != NULL && cJSON_IsString(item)) {
         int64_t ideographs = 0;
         unsigned char before = ' ';
         for (const unsigned char *at = (unsigned char *)item->valuestring; *at != '\0';

@@ -41,7 +41,7 @@ static const struct {
     {"generatedtokens", COLUMN_OUTPUT},  {"responsetokens", COLUMN_OUTPUT},
     {"outputtokens", COLUMN_OUTPUT},     {"outputlength", COLUMN_OUTPUT},
     {"completiontokens", COLUMN_OUTPUT}, {"maxtokens", COLUMN_CAP},
-    {"prompt", COLUMN_PROMPT},
+    {"maxcompletiontokens", COLUMN_CAP}, {"prompt", COLUMN_PROMPT},
 };
 
 struct table {
@@ -103,18 +103,24 @@ static char *member_name(const char *text, size_t length)
     return name;
 }
 
-/* A cell has no type, so it is taken as JSON where it is that. Spreadsheets write TRUE and False.
- */
+/* A cell has no type, so it is taken as JSON where it is that, or would be but for how spreadsheets
+ * write TRUE and 0,5. A comma before three digits may part thousands, and is left alone. */
 static cJSON *cell_value(const char *name, const char *text, size_t length)
 {
-    char *word = member_name(text, MIN(length, sizeof "false"));
-    bool is_flag = text_equal(word, "true") || text_equal(word, "false");
-    bool is_text = text_starts_with(name, "system") || text_equal(name, "user") ||
-                   (text_equal(name, "stop") && text[0] != '[');
-    cJSON *value = is_text ? NULL
-                           : budget_parse_json(is_flag ? word : text, length, &(bool){false},
-                                               &(struct error){0});
-    free(word);
+    if (text_starts_with(name, "system") || text_equal(name, "user") ||
+        (text_equal(name, "stop") && text[0] != '[')) {
+        return json_create_bytes(text, length);
+    }
+    char *json = text_copy_bytes(text, length);
+    char *comma = json + strspn(json, "-0123456789");
+    if (*comma == ',' && (strlen(comma + 1) != 3 || json[0] == '0')) {
+        *comma = '.';
+    }
+    bool is_true = strcasecmp(json, "true") == 0;
+    cJSON *value = is_true || strcasecmp(json, "false") == 0
+                       ? cJSON_CreateBool(is_true)
+                       : budget_parse_json(json, length, &(bool){false}, &(struct error){0});
+    free(json);
     return value != NULL ? value : json_create_bytes(text, length);
 }
 

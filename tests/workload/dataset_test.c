@@ -215,6 +215,8 @@ TEST(every_member_of_a_row_is_sent)
         free(read);
     }
     static const char *const cases[][3] = {
+        {"a.csv", "prompt;top_p;max_completion_tokens\na;0,25;9\n", "\"top_p\":0.25}"},
+        {"a.csv", "prompt;top_p;max_completion_tokens\na;0,25;9\n", "\"max_tokens\":9,"},
         {"a.csv", "prompt,max_tokens\n    def f(): , 4\n  ,  \n",
          "\"    def f(): \"}],\"max_tokens\":4,"},
         {"a.jsonl",
