@@ -160,7 +160,8 @@ TEST(output_paths_are_checked_before_the_run)
     assert_fails(
         program_run("cd %s && weir report %s --html r --junit ./r", scratch_path(""), good),
         "--html and --junit would both write to r");
-    assert_fails(program_run("weir report %s --html - --json -", good), "would both write to /dev/stdout");
+    assert_fails(program_run("weir report %s --html - --json -", good),
+                 "would both write to /dev/stdout");
     assert_fails(program_run("weir report %1$s --html %1$s", good), "would overwrite the input");
     assert_fails(program_run("weir compare %1$s %1$s --json %1$s", good),
                  "would overwrite the input");
