@@ -6,12 +6,14 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
+#include "lib/client/target_redact.h"
 
 #define DEFAULT_SILENCE_NS (20 * NS_PER_S)
 
 enum {
     DEFAULT_MAX_STREAMS = 136,
     MOST_STREAMS = 2048,
+    OWN_FILES = 24, /* standard streams, event loops, a resolver and a few lone requests */
     MOST_LONG_TOKENS = 1000000,
 };
 
@@ -19,6 +21,7 @@ struct check_command {
     struct target_options target;
     struct output_paths paths;
     struct check_settings settings;
+    int64_t file_limit;
     bool list;
     bool strict;
     int32_t upstream_port;
@@ -106,6 +109,28 @@ static char *repeat_command(const struct options *options, const struct check_co
     return buffer_take(&line);
 }
 
+/* compare demands that it be equal. */
+static void describe_workload(const struct target *target, cJSON *settings)
+{
+    if (target->extra_body != NULL && target->extra_body->child != NULL) {
+        json_set(cJSON_AddObjectToObject(settings, "workload"), "extra_body",
+                 target_shown_extra_body(target));
+    }
+}
+
+/* Some checks hold every slot and queue as many again. */
+static void fit_file_limit(struct check_command *command, struct text_list *notes)
+{
+    int64_t most = MAX((command->file_limit - OWN_FILES) / 2, 2);
+    if (most < command->settings.max_streams) {
+        command->settings.max_streams = (int32_t)most;
+        text_list_add(
+            notes,
+            "The limit on open files allows only %d requests together; raise it with ulimit -n.",
+            command->settings.max_streams);
+    }
+}
+
 static enum status judge_target(const struct options *options, struct check_command *command,
                                 struct upstream *upstream)
 {
@@ -118,6 +143,8 @@ static enum status judge_target(const struct options *options, struct check_comm
     command->settings.command = repeat;
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));
+    describe_workload(target, result->settings);
+    fit_file_limit(command, &result->notes);
     checks_run(target, &command->settings, upstream, result);
     enum status status = output_deliver(&command->paths, result);
     result_destroy(result);
@@ -125,32 +152,44 @@ static enum status judge_target(const struct options *options, struct check_comm
     return status;
 }
 
-static enum status run_checks(const struct options *options, struct check_command *command)
+/* Usage mistakes are found before any output is touched. */
+static enum status prepare(const struct options *options, struct check_command *command,
+                           struct upstream **upstream)
 {
     struct error error;
-    if (!output_check_paths(&command->paths, &error)) {
-        return options_refuse(options, "%s", error.message);
-    }
     if (command->settings.gateway && command->target.demo) {
         return options_refuse(options, "--upstream-port needs the URL of a gateway, not --demo");
     }
-    process_raise_file_limit();
-    process_catch_interrupts();
     enum status status = target_options_resolve(options, &command->target, 1);
-    if (status != STATUS_PASSED) {
+    if (status == STATUS_USAGE) {
         return status;
     }
-    struct upstream *upstream = NULL;
+    if (command->settings.gateway &&
+        command->target.targets.items[0].dialect->stream_path == NULL) {
+        return options_refuse(options, "gateway mode needs an API that streams");
+    }
+    const char *inputs[] = {command->target.pattern.cacert};
+    if (!output_begin(&command->paths, inputs, COUNT_OF(inputs), &error)) {
+        return options_refuse(options, "%s", error.message);
+    }
     if (command->settings.gateway) {
-        if (command->target.targets.items[0].dialect->stream_path == NULL) {
-            return options_refuse(options, "gateway mode needs an API that streams");
-        }
-        upstream = upstream_start(command->upstream_host, command->upstream_port, &error);
-        if (upstream == NULL) {
+        *upstream = upstream_start(command->upstream_host, command->upstream_port, &error);
+        if (*upstream == NULL) {
             return options_refuse(options, "%s", error.message);
         }
     }
-    status = target_options_connect(&command->target);
+    return status;
+}
+
+static enum status run_checks(const struct options *options, struct check_command *command)
+{
+    command->file_limit = process_raise_file_limit();
+    process_catch_interrupts();
+    struct upstream *upstream = NULL;
+    enum status status = prepare(options, command, &upstream);
+    if (status == STATUS_PASSED) {
+        status = target_options_connect(&command->target);
+    }
     if (status == STATUS_PASSED) {
         status = judge_target(options, command, upstream);
     }

@@ -1,8 +1,9 @@
 #include "conformance/expect.h"
-#include "lib/base/http_status.h"
 
+#include "conformance/refusals.h"
 #include "conformance/verdict.h"
 #include "conformance/waiting.h"
+#include "lib/base/http_status.h"
 
 #include <string.h>
 
@@ -14,13 +15,14 @@ enum {
     /* With default deadlines that is over a minute, which is how long most rate limits last. */
     RATE_LIMIT_DEADLINES = 7,
     SAMPLE_LEAST_TOKENS = 8,
+    PROVING_EMPTY_ANSWERS = 4, /* a model may have nothing to say to a prompt or two */
 };
 
 bool probe_finished(const struct probe *probe)
 {
     enum outcome outcome = probe->status->outcome;
     return outcome == OUTCOME_OK || outcome == OUTCOME_REJECTED || outcome == OUTCOME_MALFORMED ||
-           outcome == OUTCOME_CANCELLED || probe->status->client_fault;
+           outcome == OUTCOME_CANCELLED;
 }
 
 bool probe_met_full_cache(const struct probe *probe)
@@ -62,9 +64,7 @@ size_t expect_finished(struct check_context *check, const struct batch *batch, c
     size_t unfinished = 0;
     for (size_t index = 0; index < batch->count; index++) {
         const struct probe *probe = batch_at(batch, index);
-        if (probe->status->client_fault) {
-            check_unsure(check, "%s", probe->status->cause);
-        } else if (probe_met_full_cache(probe)) {
+        if (probe_met_full_cache(probe)) {
             check_warn(check, probe, "one of %zu %s was ended for lack of KV cache", batch->count,
                        what);
         } else if (!probe_finished(probe) && !excuse_broken_stream(check, probe)) {
@@ -82,6 +82,25 @@ size_t expect_finished(struct check_context *check, const struct batch *batch, c
         }
     }
     return unfinished;
+}
+
+void expect_content(struct check_context *check)
+{
+    const struct run *run = check->run;
+    int32_t empty = 0;
+    int32_t served = 0;
+    for (size_t index = 0; index < run->probes.count; index++) {
+        empty += probe_is_empty(run->probes.items[index]);
+        served += probe_was_served(run->probes.items[index]);
+    }
+    if (empty >= PROVING_EMPTY_ANSWERS && empty > served && run->stopped == NULL &&
+        run->result->invalid_reasons.count == 0) {
+        text_list_add(&run->result->invalid_reasons,
+                      "%d of %d answers in %s had no text; if hidden reasoning uses up the cap, "
+                      "turn it off with --extra-body",
+                      empty, empty + served,
+                      run->begun_count > 0 ? check->rule->id : "the first requests");
+    }
 }
 
 void observe_health(struct check_context *check)
@@ -109,21 +128,42 @@ static const struct probe *ask_for_life(struct check_context *check)
     ask.special = true;
     ask.allowance_ns = check->saw_hang ? -deadline_ns / 2 : -deadline_ns / 4;
     struct probe *first = probe_start(check, ask);
+    first->is_aside = true;
     wait_for_end_within(first, deadline_ns / 4);
     if (first->ended) {
         return first;
     }
     struct probe *second = probe_start(check, ask);
+    second->is_aside = true;
     wait_for_all(check);
     return shows_life(second) ? second : first;
+}
+
+/* Whether the check's requests went wrong only as the one that asked for life did, as when a key
+ * expires or its credit runs out. */
+static bool failed_only_like(const struct run *run, const struct probe *refused)
+{
+    bool any = false;
+    for (size_t index = 0; index < run->probes.count; index++) {
+        const struct probe *probe = run->probes.items[index];
+        if (!probe_finished(probe) && probe->status->http_status != refused->status->http_status) {
+            return false;
+        }
+        any |= !probe_finished(probe) && !probe->is_aside;
+    }
+    return any;
 }
 
 static void declare_down(struct check_context *check, const struct probe *probe)
 {
     struct run *run = check->run;
     const struct call_status *status = probe->status;
-    if (status->client_fault || probe_was_refused(probe) ||
+    if (probe_was_refused(probe) || refusals_blame_rate_limit(probe) ||
         (status->http_status == HTTP_STATUS_TOO_MANY && !check->rule->must_recover)) {
+        if (status->http_status >= HTTP_STATUS_UNAUTHORIZED &&
+            status->http_status <= HTTP_STATUS_FORBIDDEN && failed_only_like(run, probe)) {
+            check_entry_free(&check->entry);
+        }
         check_unsure(check, "the target stopped taking requests: %s", status->cause);
         text_list_add(&run->result->invalid_reasons, "the target stopped taking requests: %s",
                       status->cause);
@@ -157,9 +197,9 @@ void expect_target_alive(struct check_context *check)
     struct run *run = check->run;
     int64_t began_ns = clock_now_ns();
     int errors = 0;
-    while (run->stopped == NULL) {
+    while (run->stopped == NULL && !check->was_paused) {
         const struct probe *probe = ask_for_life(check);
-        if (shows_life(probe) || run->stopped != NULL) {
+        if (shows_life(probe) || run->stopped != NULL || check->was_paused) {
             return;
         }
         bool refused = probe->status->outcome == OUTCOME_REJECTED;
@@ -189,7 +229,7 @@ void expect_no_findings(struct check_context *check, const struct probe *probe, 
 bool watch_findings(struct check_context *check, const struct probe *probe)
 {
     expect_no_findings(check, probe, check->rule->findings);
-    return probe->status->http_status / 100 == 2;
+    return probe->facts->content_chunks > 0;
 }
 
 bool watch_stream_findings(struct check_context *check, const struct probe *probe)
@@ -222,7 +262,7 @@ void probes_watch(struct check_context *check)
     for (size_t index = 0; index < run->probes.count; index++) {
         struct probe *probe = run->probes.items[index];
         if (probe->ended && !probe->watched && !probe->ask.special && probe->dropped_ns == 0 &&
-            !probe->status->client_fault && !probe_met_full_cache(probe)) {
+            !probe_met_full_cache(probe)) {
             probe->watched = true;
             watch(run, probe);
         }
@@ -233,6 +273,7 @@ void probes_retire(struct check_context *check)
 {
     struct run *run = check->run;
     probes_watch(check);
+    refusals_count(check);
     for (size_t index = 0; index < run->probes.count; index++) {
         probe_destroy(run->probes.items[index]);
     }

@@ -32,7 +32,7 @@ struct width {
     int32_t streams; /* 0 until it is measured */
     bool is_limit;   /* more were offered, and had to wait or were refused */
     double gain;     /* in throughput, over one stream at a time */
-    int64_t fill_ns; /* from sending that many until all were advancing */
+    int64_t fill_ns; /* from sending that many until all were advancing; 0 if none was */
 };
 
 /* An answer that is left to run, as the yardstick for answers that are dropped. */
@@ -42,6 +42,15 @@ struct control {
     int64_t duration_ns;
     bool gauges_follow; /* they rose with it and fell after it */
     int64_t gauge_lag_ns;
+};
+
+/* How a check's requests fared with 429 and 503. */
+struct refusals {
+    int32_t sent;
+    int32_t refused;
+    int32_t while_idle; /* no request of ours was being served; retried ones count here too */
+    int32_t retried;
+    struct error first;
 };
 
 struct references;
@@ -93,6 +102,8 @@ struct check_context {
     int64_t measuring_ns; /* spent on the width, which does not count against its budget */
     int32_t probes_started;
     bool saw_hang;
+    bool was_paused; /* Weir itself was, so this attempt at the check proves nothing more */
+    struct refusals refusals;
     int32_t watched; /* requests that its rule applied to */
 
     struct check_entry entry; /* has no summary until there is a verdict */

@@ -7,6 +7,7 @@
 #include "lib/base/console.h"
 #include "lib/base/process.h"
 #include "lib/base/units.h"
+#include "reports/assessment.h"
 
 #include <math.h>
 
@@ -26,6 +27,7 @@ struct planner {
     struct load load;
     struct search search;
     int64_t deadline_ns;
+    enum halt halt; /* of the last run */
 };
 
 static const char *shown_limit(const struct trial *trial)
@@ -70,7 +72,36 @@ static bool run_and_drain(struct planner *planner, struct bench_run *run)
     if (!usable) {
         planner->result->plan.ending = PLAN_TARGET_FAILED;
     }
+    planner->halt = halt;
     return usable;
+}
+
+/* Ends the plan over a run that shows nothing about the target, and keeps that as evidence. */
+static void end_early(struct planner *planner, struct bench_run *run, enum plan_ending ending)
+{
+    struct result *result = planner->result;
+    struct measured_run measured = {run, bench_run_figures(run, &result->plan.slo)};
+    measured.figures.harness_lagged = false;
+    measured_run_list_invalid(&measured, &result->invalid_reasons);
+    for (int i = 0; i < LATENCY_COUNT; i++) {
+        if (result->plan.slo.limit_ns[i] > 0 && measured.figures.unmeasured[i] > 0) {
+            text_list_add(&result->invalid_reasons,
+                          "the SLO limits %s, which could not be measured for %s of %s requests",
+                          latency_name(i), units_count(measured.figures.unmeasured[i]).text,
+                          units_count(measured.figures.ok).text);
+        }
+    }
+    const char *limit = ending == PLAN_UNMEASURED ? LIMITED_BY_UNMEASURED : LIMITED_BY_HARNESS;
+    result->plan.ending = ending;
+    add_point(&result->plan, run, &(struct trial){.limited_by = limit});
+}
+
+/* Whether a run that went to its end is invalid all the same, as when its answers had no text. */
+static bool shows_nothing(const struct planner *planner, const struct bench_run *run)
+{
+    bool spoilt = run->invalid_reasons.count > 0 &&
+                  (planner->halt == HALT_NONE || planner->halt == HALT_TOLD_TO_WAIT);
+    return spoilt || bench_run_figures(run, &planner->result->plan.slo).key_refused;
 }
 
 /* Keeps the run that the target did not survive, as evidence. An interrupted one shows nothing. */
@@ -113,8 +144,16 @@ static bool try_alone(struct planner *planner)
         return false;
     }
     struct bench_figures figures = bench_run_figures(&run, &plan->slo);
+    if (planner->halt == HALT_CLIENT_FAULT) {
+        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
+        return false;
+    }
+    if (shows_nothing(planner, &run) || (figures.good == 0 && figures.undecided > 0)) {
+        end_early(planner, &run, PLAN_UNMEASURED);
+        return false;
+    }
     if (figures.good == 0) {
-        bool our_fault = figures.harness_lagged || figures.client_faults > 0;
+        bool our_fault = figures.harness_lagged;
         const char *limit = our_fault ? LIMITED_BY_HARNESS : trial_commonest_miss(&figures);
         plan->ending = our_fault ? PLAN_HARNESS_GAVE_OUT : PLAN_NO_LOAD_MEETS_SLO;
         plan->limited_by = text_copy(limit);
@@ -186,6 +225,7 @@ static bool try_rate(struct planner *planner, struct trial trial)
     struct plan_result *plan = &planner->result->plan;
     struct bench_run run = {0};
     int tries = 0;
+    bool is_ours = false;
     do {
         bench_run_free(&run);
         if (!size_load(planner, &trial)) {
@@ -196,8 +236,24 @@ static bool try_rate(struct planner *planner, struct trial trial)
             return false;
         }
         trial_judge(&trial, &planner->settings->goal, &run);
+        if (planner->halt == HALT_CLIENT_FAULT || shows_nothing(planner, &run)) {
+            trial.limited_by =
+                planner->halt == HALT_CLIENT_FAULT ? LIMITED_BY_HARNESS : LIMITED_BY_UNMEASURED;
+            trial.unproven = trial.undecided = false;
+        }
         show_trial(&trial, &run);
-    } while (text_equal(trial.limited_by, LIMITED_BY_HARNESS) && ++tries < TRIES_WHEN_LAGGING);
+        is_ours = text_equal(trial.limited_by, LIMITED_BY_HARNESS) ||
+                  text_equal(trial.limited_by, LIMITED_BY_UNMEASURED);
+    } while (is_ours && ++tries < TRIES_WHEN_LAGGING);
+    /* A scout may only have overshot. Else a lower rate would find this machine's limit. */
+    if (planner->halt == HALT_CLIENT_FAULT && trial.kind != TRIAL_SCOUT) {
+        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
+        return false;
+    }
+    if (text_equal(trial.limited_by, LIMITED_BY_UNMEASURED)) {
+        end_early(planner, &run, PLAN_UNMEASURED);
+        return false;
+    }
     *ARRAY_ADD(&planner->search.trials) = trial;
     if (trial.kind == TRIAL_SCOUT) {
         bench_run_free(&run);

@@ -1,4 +1,7 @@
 /* Reads a result file. Members that it does not know are ignored. */
+#include "lib/base/file.h"
+#include "lib/base/utf8.h"
+#include "lib/client/budget.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
 #include "reports/file/result_file.h"
@@ -224,11 +227,16 @@ struct result *result_from_json(const cJSON *root, struct error *error)
 
 struct result *result_file_read(const char *path, struct error *error)
 {
-    cJSON *root = json_read_file(path, LARGEST_FILE, error);
-    if (root == NULL) {
+    struct buffer text = {0};
+    if (!file_read(path, MIN(LARGEST_FILE, budget_room() / 2), &text, error)) {
+        buffer_free(&text);
         return NULL;
     }
-    struct result *result = result_from_json(root, error);
+    size_t mark = utf8_bom_length(buffer_text(&text), text.length);
+    cJSON *root =
+        budget_parse_json(buffer_text(&text) + mark, text.length - mark, &(bool){false}, error);
+    buffer_free(&text);
+    struct result *result = root != NULL ? result_from_json(root, error) : NULL;
     if (result == NULL) {
         error_prepend(error, "%s", path);
     }
