@@ -65,8 +65,8 @@ static const char *objection(const struct metric_trial *trial, const struct samp
             (trial->new->figures.token_source == TOKENS_FROM_EVENTS)) {
         return "one side counts tokens, and the other events";
     }
-    if (verdict == VERDICT_PASS && base->count == trial->base->count &&
-        sample_of(metric, trial->new, false).count < trial->new->count) {
+    if (verdict == VERDICT_PASS && base->count == (double)trial->base->count &&
+        sample_of(metric, trial->new, false).count < (double)trial->new->count) {
         return "a new run lacks this figure";
     }
     bool is_latency = metric->latency != LATENCY_COUNT;

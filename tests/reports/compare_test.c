@@ -180,6 +180,23 @@ TEST(tokens_do_not_compare_with_events)
     assert_int_equal(status_of(usual(), new), STATUS_NO_VERDICT);
 }
 
+TEST(a_figure_that_one_new_run_lacks_does_not_pass)
+{
+    struct result *sides[] = {usual(), usual()};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        add_run(sides[i], 50, 100, 10);
+        add_run(sides[i], 50, 100, 10);
+    }
+    struct bench_run *run = sides[1]->bench.runs.items;
+    for (size_t i = 0; i < run->records.count; i++) {
+        run->records.items[i].paced_tokens = 0;
+    }
+    struct result *result = compare(sides[0], sides[1], "tpot.p50", 0.05, &(struct error){0});
+    assert_contains(result->check.checks.items->summary, "a new run lacks this figure");
+    assert_int_equal(result_status(result), STATUS_NO_VERDICT);
+    result_destroy(result);
+}
+
 static void assert_refused(struct result *new, const char *metrics, const char *message)
 {
     struct error error;
@@ -303,6 +320,7 @@ int main(void)
         cmocka_unit_test(shedding_load_is_a_regression),
         cmocka_unit_test(an_invalid_run_is_never_a_baseline_or_a_pass),
         cmocka_unit_test(tokens_do_not_compare_with_events),
+        cmocka_unit_test(a_figure_that_one_new_run_lacks_does_not_pass),
         cmocka_unit_test(what_differs_is_refused),
         cmocka_unit_test(a_check_that_newly_fails_is_a_regression),
         cmocka_unit_test(a_lost_ability_is_a_regression),
