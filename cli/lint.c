@@ -72,6 +72,7 @@ enum status command_lint(int argc, char **argv)
 {
     struct lint_settings settings = {0};
     struct options *options = options_create(&help);
+    options_refuse_repeats(options);
     options_heading(options, "Judging");
     target_options_add_api(options, &settings.dialect,
                            "chat, completions, triton or embeddings; by default it is recognised");

@@ -19,7 +19,6 @@ weir_require(xxhash libxxhash>=0.8)
 weir_require(zlib zlib)
 # libevent_extra needs libevent_core.
 target_link_libraries(PkgConfig::event_http INTERFACE PkgConfig::event)
-cmake_language(DEFER CALL target_link_libraries weir_lib_hub PUBLIC PkgConfig::crypto)
 
 find_library(CSV_LIBRARY csv REQUIRED)
 find_path(UTHASH_INCLUDE_DIR uthash.h REQUIRED)

@@ -102,10 +102,10 @@ def watching_card(rehearses: bool) -> Iterator[list[str]]:
 
 
 def bench(options: argparse.Namespace, server: Server, load: Load) -> Figures:
-    # One wave fills the server, and the steady window is the next, up to the start of a third.
+    # One wave fills the server, and the steady window is the whole of the next.
     arguments = (
         f"bench {server.url} --api completions --concurrency {load.streams}"
-        f" --requests {2 * load.streams + 1} --json -"
+        f" --requests {max(2 * load.streams, 3)} --json -"
         f" --input-tokens {load.input_tokens} --output-tokens {load.output_tokens}"
     ).split()
     command = [str(options.build / "weir"), *arguments, "--extra-body", load.sampling]

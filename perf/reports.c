@@ -38,6 +38,8 @@ static void fill_run(struct bench_run *run, int64_t count)
         int64_t gap_ns = draw_ns(&random, 10, 20);
         record.longest_gap_end_ns = record.first_token_ns + draw_ns(&random, 200, 2);
         record.last_token_ns = record.first_token_ns + gap_ns * record.output_tokens;
+        record.paced_ns = gap_ns * record.output_tokens;
+        record.paced_tokens = record.output_tokens;
         record.end_ns = record.last_token_ns + draw_ns(&random, 0.1, 1);
         *ARRAY_ADD(&run->records) = record;
         histogram_add_many(&run->itl, gap_ns, record.output_tokens);

@@ -1,12 +1,11 @@
 #include "kernels/cpu/arena.h"
 
-#include "lib/base/file.h"
+#include "lib/base/memory_limits.h"
 #include "lib/base/units.h"
 
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define BLOCK_SIZE (256 * MIB)
 
@@ -14,26 +13,10 @@ enum {
     ALIGNMENT = 64
 };
 
-/* The size that follows `label` in a file of the system; SIZE_MAX if there is none. */
-static size_t read_size(const char *path, const char *label, size_t unit)
-{
-    struct buffer text = {0};
-    struct error absent;
-    file_read(path, MIB, &text, &absent);
-    const char *place = strstr(buffer_text(&text), label);
-    size_t count = place != NULL ? strtoull(place + strlen(label), NULL, 10) : 0; /* 0 for "max" */
-    buffer_free(&text);
-    return count != 0 ? count * unit : SIZE_MAX;
-}
-
 size_t arena_room(const struct arena *arena)
 {
-    size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    size_t container = read_size("/sys/fs/cgroup/memory.max", "", 1);
-    size_t old_container = read_size("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1);
-    size_t limit = MIN(machine, MIN(container, old_container));
-    size_t available = read_size("/proc/meminfo", "MemAvailable:", KIB);
-    return MIN(available, limit - MIN(arena->used, limit));
+    struct memory_limits limits = memory_limits_read();
+    return MIN(limits.available, limits.resident - MIN(arena->used, limits.resident));
 }
 
 static bool add_block(struct arena *arena, size_t size, struct error *error)

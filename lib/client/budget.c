@@ -1,12 +1,11 @@
 #include "lib/client/budget.h"
 
-#include "lib/base/file.h"
+#include "lib/base/memory_limits.h"
 #include "lib/base/units.h"
 
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 /* A thread measures the process again once it has asked for this much. */
@@ -15,8 +14,6 @@
 #define SMALL_TEXT_BYTES (64 * KIB)
 /* Larger trees are built one at a time, so that two threads do not count on the same room. */
 #define LARGE_TREE_BYTES (16 * MIB)
-/* A cJSON item, its key and its text, with the allocator's overhead. */
-#define TREE_ITEM_BYTES ((size_t)160)
 
 struct footprint {
     size_t mapped;
@@ -40,37 +37,18 @@ static struct footprint measure(void)
     return (struct footprint){mapped_pages * page, strtoull(rest, NULL, 10) * page};
 }
 
-static size_t container_limit(const char *path)
-{
-    struct buffer text = {0};
-    file_read(path, KIB, &text, &(struct error){0});
-    size_t limit = strtoull(buffer_text(&text), NULL, 10); /* 0 for "max" */
-    buffer_free(&text);
-    return limit > 0 ? limit : SIZE_MAX;
-}
-
-static size_t process_limit(int resource)
-{
-    struct rlimit limit = {RLIM_INFINITY};
-    getrlimit(resource, &limit);
-    return limit.rlim_cur != RLIM_INFINITY ? limit.rlim_cur : SIZE_MAX;
-}
-
 /* A quarter of the memory is left for writing the result. Of the address space it is half, because
  * a buffer that doubles takes its addresses long before it fills them. */
 static void set_up(void)
 {
-    size_t machine = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
-    size_t container = container_limit("/sys/fs/cgroup/memory.max");
-    size_t old_container = container_limit("/sys/fs/cgroup/memory/memory.limit_in_bytes");
-    size_t space = process_limit(RLIMIT_AS);
-    size_t data = process_limit(RLIMIT_DATA);
+    struct memory_limits limits = memory_limits_read();
     statm = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
-    most = (struct footprint){SIZE_MAX, MIN(machine, MIN(container, old_container)) / 4 * 3};
-    if (MIN(space, data) != SIZE_MAX) {
-        most.mapped = MIN(space / 2 + measure().mapped / 2, data / 2 + measure().mapped);
-        mallopt(M_ARENA_MAX, 1); /* else each thread reserves 64 MiB that it may never use */
+    most = (struct footprint){SIZE_MAX, limits.resident / 4 * 3};
+    if (MIN(limits.address_space, limits.data) != SIZE_MAX) {
+        size_t mapped = measure().mapped;
+        most.mapped = MIN(limits.address_space / 2 + mapped / 2, limits.data / 2 + mapped);
     }
+    memory_limits_fit_allocator();
 }
 
 size_t budget_room(void)
@@ -108,11 +86,7 @@ cJSON *budget_parse_json(const char *bytes, size_t length, bool *over_budget, st
     if (length < SMALL_TEXT_BYTES) {
         return json_parse(bytes, length, error);
     }
-    size_t items = 1;
-    for (size_t i = 0; i < length; i++) {
-        items += (bytes[i] == ',') + (bytes[i] == '[') + (bytes[i] == '{');
-    }
-    size_t tree_bytes = items * TREE_ITEM_BYTES + 2 * length;
+    size_t tree_bytes = json_parse_cost(bytes, length) + length; /* callers copy its strings */
     if (tree_bytes > LARGE_TREE_BYTES) {
         pthread_mutex_lock(&large_tree_lock);
     }

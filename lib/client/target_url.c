@@ -101,8 +101,8 @@ static void take_parts(struct target *target, CURLU *url, const char *scheme)
     char *host = url_part(url, CURLUPART_HOST, 0);
     char *port = url_part(url, CURLUPART_PORT, 0);
     char *path = url_part(url, CURLUPART_PATH, 0);
-    char *user = url_part(url, CURLUPART_USER, 0);
-    char *password = url_part(url, CURLUPART_PASSWORD, 0);
+    char *user = url_part(url, CURLUPART_USER, CURLU_URLDECODE);
+    char *password = url_part(url, CURLUPART_PASSWORD, CURLU_URLDECODE);
     char *origin = text_format("%s://%s%s%s", scheme, host, port ? ":" : "", port ? port : "");
     take_path(target, origin, path);
     target->query = url_part(url, CURLUPART_QUERY, 0);

@@ -1,10 +1,9 @@
 #include "server/api/request_memory.h"
 
-#include "lib/base/file.h"
+#include "lib/base/macros.h"
+#include "lib/base/memory_limits.h"
 
 #include <malloc.h>
-#include <string.h>
-#include <sys/resource.h>
 
 /* Holds a full default queue of 50,000-token prompts. */
 #define DEFAULT_LIMIT (2 * GIB)
@@ -24,57 +23,13 @@ enum {
     HOLDERS_IN_A_LARGE_POOL = 8,
 };
 
-/* The number after `key` in a file, in units of `unit`; `fallback` where there is none. */
-static size_t read_figure(const char *path, const char *key, size_t unit, size_t fallback)
-{
-    struct buffer text = {0};
-    struct error absent;
-    const char *found =
-        file_read(path, MIB, &text, &absent) ? strstr(buffer_text(&text), key) : NULL;
-    size_t figure = found != NULL ? strtoull(found + strlen(key), NULL, 10) : 0;
-    buffer_free(&text);
-    return figure > 0 ? figure * unit : fallback;
-}
-
-static size_t resource_limit(int resource)
-{
-    struct rlimit limit = {RLIM_INFINITY};
-    getrlimit(resource, &limit);
-    return limit.rlim_cur;
-}
-
-static size_t left_of(size_t limit, const char *status_key)
-{
-    return limit - MIN(limit, read_figure("/proc/self/status", status_key, KIB, 0));
-}
-
-static size_t available_bytes(void)
-{
-    size_t container = read_figure("/sys/fs/cgroup/memory.max", "", 1, SIZE_MAX);
-    container = read_figure("/sys/fs/cgroup/memory/memory.limit_in_bytes", "", 1, container);
-    size_t limits[] = {
-        read_figure("/proc/meminfo", "MemAvailable:", KIB, SIZE_MAX),
-        left_of(container, "RssAnon:"),
-        left_of(resource_limit(RLIMIT_AS), "VmSize:"),
-        left_of(resource_limit(RLIMIT_DATA), "VmData:"),
-    };
-    size_t least = SIZE_MAX;
-    for (size_t i = 0; i < COUNT_OF(limits); i++) {
-        least = MIN(least, limits[i]);
-    }
-    return least;
-}
-
 void request_memory_prepare_allocator(void)
 {
     mallopt(M_MMAP_THRESHOLD, MAPPING_BYTES);
     mallopt(M_TRIM_THRESHOLD, 2 * MAPPING_BYTES);
     /* Fast bins would keep the millions of nodes of a freed JSON tree apart. */
     mallopt(M_MXFAST, 0);
-    /* Each further arena reserves 64 MiB of addresses. */
-    if (resource_limit(RLIMIT_AS) != RLIM_INFINITY) {
-        mallopt(M_ARENA_MAX, 1);
-    }
+    memory_limits_fit_allocator();
 }
 
 static void trim(void *context UNUSED)
@@ -104,7 +59,7 @@ void request_memory_start(struct request_memory *memory, size_t limit, struct ev
                           struct workers *workers)
 {
     if (limit == 0) {
-        size_t share = available_bytes() / SHARE_OF_AVAILABLE / MIB * MIB;
+        size_t share = memory_limits_room() / SHARE_OF_AVAILABLE / MIB * MIB;
         limit = MAX(MIN(share, DEFAULT_LIMIT), LEAST_REQUEST_MEMORY_MIB * MIB);
     }
     size_t usual = MAX(USUAL_HOLDER_LIMIT, limit / HOLDERS_IN_A_LARGE_POOL);
