@@ -1,8 +1,10 @@
 #include "lib/base/memory_limits.h"
 
 #include "lib/base/file.h"
+#include "lib/base/macros.h"
 
 #include <malloc.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>

@@ -54,7 +54,8 @@ TEST(secrets_are_removed_even_when_cut)
     struct target target = {.api_key = text_copy("sk-secret-key")};
     text_list_add(&target.headers, "X-Auth: Token hush-hush");
     struct error error;
-    assert_true(target_set_url(&target, "ann:swordfish@h?key=open-sesame", &error));
+    assert_true(target_set_url(&target, "ann:sword%66ish@h?key=open-sesame", &error));
+    assert_string_equal(target.login, "ann:swordfish");
     struct buffer text = {0};
     buffer_append_text(&text,
                        "sk-secret-key, hush-hush, YW5uOnN3b3JkZmlzaA==, open-sesame; sk-secr");
