@@ -1,6 +1,6 @@
 /* weir bench: one load run, a sweep, or repeats. */
-#include "bench/records.h"
-#include "bench/series.h"
+#include "bench/load/records.h"
+#include "bench/load/series.h"
 #include "cli/commands.h"
 #include "cli/load_options.h"
 #include "cli/output_options.h"
@@ -8,7 +8,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #include <errno.h>
 #include <string.h>

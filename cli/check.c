@@ -6,7 +6,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #define DEFAULT_SILENCE_NS (20 * NS_PER_S)
 

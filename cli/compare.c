@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/output_options.h"
 #include "lib/base/console.h"
-#include "reports/metric.h"
+#include "reports/result/metric.h"
 
 static const struct command_help help = {
     .name = "compare",

@@ -3,10 +3,10 @@
 #ifndef WEIR_CLI_LOAD_OPTIONS_H
 #define WEIR_CLI_LOAD_OPTIONS_H
 
-#include "bench/load.h"
+#include "bench/load/load.h"
 #include "cli/target_options.h"
 #include "reports/output_paths.h"
-#include "reports/result.h"
+#include "reports/result/result.h"
 
 struct load_options {
     struct target_options target;

@@ -1,7 +1,7 @@
 #include "cli/load_settings.h"
 
 #include "lib/base/clock.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #include <inttypes.h>
 #include <string.h>

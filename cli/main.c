@@ -1,7 +1,7 @@
 /* Picks the subcommand. */
 #include "cli/commands.h"
 #include "lib/base/console.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #include <curl/curl.h>
 #include <signal.h>

@@ -2,9 +2,9 @@
 #ifndef WEIR_CLI_SHARD_OPTIONS_H
 #define WEIR_CLI_SHARD_OPTIONS_H
 
-#include "bench/load.h"
+#include "bench/load/load.h"
 #include "cli/options.h"
-#include "reports/bench_result.h"
+#include "lib/measure/bench_result.h"
 
 /* All zero to begin with. */
 struct shard_options {

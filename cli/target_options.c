@@ -4,7 +4,7 @@
 #include "lib/base/console.h"
 #include "lib/base/file.h"
 #include "lib/base/units.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #include <string.h>
 

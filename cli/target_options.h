@@ -5,7 +5,7 @@
 
 #include "cli/demo.h"
 #include "cli/options.h"
-#include "lib/client/target.h"
+#include "lib/client/target/target.h"
 
 /* All zero to begin with. */
 struct target_options {

@@ -3,7 +3,7 @@
 #ifndef WEIR_CONFORMANCE_CHECK_H
 #define WEIR_CONFORMANCE_CHECK_H
 
-#include "reports/check_result.h"
+#include "reports/result/check_result.h"
 
 struct check_context;
 struct probe;

@@ -2,8 +2,8 @@
 #ifndef WEIR_CONFORMANCE_LINT_H
 #define WEIR_CONFORMANCE_LINT_H
 
-#include "lib/client/dialect.h"
-#include "reports/result.h"
+#include "lib/client/dialects/dialect.h"
+#include "reports/result/result.h"
 
 #include <stdio.h>
 

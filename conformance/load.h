@@ -3,7 +3,7 @@
 #define WEIR_CONFORMANCE_LOAD_H
 
 #include "conformance/probe.h"
-#include "lib/client/gauges.h"
+#include "lib/client/target/gauges.h"
 
 /* `wanted`, within --max-streams; 1 once requests are known to fail in company. */
 int32_t load_allowed(const struct check_context *check, int32_t wanted);

@@ -4,7 +4,7 @@
 #define WEIR_CONFORMANCE_PROBE_H
 
 #include "conformance/ask.h"
-#include "lib/client/sse.h"
+#include "lib/client/reply/sse.h"
 
 enum {
     PROBE_MOST_CHOICES = 4,

@@ -3,8 +3,8 @@
 #ifndef WEIR_CONFORMANCE_RECORDING_H
 #define WEIR_CONFORMANCE_RECORDING_H
 
-#include "lib/client/reply.h"
-#include "lib/client/sse.h"
+#include "lib/client/reply/reply.h"
+#include "lib/client/reply/sse.h"
 
 #include <stdio.h>
 

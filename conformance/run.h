@@ -5,7 +5,7 @@
 #include "conformance/runner.h"
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
-#include "lib/client/client.h"
+#include "lib/client/transport/client.h"
 
 enum {
     /* Enough requests to miss a fault that strikes one in ten about once in 5,000 runs. */

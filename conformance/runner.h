@@ -4,8 +4,8 @@
 
 #include "conformance/settings.h"
 #include "conformance/upstream.h"
-#include "lib/client/target.h"
-#include "reports/result.h"
+#include "lib/client/target/target.h"
+#include "reports/result/result.h"
 
 /* Fills in `result`. `upstream` is NULL unless the target is a gateway in front of it. */
 void checks_run(const struct target *target, const struct check_settings *settings,

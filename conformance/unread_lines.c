@@ -1,7 +1,7 @@
 #include "conformance/unread_lines.h"
 
 #include "lib/base/utf8.h"
-#include "lib/client/complaint.h"
+#include "lib/client/reply/complaint.h"
 
 #include <string.h>
 

@@ -2,9 +2,9 @@
 #ifndef WEIR_CONFORMANCE_UNREAD_LINES_H
 #define WEIR_CONFORMANCE_UNREAD_LINES_H
 
-#include "lib/client/reply.h"
-#include "lib/client/sse.h"
-#include "reports/check_result.h"
+#include "lib/client/reply/reply.h"
+#include "lib/client/reply/sse.h"
+#include "reports/result/check_result.h"
 
 #define UNREAD_LINES_EXPECTED \
     "every line of a stream is a field or a comment; clients skip any other"

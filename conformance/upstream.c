@@ -4,7 +4,7 @@
 
 #include "conformance/upstream_reply.h"
 #include "lib/base/clock.h"
-#include "lib/client/client.h"
+#include "lib/client/transport/client.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

@@ -3,7 +3,7 @@
 #define WEIR_CONFORMANCE_UPSTREAM_REPLY_H
 
 #include "conformance/upstream.h"
-#include "lib/client/dialect.h"
+#include "lib/client/dialects/dialect.h"
 
 #define UPSTREAM_MODEL "weir-upstream"
 #define UPSTREAM_ERROR \

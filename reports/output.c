@@ -6,7 +6,7 @@
 #include "reports/describe/describe.h"
 #include "reports/file/result_file.h"
 #include "reports/render/render.h"
-#include "reports/result_redact.h"
+#include "reports/result/result_redact.h"
 
 #include <errno.h>
 #include <string.h>

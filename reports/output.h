@@ -3,7 +3,7 @@
 #define WEIR_REPORTS_OUTPUT_H
 
 #include "reports/output_paths.h"
-#include "reports/result_set.h"
+#include "reports/result/result_set.h"
 
 /* Removes secrets from the result, prints and writes everything that it can, reports what it
  * cannot, and returns the exit code. */

@@ -1,7 +1,7 @@
 #include "reports/output_paths.h"
 
 #include "lib/base/file.h"
-#include "reports/result_set.h"
+#include "reports/result/result_set.h"
 
 #define STANDARD_OUTPUT "/dev/stdout"
 

@@ -1,13 +1,13 @@
 #include "bench/plan/plan.h"
 
-#include "bench/liveness.h"
+#include "bench/load/liveness.h"
+#include "bench/load/run.h"
 #include "bench/plan/search.h"
-#include "bench/run.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
 #include "lib/base/units.h"
-#include "reports/assessment.h"
+#include "reports/result/assessment.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
 #ifndef WEIR_BENCH_PLAN_PLAN_H
 #define WEIR_BENCH_PLAN_PLAN_H
 
-#include "bench/load.h"
+#include "bench/load/load.h"
 #include "bench/plan/trial.h"
-#include "reports/result.h"
+#include "reports/result/result.h"
 
 struct plan_settings {
     struct plan_goal goal;

@@ -12,7 +12,7 @@
 
 #include "bench/plan/queueing.h"
 #include "bench/plan/trial.h"
-#include "reports/plan_result.h"
+#include "reports/result/plan_result.h"
 
 struct search {
     double alone_s; /* how long a request takes on the idle target */

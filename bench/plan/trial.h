@@ -2,8 +2,8 @@
 #ifndef WEIR_BENCH_PLAN_TRIAL_H
 #define WEIR_BENCH_PLAN_TRIAL_H
 
-#include "reports/bench_result.h"
-#include "reports/statistics.h"
+#include "lib/measure/bench_result.h"
+#include "lib/measure/statistics.h"
 
 #define LIMITED_BY_ERRORS "errors"
 #define LIMITED_BY_BACKLOG "backlog"

@@ -4,7 +4,7 @@
 
 #include "bench/workload/source.h"
 #include "lib/base/text.h"
-#include "lib/client/dialect.h"
+#include "lib/client/dialects/dialect.h"
 #include "lib/tokenizer/tokenizer.h"
 
 enum {

@@ -4,7 +4,7 @@
 #ifndef WEIR_WORKLOAD_WORKLOAD_H
 #define WEIR_WORKLOAD_WORKLOAD_H
 
-#include "lib/client/target.h"
+#include "lib/client/target/target.h"
 #include "lib/tokenizer/tokenizer.h"
 
 /* Both included. {0, 0} means not given. */
@@ -78,7 +78,7 @@ struct turn {
     struct reply_expectation expect;
     cJSON *schema;             /* which `expect` points to; or NULL */
     char *echo;                /* the prompt, where an answer may start with it; or NULL */
-    unsigned additions;        /* the members that Weir chose, as in lib/client/profile.h */
+    unsigned additions;        /* the members that Weir chose, as in lib/client/target/profile.h */
     int32_t input_tokens;      /* asked for, counted or estimated */
     int64_t most_input_tokens; /* that a true usage can give; 0 if there is no telling */
     bool input_is_requested;   /* `input_tokens` is a length that the user or a trace asked for */

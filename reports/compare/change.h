@@ -3,8 +3,8 @@
 #ifndef WEIR_REPORTS_CHANGE_H
 #define WEIR_REPORTS_CHANGE_H
 
-#include "reports/check_result.h"
-#include "reports/statistics.h"
+#include "lib/measure/statistics.h"
+#include "reports/result/check_result.h"
 
 struct change {
     double estimate; /* the new mean less the base mean */

@@ -2,7 +2,7 @@
 #ifndef WEIR_REPORTS_COMPARE_H
 #define WEIR_REPORTS_COMPARE_H
 
-#include "reports/result_set.h"
+#include "reports/result/result_set.h"
 
 #define COMPARE_DEFAULT_TOLERANCE 0.05
 

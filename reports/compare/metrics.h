@@ -2,7 +2,7 @@
 #ifndef WEIR_REPORTS_COMPARE_METRICS_H
 #define WEIR_REPORTS_COMPARE_METRICS_H
 
-#include "reports/assessment.h"
+#include "reports/result/assessment.h"
 
 struct metric_trial {
     struct metric metric;

@@ -2,7 +2,7 @@
 #include "reports/describe/bench_parts.h"
 #include "reports/describe/charts.h"
 #include "reports/describe/describe.h"
-#include "reports/gates.h"
+#include "reports/result/gates.h"
 
 #include <ctype.h>
 #include <stdio.h>

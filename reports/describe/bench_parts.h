@@ -2,8 +2,8 @@
 #ifndef WEIR_REPORTS_BENCH_PARTS_H
 #define WEIR_REPORTS_BENCH_PARTS_H
 
-#include "reports/assessment.h"
 #include "reports/describe/document.h"
+#include "reports/result/assessment.h"
 
 void bench_parts_add_facts(struct document *document, const struct load_group *group,
                            const struct slo *slo);

@@ -1,6 +1,6 @@
 #include "reports/describe/chart.h"
 
-#include "reports/formatted.h"
+#include "reports/result/formatted.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "reports/describe/charts.h"
 
 #include "lib/base/clock.h"
-#include "reports/time_series.h"
+#include "lib/measure/time_series.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 #ifndef WEIR_REPORTS_CHARTS_H
 #define WEIR_REPORTS_CHARTS_H
 
-#include "reports/assessment.h"
 #include "reports/describe/document.h"
+#include "reports/result/assessment.h"
 
 /* One run in depth: its latencies, its course over time and its requests. `which` ends each
  * heading, and says which run this is. It is empty for a lone run, whose waterfall is then left

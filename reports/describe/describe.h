@@ -2,8 +2,8 @@
 #ifndef WEIR_REPORTS_DESCRIBE_H
 #define WEIR_REPORTS_DESCRIBE_H
 
-#include "reports/assessment.h"
 #include "reports/describe/document.h"
+#include "reports/result/assessment.h"
 
 struct document *describe_result(const struct assessment *assessment, bool as_page);
 

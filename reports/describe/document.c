@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "reports/formatted.h"
+#include "reports/result/formatted.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
 #define WEIR_REPORTS_DOCUMENT_H
 
 #include "lib/base/status.h"
-#include "reports/check_result.h"
 #include "reports/describe/chart.h"
+#include "reports/result/check_result.h"
 
 enum tone {
     TONE_PLAIN,

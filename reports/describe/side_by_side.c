@@ -2,7 +2,7 @@
 #include "reports/describe/bench_parts.h"
 #include "reports/describe/charts.h"
 #include "reports/describe/describe.h"
-#include "reports/result_set.h"
+#include "reports/result/result_set.h"
 
 #include <stdio.h>
 

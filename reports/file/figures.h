@@ -3,7 +3,7 @@
 #define WEIR_REPORTS_FILE_FIGURES_H
 
 #include "lib/base/json.h"
-#include "reports/assessment.h"
+#include "reports/result/assessment.h"
 
 void figures_write(cJSON *object, const struct offered_load *load,
                    const struct bench_figures *figures);

@@ -1,6 +1,6 @@
 #include "reports/file/layout.h"
 
-#include "reports/result.h"
+#include "reports/result/result.h"
 
 static const char *kind_at(int value)
 {

@@ -4,7 +4,7 @@
 #define WEIR_REPORTS_RESULT_FILE_H
 
 #include "lib/base/json.h"
-#include "reports/assessment.h"
+#include "reports/result/assessment.h"
 
 enum {
     RESULT_FORMAT = 1

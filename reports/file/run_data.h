@@ -2,7 +2,7 @@
 #ifndef WEIR_REPORTS_RUN_DATA_H
 #define WEIR_REPORTS_RUN_DATA_H
 
-#include "reports/bench_result.h"
+#include "lib/measure/bench_result.h"
 #include "reports/file/members.h"
 
 extern const struct member offered_load_members[];

@@ -1,10 +1,10 @@
 /* Writes a result file. */
 #include "lib/base/clock.h"
+#include "lib/measure/time_series.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
 #include "reports/file/result_file.h"
 #include "reports/file/run_data.h"
-#include "reports/time_series.h"
 
 #include <math.h>
 

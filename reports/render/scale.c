@@ -1,6 +1,6 @@
 #include "reports/render/scale.h"
 
-#include "reports/statistics.h"
+#include "lib/measure/statistics.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/file.h"
 #include "lib/base/status.h"
-#include "lib/client/client.h"
-#include "lib/client/gauges.h"
+#include "lib/client/target/gauges.h"
+#include "lib/client/transport/client.h"
 #include "tests/support/chunks.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 /* What is sent is what was asked for, and what Weir adds never costs a good server its pass. */
 #include "lib/base/status.h"
-#include "lib/client/target.h"
+#include "lib/client/target/target.h"
 #include "tests/bench/benching.h"
 #include "tests/support/chunks.h"
 

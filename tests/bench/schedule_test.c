@@ -1,7 +1,7 @@
 /* Arrivals and schedules, as seeded properties. */
-#include "bench/schedule.h"
+#include "bench/load/schedule.h"
 #include "lib/base/clock.h"
-#include "reports/statistics.h"
+#include "lib/measure/statistics.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 /* The planner's search and its judging of trials, against a seeded model of a queue. */
+#include "bench/load/schedule.h"
 #include "bench/plan/plan.h"
 #include "bench/plan/search.h"
-#include "bench/schedule.h"
 #include "lib/base/clock.h"
-#include "reports/statistics.h"
+#include "lib/measure/statistics.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Finding one's rank, and whole runs in shards: by hand and under mpirun. */
-#include "bench/shard.h"
+#include "bench/load/shard.h"
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "tests/bench/benching.h"

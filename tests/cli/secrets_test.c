@@ -1,5 +1,5 @@
 /* No secret comes out of any command, wherever it was put and however the server repeats it. */
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 #include "tests/support/chunks.h"
 #include "tests/support/program.h"
 #include "tests/support/scripted_server.h"

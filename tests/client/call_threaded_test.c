@@ -1,6 +1,6 @@
 /* Calls against a scripted server on a thread of its own. */
 #include "lib/base/clock.h"
-#include "lib/client/client.h"
+#include "lib/client/transport/client.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 

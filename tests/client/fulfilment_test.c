@@ -1,5 +1,5 @@
-#include "lib/client/reply.h"
-#include "lib/client/schema.h"
+#include "lib/client/reply/reply.h"
+#include "lib/client/reply/schema.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 

@@ -1,7 +1,7 @@
 /* The SSE parser, the dialects and the validator. The first two bytes choose how to read the rest,
  * which must get the same outcome whole and in pieces. */
-#include "lib/client/gauges.h"
-#include "lib/client/reply.h"
+#include "lib/client/reply/reply.h"
+#include "lib/client/target/gauges.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 #include "lib/base/utf8.h"
-#include "lib/client/reply.h"
+#include "lib/client/reply/reply.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 

@@ -1,6 +1,6 @@
 #include "lib/base/random.h"
 #include "lib/base/utf8.h"
-#include "lib/client/sse.h"
+#include "lib/client/reply/sse.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

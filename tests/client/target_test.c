@@ -1,4 +1,4 @@
-#include "lib/client/gauges.h"
+#include "lib/client/target/gauges.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

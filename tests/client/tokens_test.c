@@ -1,7 +1,7 @@
 /* The token account, on streams whose times are made up, so that the right values are exact. */
 #include "lib/base/clock.h"
 #include "lib/base/random.h"
-#include "lib/client/reply.h"
+#include "lib/client/reply/reply.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 

@@ -1,6 +1,6 @@
 /* The catalogue, the server's faults, the validator's findings and the manual keep in step. */
 #include "conformance/check.h"
-#include "lib/client/finding.h"
+#include "lib/client/reply/finding.h"
 #include "tests/conformance/trials.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "lib/base/random.h"
-#include "reports/assessment.h"
-#include "reports/time_series.h"
+#include "lib/measure/time_series.h"
+#include "reports/result/assessment.h"
 #include "tests/reports/made_up.h"
 #include "tests/support/testing.h"
 

@@ -3,7 +3,7 @@
 #define WEIR_TESTS_REPORTS_MADE_UP_H
 
 #include "lib/base/clock.h"
-#include "reports/result.h"
+#include "reports/result/result.h"
 
 #define MS(value) ((int64_t)((value) * (double)NS_PER_MS))
 

@@ -1,6 +1,6 @@
 #include "lib/base/random.h"
-#include "reports/assessment.h"
-#include "reports/result_set.h"
+#include "reports/result/assessment.h"
+#include "reports/result/result_set.h"
 #include "tests/reports/made_up.h"
 #include "tests/support/program.h"
 

@@ -1,5 +1,5 @@
-#include "reports/assessment.h"
 #include "reports/file/result_file.h"
+#include "reports/result/assessment.h"
 #include "tests/reports/made_up.h"
 #include "tests/support/testing.h"
 

@@ -2,7 +2,7 @@
 #ifndef WEIR_CLIENT_OPENAI_H
 #define WEIR_CLIENT_OPENAI_H
 
-#include "lib/client/validator.h"
+#include "lib/client/reply/validator.h"
 
 /* Owns `input`, which becomes the member `key`. */
 cJSON *openai_encode(const char *model, const struct prompt *prompt, const char *key, cJSON *input);

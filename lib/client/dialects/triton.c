@@ -1,5 +1,5 @@
 /* Triton's generate extension. It has no end event, no finish reason and no usage. */
-#include "lib/client/validator.h"
+#include "lib/client/reply/validator.h"
 
 /* TensorRT-LLM's back end refuses a request without a cap. */
 enum {

@@ -1,0 +1,206 @@
+#include "bench/load/diagnosis.h"
+
+#include "lib/base/clock.h"
+#include "lib/base/console.h"
+#include "lib/base/units.h"
+
+#define NOTABLE_BACKLOG_NS (100 * NS_PER_MS)
+
+/* One stream in this many may come in bursts by chance, when either machine is busy. */
+enum {
+    CHANCE_BURSTS_ONE_IN = 10
+};
+
+static void explain_halt(const struct stage *stage, struct bench_run *run)
+{
+    enum halt halt = stage->halt;
+    switch (halt) {
+    case HALT_NONE:
+        break;
+    case HALT_INTERRUPTED:
+        text_list_add(&run->invalid_reasons, "interrupted");
+        break;
+    case HALT_WEDGED:
+        text_list_add(&run->invalid_reasons, "the server wedged during the run");
+        text_list_add(&run->notes,
+                      "The server is wedged: no stream was advancing, and new one-token requests "
+                      "hung too (%s), so the run stopped there. weir check --only hang/ looks for "
+                      "the trigger.",
+                      stage->halt_cause);
+        break;
+    case HALT_ALL_HANG:
+        text_list_add(&run->invalid_reasons, "every request hung, so the run was ended early");
+        text_list_add(&run->notes,
+                      "The server starts its answers but ends none, even for a request that is "
+                      "alone (%s). weir check --only hang/ looks into it.",
+                      stage->halt_cause);
+        break;
+    case HALT_DEAD:
+        text_list_add(&run->invalid_reasons, "the server went down during the run");
+        text_list_add(
+            &run->notes,
+            "The server went down and takes no new connections (%s), so the run stopped there.",
+            stage->halt_cause);
+        break;
+    case HALT_REFUSED:
+        text_list_add(&run->invalid_reasons, "no request was accepted, so the run was ended early");
+        break;
+    case HALT_TOLD_TO_WAIT:
+        text_list_add(&run->invalid_reasons,
+                      "the target asked for a wait of %s, so the run was ended early",
+                      stage->halt_cause);
+        break;
+    case HALT_CLIENT_FAULT:
+        text_list_add(&run->invalid_reasons, "the client gave out, not the server: %s",
+                      stage->halt_cause);
+        break;
+    }
+}
+
+static int64_t count_flagged(const struct bench_run *run, enum outcome outcome, unsigned flags)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < run->records.count; i++) {
+        const struct request_record *record = &run->records.items[i];
+        count += record->outcome == outcome && (record->flags & flags) == flags;
+    }
+    return count;
+}
+
+static void explain_hangs(struct bench_run *run)
+{
+    int64_t starved = count_flagged(run, OUTCOME_HANG, REQUEST_OTHERS_ADVANCED);
+    if (starved > 0) {
+        text_list_add(&run->notes,
+                      "%s request%s hung while other streams were advancing, which points to a "
+                      "long queue, starvation or lost requests rather than a wedged server.",
+                      units_count(starved).text, text_plural((size_t)starved));
+    }
+}
+
+static void explain_buffering(struct bench_run *run)
+{
+    int64_t buffered = count_flagged(run, OUTCOME_OK, REQUEST_BUFFERED);
+    int64_t streams = count_flagged(run, OUTCOME_OK, REQUEST_STREAMED);
+    if (buffered > 0 && bench_run_figures(run, &(struct slo){0}).harness_lagged) {
+        /* A harness that reads late makes bursts of its own, so these prove nothing. */
+        for (size_t i = 0; i < run->records.count; i++) {
+            run->records.items[i].flags &= (uint8_t)~REQUEST_BUFFERED;
+        }
+    } else if (buffered * CHANCE_BURSTS_ONE_IN > streams) {
+        text_list_add(&run->notes,
+                      "%s of %s streams were buffered: their tokens came in one lump or in bursts. "
+                      "So ttft is later than the model's own, and a lump has no tpot or itl. Look "
+                      "for a proxy "
+                      "or a wrapper that holds output back.",
+                      units_count(buffered).text, units_count(streams).text);
+    }
+}
+
+static void explain_answers(struct bench_run *run)
+{
+    int64_t ok = count_flagged(run, OUTCOME_OK, 0);
+    int64_t empty = count_flagged(run, OUTCOME_OK, REQUEST_EMPTY);
+    /* A model may now and then end its turn at once, but not as a rule. */
+    if (2 * empty > ok) {
+        text_list_add(
+            &run->invalid_reasons,
+            "%s of %s answers had no text; if the model reasons unseen, raise --output-tokens",
+            units_count(empty).text, units_count(ok).text);
+    }
+    static const struct {
+        enum request_flag flag;
+        const char *what;
+    } doubts[] = {{REQUEST_UNCONFIRMED_INPUT, "input"}, {REQUEST_UNCONFIRMED_OUTPUT, "output"}};
+    for (size_t i = 0; i < COUNT_OF(doubts); i++) {
+        int64_t count = count_flagged(run, OUTCOME_OK, doubts[i].flag);
+        if (count > 0) {
+            text_list_add(&run->notes,
+                          "For %s of %s requests, usage counts more %s tokens than the text can "
+                          "hold. They are in the rates, but no requirement passes on them.",
+                          units_count(count).text, units_count(ok).text, doubts[i].what);
+        }
+    }
+}
+
+/* A brief answer is excused from limits on its pace only beside answers that have one. */
+static void require_some_pace(struct bench_run *run)
+{
+    unsigned unseen = run->itl.count == 0 ? LATENCY_BIT(LATENCY_ITL) : 0;
+    unseen |= LATENCY_BIT(LATENCY_TPOT);
+    for (size_t i = 0; i < run->records.count; i++) {
+        if (run->records.items[i].outcome == OUTCOME_OK && run->records.items[i].paced_tokens > 0) {
+            return;
+        }
+    }
+    for (size_t i = 0; i < run->records.count; i++) {
+        run->records.items[i].unmeasured |=
+            run->records.items[i].outcome == OUTCOME_OK ? unseen : 0;
+    }
+}
+
+static void blame_additions(const struct stage *stage, struct tally *tally)
+{
+    const struct load *load = stage->load;
+    if (tally->sample.body == NULL || load->additions_cleared ||
+        (stage->halt != HALT_NONE && stage->halt != HALT_REFUSED)) {
+        return;
+    }
+    console_progress("finding out whether requests failed over something that Weir added");
+    struct target target = load_lone_target(load, tally->sample_target);
+    char *finding = culprit_find(&target, &tally->sample, load->concurrency);
+    console_progress_end();
+    if (finding == NULL) {
+        return;
+    }
+    struct bench_run *run = &tally->run;
+    *ARRAY_ADD(&run->invalid_reasons) = finding;
+    for (size_t i = 0; i < run->records.count; i++) {
+        struct request_record *record = &run->records.items[i];
+        record->flags |= record->outcome == tally->sample.outcome ? REQUEST_CLIENT_FAULT : 0;
+    }
+}
+
+static void explain_load(const struct stage *stage, struct tally *tally)
+{
+    const struct load *load = stage->load;
+    struct text_list *notes = &tally->run.notes;
+    if (tally->warmup_failures > 0) {
+        text_list_add(notes, "%s warm-up request%s failed, outside the figures: %s",
+                      units_count(tally->warmup_failures).text,
+                      text_plural((size_t)tally->warmup_failures), tally->warmup_cause);
+    }
+    if (tally->waits > 0) {
+        text_list_add(notes,
+                      "Streams waited out a Retry-After %s time%s, so fewer were open than asked.",
+                      units_count(tally->waits).text, text_plural((size_t)tally->waits));
+    }
+    if (tally->suspended_ns > 0) {
+        text_list_add(&tally->run.invalid_reasons, "Weir was suspended for %s during the run",
+                      units_duration(tally->suspended_ns).text);
+    }
+    if (stage->backlog_ns > NOTABLE_BACKLOG_NS) {
+        text_list_add(notes,
+                      "The cap on concurrency held the load back: what was due in the last %s was "
+                      "still queued at the end, and was not sent.",
+                      units_duration(stage->backlog_ns).text);
+    }
+    int64_t rows = workload_size(load->workload);
+    if (rows > 0 && load->first_item + stage->schedule.position > rows) {
+        text_list_add(notes, "The dataset ran out and was started over. Rows that are sent again "
+                             "may hit the server's prefix cache.");
+    }
+}
+
+void diagnose(const struct stage *stage, struct tally *tally)
+{
+    blame_additions(stage, tally);
+    explain_halt(stage, &tally->run);
+    if (stage->halt != HALT_WEDGED && stage->halt != HALT_ALL_HANG) {
+        explain_hangs(&tally->run);
+    }
+    require_some_pace(&tally->run);
+    explain_answers(&tally->run);
+    explain_buffering(&tally->run);
+    explain_load(stage, tally);
+}

@@ -1,0 +1,72 @@
+/* One run's load: when requests start, and for how long. What they hold is the workload's business.
+ * Counts and rates are those of the whole run, of which a shard sends its share. */
+#ifndef WEIR_BENCH_LOAD_H
+#define WEIR_BENCH_LOAD_H
+
+#include "bench/load/arrivals.h"
+#include "bench/load/shard.h"
+#include "bench/workload/workload.h"
+
+/* A count of requests or a time; at most one is not 0. */
+struct warmup {
+    int64_t requests;
+    int64_t duration_ns;
+};
+
+struct load {
+    const struct workload *workload;
+    const struct target *targets; /* conversations go to each in turn */
+    size_t target_count;
+
+    /* With a rate or a speed the loop is open, and `concurrency`, unless 0, is its cap. */
+    int64_t concurrency;
+    double rate_per_s;
+    double speed; /* of a trace's own times */
+    const struct arrival_process *arrival;
+    double burstiness;
+    bool exact_rate; /* stretch the gaps so that `requests` arrive at just the mean rate */
+    int64_t ramp_ns;
+    double ramp_from; /* the share of the load at which the ramp starts */
+
+    /* Sending stops at the first of these that is not 0, or at the end of a trace. */
+    int64_t requests;
+    int64_t duration_ns;
+    struct warmup warmup;
+
+    bool stream;
+    int64_t think_ns;
+    double cancel_share;
+    /* Where a target has no deadline of its own, a request hangs once neither it nor any other has
+     * advanced for this long. So one that waits in a moving queue does not. */
+    int64_t silence_timeout_ns;
+    const struct target *suspect;      /* one on which a lone request has just hung; or NULL */
+    bool additions_cleared;            /* an earlier run's failures were not over what Weir adds */
+    const struct tokenizer *tokenizer; /* counts the answers that come without usage; or NULL */
+
+    int64_t first_item;
+    uint64_t seed;
+    uint64_t salt;
+    struct shard shard;
+    int64_t start_wall_ns; /* 0 is at once */
+    int32_t threads;       /* 0 chooses by the load */
+};
+
+static inline bool load_is_open(const struct load *load)
+{
+    return load->rate_per_s > 0 || load->speed > 0;
+}
+
+/* Requests a second that an open loop offers at full load, a trace's on average. Else 0. */
+double load_mean_rate(const struct load *load);
+
+/* A shallow copy of a target, for requests that are alone: for them the silence timeout is a
+ * deadline like the others. */
+struct target load_lone_target(const struct load *load, size_t index);
+
+/* The target's URL where there are several to tell apart; else NULL. */
+const char *load_target_label(const struct load *load, size_t index);
+
+/* For people: "16 streams", "40 requests/s, at most 64 at once". The caller frees it. */
+char *load_describe(const struct load *load);
+
+#endif

@@ -1,0 +1,163 @@
+#include "bench/load/meter.h"
+
+#include <string.h>
+
+void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer)
+{
+    meter->keeps_answer = keeps_answer;
+    buffer_truncate(&meter->answer, 0);
+    buffer_truncate(&meter->asides, 0);
+    meter->has_choices = turn->expect.choices > 1;
+    meter->events = 0;
+    meter->longest_gap_ns = 0;
+    meter->longest_gap_end_ns = 0;
+    meter->choice_gaps_ns.count = 0;
+    meter->gaps_ns.count = 0;
+}
+
+void meter_free(struct meter *meter)
+{
+    buffer_free(&meter->answer);
+    buffer_free(&meter->asides);
+    free(meter->gaps_ns.items);
+    free(meter->choice_gaps_ns.items);
+}
+
+bool meter_observe(struct meter *meter, const struct reply_event *event)
+{
+    bool is_text =
+        event->kind == EVENT_TEXT || event->kind == EVENT_REASONING || event->kind == EVENT_TOOL;
+    bool is_named = event->tool_name != NULL && event->tool_name[0] != '\0';
+    if (is_text ? event->length == 0 && !is_named : event->kind != EVENT_EMBEDDING) {
+        return false;
+    }
+    if (meter->keeps_answer && is_text && event->length > 0) {
+        bool is_answer = event->kind == EVENT_TEXT && event->index == 0;
+        buffer_append(is_answer ? &meter->answer : &meter->asides, event->text, event->length);
+    }
+    if (event->gap_ns > meter->longest_gap_ns) {
+        meter->longest_gap_ns = event->gap_ns;
+        meter->longest_gap_end_ns = event->time_ns;
+    }
+    if (meter->has_choices && event->has_gap) {
+        *ARRAY_ADD(&meter->choice_gaps_ns) = (float)event->gap_ns;
+    }
+    if (meter->events == 0) {
+        meter->first_ns = event->time_ns;
+    } else if (event->chunk == meter->chunk) {
+        return false;
+    } else {
+        *ARRAY_ADD(&meter->gaps_ns) = (float)(event->time_ns - meter->last_ns);
+    }
+    meter->events++;
+    meter->chunk = event->chunk;
+    meter->last_ns = event->time_ns;
+    return true;
+}
+
+static int32_t bounded(int64_t count)
+{
+    return (int32_t)MAX(0, MIN(count, INT32_MAX));
+}
+
+static int64_t count_text(const struct tokenizer *tokenizer, const struct buffer *text)
+{
+    /* A NUL in a reply's text is not valid UTF-8 here; see lib/base/json.h. */
+    struct buffer bytes = {0};
+    json_append_bytes(&bytes, buffer_text(text));
+    struct token_list tokens = {0};
+    struct error error;
+    bool counted =
+        tokenizer_encode(tokenizer, buffer_text(&bytes), bytes.length, false, &tokens, &error);
+    free(tokens.items);
+    buffer_free(&bytes);
+    return counted ? (int64_t)tokens.count : 0;
+}
+
+static struct token_account account_for(const struct meter *meter, const struct call *call,
+                                        const struct tokenizer *tokenizer)
+{
+    int64_t sent_ns = call_status(call)->sent_ns;
+    struct token_account account = reply_account(call_reply(call), sent_ns, -1);
+    if (tokenizer != NULL && (account.source == TOKENS_FROM_EVENTS || account.unconfirmed)) {
+        int64_t counted =
+            count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->asides);
+        account = reply_account(call_reply(call), sent_ns, counted);
+    }
+    return account;
+}
+
+static unsigned find_unmeasured(const struct token_account *account, bool stream)
+{
+    unsigned gaps = LATENCY_BIT(LATENCY_TPOT) | LATENCY_BIT(LATENCY_ITL);
+    if (account->empty) {
+        return gaps | LATENCY_BIT(LATENCY_TTFT) | LATENCY_BIT(LATENCY_E2E);
+    }
+    if (!stream || (account->lump && !account->brief)) {
+        return gaps;
+    }
+    return account->paced_tokens == 0 && !account->brief ? LATENCY_BIT(LATENCY_TPOT) : 0;
+}
+
+struct request_record meter_record(struct meter *meter, const struct call *call,
+                                   const struct turn *turn, const struct tokenizer *tokenizer,
+                                   int64_t start_ns)
+{
+    const struct call_status *status = call_status(call);
+    if (turn->echo != NULL && meter->answer.length > 0 &&
+        text_starts_with(meter->answer.data, turn->echo)) {
+        buffer_consume(&meter->answer, strlen(turn->echo));
+    }
+    struct token_account account = account_for(meter, call, tokenizer);
+    meter->is_lump = account.lump;
+    struct request_record record = {
+        .start_ns = start_ns,
+        .sent_ns = status->sent_ns > 0 ? status->sent_ns : -1,
+        .first_token_ns = meter->events > 0 ? meter->first_ns : -1,
+        .last_token_ns = meter->events > 0 ? meter->last_ns : -1,
+        .end_ns = status->ended_ns,
+        .longest_gap_ns = meter->longest_gap_ns,
+        .longest_gap_end_ns = meter->longest_gap_end_ns,
+        .paced_ns = account.paced_ns,
+        .paced_tokens = bounded(account.paced_tokens),
+        .input_tokens =
+            account.source == TOKENS_FROM_TOKENIZER ? turn->input_tokens : bounded(account.input),
+        .output_tokens = bounded(account.output),
+        .cached_tokens = bounded(account.cached),
+        .requested_input_tokens = turn->input_is_requested ? turn->input_tokens : 0,
+        .requested_output_tokens = bounded((int64_t)turn->expect.max_tokens * turn->expect.choices),
+        .http_status = (int16_t)status->http_status,
+        .outcome = (uint8_t)status->outcome,
+        .token_source = (uint8_t)account.source,
+        .flags = turn->expect.stream ? REQUEST_STREAMED : 0,
+    };
+    if (status->outcome == OUTCOME_OK) {
+        bool overstates_input =
+            turn->most_input_tokens > 0 && account.input > turn->most_input_tokens;
+        record.flags |= (account.buffered ? REQUEST_BUFFERED : 0) |
+                        (account.empty ? REQUEST_EMPTY : 0) |
+                        (overstates_input ? REQUEST_UNCONFIRMED_INPUT : 0) |
+                        (account.unconfirmed ? REQUEST_UNCONFIRMED_OUTPUT : 0);
+        record.unmeasured = (uint8_t)find_unmeasured(&account, turn->expect.stream);
+    }
+    return record;
+}
+
+void meter_add_gaps(const struct meter *meter, struct histogram *gaps)
+{
+    const float *gaps_ns = meter->has_choices ? meter->choice_gaps_ns.items : meter->gaps_ns.items;
+    size_t count = meter->has_choices ? meter->choice_gaps_ns.count : meter->gaps_ns.count;
+    for (size_t i = 0; i < count && !meter->is_lump; i++) {
+        histogram_add(gaps, (int64_t)gaps_ns[i]);
+    }
+}
+
+void meter_add_arrivals(const struct meter *meter, int32_t tokens, int64_t origin_ns,
+                        struct token_series *arrivals)
+{
+    int64_t at_ns = meter->first_ns - origin_ns;
+    for (int64_t i = 0; i < meter->events; i++) {
+        at_ns += i > 0 ? (int64_t)meter->gaps_ns.items[i - 1] : 0;
+        token_series_add(arrivals, at_ns, at_ns, tokens / (double)meter->events);
+    }
+}

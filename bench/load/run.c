@@ -1,0 +1,195 @@
+#include "bench/load/run.h"
+
+#include "bench/load/diagnosis.h"
+#include "bench/load/watch.h"
+#include "bench/load/worker.h"
+#include "lib/base/clock.h"
+#include "lib/base/console.h"
+#include "lib/base/process.h"
+
+#include <math.h>
+
+#define WAIT_STEP_NS (50 * NS_PER_MS)
+/* For guessing how many streams an open loop will hold. */
+#define USUAL_REQUEST_S 5.0
+
+enum {
+    STREAMS_PER_THREAD = 256,
+    MOST_CHOSEN_THREADS = 16,
+};
+
+static int32_t count_workers(const struct load *load)
+{
+    int64_t lanes = shard_share(load->shard, load->concurrency);
+    int64_t wanted = load->threads;
+    if (wanted == 0) {
+        double streams =
+            lanes > 0 ? (double)lanes : load_mean_rate(load) * USUAL_REQUEST_S / load->shard.count;
+        /* One core is left for the rest of this process, and for a server beside it. */
+        int most = MIN(process_core_count() - 1, MOST_CHOSEN_THREADS);
+        wanted = (int64_t)MIN(ceil(streams / STREAMS_PER_THREAD), most);
+    }
+    return (int32_t)MAX(1, lanes > 0 ? MIN(wanted, lanes) : wanted);
+}
+
+static void await_start(int64_t start_wall_ns)
+{
+    int64_t left_ns = 0;
+    while ((left_ns = start_wall_ns - clock_wall_ns()) > 0 && !process_interrupted()) {
+        console_progress("starting in %.0f s", clock_to_seconds(left_ns));
+        clock_sleep_until(clock_now_ns() + MIN(left_ns, WAIT_STEP_NS));
+    }
+    console_progress_end();
+}
+
+static void merge_tally(struct tally *whole, struct tally *part)
+{
+    bench_run_merge(&whole->run, &part->run);
+    if (whole->first_end_ns == 0 ||
+        (part->first_end_ns > 0 && part->first_end_ns < whole->first_end_ns)) {
+        whole->first_end_ns = part->first_end_ns;
+    }
+    whole->warmup_failures += part->warmup_failures;
+    if (whole->warmup_cause == NULL) {
+        whole->warmup_cause = text_copy(part->warmup_cause);
+    }
+    whole->waits += part->waits;
+    whole->suspended_ns = MAX(whole->suspended_ns, part->suspended_ns);
+    if (whole->sample.body == NULL) {
+        whole->sample = part->sample;
+        whole->sample_target = part->sample_target;
+        part->sample.body = NULL;
+    }
+}
+
+static int by_start(const void *left, const void *right)
+{
+    int64_t left_ns = ((const struct request_record *)left)->start_ns;
+    int64_t right_ns = ((const struct request_record *)right)->start_ns;
+    return (left_ns > right_ns) - (left_ns < right_ns);
+}
+
+static int64_t since(int64_t origin_ns, int64_t time_ns)
+{
+    return time_ns < 0 ? time_ns : MAX(time_ns - origin_ns, 0);
+}
+
+static void settle_records(struct bench_run *run, int64_t origin_ns)
+{
+    for (size_t i = 0; i < run->records.count; i++) {
+        struct request_record *record = &run->records.items[i];
+        record->start_ns = since(origin_ns, record->start_ns);
+        record->sent_ns = since(origin_ns, record->sent_ns);
+        record->first_token_ns = since(origin_ns, record->first_token_ns);
+        record->last_token_ns = since(origin_ns, record->last_token_ns);
+        record->longest_gap_end_ns = since(origin_ns, record->longest_gap_end_ns);
+        record->end_ns = since(origin_ns, record->end_ns);
+        run->duration_ns = MAX(run->duration_ns, record->end_ns);
+    }
+    if (run->records.count > 1) {
+        qsort(run->records.items, run->records.count, sizeof(*run->records.items), by_start);
+    }
+}
+
+/* The load is steady from when requests begin to leave, so that as many go as come, until there is
+ * nothing more to start. In a closed loop that is a whole number of waves. */
+static void find_steady_window(const struct stage *stage, int64_t first_end_ns,
+                               struct bench_run *run)
+{
+    if (first_end_ns == 0 || run->records.count == 0) {
+        return;
+    }
+    int64_t origin_ns = stage->origin_ns;
+    int64_t filled_ns = MAX(first_end_ns, stage->began_ns + stage->load->ramp_ns);
+    int64_t from_ns = MAX(since(origin_ns, filled_ns), run->records.items[0].sent_ns);
+    int64_t to_ns = MIN(since(origin_ns, stage->dry_ns), run->duration_ns);
+    /* A window much shorter than a request shows only one phase of it. */
+    if (2 * (to_ns - from_ns) >= first_end_ns - stage->began_ns) {
+        run->steady_from_ns = from_ns;
+        run->steady_to_ns = to_ns;
+    }
+}
+
+static void settle(const struct stage *stage, struct tally *tally)
+{
+    const struct load *load = stage->load;
+    struct bench_run *run = &tally->run;
+    int64_t origin_ns = MIN(stage->origin_ns, clock_now_ns());
+    run->origin_wall_ns = clock_wall_ns() - (clock_now_ns() - origin_ns);
+    settle_records(run, origin_ns);
+    /* A sparse open loop may be idle at its end, as may a closed one that was told to wait, and
+     * that time counts too. */
+    bool may_idle = load->rate_per_s > 0 || tally->waits > 0;
+    bool lasted = stage->halt == HALT_NONE && may_idle && load->requests == 0;
+    run->duration_ns = MAX(run->duration_ns, lasted ? load->duration_ns : 0);
+    find_steady_window(stage, tally->first_end_ns, run);
+    diagnose(stage, tally);
+}
+
+static void drive(struct stage *stage, struct event_base *loop, struct worker **workers,
+                  struct tally *tally)
+{
+    await_start(stage->load->start_wall_ns);
+    int64_t cpu_before_ns = clock_cpu_ns();
+    stage_open(stage, clock_now_ns());
+    if (process_interrupted()) {
+        stage_halt(stage, HALT_INTERRUPTED, NULL);
+    }
+    for (int32_t i = 0; i < stage->worker_count; i++) {
+        worker_start(workers[i]);
+    }
+    struct tally watched = {0};
+    watch_run(loop, stage, &watched.run);
+    for (int32_t i = 0; i < stage->worker_count; i++) {
+        merge_tally(tally, worker_join(workers[i]));
+    }
+    merge_tally(tally, &watched);
+    tally->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
+}
+
+static void move_on(struct load *load, int64_t items_used)
+{
+    load->salt = random_entropy();
+    load->suspect = NULL;
+    if (workload_size(load->workload) > 0 && load->speed == 0) {
+        load->first_item += items_used;
+    }
+}
+
+enum halt run_load(struct load *load, struct bench_run *run)
+{
+    struct stage *stage = stage_create(load, count_workers(load));
+    struct worker **workers = MEMORY_NEW(struct worker *, (size_t)stage->worker_count);
+    struct error error;
+    struct event_base *loop = client_loop_create(&error);
+    int32_t made = 0;
+    while (loop != NULL && made < stage->worker_count &&
+           (workers[made] = worker_create(stage, made, &error)) != NULL) {
+        made++;
+    }
+    struct tally tally = {0};
+    if (made == stage->worker_count) {
+        drive(stage, loop, workers, &tally);
+    } else {
+        stage_open(stage, clock_now_ns());
+        stage_halt(stage, HALT_CLIENT_FAULT, error.message);
+    }
+    while (made > 0) {
+        worker_destroy(workers[--made]);
+    }
+    settle(stage, &tally);
+    load->additions_cleared |= tally.sample.body != NULL && tally.run.invalid_reasons.count == 0;
+    *run = tally.run;
+    run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
+                                      load_mean_rate(load) / load->shard.count};
+    tally_free(&tally);
+    free(workers);
+    if (loop != NULL) {
+        event_base_free(loop);
+    }
+    enum halt halt = stage->halt;
+    int64_t items_used = stage->schedule.position;
+    stage_destroy(stage);
+    move_on(load, items_used);
+    return halt;
+}

@@ -1,0 +1,53 @@
+/* One user: sends the turns of a conversation, thinks between them, perhaps walks away from one,
+ * and books each request. A session lives on its worker's thread. */
+#ifndef WEIR_BENCH_SESSION_H
+#define WEIR_BENCH_SESSION_H
+
+#include "bench/load/stage.h"
+#include "lib/client/target/culprit.h"
+#include "lib/client/transport/client.h"
+#include "lib/measure/bench_result.h"
+
+struct session;
+
+/* What one worker measured. Times in its records are on the monotonic clock. */
+struct tally {
+    struct bench_run run;
+    int64_t first_end_ns; /* of any ok request, warm-up too; 0 if none */
+    int64_t warmup_failures;
+    char *warmup_cause;   /* of the first */
+    int64_t waits;        /* for a Retry-After */
+    int64_t suspended_ns; /* how long this process once did not run; 0 unless that was long */
+    /* The first failure that one of Weir's own members could explain; else its body is NULL. */
+    struct failed_request sample;
+    size_t sample_target;
+};
+
+/* Frees all but `run`. */
+void tally_free(struct tally *tally);
+
+/* What a worker lends to its sessions. */
+struct session_host {
+    struct stage *stage;
+    struct pulse *pulse;
+    struct event_base *loop;
+    struct client **clients; /* one for each target */
+    struct tally tally;
+    int64_t last_ttft_ns;
+    struct session *sessions;
+    void (*on_session_end)(void *context);
+    void *context;
+};
+
+/* Takes over `script`, and sends its first request now. That could have been done at `ready_ns`;
+ * the difference is the harness's lag. The session frees itself at its end. */
+void session_start(struct session_host *host, const struct slot *slot, struct script script,
+                   int64_t ready_ns);
+
+/* Ends the sessions that are thinking, and treats open requests as the stage's halt demands. */
+void sessions_wind_down(struct session_host *host);
+
+/* Gives up on requests that have waited out the load's silence timeout. */
+void sessions_check_silence(struct session_host *host, int64_t now_ns);
+
+#endif

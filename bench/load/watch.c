@@ -1,0 +1,166 @@
+#include "bench/load/watch.h"
+
+#include "bench/load/liveness.h"
+#include "bench/load/scraper.h"
+#include "lib/base/clock.h"
+#include "lib/base/console.h"
+#include "lib/base/process.h"
+#include "lib/base/units.h"
+
+#define TICK_NS (25 * NS_PER_MS)
+#define LULL_NS NS_PER_S
+
+enum {
+    /* Several, so that a fault that strikes now and then is not taken for a wedge. */
+    PROBES = 3,
+    /* A wrong key or model is refused at once, and a timed run would repeat that at full speed. */
+    MOST_FRUITLESS_REFUSALS = 1000,
+};
+
+struct watch {
+    struct stage *stage;
+    struct event_base *loop;
+    struct client **clients;
+    struct scraper *scraper;
+    struct call *probes[PROBES]; /* ask whether the target is alive; all NULL or none */
+    size_t probed;               /* which target */
+    struct buffer probe_body;
+    int64_t probe_started_ns;
+    int64_t probe_ended_ns;
+};
+
+static void show_progress(const struct stage *stage, const struct vitals *vitals, int64_t now_ns)
+{
+    const struct load *load = stage->load;
+    int64_t origin_ns = stage->origin_ns;
+    struct buffer line = {0};
+    if (now_ns < origin_ns) {
+        buffer_printf(&line, "warming up, %.0f s", clock_to_seconds(now_ns - stage->began_ns));
+    } else {
+        buffer_printf(&line, "%.0f s", clock_to_seconds(now_ns - origin_ns));
+        if (load->duration_ns > 0) {
+            buffer_printf(&line, " of %.0f", clock_to_seconds(load->duration_ns));
+        }
+        buffer_printf(&line, ", %s", units_count(vitals->ended).text);
+        if (load->requests > 0) {
+            buffer_printf(&line, " of %s",
+                          units_count(shard_share(load->shard, load->requests)).text);
+        }
+        buffer_printf(&line, " done, %s failed", units_count(vitals->failed).text);
+    }
+    buffer_printf(&line, ", %s open", units_count(vitals->open).text);
+    int64_t silence_s = (now_ns - MAX(vitals->progress_ns, stage->began_ns)) / NS_PER_S;
+    if (vitals->open > 0 && silence_s > 1) {
+        buffer_printf(&line, ", no output for %s s", units_count(silence_s).text);
+    }
+    console_progress("%s", line.data);
+    buffer_free(&line);
+}
+
+static void start_probes(struct watch *watch, size_t target)
+{
+    struct call_request request = liveness_request(watch->stage->load, target, &watch->probe_body);
+    watch->probed = target;
+    watch->probe_started_ns = clock_now_ns();
+    for (size_t i = 0; i < PROBES; i++) {
+        watch->probes[i] = call_start(watch->clients[target], &request);
+    }
+}
+
+static void end_probes(struct watch *watch)
+{
+    for (size_t i = 0; i < PROBES; i++) {
+        call_destroy(watch->probes[i]);
+        watch->probes[i] = NULL;
+    }
+    watch->probe_ended_ns = clock_now_ns();
+}
+
+/* Any sign of life clears the target. It is lost only when every probe has failed. */
+static void judge_probes(struct watch *watch, const struct vitals *vitals)
+{
+    bool cleared = vitals->progress_ns > watch->probe_started_ns || watch->stage->halt != HALT_NONE;
+    size_t ended = 0;
+    for (size_t i = 0; i < PROBES; i++) {
+        if (call_status(watch->probes[i])->ended_ns != 0) {
+            ended++;
+            cleared |= liveness_verdict(watch->probes[i]) == HALT_NONE;
+        }
+    }
+    if (!cleared && ended == PROBES) {
+        const struct call *probe = watch->probes[0];
+        const char *url = load_target_label(watch->stage->load, watch->probed);
+        char *cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
+                                  call_status(probe)->cause);
+        stage_halt(watch->stage, liveness_verdict(probe), cause);
+        free(cause);
+    }
+    if (cleared || ended == PROBES) {
+        end_probes(watch);
+    }
+}
+
+/* One request that hangs or cannot connect proves nothing about the rest. The target is suspect
+ * only when no stream is advancing either. */
+static void probe_if_suspect(struct watch *watch, const struct vitals *vitals, int64_t now_ns)
+{
+    bool still = vitals->progress_ns < MAX(vitals->trouble_ns, now_ns - LULL_NS);
+    bool rested = vitals->finished || now_ns > watch->probe_ended_ns + LULL_NS;
+    if (vitals->trouble_ns <= watch->probe_ended_ns || !still || !rested ||
+        watch->stage->halt != HALT_NONE) {
+        return;
+    }
+    start_probes(watch, vitals->trouble_target);
+}
+
+static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
+{
+    struct watch *watch = context;
+    struct stage *stage = watch->stage;
+    struct vitals vitals = stage_vitals(stage);
+    int64_t now_ns = clock_now_ns();
+    if (process_interrupted()) {
+        stage_halt(stage, HALT_INTERRUPTED, NULL);
+    }
+    if (!vitals.finished && vitals.progress_ns == 0 && vitals.refused > MOST_FRUITLESS_REFUSALS) {
+        stage_halt(stage, HALT_REFUSED, NULL);
+    }
+    if (watch->probes[0] != NULL) {
+        judge_probes(watch, &vitals);
+    } else {
+        probe_if_suspect(watch, &vitals, now_ns);
+    }
+    if (vitals.finished && watch->probes[0] == NULL) {
+        event_base_loopbreak(watch->loop);
+    } else if (!vitals.finished) {
+        scraper_poll(watch->scraper, now_ns);
+        show_progress(stage, &vitals, now_ns);
+    }
+}
+
+void watch_run(struct event_base *loop, struct stage *stage, struct bench_run *run)
+{
+    const struct load *load = stage->load;
+    struct watch watch = {stage, loop, MEMORY_NEW(struct client *, load->target_count)};
+    for (size_t i = 0; i < load->target_count; i++) {
+        watch.clients[i] = client_create(loop, &load->targets[i]);
+    }
+    watch.scraper = scraper_create(stage, watch.clients, run);
+    struct event *tick = event_new(loop, -1, EV_PERSIST, on_tick, &watch);
+    struct timeval interval = clock_timeval(TICK_NS);
+    evtimer_add(tick, &interval);
+    if (load->suspect != NULL) {
+        start_probes(&watch, (size_t)(load->suspect - load->targets));
+    }
+    event_base_dispatch(loop);
+    console_progress_end();
+
+    event_free(tick);
+
+    buffer_free(&watch.probe_body);
+    scraper_destroy(watch.scraper);
+    for (size_t i = 0; i < load->target_count; i++) {
+        client_destroy(watch.clients[i]);
+    }
+    free(watch.clients);
+}

@@ -1,0 +1,42 @@
+/* Whether a well-formed reply did the work that its request asked for. An answer that the cap, a
+ * filter or a refusal ended early is legal, so of such an answer only the start is judged. */
+#ifndef WEIR_CLIENT_FULFILMENT_H
+#define WEIR_CLIENT_FULFILMENT_H
+
+#include "lib/client/reply/event.h"
+
+struct reply_expectation;
+struct reply_facts;
+
+/* All zero demands nothing. */
+struct demands {
+    bool json_arguments; /* of any tool call */
+    bool tool_call;
+    bool json_answer;
+    const cJSON *schema;        /* of that answer, or NULL. Must outlive the reply */
+    bool has_stop_strings;      /* which may end an answer anywhere */
+    int32_t least_input_tokens; /* a lower count means that the prompt was cut */
+};
+
+/* Those that follow from a request's body, which must outlive them. */
+struct demands demands_of(const cJSON *body);
+
+/* What is kept of one choice to judge it. All zero to begin with. */
+struct choice_work {
+    struct buffer answer;
+    ARRAY_OF(struct buffer) arguments;
+    bool ended_early;
+};
+
+/* For an event that the validator has accepted. */
+void fulfilment_observe(struct choice_work *work, const struct demands *demands,
+                        const struct reply_event *event);
+void choice_work_free(struct choice_work *work);
+
+/* Each gives what was not done, for the caller to free; or NULL. */
+char *fulfilment_judge_prompt(const struct demands *demands, const struct reply_facts *facts);
+char *fulfilment_judge_choice(const struct choice_work *work,
+                              const struct reply_expectation *expectation,
+                              const struct reply_facts *facts);
+
+#endif

@@ -1,0 +1,257 @@
+#include "lib/client/reply/tokens.h"
+
+#include "lib/base/clock.h"
+#include "lib/client/reply/validator.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Events closer than this came in one read, or in the reads of one write. */
+#define BURST_GAP_NS (200 * NS_PER_US)
+/* Tokens that are made faster than this may share a read with no buffer to blame. */
+#define SEPARABLE_TOKEN_NS NS_PER_MS
+
+enum {
+    /* What a choice may spend without text: an end token, and the marks around its reasoning. */
+    TEXTLESS_TOKENS_PER_CHOICE = 4,
+    /* A template's marks around one call, which hosted APIs count at 15 to 25 tokens. */
+    TEXTLESS_TOKENS_PER_TOOL_CALL = 32,
+    /* Speculative decoding may end a step past the cap. */
+    CAP_SLACK_TOKENS = 16,
+    /* Some servers do not count reasoning against the cap, but none allows more than this. */
+    MOST_REASONING_TOKENS = 256 * 1024,
+    /* A gateway may send a character at a time, but tokens do not average this many. */
+    MOST_EVENTS_PER_TOKEN = 16,
+    USUAL_BYTES_PER_TOKEN = 4,
+    /* Hosted APIs put up to about a dozen tokens in an event of a stream that flows. */
+    BUFFERED_TOKENS_PER_BURST = 12,
+    LONG_ANSWER_TOKENS = 16,
+    /* Tokens that are too fast to tell apart, after this many times as long a wait, were held. */
+    LUMP_WAIT_FACTOR = 10,
+};
+
+const char *token_source_name(enum token_source source)
+{
+    static const char *const names[] = {
+        [TOKENS_FROM_USAGE] = "usage",
+        [TOKENS_FROM_TOKENIZER] = "tokenizer",
+        [TOKENS_FROM_EVENTS] = "events",
+    };
+    return names[source];
+}
+
+static void count(struct content_count *content, bool is_new, int64_t bytes)
+{
+    content->events += is_new;
+    content->bytes += bytes;
+}
+
+void tokens_observe(struct token_evidence *evidence, struct choice_pace *choice,
+                    struct reply_event *event, int64_t bytes)
+{
+    bool is_new = choice->last_chunk != event->chunk + 1;
+    if (choice->last_chunk == 0) {
+        evidence->choices++;
+        evidence->bursts++;
+    } else if (is_new) {
+        event->has_gap = true;
+        event->gap_ns = event->time_ns - choice->last_ns;
+        evidence->bursts += event->gap_ns > BURST_GAP_NS;
+        choice->past_opening |= event->gap_ns > BURST_GAP_NS;
+        evidence->paced_ns += choice->past_opening ? event->gap_ns : 0;
+    }
+    choice->last_chunk = event->chunk + 1;
+    choice->last_ns = event->time_ns;
+    count(&evidence->all, is_new, bytes);
+    if (event->kind == EVENT_REASONING) {
+        count(&evidence->reasoning, is_new, bytes);
+    }
+    if (!choice->past_opening) {
+        count(&evidence->opening, is_new, bytes);
+        evidence->opening_usage = 0;
+    }
+}
+
+/* A usage, whichever way its server counts. */
+struct reading {
+    int64_t input;
+    int64_t answer;
+    int64_t reasoning;
+    bool adds_up;
+};
+
+/* Reasoning may be inside the completion tokens (OpenAI), beside them (xAI), or only in the total
+ * (Gemini), where it does count against the cap. A total may also hold cached tokens that the
+ * prompt's count leaves out. */
+static struct reading read_usage(const struct usage *usage, int64_t allowed)
+{
+    int64_t output = MAX(usage->output, 0);
+    int64_t reasoning = MAX(usage->reasoning, 0);
+    bool has_sum = usage->input >= 0 && usage->output >= 0 && usage->total >= 0;
+    int64_t rest = has_sum ? usage->total - usage->input - output : 0;
+    struct reading reading = {usage->input, output, reasoning, true};
+    if (rest > 0 && rest == reasoning) {
+        return reading;
+    }
+    if (rest > 0 && rest == usage->cached) {
+        reading.input += rest;
+    } else if (rest > 0 && reasoning == 0 && (allowed == 0 || rest <= allowed + CAP_SLACK_TOKENS)) {
+        reading.reasoning = rest;
+        return reading;
+    } else {
+        reading.adds_up = rest == 0;
+    }
+    reading.answer -= reasoning <= output ? reasoning : 0;
+    return reading;
+}
+
+static int64_t choices_of(const struct reply_expectation *expectation,
+                          const struct token_evidence *evidence)
+{
+    return MAX(MAX(expectation->choices, evidence->choices), 1);
+}
+
+/* A token that has text has at least a byte of it. */
+static int64_t most_tokens_in(int64_t bytes, const struct token_evidence *evidence, int64_t choices)
+{
+    return bytes + choices * TEXTLESS_TOKENS_PER_CHOICE +
+           evidence->tool_calls * TEXTLESS_TOKENS_PER_TOOL_CALL;
+}
+
+/* An answer that really runs past its cap is another fault, so the text must deny the count too. */
+static bool is_overstated(const struct validator *validator, int64_t answer, int64_t choices)
+{
+    const struct token_evidence *evidence = &validator->facts.tokens;
+    int64_t allowed = validator->expectation.max_tokens * choices;
+    bool kept_to_cap = validator->expectation.stream && evidence->all.events <= allowed &&
+                       evidence->reasoning.events == 0 && evidence->all.events > choices;
+    return allowed > 0 && answer > allowed + choices * CAP_SLACK_TOKENS &&
+           (kept_to_cap || answer > most_tokens_in(evidence->all.bytes, evidence, choices));
+}
+
+void tokens_judge_usage(struct validator *validator)
+{
+    const struct reply_facts *facts = &validator->facts;
+    const struct usage *usage = &facts->usage;
+    int64_t choices = choices_of(&validator->expectation, &facts->tokens);
+    int64_t allowed = validator->expectation.max_tokens * choices;
+    struct reading reading = read_usage(usage, allowed);
+    int64_t answer_events = facts->tokens.all.events - facts->tokens.reasoning.events;
+    if (!reading.adds_up) {
+        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
+                         "usage gives %" PRId64 " prompt and %" PRId64
+                         " completion tokens, but a total of %" PRId64,
+                         usage->input, usage->output, usage->total);
+    } else if (is_overstated(validator, reading.answer, choices)) {
+        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
+                         "usage gives %" PRId64 " completion tokens, for a cap of %" PRId64
+                         " and %" PRId64 " bytes of text",
+                         usage->output, allowed, facts->tokens.all.bytes);
+    } else if (reading.reasoning > MAX(allowed, MOST_REASONING_TOKENS * choices)) {
+        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
+                         "usage gives %" PRId64 " reasoning tokens, more than any model may spend",
+                         reading.reasoning);
+    } else if (facts->finished && usage->output > 0 &&
+               answer_events > (usage->output + 1) * MOST_EVENTS_PER_TOKEN) {
+        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
+                         "usage gives %" PRId64 " completion tokens, for %" PRId64
+                         " chunks of text",
+                         usage->output, answer_events);
+    }
+}
+
+/* Fills in the counts, and returns how many tokens were streamed; -1 if that cannot be told. */
+static int64_t count_by_usage(const struct reply_expectation *expectation,
+                              const struct reply_facts *facts, struct token_account *account)
+{
+    const struct token_evidence *evidence = &facts->tokens;
+    int64_t choices = choices_of(expectation, evidence);
+    struct reading reading = read_usage(&facts->usage, expectation->max_tokens * choices);
+    account->input = reading.input;
+    account->cached = MAX(facts->usage.cached, 0);
+    account->output = reading.answer + reading.reasoning;
+    if (reading.answer > most_tokens_in(evidence->all.bytes, evidence, choices)) {
+        account->output = evidence->all.events > 0 ? account->output : reading.reasoning;
+        account->unconfirmed = evidence->all.events > 0;
+        bool token_an_event =
+            evidence->all.bytes <= evidence->all.events * 2 * USUAL_BYTES_PER_TOKEN;
+        return token_an_event ? evidence->all.events : -1;
+    }
+    int64_t reasoning = evidence->reasoning.events > 0 ? reading.reasoning : 0;
+    if (reasoning > most_tokens_in(evidence->reasoning.bytes, evidence, choices)) {
+        /* Only a summary of it came. */
+        reasoning =
+            MAX(evidence->reasoning.events, evidence->reasoning.bytes / USUAL_BYTES_PER_TOKEN);
+    }
+    /* Some servers count the end token, which has no event. */
+    int64_t streamed = reading.answer + reasoning;
+    return MAX(streamed - evidence->stops, MIN(streamed, evidence->all.events));
+}
+
+/* The tokens that came after the opening bursts. Without a running count the bursts get their share
+ * by bytes, but every event keeps at least one token, so that a token an event is exact. */
+static int64_t count_paced(const struct reply_facts *facts, int64_t streamed)
+{
+    const struct token_evidence *evidence = &facts->tokens;
+    int64_t later_events = evidence->all.events - evidence->opening.events;
+    int64_t by_usage = facts->usage.output - evidence->opening_usage;
+    if (evidence->opening_usage > 0 && by_usage >= later_events && by_usage < streamed) {
+        return by_usage;
+    }
+    double share = (double)evidence->opening.bytes / (double)evidence->all.bytes;
+    int64_t paced = streamed - llround((double)streamed * share);
+    if (streamed >= evidence->all.events) {
+        paced = MAX(MIN(paced, streamed - evidence->opening.events), later_events);
+    }
+    return MIN(paced, streamed - evidence->choices);
+}
+
+static void judge_pace(const struct reply_facts *facts, int64_t sent_ns, int64_t streamed,
+                       struct token_account *account)
+{
+    const struct token_evidence *evidence = &facts->tokens;
+    int64_t tokens = streamed >= 0 ? streamed : evidence->all.events;
+    int64_t paced = count_paced(facts, tokens);
+    int64_t waited_ns = (facts->first_content_ns - sent_ns) * evidence->choices;
+    bool are_tokens = streamed >= 0 && account->source != TOKENS_FROM_EVENTS;
+    int64_t length = are_tokens ? tokens : MAX(tokens, evidence->all.bytes / USUAL_BYTES_PER_TOKEN);
+    account->brief = length < LONG_ANSWER_TOKENS * evidence->choices;
+    account->lump = evidence->paced_ns == 0 || (evidence->paced_ns < paced * SEPARABLE_TOKEN_NS &&
+                                                evidence->paced_ns * LUMP_WAIT_FACTOR < waited_ns);
+    account->buffered = !account->brief &&
+                        (account->lump || length >= evidence->bursts * BUFFERED_TOKENS_PER_BURST) &&
+                        waited_ns + evidence->paced_ns >= length * SEPARABLE_TOKEN_NS;
+    if (streamed >= 0 && paced > 0 && !account->lump) {
+        account->paced_ns = evidence->paced_ns;
+        account->paced_tokens = paced;
+    }
+}
+
+struct token_account tokens_account(const struct reply_expectation *expectation,
+                                    const struct reply_facts *facts, int64_t sent_ns,
+                                    int64_t counted)
+{
+    const struct usage *usage = &facts->usage;
+    const struct token_evidence *evidence = &facts->tokens;
+    struct token_account account = {TOKENS_FROM_USAGE, .input = -1};
+    int64_t streamed = counted;
+    /* Some servers that do not count their answers give 0 for them. */
+    if (facts->has_usage && (usage->output > 0 || evidence->all.events == 0)) {
+        streamed = count_by_usage(expectation, facts, &account);
+        streamed = account.unconfirmed && counted >= 0 ? counted : streamed;
+    } else if (counted >= 0) {
+        account.source = TOKENS_FROM_TOKENIZER;
+        account.output = counted;
+    } else {
+        account.source = TOKENS_FROM_EVENTS;
+        account.output = streamed = evidence->all.events;
+    }
+    account.empty =
+        facts->content_chunks == 0 &&
+        (expectation->max_tokens == 0 || expectation->max_tokens > TEXTLESS_TOKENS_PER_CHOICE);
+    account.brief = evidence->all.events == 0 && !account.empty;
+    if (expectation->stream && evidence->all.events > 0) {
+        judge_pace(facts, sent_ns, streamed, &account);
+    }
+    return account;
+}

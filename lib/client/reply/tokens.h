@@ -1,0 +1,76 @@
+/* The one account of a reply's tokens, and of the time that each took, as docs/metrics.md defines
+ * them. The validator gathers the evidence as events come; the sums are done once, at the end. */
+#ifndef WEIR_CLIENT_TOKENS_H
+#define WEIR_CLIENT_TOKENS_H
+
+#include "lib/client/reply/event.h"
+
+struct reply_expectation;
+struct reply_facts;
+struct validator;
+
+enum token_source {
+    TOKENS_FROM_USAGE,
+    TOKENS_FROM_TOKENIZER,
+    TOKENS_FROM_EVENTS, /* output is counted in events, and input is not known */
+};
+
+const char *token_source_name(enum token_source source);
+
+struct content_count {
+    int64_t events;
+    int64_t bytes;
+};
+
+/* What came, summed over the choices. A burst is a run of events that arrived together. */
+struct token_evidence {
+    struct content_count all;
+    struct content_count reasoning;
+    struct content_count opening; /* each choice's first burst */
+    int64_t opening_usage;        /* a running count that came with that burst's end; or 0 */
+    int64_t bursts;
+    int64_t paced_ns; /* from each choice's first burst to its last event */
+    int64_t choices;  /* that had content */
+    int64_t stops;    /* choices that ended by themselves */
+    int64_t tool_calls;
+};
+
+/* Of one choice. All zero to begin with. */
+struct choice_pace {
+    int64_t last_ns;
+    int64_t last_chunk; /* from 1 */
+    bool past_opening;
+};
+
+/* Takes `bytes` of content, and sets the event's gap. */
+void tokens_observe(struct token_evidence *evidence, struct choice_pace *choice,
+                    struct reply_event *event, int64_t bytes);
+
+/* Records a breach if the reply's last usage does not add up, or cannot be true. */
+void tokens_judge_usage(struct validator *validator);
+
+struct token_account {
+    enum token_source source;
+    int64_t input; /* -1 if not known */
+    int64_t cached;
+    int64_t output; /* all that was generated, with any reasoning that was not sent */
+    /* The usage counts more than the text can hold, and does not call that reasoning. It may be
+     * true, since special tokens have no text, but nothing shows it. With no text at all, such
+     * tokens are left out of `output` instead. */
+    bool unconfirmed;
+    /* The time per output token is the one over the other. Both are 0 where it cannot be told. */
+    int64_t paced_ns;
+    int64_t paced_tokens;
+    bool empty;    /* nothing came, though the cap left room for text */
+    bool brief;    /* so few tokens that one event may rightly hold them all */
+    bool lump;     /* they came all at once, so the gaps between them say nothing */
+    bool buffered; /* a long answer came in a lump, or in large bursts */
+};
+
+/* `counted` is a tokenizer's count of the text that came, or -1. It is needed only where the
+ * account without it is from events, or unconfirmed. */
+struct token_account tokens_account(const struct reply_expectation *expectation,
+                                    const struct reply_facts *facts, int64_t sent_ns,
+                                    int64_t counted);
+
+#endif

@@ -1,0 +1,343 @@
+#include "lib/client/reply/validator.h"
+
+#include "lib/base/text.h"
+#include "lib/base/utf8.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum {
+    MAX_CHOICES = 65536,
+    MAX_TOOL_CALLS = 4096,
+    EXCERPT_BYTES = 400,
+    /* A gateway may split a token into characters, and some servers do not count reasoning against
+     * the cap, so a stream is a runaway only far beyond it. */
+    RUNAWAY_CHUNKS_PER_TOKEN = 8,
+    RUNAWAY_SLACK_CHUNKS = 256,
+    RUNAWAY_UNCAPPED_CHUNKS = 256 * 1024,
+    /* The longest tokens of real vocabularies, and room for reasoning or an inline image. */
+    RUNAWAY_BYTES_PER_TOKEN = 256,
+    RUNAWAY_SLACK_BYTES = 8 * 1024 * 1024,
+};
+
+static uint64_t hash_text(const char *text)
+{
+    return text != NULL && text[0] != '\0' ? XXH3_64bits(text, strlen(text)) : 0;
+}
+
+const struct reply_finding *validator_finding(const struct validator *validator,
+                                              enum finding finding)
+{
+    for (size_t i = 0; i < validator->facts.findings.count; i++) {
+        if (validator->facts.findings.items[i].finding == finding) {
+            return &validator->facts.findings.items[i];
+        }
+    }
+    return NULL;
+}
+
+void validator_breach(struct validator *validator, enum finding finding, const char *format, ...)
+{
+    if (validator_finding(validator, finding) != NULL) {
+        return;
+    }
+    struct buffer observed = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&observed, format, arguments);
+    va_end(arguments);
+    char *excerpt = NULL;
+    if (validator->raw != NULL) {
+        size_t length = validator->raw_length;
+        if (length > EXCERPT_BYTES) {
+            length = utf8_whole_prefix(validator->raw, EXCERPT_BYTES);
+        }
+        excerpt = text_copy_bytes(validator->raw, length);
+    }
+    *ARRAY_ADD(&validator->facts.findings) = (struct reply_finding){
+        finding, MAX(validator->facts.chunks - 1, 0), buffer_take(&observed), excerpt};
+}
+
+const char *validator_text_member(struct validator *validator, const cJSON *object, const char *key)
+{
+    const cJSON *member = json_get(object, key);
+    if (member != NULL && !cJSON_IsString(member)) {
+        validator_breach(validator, FINDING_BAD_SHAPE, "`%s` is not a string", key);
+    }
+    return cJSON_GetStringValue(member);
+}
+
+int32_t validator_index_member(const cJSON *object, int32_t fallback)
+{
+    const cJSON *member = json_get(object, "index");
+    int64_t index = fallback;
+    if (member != NULL && (!json_integer(member, &index) || index < 0 || index > INT32_MAX)) {
+        return -1;
+    }
+    return (int32_t)index;
+}
+
+static size_t expected_choices(const struct validator *validator)
+{
+    return MAX((size_t)validator->expectation.choices, MAX(validator->choices.count, 1));
+}
+
+static struct choice_state *find_choice(struct validator *validator, int32_t index)
+{
+    int32_t asked = validator->expectation.choices;
+    if (index < 0) {
+        validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "an index is not a count from 0");
+        return NULL;
+    }
+    if (index >= (asked > 0 ? asked : MAX_CHOICES)) {
+        validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "index %d, where %d is the highest",
+                         index, (asked > 0 ? asked : MAX_CHOICES) - 1);
+        return NULL;
+    }
+    while (validator->choices.count <= (size_t)index) {
+        *ARRAY_ADD(&validator->choices) = (struct choice_state){0};
+    }
+    validator->choices.items[index].seen = true;
+    return &validator->choices.items[index];
+}
+
+static void finish_choice(struct validator *validator, struct choice_state *choice)
+{
+    choice->finished = true;
+    validator->finished_choices++;
+    validator->facts.last_progress_ns = validator->time_ns;
+}
+
+static void take_finish(struct validator *validator, struct choice_state *choice,
+                        const struct reply_event *event)
+{
+    if (!choice->finished) {
+        if (validator->finished_choices == 0) {
+            snprintf(validator->facts.finish_reason, sizeof validator->facts.finish_reason, "%s",
+                     event->text);
+        }
+        choice->finish_hash = hash_text(event->text);
+        validator->facts.tokens.stops += !text_equal(event->text, "length");
+        finish_choice(validator, choice);
+    } else if (!validator->expectation.stream) {
+        validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "two choices have index %d",
+                         event->index);
+    } else if (choice->finish_hash != hash_text(event->text)) {
+        validator_breach(validator, FINDING_FINISH_CHANGED,
+                         "choice %d finished a second time, with '%.40s'", event->index,
+                         event->text);
+    }
+}
+
+/* A call that comes without an index is a new one if it has a name. */
+static void take_tool(struct validator *validator, struct choice_state *choice,
+                      struct reply_event *event)
+{
+    int32_t count = (int32_t)choice->tool_id_hashes.count;
+    bool named = hash_text(event->tool_name) != 0;
+    uint64_t id_hash = hash_text(event->tool_id);
+    if (event->tool_index == TOOL_INDEX_ABSENT) {
+        event->tool_index = named ? count : count - 1;
+    }
+    if (event->tool_index < 0 || event->tool_index > count || count >= MAX_TOOL_CALLS) {
+        validator_breach(validator, FINDING_BAD_TOOL_INDEX,
+                         "a tool call has index %d, where the next new one is %d",
+                         event->tool_index, count);
+    } else if (event->tool_index == count) {
+        *ARRAY_ADD(&choice->tool_id_hashes) = id_hash;
+        validator->facts.tokens.tool_calls++;
+    } else {
+        uint64_t first_hash = choice->tool_id_hashes.items[event->tool_index];
+        if (named && id_hash != 0 && first_hash != 0 && id_hash != first_hash) {
+            validator_breach(validator, FINDING_BAD_TOOL_INDEX, "two tool calls have index %d",
+                             event->tool_index);
+        }
+    }
+}
+
+static void take_content(struct validator *validator, struct choice_state *choice,
+                         struct reply_event *event)
+{
+    if (choice->finished && (event->kind == EVENT_EMBEDDING || !validator->expectation.stream)) {
+        validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "index %d came twice", event->index);
+    } else if (choice->finished) {
+        validator_breach(validator, FINDING_TEXT_AFTER_FINISH,
+                         "choice %d got more text after its finish reason", event->index);
+    } else if (event->kind == EVENT_EMBEDDING) {
+        finish_choice(validator, choice);
+    }
+    if (event->kind == EVENT_TOOL) {
+        take_tool(validator, choice, event);
+    }
+    if (event->length > 0 || hash_text(event->tool_name) != 0) {
+        validator->facts.content_bytes += (int64_t)event->length;
+        validator->chunk_has_answer |= event->kind != EVENT_REASONING;
+        validator->facts.content_chunks += !validator->chunk_has_content;
+        validator->chunk_has_content = true;
+        if (validator->facts.first_content_ns == 0) {
+            validator->facts.first_content_ns = validator->time_ns;
+        }
+        validator->facts.last_content_ns = validator->time_ns;
+        if (event->kind != EVENT_REASONING || !validator->facts.overran) {
+            validator->facts.last_progress_ns = validator->time_ns;
+        }
+        if (event->kind != EVENT_EMBEDDING) {
+            size_t name_length = event->tool_name != NULL ? strlen(event->tool_name) : 0;
+            tokens_observe(&validator->facts.tokens, &choice->pace, event,
+                           (int64_t)(event->length + name_length));
+        }
+    }
+}
+
+static void take_usage(struct validator *validator, const struct reply_event *event)
+{
+    validator->facts.usage = event->usage;
+    validator->facts.has_usage = true;
+    validator->chunk_has_usage = true;
+    const struct choice_state *choice = validator->choices.items;
+    if (validator->choices.count == 1 && validator->chunk_has_content &&
+        !choice->pace.past_opening) {
+        validator->facts.tokens.opening_usage = event->usage.output;
+    }
+}
+
+void validator_take(struct validator *validator, struct reply_event *event)
+{
+    event->time_ns = validator->time_ns;
+    event->chunk = MAX(validator->facts.chunks - 1, 0);
+    event->payload = validator->payload;
+    if (event->kind == EVENT_USAGE) {
+        take_usage(validator, event);
+    } else if (event->kind == EVENT_ERROR) {
+        validator_breach(validator, FINDING_ERROR_EVENT, "an error inside HTTP 200: %s",
+                         event->text);
+    } else {
+        struct choice_state *choice = find_choice(validator, event->index);
+        if (choice == NULL) {
+            return;
+        }
+        if (event->kind == EVENT_FINISH) {
+            take_finish(validator, choice, event);
+        } else {
+            take_content(validator, choice, event);
+        }
+        fulfilment_observe(&choice->work, &validator->expectation.demands, event);
+        validator->facts.finished = validator->finished_choices == expected_choices(validator);
+    }
+    if (validator->listener != NULL) {
+        validator->listener(validator->context, event);
+    }
+}
+
+void validator_take_text(struct validator *validator, enum reply_event_kind kind, int32_t index,
+                         const char *text, const cJSON *source)
+{
+    if (text != NULL && text[0] != '\0') {
+        struct reply_event event = {
+            .kind = kind, .index = index, .text = text, .length = strlen(text), .source = source};
+        validator_take(validator, &event);
+    }
+}
+
+void validator_begin_chunk(struct validator *validator, const char *raw, size_t length)
+{
+    validator->raw = raw;
+    validator->raw_length = length;
+    validator->chunk_has_content = false;
+    validator->chunk_has_answer = false;
+    validator->chunk_has_usage = false;
+}
+
+static bool is_far_too_long(const struct validator *validator)
+{
+    const struct reply_expectation *expectation = &validator->expectation;
+    int64_t most =
+        (int64_t)expectation->max_tokens * RUNAWAY_BYTES_PER_TOKEN + expectation->request_bytes;
+    int64_t excess = validator->facts.tokens.all.bytes - RUNAWAY_SLACK_BYTES;
+    return expectation->max_tokens > 0 && excess / (int64_t)expected_choices(validator) > most;
+}
+
+void validator_end_chunk(struct validator *validator)
+{
+    validator->answer_chunks += validator->chunk_has_answer;
+    int64_t cap = validator->expectation.max_tokens;
+    int64_t allowed = cap * (int64_t)expected_choices(validator) * RUNAWAY_CHUNKS_PER_TOKEN;
+    /* Reasoning that does not count against the cap is legal, but must not hold a run for ever. It
+     * has until the deadline for a stall to turn into an answer. */
+    validator->facts.overran =
+        cap > 0 && !validator->chunk_has_answer &&
+        validator->facts.tokens.reasoning.events > allowed + RUNAWAY_SLACK_CHUNKS;
+    if (cap > 0 && validator->answer_chunks > allowed + RUNAWAY_SLACK_CHUNKS) {
+        validator_breach(validator, FINDING_RUNAWAY,
+                         "%" PRId64 " chunks of text and still going, for a cap of %" PRId64
+                         " tokens",
+                         validator->answer_chunks, cap);
+    } else if (!validator->expectation.recorded &&
+               validator->facts.content_chunks > allowed + RUNAWAY_UNCAPPED_CHUNKS) {
+        validator_breach(validator, FINDING_RUNAWAY, "%" PRId64 " chunks and still going",
+                         validator->facts.content_chunks);
+    } else if (validator->facts.tokens.all.bytes > RUNAWAY_SLACK_BYTES &&
+               is_far_too_long(validator)) {
+        validator_breach(validator, FINDING_RUNAWAY,
+                         "%" PRId64 " bytes of text, for a cap of %" PRId64 " tokens",
+                         validator->facts.tokens.all.bytes, cap);
+    }
+    if (validator->chunk_has_usage && validator->facts.finished) {
+        tokens_judge_usage(validator); /* while its chunk can still be quoted */
+    }
+    validator->raw = NULL;
+    validator->payload = NULL;
+}
+
+void validator_demand_finish(struct validator *validator, const char *how)
+{
+    const struct reply_facts *facts = &validator->facts;
+    if (facts->finished || validator_finding(validator, FINDING_ERROR_EVENT) != NULL) {
+        return;
+    }
+    for (size_t i = 0; i < validator->choices.count; i++) {
+        if (!validator->choices.items[i].seen) {
+            validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "index %zu came, but never %zu",
+                             validator->choices.count - 1, i);
+        }
+    }
+    if (validator->finished_choices > 0) {
+        validator_breach(validator, FINDING_NO_FINISH, "%s with only %zu of %zu choices complete",
+                         how, validator->finished_choices, expected_choices(validator));
+    } else {
+        validator_breach(validator, FINDING_NO_FINISH,
+                         "%s after %" PRId64 " chunk%s of content, with no finish reason", how,
+                         facts->content_chunks, text_plural((size_t)facts->content_chunks));
+    }
+}
+
+void validator_end(struct validator *validator)
+{
+    struct reply_facts *facts = &validator->facts;
+    if (facts->has_usage) {
+        tokens_judge_usage(validator);
+    }
+    facts->shortfall = fulfilment_judge_prompt(&validator->expectation.demands, facts);
+    for (size_t i = 0; facts->shortfall == NULL && i < validator->choices.count; i++) {
+        facts->shortfall = fulfilment_judge_choice(&validator->choices.items[i].work,
+                                                   &validator->expectation, facts);
+    }
+}
+
+void validator_free(struct validator *validator)
+{
+    for (size_t i = 0; i < validator->choices.count; i++) {
+        free(validator->choices.items[i].tool_id_hashes.items);
+        choice_work_free(&validator->choices.items[i].work);
+    }
+    for (size_t i = 0; i < validator->facts.findings.count; i++) {
+        free(validator->facts.findings.items[i].observed);
+        free(validator->facts.findings.items[i].excerpt);
+    }
+    free(validator->choices.items);
+    free(validator->facts.findings.items);
+    free(validator->facts.id);
+    free(validator->facts.shortfall);
+}

@@ -1,0 +1,219 @@
+/* Joins libcurl's multi handles to a libevent loop. */
+#include "lib/base/clock.h"
+#include "lib/client/transport/transport.h"
+
+#include <assert.h>
+#include <string.h>
+#include <unistd.h>
+
+/* libcurl walks a multi handle's connections for each transfer, so each handle gets few. */
+enum {
+    SLOTS_PER_LANE = 64
+};
+
+enum {
+    DESCRIPTORS_PER_LOOP = 4 /* epoll, a timer and a pipe */
+};
+
+bool client_can_open_descriptors(int count)
+{
+    if (count == 0) {
+        return true;
+    }
+    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (descriptor < 0) {
+        return false;
+    }
+    bool can = client_can_open_descriptors(count - 1);
+    close(descriptor);
+    return can;
+}
+
+struct event_base *client_loop_create(struct error *error)
+{
+    /* libevent ends the process, with the status of a failed target, if it cannot open its own. */
+    if (!client_can_open_descriptors(DESCRIPTORS_PER_LOOP)) {
+        error_format(error, OUT_OF_DESCRIPTORS);
+        return NULL;
+    }
+    struct event_config *config = event_config_new();
+    event_config_set_flag(config, EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME |
+                                      EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_IGNORE_ENV);
+    struct event_base *loop = event_base_new_with_config(config);
+    if (loop == NULL) {
+        error_format(error, "cannot make an event loop: %m");
+    }
+    event_config_free(config);
+    return loop;
+}
+
+static struct call *call_of(CURL *easy)
+{
+    char *call = NULL;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &call);
+    return (struct call *)call;
+}
+
+static void drive(struct lane *lane, curl_socket_t socket, int readiness)
+{
+    int running = 0;
+    lane->client->in_libcurl = true;
+    curl_multi_socket_action(lane->multi, socket, readiness, &running);
+    lane->client->in_libcurl = false;
+    int left = 0;
+    for (CURLMsg *message = curl_multi_info_read(lane->multi, &left); message != NULL;
+         message = curl_multi_info_read(lane->multi, &left)) {
+        call_transfer_ended(call_of(message->easy_handle), message->data.result);
+    }
+}
+
+static void on_socket_ready(evutil_socket_t socket, short what, void *context)
+{
+    struct lane *lane = context;
+    if (what & EV_READ) {
+        read_lag_before_read(lane->client->read_lag, socket);
+    }
+    drive(lane, socket,
+          (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
+{
+    drive(context, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *easy, curl_socket_t socket, int action, void *context, void *watcher)
+{
+    struct lane *lane = context;
+    if (watcher != NULL) {
+        event_free(watcher);
+        watcher = NULL;
+    }
+    if (action != CURL_POLL_REMOVE) {
+        int what = EV_PERSIST | (action & CURL_POLL_IN ? EV_READ : 0) |
+                   (action & CURL_POLL_OUT ? EV_WRITE : 0);
+        watcher = event_new(lane->client->loop, socket, (short)what, on_socket_ready, lane);
+        event_add(watcher, NULL);
+        struct call *call = call_of(easy);
+        if (call != NULL) {
+            call->socket = socket;
+        }
+    }
+    curl_multi_assign(lane->multi, socket, watcher);
+    return 0;
+}
+
+static int set_timer(CURLM *multi UNUSED, long delay_ms, void *context)
+{
+    struct lane *lane = context;
+    struct timeval delay = clock_timeval(delay_ms * NS_PER_MS);
+    return delay_ms < 0 ? evtimer_del(lane->timer) : evtimer_add(lane->timer, &delay);
+}
+
+static void add_lane(struct client *client)
+{
+    struct lane *lane = MEMORY_NEW(struct lane, 1);
+    *lane = (struct lane){client, curl_multi_init(), evtimer_new(client->loop, on_timer, lane)};
+    assert(lane->multi != NULL);
+    curl_multi_setopt(lane->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(lane->multi, CURLMOPT_SOCKETDATA, lane);
+    curl_multi_setopt(lane->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(lane->multi, CURLMOPT_TIMERDATA, lane);
+    curl_multi_setopt(lane->multi, CURLMOPT_MAXCONNECTS, (long)SLOTS_PER_LANE);
+    /* One HTTP/2 stream to a connection: libcurl 7.88 overruns a buffer when they share one. */
+    curl_multi_setopt(lane->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
+    *ARRAY_ADD(&client->lanes) = lane;
+}
+
+static void set_awaiting(struct client *client, bool awaiting)
+{
+    read_lag_set_awaiting(client->read_lag, awaiting);
+    suspension_watch_set_awaiting(client->suspensions, awaiting);
+}
+
+struct suspension client_suspension(const struct client *client)
+{
+    return suspension_last(client->suspensions);
+}
+
+struct slot client_take_slot(struct client *client)
+{
+    set_awaiting(client, true);
+    if (client->free_slots.count > 0) {
+        return client->free_slots.items[--client->free_slots.count];
+    }
+    if (client->slot_count++ % SLOTS_PER_LANE == 0) {
+        add_lane(client);
+    }
+    return (struct slot){client->lanes.items[client->lanes.count - 1], curl_easy_init()};
+}
+
+void client_return_slot(struct client *client, struct slot slot)
+{
+    curl_easy_reset(slot.easy);
+    *ARRAY_ADD(&client->free_slots) = slot;
+    set_awaiting(client, client->free_slots.count < client->slot_count);
+}
+
+/* A header that the user gave takes the place of ours. */
+static void add_default_header(struct client *client, const char *name, const char *value)
+{
+    const struct text_list *given = &client->target->headers;
+    for (size_t i = 0; i < given->count; i++) {
+        if (strncasecmp(given->items[i], name, strlen(name)) == 0) {
+            return;
+        }
+    }
+    char *header = text_format("%s%s", name, value);
+    client->headers = curl_slist_append(client->headers, header);
+    free(header);
+}
+
+struct client *client_create(struct event_base *loop, const struct target *target)
+{
+    struct client *client = MEMORY_NEW(struct client, 1);
+    client->loop = loop;
+    client->target = target;
+    client->suspensions = suspension_watch_create(loop);
+    for (size_t i = 0; i < target->headers.count; i++) {
+        client->headers = curl_slist_append(client->headers, target->headers.items[i]);
+    }
+    add_default_header(client, "Content-Type:", " application/json");
+    add_default_header(client, "User-Agent:", " weir/" WEIR_VERSION);
+    add_default_header(client, "Expect:", ""); /* else a large body waits for 100 Continue */
+    if (target->api_key != NULL) {
+        char *bearer = text_format(" Bearer %s", target->api_key);
+        add_default_header(client, "Authorization:", bearer);
+        free(bearer);
+    }
+    return client;
+}
+
+void client_destroy(struct client *client)
+{
+    if (client == NULL) {
+        return;
+    }
+    assert(client->free_slots.count == client->slot_count);
+    for (size_t i = 0; i < client->free_slots.count; i++) {
+        curl_easy_cleanup(client->free_slots.items[i].easy);
+    }
+    for (size_t i = 0; i < client->lanes.count; i++) {
+        curl_multi_cleanup(client->lanes.items[i]->multi);
+        event_free(client->lanes.items[i]->timer);
+        free(client->lanes.items[i]);
+    }
+    read_lag_destroy(client->read_lag);
+    suspension_watch_destroy(client->suspensions);
+    curl_slist_free_all(client->headers);
+    free(client->free_slots.items);
+    free(client->lanes.items);
+    free(client);
+}
+
+void client_on_read_lag(struct client *client, void (*listener)(void *context, int64_t lag_ns),
+                        void *context)
+{
+    read_lag_destroy(client->read_lag);
+    client->read_lag = read_lag_create(client->loop, listener, context);
+}

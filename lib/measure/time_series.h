@@ -1,0 +1,27 @@
+/* A run's load and results over time, in bins of a round width. */
+#ifndef WEIR_MEASURE_TIME_SERIES_H
+#define WEIR_MEASURE_TIME_SERIES_H
+
+#include "lib/measure/bench_result.h"
+
+enum {
+    TIME_SERIES_MOST_BINS = 120
+};
+
+struct time_series {
+    int64_t bin_ns;
+    int64_t end_ns;
+    size_t count;
+    double output_tokens_per_s[TIME_SERIES_MOST_BINS];
+    double open_streams[TIME_SERIES_MOST_BINS]; /* the mean over the bin */
+    double sent[TIME_SERIES_MOST_BINS];
+    double ok[TIME_SERIES_MOST_BINS]; /* by when they ended */
+    double failed[TIME_SERIES_MOST_BINS];
+};
+
+void time_series_fill(struct time_series *series, const struct bench_run *run);
+
+/* The last bin ends with the run, and is from a half to one and a half times as wide. */
+int64_t time_series_bin_end_ns(const struct time_series *series, size_t bin);
+
+#endif

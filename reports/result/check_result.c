@@ -1,0 +1,75 @@
+#include "reports/result/check_result.h"
+
+#include "reports/result/formatted.h"
+
+const char *verdict_name(enum verdict verdict)
+{
+    static const char *const names[VERDICT_COUNT] = {
+        [VERDICT_PASS] = "pass",
+        [VERDICT_WARN] = "warn",
+        [VERDICT_FAIL] = "fail",
+        [VERDICT_SKIP] = "skip",
+        [VERDICT_INCONCLUSIVE] = "inconclusive",
+    };
+    return names[verdict];
+}
+
+void check_entry_free(struct check_entry *entry)
+{
+    struct evidence *evidence = &entry->evidence;
+    for (size_t i = 0; i < evidence->timeline.count; i++) {
+        free(evidence->timeline.items[i].what);
+    }
+    free(evidence->timeline.items);
+    text_list_free(&evidence->observed);
+    free(evidence->expected);
+    free(evidence->usually);
+    free(evidence->repeat);
+    free(evidence->request);
+    free(evidence->wire);
+    free(entry->id);
+    free(entry->summary);
+    *entry = (struct check_entry){0};
+}
+
+struct check_entry *check_result_add(struct check_result *result, const char *id,
+                                     enum verdict verdict, const char *summary_format, ...)
+{
+    struct check_entry *entry = ARRAY_ADD(&result->checks);
+    *entry = (struct check_entry){
+        .id = text_copy(id), .verdict = verdict, .summary = FORMATTED(summary_format)};
+    return entry;
+}
+
+const struct check_entry *check_result_find(const struct check_result *result, const char *id)
+{
+    for (size_t i = 0; i < result->checks.count; i++) {
+        if (text_equal(result->checks.items[i].id, id)) {
+            return &result->checks.items[i];
+        }
+    }
+    return NULL;
+}
+
+size_t check_result_count(const struct check_result *result, enum verdict verdict)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < result->checks.count; i++) {
+        count += result->checks.items[i].verdict == verdict;
+    }
+    return count;
+}
+
+bool check_result_fails(const struct check_result *result, enum verdict verdict)
+{
+    return verdict == VERDICT_FAIL || (result->strict && verdict == VERDICT_WARN);
+}
+
+void check_result_free(struct check_result *result)
+{
+    for (size_t i = 0; i < result->checks.count; i++) {
+        check_entry_free(&result->checks.items[i]);
+    }
+    free(result->checks.items);
+    *result = (struct check_result){0};
+}

@@ -1,0 +1,127 @@
+#include "reports/result/requirement.h"
+
+#include "lib/base/clock.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+static bool parse_limit(const char *text, const struct figure_field *field, double *limit,
+                        struct error *error)
+{
+    if (field->unit == UNIT_SHARE) {
+        return units_parse_fraction(text, limit, error);
+    }
+    if (field->unit != UNIT_MS && field->unit != UNIT_SECONDS) {
+        return units_parse_number(text, 0, DBL_MAX, limit, error);
+    }
+    int64_t limit_ns = 0;
+    bool parsed = units_parse_duration(text, &limit_ns, error);
+    *limit = field->unit == UNIT_MS ? clock_to_ms(limit_ns) : clock_to_seconds(limit_ns);
+    return parsed;
+}
+
+bool requirement_parse(const char *text, struct requirement *requirement, struct error *error)
+{
+    const char *sign = strpbrk(text, "<>");
+    if (sign == NULL) {
+        return error_set(error,
+                         "'%s' has no <, <=, > or >=: write it like 'ttft.p99<800ms', in quotes so "
+                         "that the shell leaves it whole",
+                         text);
+    }
+    requirement->is_ceiling = sign[0] == '<';
+    requirement->allows_equal = sign[1] == '=';
+    const char *limit = sign + 1 + requirement->allows_equal;
+    text += strspn(text, " ");
+    size_t length = (size_t)(sign - text);
+    while (length > 0 && text[length - 1] == ' ') {
+        length--;
+    }
+    char *name = text_copy_bytes(text, length);
+    bool parsed = metric_parse(name, &requirement->metric, error) &&
+                  parse_limit(limit + strspn(limit, " "), &requirement->metric.field,
+                              &requirement->limit, error);
+    free(name);
+    return parsed;
+}
+
+bool requirement_check(const char *text, struct error *error)
+{
+    struct requirement requirement;
+    return requirement_parse(text, &requirement, error);
+}
+
+static bool is_met(const struct requirement *requirement, double value)
+{
+    if (value == requirement->limit) {
+        return requirement->allows_equal;
+    }
+    return (value < requirement->limit) == requirement->is_ceiling;
+}
+
+static void append_doubt(struct buffer *summary, const struct metric *metric,
+                         const struct bench_figures *figures)
+{
+    if (metric->latency != LATENCY_COUNT) {
+        buffer_printf(summary, ", but %s of the requests had no %s that could be measured",
+                      units_count(figures->unmeasured[metric->latency]).text,
+                      latency_name(metric->latency));
+    } else if ((metric->field.traits & METRIC_UNDER_SLO) != 0) {
+        buffer_printf(summary, ", but %s of the requests could not be measured against the SLO",
+                      units_count(figures->undecided).text);
+    } else {
+        buffer_append_text(summary,
+                           ", but only with tokens that usage counts and the text does not show");
+    }
+}
+
+enum verdict requirement_judge(const struct requirement *requirement,
+                               const struct measured_run *measured, struct buffer *summary)
+{
+    const struct metric *metric = &requirement->metric;
+    const struct bench_figures *figures = &measured->figures;
+    double value = requirement->is_ceiling ? metric_value_with_failures(metric, measured)
+                                           : metric_value(metric, measured);
+    if (isnan(value)) {
+        buffer_append_text(summary, "this run has no such figure");
+        return VERDICT_INCONCLUSIVE;
+    }
+    if (isinf(value)) {
+        buffer_printf(summary, "%s of the requests failed, and they rank as infinitely slow",
+                      metric_text(UNIT_SHARE, figures->error_rate).text);
+    } else {
+        buffer_printf(summary, "measured %s", metric_text(metric->field.unit, value).text);
+        if (metric->latency != LATENCY_COUNT && requirement->is_ceiling && figures->failed > 0) {
+            buffer_append_text(summary, " with failed requests ranked last");
+        }
+    }
+    bool has_latency_floor = metric->latency != LATENCY_COUNT && !requirement->is_ceiling;
+    bool met = is_met(requirement, value);
+    double other =
+        met ? metric_value_at_worst(metric, measured) : metric_value_at_best(metric, measured);
+    if (!has_latency_floor && !isnan(other) && is_met(requirement, other) != met) {
+        append_doubt(summary, metric, figures);
+        return VERDICT_INCONCLUSIVE;
+    }
+    if (met) {
+        return VERDICT_PASS;
+    }
+    if (measured_run_is_spoilt(measured)) {
+        buffer_append_text(summary, ", but the run is invalid");
+        return VERDICT_INCONCLUSIVE;
+    }
+    double lag_ms = metric_lag_ms(metric, measured);
+    if (is_met(requirement, value - lag_ms)) {
+        buffer_printf(summary, ", but the harness's own lag of up to %s could explain it",
+                      metric_text(UNIT_MS, lag_ms).text);
+        return VERDICT_INCONCLUSIVE;
+    }
+    /* Lag can be taken out of a latency, but not out of a rate. */
+    if (figures->harness_lagged && metric->latency == LATENCY_COUNT &&
+        (metric->field.traits & METRIC_TIMED) != 0) {
+        buffer_append_text(summary, ", but the harness was the bottleneck");
+        return VERDICT_INCONCLUSIVE;
+    }
+    return VERDICT_FAIL;
+}
