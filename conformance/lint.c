@@ -1,7 +1,6 @@
 #include "conformance/lint.h"
 
 #include "conformance/recording.h"
-#include "conformance/unread_lines.h"
 #include "lib/base/http_status.h"
 #include "lib/base/units.h"
 
@@ -86,13 +85,6 @@ static void judge_stream(const struct recording *recording, const char *repeat,
                 explain("a stream has the content type text/event-stream",
                         "the framework's default content type was left in place", repeat);
         }
-    }
-    struct unread_lines unread = unread_lines_judge(&recording->lines, recording->reply);
-    struct check_entry *entry =
-        check_result_add(checks, "stream/unread-lines", unread.verdict, "%s", unread.summary);
-    if (unread.line != NULL) {
-        entry->evidence = explain(UNREAD_LINES_EXPECTED, UNREAD_LINES_USUALLY, repeat);
-        entry->evidence.wire = unread.line;
     }
 }
 
@@ -186,7 +178,8 @@ static void judge_body(const struct recording *recording, const char *repeat, st
 {
     for (int finding = 0; finding < FINDING_COUNT; finding++) {
         /* A recording does not say what its cap was. */
-        if (finding != FINDING_RUNAWAY) {
+        if (finding != FINDING_RUNAWAY &&
+            (finding < FINDING_UNREAD_LINE || reply_finding(recording->reply, finding) != NULL)) {
             judge_rule(recording, (enum finding)finding, repeat, &result->check);
         }
     }

@@ -1,6 +1,6 @@
 #include "conformance/recording.h"
 
-#include "conformance/unread_lines.h"
+#include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
 #include "lib/client/reply/complaint.h"
@@ -90,9 +90,7 @@ static void read_body(struct recording *recording, FILE *input, const struct dia
         if (!reply_feed(recording->reply, body, length, ANY_TIME_NS)) {
             return;
         }
-        unread_lines_feed(&recording->lines, body, recording->is_plain ? 0 : length);
     }
-    sse_end(&recording->lines);
     reply_end(recording->reply, true, ANY_TIME_NS);
 }
 
@@ -130,5 +128,4 @@ void recording_free(struct recording *recording)
     free(recording->content_type);
     free(recording->refusal);
     reply_destroy(recording->reply);
-    sse_free(&recording->lines);
 }

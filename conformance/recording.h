@@ -4,7 +4,6 @@
 #define WEIR_CONFORMANCE_RECORDING_H
 
 #include "lib/client/reply/reply.h"
-#include "lib/client/reply/sse.h"
 
 #include <stdio.h>
 
@@ -15,7 +14,6 @@ struct recording {
 
     /* Otherwise. */
     struct reply *reply;
-    struct sse_parser lines; /* for unread_lines_judge */
     bool is_plain;
     bool has_answer; /* a choice or an embedding came */
     bool has_tools;

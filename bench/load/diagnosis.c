@@ -142,13 +142,13 @@ static void require_some_pace(struct bench_run *run)
 static void blame_additions(const struct stage *stage, struct tally *tally)
 {
     const struct load *load = stage->load;
-    if (tally->sample.body == NULL || load->additions_cleared ||
+    if (tally->sample.outcome == OUTCOME_OK || load->additions_cleared ||
         (stage->halt != HALT_NONE && stage->halt != HALT_REFUSED)) {
         return;
     }
     console_progress("finding out whether requests failed over something that Weir added");
     struct target target = load_lone_target(load, tally->sample_target);
-    char *finding = culprit_find(&target, &tally->sample, load->concurrency);
+    char *finding = addition_trial_run(&target, &tally->sample, load->concurrency);
     console_progress_end();
     if (finding == NULL) {
         return;

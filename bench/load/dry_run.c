@@ -10,12 +10,12 @@ static void write_line(struct buffer *line, int64_t at_ns, const struct slot *sl
     buffer_append_text(line, "{\"at_s\":");
     json_write_number(line, clock_to_seconds(at_ns));
     buffer_printf(line, ",\"input_tokens\":%d,\"output_tokens\":%d", turn->input_tokens,
-                  turn->expect.max_tokens);
+                  turn->request.expect.max_tokens);
     if (slot->turns > 1) {
         buffer_printf(line, ",\"turn\":%d", number + 1);
     }
     buffer_printf(line, "%s,\"body\":%s}\n", slot->measured ? "" : ",\"warmup\":true",
-                  buffer_text(&turn->body));
+                  buffer_text(&turn->request.body));
 }
 
 bool dry_run_print(const struct load *load, FILE *out)

@@ -3,6 +3,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 
+/* The user's own deadline may be so short that a server that is only slow would be called wedged,
+ * or far longer than any idle server needs for one token. */
+#define MIN_LIVENESS_TIMEOUT_NS (2 * NS_PER_S)
+#define MAX_LIVENESS_TIMEOUT_NS (10 * NS_PER_S)
+
 double load_mean_rate(const struct load *load)
 {
     if (load->speed == 0) {
@@ -49,6 +54,14 @@ struct target load_lone_target(const struct load *load, size_t index)
         target.stall_timeout_ns = load->silence_timeout_ns;
     }
     return target;
+}
+
+struct liveness_settings load_liveness_settings(const struct load *load)
+{
+    int64_t own_ns = load->targets[0].first_token_timeout_ns;
+    own_ns = own_ns > 0 ? own_ns : load->silence_timeout_ns;
+    return (struct liveness_settings){
+        load->stream, MAX(MIN_LIVENESS_TIMEOUT_NS, MIN(own_ns, MAX_LIVENESS_TIMEOUT_NS))};
 }
 
 const char *load_target_label(const struct load *load, size_t index)

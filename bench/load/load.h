@@ -6,6 +6,7 @@
 #include "bench/load/arrivals.h"
 #include "bench/load/shard.h"
 #include "bench/workload/workload.h"
+#include "lib/client/target/liveness.h"
 
 /* A count of requests or a time; at most one is not 0. */
 struct warmup {
@@ -62,6 +63,9 @@ double load_mean_rate(const struct load *load);
 /* A shallow copy of a target, for requests that are alone: for them the silence timeout is a
  * deadline like the others. */
 struct target load_lone_target(const struct load *load, size_t index);
+
+/* For asking whether a target is alive, with no patience for failures. */
+struct liveness_settings load_liveness_settings(const struct load *load);
 
 /* The target's URL where there are several to tell apart; else NULL. */
 const char *load_target_label(const struct load *load, size_t index);

@@ -7,7 +7,7 @@ void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer
     meter->keeps_answer = keeps_answer;
     buffer_truncate(&meter->answer, 0);
     buffer_truncate(&meter->asides, 0);
-    meter->has_choices = turn->expect.choices > 1;
+    meter->has_choices = turn->request.expect.choices > 1;
     meter->events = 0;
     meter->longest_gap_ns = 0;
     meter->longest_gap_end_ns = 0;
@@ -104,9 +104,9 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
                                    int64_t start_ns)
 {
     const struct call_status *status = call_status(call);
-    if (turn->echo != NULL && meter->answer.length > 0 &&
-        text_starts_with(meter->answer.data, turn->echo)) {
-        buffer_consume(&meter->answer, strlen(turn->echo));
+    if (turn->request.echo != NULL && meter->answer.length > 0 &&
+        text_starts_with(meter->answer.data, turn->request.echo)) {
+        buffer_consume(&meter->answer, strlen(turn->request.echo));
     }
     struct token_account account = account_for(meter, call, tokenizer);
     meter->is_lump = account.lump;
@@ -125,20 +125,21 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
         .output_tokens = bounded(account.output),
         .cached_tokens = bounded(account.cached),
         .requested_input_tokens = turn->input_is_requested ? turn->input_tokens : 0,
-        .requested_output_tokens = bounded((int64_t)turn->expect.max_tokens * turn->expect.choices),
+        .requested_output_tokens =
+            bounded((int64_t)turn->request.expect.max_tokens * turn->request.expect.choices),
         .http_status = (int16_t)status->http_status,
         .outcome = (uint8_t)status->outcome,
         .token_source = (uint8_t)account.source,
-        .flags = turn->expect.stream ? REQUEST_STREAMED : 0,
+        .flags = turn->request.expect.stream ? REQUEST_STREAMED : 0,
     };
     if (status->outcome == OUTCOME_OK) {
         bool overstates_input =
             turn->most_input_tokens > 0 && account.input > turn->most_input_tokens;
-        record.flags |= (account.buffered ? REQUEST_BUFFERED : 0) |
+        record.flags |= (delivery_is_buffered(account.delivery) ? REQUEST_BUFFERED : 0) |
                         (account.empty ? REQUEST_EMPTY : 0) |
                         (overstates_input ? REQUEST_UNCONFIRMED_INPUT : 0) |
                         (account.unconfirmed ? REQUEST_UNCONFIRMED_OUTPUT : 0);
-        record.unmeasured = (uint8_t)find_unmeasured(&account, turn->expect.stream);
+        record.unmeasured = (uint8_t)find_unmeasured(&account, turn->request.expect.stream);
     }
     return record;
 }

@@ -55,10 +55,10 @@ static void merge_tally(struct tally *whole, struct tally *part)
     }
     whole->waits += part->waits;
     whole->suspended_ns = MAX(whole->suspended_ns, part->suspended_ns);
-    if (whole->sample.body == NULL) {
+    if (whole->sample.outcome == OUTCOME_OK) {
         whole->sample = part->sample;
         whole->sample_target = part->sample_target;
-        part->sample.body = NULL;
+        part->sample = (struct failed_request){0};
     }
 }
 
@@ -178,7 +178,8 @@ enum halt run_load(struct load *load, struct bench_run *run)
         worker_destroy(workers[--made]);
     }
     settle(stage, &tally);
-    load->additions_cleared |= tally.sample.body != NULL && tally.run.invalid_reasons.count == 0;
+    load->additions_cleared |=
+        tally.sample.outcome != OUTCOME_OK && tally.run.invalid_reasons.count == 0;
     *run = tally.run;
     run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
                                       load_mean_rate(load) / load->shard.count};

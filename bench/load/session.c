@@ -111,17 +111,17 @@ static void book_measured(struct session *session, struct request_record record)
 void tally_free(struct tally *tally)
 {
     free(tally->warmup_cause);
-    free(tally->sample.body);
+    encoded_request_free(&tally->sample.request);
 }
 
 static void keep_sample(const struct session *session, struct tally *tally)
 {
     const struct call_status *status = call_status(session->call);
     const struct turn *turn = &session->script.turn;
-    if (tally->sample.body == NULL && !status->client_fault &&
+    if (tally->sample.outcome == OUTCOME_OK && !status->client_fault &&
         profile_may_explain(status->outcome, status->http_status)) {
-        tally->sample = (struct failed_request){turn->expect.dialect, text_copy(turn->body.data),
-                                                turn->additions, status->outcome};
+        encoded_request_copy(&tally->sample.request, &turn->request);
+        tally->sample.outcome = status->outcome;
         tally->sample_target = session->script.target;
     }
 }
@@ -280,8 +280,10 @@ static int64_t draw_cancel(struct session *session)
     if (random_unit(&session->random) >= load_of(session)->cancel_share) {
         return NEVER;
     }
-    int64_t tokens = turn->expect.max_tokens > 0 ? turn->expect.max_tokens : USUAL_ANSWER_TOKENS;
-    if (!turn->expect.stream || tokens == 1 || random_unit(&session->random) < EARLY_CANCEL_SHARE) {
+    int64_t tokens =
+        turn->request.expect.max_tokens > 0 ? turn->request.expect.max_tokens : USUAL_ANSWER_TOKENS;
+    if (!turn->request.expect.stream || tokens == 1 ||
+        random_unit(&session->random) < EARLY_CANCEL_SHARE) {
         return 0;
     }
     /* Some tokens have no event of their own, so a later moment might never come. */
@@ -297,17 +299,11 @@ static void send_turn(struct session *session)
     session->dropped = false;
     session->cancel_after_events = draw_cancel(session);
     meter_reset(&session->meter, turn, session->slot.turns > 0 || load->tokenizer != NULL);
-    struct call_request request = {
-        .body = turn->body.data,
-        .body_length = turn->body.length,
-        .expect = turn->expect,
-        .first_token_timeout_ns = target->first_token_timeout_ns,
-        .stall_timeout_ns = target->stall_timeout_ns,
-        .on_sent = on_sent,
-        .on_event = on_event,
-        .on_end = on_end,
-        .context = session,
-    };
+    struct call_request request = call_request_for(&turn->request, target);
+    request.on_sent = on_sent;
+    request.on_event = on_event;
+    request.on_end = on_end;
+    request.context = session;
     session->host->pulse->open++;
     session->call = call_start(session->host->clients[session->script.target], &request);
     session->start_ns =

@@ -4,7 +4,7 @@
 #define WEIR_BENCH_SESSION_H
 
 #include "bench/load/stage.h"
-#include "lib/client/target/culprit.h"
+#include "lib/client/target/addition_trial.h"
 #include "lib/client/transport/client.h"
 #include "lib/measure/bench_result.h"
 
@@ -18,7 +18,7 @@ struct tally {
     char *warmup_cause;   /* of the first */
     int64_t waits;        /* for a Retry-After */
     int64_t suspended_ns; /* how long this process once did not run; 0 unless that was long */
-    /* The first failure that one of Weir's own members could explain; else its body is NULL. */
+    /* The first failure that one of Weir's own members could explain; else its outcome is ok. */
     struct failed_request sample;
     size_t sample_target;
 };

@@ -57,7 +57,7 @@ static bool wants_more(const struct supply *supply)
 static void stock(struct supply *supply, struct script script)
 {
     supply->ring[supply->made++ % MOST_SCRIPTS] = script;
-    supply->bytes += script.turn.body.length;
+    supply->bytes += script.turn.request.body.length;
 }
 
 static void *keep_stocked(void *context)
@@ -116,7 +116,7 @@ struct script supply_take(struct supply *supply)
         pthread_cond_wait(&supply->changed, &supply->lock);
     }
     struct script script = supply->ring[supply->taken++ % MOST_SCRIPTS];
-    supply->bytes -= script.turn.body.length;
+    supply->bytes -= script.turn.request.body.length;
     /* Refilling in batches spares a wake-up for every request. */
     if (holds_less_than(supply, MOST_SCRIPTS * 7 / 8, MOST_BYTES * 7 / 8)) {
         pthread_cond_broadcast(&supply->changed);

@@ -1,6 +1,5 @@
 #include "bench/load/watch.h"
 
-#include "bench/load/liveness.h"
 #include "bench/load/scraper.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
@@ -11,8 +10,6 @@
 #define LULL_NS NS_PER_S
 
 enum {
-    /* Several, so that a fault that strikes now and then is not taken for a wedge. */
-    PROBES = 3,
     /* A wrong key or model is refused at once, and a timed run would repeat that at full speed. */
     MOST_FRUITLESS_REFUSALS = 1000,
 };
@@ -22,9 +19,8 @@ struct watch {
     struct event_base *loop;
     struct client **clients;
     struct scraper *scraper;
-    struct call *probes[PROBES]; /* ask whether the target is alive; all NULL or none */
-    size_t probed;               /* which target */
-    struct buffer probe_body;
+    struct liveness_probe *probe; /* or NULL */
+    size_t probed;                /* which target */
     int64_t probe_started_ns;
     int64_t probe_ended_ns;
 };
@@ -57,46 +53,32 @@ static void show_progress(const struct stage *stage, const struct vitals *vitals
     buffer_free(&line);
 }
 
-static void start_probes(struct watch *watch, size_t target)
+static void start_probe(struct watch *watch, size_t target)
 {
-    struct call_request request = liveness_request(watch->stage->load, target, &watch->probe_body);
+    const struct load *load = watch->stage->load;
+    struct liveness_settings settings = load_liveness_settings(load);
     watch->probed = target;
     watch->probe_started_ns = clock_now_ns();
-    for (size_t i = 0; i < PROBES; i++) {
-        watch->probes[i] = call_start(watch->clients[target], &request);
-    }
+    watch->probe = liveness_start(watch->clients[target], &load->targets[target], &settings);
 }
 
-static void end_probes(struct watch *watch)
-{
-    for (size_t i = 0; i < PROBES; i++) {
-        call_destroy(watch->probes[i]);
-        watch->probes[i] = NULL;
-    }
-    watch->probe_ended_ns = clock_now_ns();
-}
-
-/* Any sign of life clears the target. It is lost only when every probe has failed. */
-static void judge_probes(struct watch *watch, const struct vitals *vitals)
+/* Any answer clears the target, to the probe or to the load: what is wrong with it is then for the
+ * run to show. */
+static void judge_probe(struct watch *watch, const struct vitals *vitals)
 {
     bool cleared = vitals->progress_ns > watch->probe_started_ns || watch->stage->halt != HALT_NONE;
-    size_t ended = 0;
-    for (size_t i = 0; i < PROBES; i++) {
-        if (call_status(watch->probes[i])->ended_ns != 0) {
-            ended++;
-            cleared |= liveness_verdict(watch->probes[i]) == HALT_NONE;
-        }
-    }
-    if (!cleared && ended == PROBES) {
-        const struct call *probe = watch->probes[0];
+    enum liveness state = liveness_state(watch->probe);
+    if (!cleared && (state == LIVENESS_WEDGED || state == LIVENESS_DEAD)) {
         const char *url = load_target_label(watch->stage->load, watch->probed);
         char *cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
-                                  call_status(probe)->cause);
-        stage_halt(watch->stage, liveness_verdict(probe), cause);
+                                  call_status(liveness_call(watch->probe))->cause);
+        stage_halt(watch->stage, state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD, cause);
         free(cause);
     }
-    if (cleared || ended == PROBES) {
-        end_probes(watch);
+    if (cleared || state != LIVENESS_PENDING) {
+        liveness_destroy(watch->probe);
+        watch->probe = NULL;
+        watch->probe_ended_ns = clock_now_ns();
     }
 }
 
@@ -110,7 +92,7 @@ static void probe_if_suspect(struct watch *watch, const struct vitals *vitals, i
         watch->stage->halt != HALT_NONE) {
         return;
     }
-    start_probes(watch, vitals->trouble_target);
+    start_probe(watch, vitals->trouble_target);
 }
 
 static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
@@ -125,12 +107,12 @@ static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *cont
     if (!vitals.finished && vitals.progress_ns == 0 && vitals.refused > MOST_FRUITLESS_REFUSALS) {
         stage_halt(stage, HALT_REFUSED, NULL);
     }
-    if (watch->probes[0] != NULL) {
-        judge_probes(watch, &vitals);
+    if (watch->probe != NULL) {
+        judge_probe(watch, &vitals);
     } else {
         probe_if_suspect(watch, &vitals, now_ns);
     }
-    if (vitals.finished && watch->probes[0] == NULL) {
+    if (vitals.finished && watch->probe == NULL) {
         event_base_loopbreak(watch->loop);
     } else if (!vitals.finished) {
         scraper_poll(watch->scraper, now_ns);
@@ -150,14 +132,12 @@ void watch_run(struct event_base *loop, struct stage *stage, struct bench_run *r
     struct timeval interval = clock_timeval(TICK_NS);
     evtimer_add(tick, &interval);
     if (load->suspect != NULL) {
-        start_probes(&watch, (size_t)(load->suspect - load->targets));
+        start_probe(&watch, (size_t)(load->suspect - load->targets));
     }
     event_base_dispatch(loop);
     console_progress_end();
 
     event_free(tick);
-
-    buffer_free(&watch.probe_body);
     scraper_destroy(watch.scraper);
     for (size_t i = 0; i < load->target_count; i++) {
         client_destroy(watch.clients[i]);

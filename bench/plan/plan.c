@@ -1,6 +1,5 @@
 #include "bench/plan/plan.h"
 
-#include "bench/load/liveness.h"
 #include "bench/load/run.h"
 #include "bench/plan/search.h"
 #include "lib/base/clock.h"
@@ -47,9 +46,15 @@ static void add_point(struct plan_result *plan, struct bench_run *run, const str
 
 static bool targets_recover(const struct load *load)
 {
+    /* A target that is still at work on requests that were given up gets twice the usual time. */
+    struct liveness_settings settings = load_liveness_settings(load);
+    settings.timeout_ns *= 2;
+    settings.rate_limit_patience_ns = settings.timeout_ns;
+    settings.busy_patience_ns = settings.timeout_ns;
+    settings.error_patience_ns = settings.timeout_ns;
     bool answering = true;
     for (size_t i = 0; answering && i < load->target_count; i++) {
-        answering = liveness_await(load, i);
+        answering = liveness_run(&load->targets[i], &settings) == LIVENESS_ALIVE;
     }
     return answering;
 }

@@ -23,11 +23,10 @@ struct dataset_turn {
 enum member_fate {
     MEMBER_IS_SENT,
     MEMBER_IS_NOT_SENT, /* it labels the row, or the run has its own */
-    MEMBER_NEEDS_CHAT,
     MEMBER_IS_REFUSED,
 };
 
-/* A name that rows use beside their prompt and lengths, or a kind of content part. */
+/* A name that rows use beside their prompt and lengths. */
 struct dataset_member {
     char *name;
     enum member_fate fate;
@@ -81,8 +80,15 @@ bool dataset_take_json_row(struct dataset *dataset, const cJSON *row, int64_t li
 bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,
                           cJSON *request, struct error *error);
 void dataset_set_request(struct dataset *dataset, const cJSON *request);
-bool dataset_note_member(struct dataset *dataset, const char *name, enum member_fate fate,
-                         int64_t line, struct error *error);
+
+/* A chat message, as a row would have it. */
+cJSON *dataset_create_message(const char *role, const char *content);
+
+/* `names` ends with NULL. */
+bool dataset_is_among(const char *name, const char *const *names);
+
+/* Null, an empty string or an empty list: what a table has for no value. */
+bool dataset_is_blank(const cJSON *member);
 
 /* Whether there is room for a row of that many bytes. Every format asks before it adds one. */
 bool dataset_admit(const struct dataset *dataset, size_t bytes, struct error *error);

@@ -23,8 +23,8 @@ static double calibrate(const struct workload *workload, struct target *target,
     struct buffer text = {0};
     buffer_append_text(&text, FILLER_START);
     filler_append_all(&workload->filler, &text, random_entropy());
-    struct prompt prompt = {.text = text.data, .max_tokens = 1, .stream = settings->stream};
-    struct probe_result probe = profile_negotiate(target, dialect, &prompt);
+    struct request request = {dialect, settings->stream, text.data, .max_tokens = 1};
+    struct probe_result probe = profile_negotiate(target, &request, NULL);
     double words = (double)workload->filler.words.count;
     double per_word =
         probe.usage.input >= 0 ? (double)(probe.usage.input - shortest_tokens) / words : NAN;
@@ -32,7 +32,7 @@ static double calibrate(const struct workload *workload, struct target *target,
         per_word >= FEWEST_TOKENS_PER_WORD && per_word <= MOST_TOKENS_PER_WORD;
     if (target->profile.counts_prompts &&
         (settings->dataset != NULL || settings->turns > 1 || settings->prefix_tokens > 0)) {
-        struct usage again = profile_probe(target, dialect, &prompt).usage;
+        struct usage again = profile_probe(target, &request, NULL).usage;
         target->profile.omits_cached = again.input + MAX(again.cached, 0) < probe.usage.input;
     }
     buffer_free(&text);
@@ -68,16 +68,17 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
     const struct dataset_row *row = workload_row(workload, 0);
     const struct dialect *dialect =
         row != NULL && row->dialect != NULL ? row->dialect : target->dialect;
-    bool holds = holds_lengths(workload) && dialect != &embeddings_dialect;
-    struct prompt prompt = {
+    bool holds = holds_lengths(workload) && dialect->generates;
+    struct request request = {
+        .dialect = dialect,
         .text = FILLER_START,
         .max_tokens = holds ? PROBE_ANSWER_TOKENS : 1,
         .stream = workload->settings.stream,
         .ignore_eos = holds,
     };
-    struct probe_result probe = profile_negotiate(target, dialect, &prompt);
+    struct probe_result probe = profile_negotiate(target, &request, NULL);
     bool sent_ignore_eos =
-        holds && (target->profile.refused & ADDITION_BIT(ADDITION_IGNORE_EOS)) == 0 &&
+        holds && (target->profile.refused & FEATURE_BIT(FEATURE_IGNORE_EOS)) == 0 &&
         cJSON_GetObjectItemCaseSensitive(target->extra_body, "ignore_eos") == NULL;
     if (sent_ignore_eos && probe.stopped_early) {
         text_list_add(notes, "%s ignores ignore_eos, so answers may be shorter than requested.",
@@ -91,7 +92,7 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
             size_prompts(workload, probe.usage.input, per_word, notes);
         }
     }
-    profile_explain(&target->profile, who, notes);
+    profile_explain(target, who, notes);
     return probe.outcome != OUTCOME_HANG;
 }
 
@@ -103,7 +104,7 @@ static int64_t tokens_in_all(const struct workload *workload, const struct targe
     for (int32_t i = 0; i < workload_turns(workload, item); i++) {
         struct dataset_turn turn = workload_turn(workload, item, i);
         tokens += turn.input_tokens;
-        if (target->dialect != &embeddings_dialect) {
+        if (target->dialect->generates) {
             tokens += longest_answer > 0 ? longest_answer : turn.output_tokens;
         }
     }
@@ -151,7 +152,7 @@ static void note_long_synthetic(const struct workload *workload, const struct ta
 {
     const struct workload_settings *settings = &workload->settings;
     int64_t turn_tokens = settings->input_tokens.most;
-    turn_tokens += target->dialect != &embeddings_dialect ? settings->output_tokens.most : 0;
+    turn_tokens += target->dialect->generates ? settings->output_tokens.most : 0;
     int64_t longest = turn_tokens + (settings->turns - 1) * (turn_tokens - settings->prefix_tokens);
     if (longest > target->max_context) {
         text_list_add(notes, "Requests reach %s tokens, but the model's context is %s.",

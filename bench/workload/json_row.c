@@ -35,6 +35,7 @@ static bool read_output_length(const struct row_reading *reading, const cJSON *o
     int32_t length = 0;
     if (!read_count(reading, object, "max_tokens", &cap) ||
         !read_count(reading, object, "max_completion_tokens", &cap) ||
+        !read_count(reading, object, "max_output_tokens", &cap) ||
         !read_count(reading, object, "output_length", &length) ||
         !read_count(reading, object, "output_tokens", &length)) {
         return false;
@@ -56,20 +57,29 @@ static void match_answer(struct dataset *dataset, const char *answer)
     turn->holds_length = turn->output_tokens > 0;
 }
 
-static int32_t measure_prompt(const struct dataset *dataset, const cJSON *request)
+/* Of a string, a message, a part, or a list of those. Messages get a line each. */
+static void append_text(struct buffer *out, const cJSON *item)
 {
-    cJSON *text = NULL;
-    if (json_get(request, "messages") != NULL) {
-        text = prompt_as_text(&(struct prompt){.messages = json_get(request, "messages")});
+    if (cJSON_IsString(item)) {
+        buffer_append_text(out, item->valuestring);
+    } else if (cJSON_IsObject(item)) {
+        bool is_message = json_get(item, "role") != NULL;
+        buffer_append_text(out, is_message && out->length > 0 ? "\n" : "");
+        append_text(out, json_get(item, is_message ? "content" : "text"));
     } else {
-        struct buffer joined = {0};
-        prompt_append_content(&joined, json_get(request, "prompt"));
-        prompt_append_content(&joined, json_get(request, "input"));
-        text = json_create_bytes(buffer_text(&joined), joined.length);
-        buffer_free(&joined);
+        const cJSON *each = NULL;
+        cJSON_ArrayForEach (each, item) {
+            append_text(out, each);
+        }
     }
-    int32_t tokens = dataset_measure(dataset, text->valuestring);
-    cJSON_Delete(text);
+}
+
+static int32_t measure_prompt(const struct dataset *dataset, const cJSON *prompt)
+{
+    struct buffer text = {0};
+    append_text(&text, prompt);
+    int32_t tokens = dataset_measure(dataset, buffer_text(&text));
+    buffer_free(&text);
     return tokens;
 }
 
@@ -157,7 +167,7 @@ static bool read_messages(const struct row_reading *reading)
         match_answer(reading->dataset, answer != NULL ? answer : "");
         cJSON_Delete(cJSON_DetachItemViaPointer(messages, last));
     }
-    turn->input_tokens = measure_prompt(reading->dataset, reading->request);
+    turn->input_tokens = measure_prompt(reading->dataset, messages);
     return read_output_length(reading, reading->row);
 }
 
@@ -167,20 +177,22 @@ static bool read_batch_line(const struct row_reading *reading)
     const char *url = json_get_text(reading->row, "url");
     const struct dialect *dialect = NULL;
     for (size_t i = 0; dialect == NULL && dialects[i] != NULL; i++) {
-        if (json_get(body, dialects[i]->text_key) != NULL &&
+        if (json_get(body, dialects[i]->prompt_member) != NULL &&
             (url == NULL || text_ends_with(url, dialects[i]->plain_path))) {
             dialect = dialects[i];
         }
     }
     if (dialect == NULL) {
-        return error_set(reading->error, "`body` and `url` are not those of a chat, completions or "
-                                         "embeddings request");
+        return error_set(reading->error,
+                         "`body` and `url` are not those of an API that Weir knows");
     }
-    if (dialect == &chat_dialect && !check_messages(reading, json_get(body, "messages"))) {
+    const cJSON *prompt = json_get(body, dialect->prompt_member);
+    if (dialect->takes_chat_messages && !check_messages(reading, prompt)) {
         return false;
     }
     dataset_add_row(reading->dataset, reading->line)->dialect = dialect;
-    dataset_add_turn(reading->dataset, NULL)->input_tokens = measure_prompt(reading->dataset, body);
+    dataset_add_turn(reading->dataset, NULL)->input_tokens =
+        measure_prompt(reading->dataset, prompt);
     dataset_set_request(reading->dataset, body);
     return read_output_length(reading, body);
 }
@@ -225,7 +237,7 @@ static bool read_speech(const struct row_reading *reading, const cJSON *speech,
 static void set_system_prompt(struct dataset *dataset, cJSON *request, const char *text)
 {
     cJSON_AddItemToArray(cJSON_AddArrayToObject(request, "messages"),
-                         prompt_create_message("system", text));
+                         dataset_create_message("system", text));
     dataset->turns.items[dataset->turns.count - 1].input_tokens += dataset_measure(dataset, text);
 }
 

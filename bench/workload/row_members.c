@@ -45,16 +45,15 @@ static const char *const not_sent[] = {
     NULL,
 };
 
-static const char *const lengths[] = {"max_tokens", "max_completion_tokens", "output_length",
-                                      "output_tokens", NULL};
+static const char *const lengths[] = {"max_tokens",    "max_completion_tokens", "max_output_tokens",
+                                      "output_length", "output_tokens",         NULL};
 static const char *const system_prompts[] = {"system", "system_prompt", NULL};
-static const char *const for_chat[] = {"tools", "tool_choice", "functions", "function_call", NULL};
 
 /* Other tools load these as files. A server would ignore them, and answer without the picture. */
 static const char *const media[] = {"image",  "images", "image_url", "video",
                                     "videos", "audios", NULL};
 
-static bool is_among(const char *name, const char *const *names)
+bool dataset_is_among(const char *name, const char *const *names)
 {
     while (*names != NULL && !text_equal(name, *names)) {
         names++;
@@ -62,8 +61,8 @@ static bool is_among(const char *name, const char *const *names)
     return *names != NULL;
 }
 
-bool dataset_note_member(struct dataset *dataset, const char *name, enum member_fate fate,
-                         int64_t line, struct error *error)
+static bool note_member(struct dataset *dataset, const char *name, enum member_fate fate,
+                        int64_t line, struct error *error)
 {
     for (size_t i = 0; i < dataset->members.count; i++) {
         const struct dataset_member *member = &dataset->members.items[i];
@@ -90,21 +89,26 @@ void dataset_set_request(struct dataset *dataset, const cJSON *request)
 static enum member_fate fate_of(const cJSON *member)
 {
     const char *name = member->string;
-    if (is_among(name, media) || (text_equal(name, "audio") && !cJSON_IsObject(member)) ||
+    if (dataset_is_among(name, media) || (text_equal(name, "audio") && !cJSON_IsObject(member)) ||
         (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
-        (is_among(name, system_prompts) && !cJSON_IsString(member))) {
+        (dataset_is_among(name, system_prompts) && !cJSON_IsString(member))) {
         return MEMBER_IS_REFUSED;
     }
-    if (is_among(name, not_sent)) {
-        return MEMBER_IS_NOT_SENT;
-    }
-    return is_among(name, for_chat) ? MEMBER_NEEDS_CHAT : MEMBER_IS_SENT;
+    return dataset_is_among(name, not_sent) ? MEMBER_IS_NOT_SENT : MEMBER_IS_SENT;
+}
+
+cJSON *dataset_create_message(const char *role, const char *content)
+{
+    cJSON *message = cJSON_CreateObject();
+    cJSON_AddStringToObject(message, "role", role);
+    cJSON_AddStringToObject(message, "content", content);
+    return message;
 }
 
 static void add_system_prompt(struct dataset *dataset, cJSON *request, const char *text)
 {
     cJSON *messages = cJSON_CreateArray();
-    cJSON_AddItemToArray(messages, prompt_create_message("system", text));
+    cJSON_AddItemToArray(messages, dataset_create_message("system", text));
     cJSON *others = cJSON_GetObjectItemCaseSensitive(request, "messages");
     while (others != NULL && others->child != NULL) {
         cJSON_AddItemToArray(messages, cJSON_DetachItemViaPointer(others, others->child));
@@ -115,29 +119,7 @@ static void add_system_prompt(struct dataset *dataset, cJSON *request, const cha
         dataset->turns.items[first].is_filler ? 0 : dataset_measure(dataset, text);
 }
 
-/* What only a chat message can carry. */
-static bool note_rich_content(struct dataset *dataset, const cJSON *messages, int64_t line,
-                              struct error *error)
-{
-    bool noted = true;
-    const cJSON *message = NULL;
-    cJSON_ArrayForEach (message, messages) {
-        if (json_get(message, "tool_calls") != NULL) {
-            noted &= dataset_note_member(dataset, "tool_calls", MEMBER_NEEDS_CHAT, line, error);
-        }
-        const cJSON *part = NULL;
-        cJSON_ArrayForEach (part, json_get(message, "content")) {
-            if (!cJSON_IsString(part) && json_get_text(part, "text") == NULL) {
-                const char *type = json_get_text(part, "type");
-                noted &= dataset_note_member(dataset, type != NULL ? type : "content",
-                                             MEMBER_NEEDS_CHAT, line, error);
-            }
-        }
-    }
-    return noted;
-}
-
-static bool is_blank(const cJSON *member)
+bool dataset_is_blank(const cJSON *member)
 {
     return cJSON_IsNull(member) || text_equal(cJSON_GetStringValue(member), "") ||
            (cJSON_IsArray(member) && member->child == NULL);
@@ -151,24 +133,25 @@ bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char 
     cJSON_ArrayForEach (member, row) {
         const char *name = member->string;
         /* The cap goes under the name that the row gave it. */
-        if (text_equal(name, "max_completion_tokens") && !is_blank(member)) {
+        if (text_equal(name, "max_completion_tokens") && !dataset_is_blank(member)) {
             json_set(request, name, cJSON_Duplicate(member, true));
         }
-        if (is_among(name, own) || is_among(name, lengths) || is_blank(member)) {
+        if (dataset_is_among(name, own) || dataset_is_among(name, lengths) ||
+            dataset_is_blank(member)) {
             continue;
         }
         enum member_fate fate = fate_of(member);
-        if (!dataset_note_member(dataset, name, fate, line, error)) {
+        if (!note_member(dataset, name, fate, line, error)) {
             return false;
         }
-        if (fate == MEMBER_IS_SENT && is_among(name, system_prompts)) {
+        if (fate == MEMBER_IS_SENT && dataset_is_among(name, system_prompts)) {
             add_system_prompt(dataset, request, member->valuestring);
-        } else if (fate == MEMBER_IS_SENT || fate == MEMBER_NEEDS_CHAT) {
+        } else if (fate == MEMBER_IS_SENT) {
             json_set(request, name, cJSON_Duplicate(member, true));
         }
     }
     if (request->child != NULL) {
         dataset_set_request(dataset, request);
     }
-    return note_rich_content(dataset, json_get(request, "messages"), line, error);
+    return true;
 }

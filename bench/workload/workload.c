@@ -1,4 +1,5 @@
 /* A workload's settings, and which lengths each item has. */
+#include "bench/workload/chat_row.h"
 #include "bench/workload/workload_state.h"
 #include "lib/base/console.h"
 #include "lib/base/random.h"
@@ -96,27 +97,43 @@ static bool admit_longest_prompt(const struct workload *workload, struct error *
            error_wrap(error, "a prompt of %s tokens is too long", units_count(tokens).text);
 }
 
+static bool check_row(const struct dataset_row *source, const struct target *target,
+                      struct error *error)
+{
+    struct chat_row row;
+    struct encoded_request encoded = {0};
+    bool fits = chat_row_read(&row, source, target, error);
+    struct request request = chat_row_request(&row);
+    fits = fits && request_encode(&request, target, &encoded, error);
+    encoded_request_free(&encoded);
+    chat_row_free(&row);
+    return fits;
+}
+
 bool workload_check(const struct workload *workload, const struct target *target,
                     struct error *error)
 {
-    for (size_t i = 0; i < workload->dataset.members.count; i++) {
-        const struct dataset_member *member = &workload->dataset.members.items[i];
-        if (cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(target->extra_body, member->name))) {
-            continue;
+    const struct dataset *dataset = &workload->dataset;
+    for (size_t i = 0; i < dataset->members.count; i++) {
+        const struct dataset_member *member = &dataset->members.items[i];
+        if (member->fate == MEMBER_IS_REFUSED &&
+            !cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(target->extra_body, member->name))) {
+            return error_set(error,
+                             "%s, line %" PRId64
+                             ": `%.40s` cannot be sent as it is. Write it as the "
+                             "chat API takes it, with media as parts of `messages`; or do without "
+                             "it, with --extra-body '{\"%.40s\": null}'",
+                             workload->settings.dataset, member->line, member->name, member->name);
         }
-        if (member->fate == MEMBER_IS_REFUSED) {
-            error_format(error,
-                         "`%.40s` cannot be sent as it is. Write it as the chat API takes it, with "
-                         "media as parts of `messages`; or do without it, with --extra-body "
-                         "'{\"%.40s\": null}'",
-                         member->name, member->name);
-        } else if (member->fate == MEMBER_NEEDS_CHAT && !target->dialect->takes_messages) {
-            error_format(error, "the %s API cannot carry `%.40s`; use --api chat",
-                         target->dialect->name, member->name);
-        } else {
-            continue;
+    }
+    for (size_t i = 0; i < dataset->rows.count; i++) {
+        const struct dataset_row *row = &dataset->rows.items[i];
+        bool is_sent_as_it_is = row->dialect == NULL && target->dialect->takes_chat_messages;
+        if (row->request != NULL && !is_sent_as_it_is && !check_row(row, target, error)) {
+            struct error cause = *error;
+            return error_set(error, "%s, line %" PRId64 ": %s; use --api chat, or do without it",
+                             workload->settings.dataset, row->line, cause.message);
         }
-        return error_wrap(error, "%s, line %" PRId64, workload->settings.dataset, member->line);
     }
     return admit_longest_prompt(workload, error);
 }

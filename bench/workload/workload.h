@@ -74,11 +74,7 @@ int32_t conversation_turns_left(const struct conversation *conversation);
 
 /* All zero to begin with; each request replaces the one before. */
 struct turn {
-    struct buffer body;
-    struct reply_expectation expect;
-    cJSON *schema;             /* which `expect` points to; or NULL */
-    char *echo;                /* the prompt, where an answer may start with it; or NULL */
-    unsigned additions;        /* the members that Weir chose, as in lib/client/target/profile.h */
+    struct encoded_request request;
     int32_t input_tokens;      /* asked for, counted or estimated */
     int64_t most_input_tokens; /* that a true usage can give; 0 if there is no telling */
     bool input_is_requested;   /* `input_tokens` is a length that the user or a trace asked for */
@@ -86,8 +82,9 @@ struct turn {
 
 void turn_free(struct turn *turn);
 
-/* Makes the next request. `answer` is the reply to the one before: NULL for the first, and in a dry
- * run, where filler of the expected length stands in for it. */
+/* Makes the next request, for a target that has passed workload_check. `answer` is the reply to the
+ * one before: NULL for the first, and in a dry run, where filler of the expected length stands in
+ * for it. */
 void conversation_next(struct conversation *conversation, const struct target *target,
                        const char *answer, struct turn *turn);
 

@@ -213,12 +213,12 @@ TEST(a_profile_is_learnt_for_any_prompt_and_kept)
     struct scripted_server server = scripted_server_start(refuse_members);
     struct target target = {0};
     assert_true(target_set_url(&target, server.url, &(struct error){0}));
-    struct prompt prompt = {
-        .text = "a", .max_tokens = 1, .stream = true, .ignore_eos = true, .greedy = true};
-    assert_int_equal(profile_negotiate(&target, &chat_dialect, &prompt).outcome, OUTCOME_OK);
+    struct request request = {
+        .text = "a", .max_tokens = 1, .stream = true, .ignore_eos = true, .has_temperature = true};
+    assert_int_equal(profile_negotiate(&target, &request, NULL).outcome, OUTCOME_OK);
     assert_int_equal(target.profile.refused,
-                     ADDITION_BIT(ADDITION_TEMPERATURE) | ADDITION_BIT(ADDITION_SMALL_CAP));
-    assert_int_equal(profile_probe(&target, &chat_dialect, &prompt).outcome, OUTCOME_OK);
+                     FEATURE_BIT(FEATURE_TEMPERATURE) | FEATURE_BIT(FEATURE_SMALL_CAP));
+    assert_int_equal(profile_probe(&target, &request, NULL).outcome, OUTCOME_OK);
     target_free(&target);
     scripted_server_stop(&server);
 }

@@ -1,5 +1,5 @@
-#include "lib/client/reply/reply.h"
 #include "lib/client/reply/schema.h"
+#include "lib/client/target/target.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 
@@ -21,11 +21,14 @@
 static void assert_shortfall(const char *members, int32_t least_input, const char *stream,
                              const char *expected)
 {
-    char *text = text_format("{\"stream\":true,\"max_tokens\":50,%s}", members);
+    char *text = text_format("{%s}", members);
     cJSON *body = must_parse(text);
-    struct reply_expectation expectation = reply_expect(&chat_dialect, body);
-    expectation.demands.least_input_tokens = least_input;
-    struct reply *reply = reply_create(&expectation, NULL, NULL);
+    struct encoded_request encoded = {0};
+    assert_true(
+        request_encode(&(struct request){&chat_dialect, true, .max_tokens = 50, .members = body},
+                       &(struct target){0}, &encoded, &(struct error){0}));
+    encoded.expect.demands.least_input_tokens = least_input;
+    struct reply *reply = reply_create(&encoded.expect, NULL, NULL);
     reply_feed(reply, stream, strlen(stream), 1);
     reply_end(reply, true, 2);
     const char *shortfall = reply_facts(reply)->shortfall;
@@ -34,6 +37,7 @@ static void assert_shortfall(const char *members, int32_t least_input, const cha
                  stream);
     }
     reply_destroy(reply);
+    encoded_request_free(&encoded);
     cJSON_Delete(body);
     free(text);
 }

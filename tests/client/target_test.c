@@ -69,15 +69,15 @@ TEST(extra_body_is_merged)
 {
     struct target target = {
         .extra_body = must_parse("{\"max_tokens\":null,\"stream_options\":{\"x\":1},\"n\":2}")};
-    cJSON *body =
-        target_request_body(&target, &completions_dialect,
-                            &(struct prompt){.text = "a", .max_tokens = 5, .stream = true});
-    struct buffer text = {0};
-    json_write(&text, body);
-    assert_string_equal(text.data, "{\"model\":\"\",\"prompt\":\"a\",\"stream\":true,"
-                                   "\"stream_options\":{\"include_usage\":true,\"x\":1},\"n\":2}");
-    buffer_free(&text);
-    cJSON_Delete(body);
+    struct encoded_request encoded = {0};
+    assert_true(request_encode(&(struct request){&completions_dialect, true, "a", .max_tokens = 5},
+                               &target, &encoded, &(struct error){0}));
+    assert_string_equal(encoded.body.data,
+                        "{\"model\":\"\",\"prompt\":\"a\",\"stream\":true,"
+                        "\"stream_options\":{\"include_usage\":true,\"x\":1},\"n\":2}");
+    assert_int_equal(encoded.expect.max_tokens, 0);
+    assert_int_equal(encoded.expect.choices, 2);
+    encoded_request_free(&encoded);
     target_free(&target);
 }
 

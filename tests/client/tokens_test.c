@@ -97,7 +97,7 @@ TEST(hidden_reasoning_gives_the_same_figures_however_it_is_counted)
         assert_int_equal(ending.account.input, 30);
         assert_int_equal(ending.account.output, 340);
         assert_near(ending.tpot_ms, TOKEN_MS, 1e-9);
-        assert_false(ending.account.buffered);
+        assert_false(delivery_is_buffered(ending.account.delivery));
         assert_int_equal(ending.account.unconfirmed, i + 1 == COUNT_OF(usages));
     }
 }
@@ -184,7 +184,8 @@ TEST(a_lump_has_no_pace_but_blocks_have_the_true_one)
             send_words(&stream, 0, "content", 1);
         }
         struct ending ending = end(&stream, "length", COUNTS(9, 64, 73));
-        assert_true(isnan(ending.tpot_ms) && ending.account.lump && ending.account.buffered);
+        assert_true(isnan(ending.tpot_ms) && ending.account.lump &&
+                    delivery_is_buffered(ending.account.delivery));
     }
     struct stream stream = begin(64, 1);
     for (int token = 0; token < 64; token++) {
@@ -193,7 +194,7 @@ TEST(a_lump_has_no_pace_but_blocks_have_the_true_one)
     }
     struct ending ending = end(&stream, "length", COUNTS(9, 64, 73));
     assert_near(ending.tpot_ms, TOKEN_MS, 1e-9);
-    assert_true(ending.account.buffered);
+    assert_true(delivery_is_buffered(ending.account.delivery));
 }
 
 TEST(impossible_usage_is_malformed)

@@ -16,7 +16,7 @@ static void make_first_item(const struct workload *workload)
     while (conversation_turns_left(conversation) > 0) {
         conversation_next(conversation, &target, "yes", &turn);
         struct error error;
-        cJSON *body = json_parse(turn.body.data, turn.body.length, &error);
+        cJSON *body = json_parse(turn.request.body.data, turn.request.body.length, &error);
         assert(body != NULL);
         cJSON_Delete(body);
     }

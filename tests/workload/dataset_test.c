@@ -31,8 +31,8 @@ static char *transcript(const char *path, int32_t turns)
         while (conversation_turns_left(conversation) > 0) {
             conversation_next(conversation, &target, "ANSWER", &turn);
             buffer_printf(&out, "%g %d %d %s\n", clock_to_ms(workload_arrival_ns(workload, item)),
-                          turn.input_tokens, turn.expect.max_tokens,
-                          turn.input_is_requested ? "-" : turn.body.data);
+                          turn.input_tokens, turn.request.expect.max_tokens,
+                          turn.input_is_requested ? "-" : turn.request.body.data);
         }
         conversation_destroy(conversation);
     }
@@ -121,7 +121,7 @@ TEST(rows_of_text_become_requests)
         {"{\"url\":\"/v1/embeddings\",\"body\":{\"model\":\"x\",\"input\":[\"a\",\"b\"]}}",
          "{\"model\":\"m\",\"input\":[\"a\",\"b\"]}"},
         {"{\"body\":{\"prompt\":\"a\",\"max_completion_tokens\":3}}",
-         "true},\"max_completion_tokens\":3}"},
+         "}],\"max_completion_tokens\":3,\"stream\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *read = transcript(scratch_file("rows", cases[i][0]), 0);

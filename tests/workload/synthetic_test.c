@@ -19,10 +19,10 @@ static char *prompt_of(const struct workload *workload, int64_t item, uint64_t s
     conversation_next(conversation,
                       &(struct target){.dialect = &completions_dialect, .model = model}, NULL,
                       turn);
-    cJSON *body = must_parse(turn->body.data);
+    cJSON *body = must_parse(turn->request.body.data);
     char *prompt = text_copy(json_get_text(body, "prompt"));
     cJSON_Delete(body);
-    buffer_free(&turn->body);
+    buffer_free(&turn->request.body);
     conversation_destroy(conversation);
     return prompt;
 }
@@ -59,8 +59,8 @@ TEST(the_seed_fixes_exact_lengths_and_the_salt_changes_the_text)
         assert_in_range(turn.input_tokens, 20, 90);
         assert_int_equal(again.input_tokens, turn.input_tokens);
         assert_string_not_equal(prompt, salted);
-        assert_in_range(turn.expect.max_tokens, 1, 5);
-        seen[turn.expect.max_tokens] = true;
+        assert_in_range(turn.request.expect.max_tokens, 1, 5);
+        seen[turn.request.expect.max_tokens] = true;
         free(tokens.items);
         free(prompt);
         free(salted);

@@ -1,9 +1,16 @@
 /* OpenAI's text completions. */
 #include "lib/client/dialects/openai.h"
 
-static cJSON *encode(const char *model, const struct prompt *prompt)
+static void write_options(cJSON *body, const struct request *request, unsigned features)
 {
-    return openai_encode(model, prompt, "prompt", prompt_as_text(prompt));
+    /* The API's own limit. */
+    enum {
+        MAX_LOGPROBS = 5
+    };
+    openai_write_options(body, request, features);
+    if (request->logprobs > 0) {
+        cJSON_AddNumberToObject(body, "logprobs", MIN(request->logprobs, MAX_LOGPROBS));
+    }
 }
 
 static bool recognizes(const cJSON *payload)
@@ -21,7 +28,7 @@ static void decode_choice(struct validator *validator, const cJSON *choice, int3
     validator_take_text(validator, EVENT_TEXT, index, text, choice);
 }
 
-static void decode(struct validator *validator, const cJSON *payload)
+static void decode(struct validator *validator, const char *name UNUSED, const cJSON *payload)
 {
     openai_decode(validator, payload, "text_completion", decode_choice);
 }
@@ -30,9 +37,17 @@ const struct dialect completions_dialect = {
     .name = "completions",
     .plain_path = "/completions",
     .stream_path = "/completions",
-    .text_key = "prompt",
+    .prompt_member = "prompt",
+    .members = {OPENAI_MEMBERS, [FEATURE_BATCH] = "prompt"},
+    .takes_chat_members = true,
+    .generates = true,
     .has_finish = true,
-    .encode = encode,
+    .closing_event = OPENAI_DONE,
+    .cap_ending = "length",
+    .write_prompt = dialect_write_text,
+    .write_options = write_options,
+    .read_demands = openai_read_demands,
     .recognizes = recognizes,
     .decode = decode,
+    .decode_marker = openai_decode_done,
 };

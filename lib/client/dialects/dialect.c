@@ -1,6 +1,9 @@
 #include "lib/client/dialects/dialect.h"
 
 #include "lib/base/text.h"
+#include "lib/client/request/request.h"
+
+#include <string.h>
 
 const struct dialect *const dialects[] = {
     &chat_dialect, &completions_dialect, &triton_dialect, &embeddings_dialect, NULL,
@@ -21,40 +24,52 @@ const struct dialect *dialect_named(const char *name, struct error *error)
     return found;
 }
 
-void prompt_append_content(struct buffer *out, const cJSON *content)
+unsigned dialect_features(const struct dialect *dialect)
 {
-    if (cJSON_IsString(content)) {
-        json_append_bytes(out, content->valuestring);
-        return;
+    unsigned features = dialect->members[FEATURE_CAP] != NULL ? FEATURE_BIT(FEATURE_SMALL_CAP) : 0;
+    for (int i = 0; i < FEATURE_COUNT; i++) {
+        features |= dialect->members[i] != NULL ? FEATURE_BIT(i) : 0;
     }
-    const cJSON *part = NULL;
-    cJSON_ArrayForEach (part, content) {
-        prompt_append_content(out, cJSON_IsObject(part) ? json_get(part, "text") : part);
+    return features;
+}
+
+bool dialect_can(const struct dialect *dialect, enum feature feature)
+{
+    return (dialect_features(dialect) & FEATURE_BIT(feature)) != 0;
+}
+
+cJSON *dialect_json(const char *text)
+{
+    return text != NULL ? json_parse(text, strlen(text), &(struct error){0}) : NULL;
+}
+
+cJSON *dialect_add_object(cJSON *array, const char *key, const char *value)
+{
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddItemToArray(array, object);
+    if (key != NULL) {
+        cJSON_AddStringToObject(object, key, value);
+    }
+    return object;
+}
+
+void dialect_add_text(cJSON *object, const char *key, const char *text)
+{
+    if (text != NULL) {
+        cJSON_AddStringToObject(object, key, text);
     }
 }
 
-cJSON *prompt_as_text(const struct prompt *prompt)
+bool dialect_write_text(cJSON *body, const struct request *request, struct error *error UNUSED)
 {
-    if (prompt->messages == NULL) {
-        return cJSON_CreateString(prompt->text);
+    const char *key = request->dialect->prompt_member;
+    if (request->batch_count > 0) {
+        json_set(body, key, cJSON_CreateStringArray(request->batch, (int)request->batch_count));
+        return true;
     }
     struct buffer text = {0};
-    const cJSON *message = NULL;
-    cJSON_ArrayForEach (message, prompt->messages) {
-        if (text.length > 0) {
-            buffer_append_char(&text, '\n');
-        }
-        prompt_append_content(&text, json_get(message, "content"));
-    }
-    cJSON *item = json_create_bytes(buffer_text(&text), text.length);
+    request_append_text(&text, request);
+    cJSON_AddStringToObject(body, key, buffer_text(&text));
     buffer_free(&text);
-    return item;
-}
-
-cJSON *prompt_create_message(const char *role, const char *content)
-{
-    cJSON *message = cJSON_CreateObject();
-    cJSON_AddStringToObject(message, "role", role);
-    cJSON_AddStringToObject(message, "content", content);
-    return message;
+    return true;
 }

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-static cJSON *encode(const char *model, const struct prompt *prompt)
+static void write_options(cJSON *body, const struct request *request, unsigned features UNUSED)
 {
-    return openai_encode(model, &(struct prompt){0}, "input", prompt_as_text(prompt));
+    dialect_add_text(body, "encoding_format", request->base64 ? "base64" : NULL);
 }
 
 static bool recognizes(const cJSON *payload)
@@ -37,7 +37,7 @@ static size_t count_dimensions(const cJSON *embedding)
     return dimensions;
 }
 
-static void decode(struct validator *validator, const cJSON *payload)
+static void decode(struct validator *validator, const char *name UNUSED, const cJSON *payload)
 {
     const cJSON *data = json_get(payload, "data");
     if (data == NULL || !cJSON_IsArray(data) || data->child == NULL) {
@@ -49,7 +49,7 @@ static void decode(struct validator *validator, const cJSON *payload)
     cJSON_ArrayForEach (item, data) {
         struct reply_event event = {
             .kind = EVENT_EMBEDDING,
-            .index = validator_index_member(item, position++),
+            .index = validator_index_member(item, "index", position++),
             .text = "",
             .length = count_dimensions(json_get(item, "embedding")),
             .source = item,
@@ -66,9 +66,13 @@ static void decode(struct validator *validator, const cJSON *payload)
 const struct dialect embeddings_dialect = {
     .name = "embeddings",
     .plain_path = "/embeddings",
-    .text_key = "input",
+    .prompt_member = "input",
+    .members = {[FEATURE_BASE64] = "encoding_format", [FEATURE_BATCH] = "input"},
+    .takes_chat_members = true,
     .has_finish = true, /* an embedding finishes its index */
-    .encode = encode,
+    .write_prompt = dialect_write_text,
+    .write_options = write_options,
     .recognizes = recognizes,
     .decode = decode,
+    .decode_marker = openai_decode_done,
 };

@@ -4,41 +4,90 @@
 
 #include <string.h>
 
-cJSON *openai_encode(const char *model, const struct prompt *prompt, const char *key, cJSON *input)
+void openai_write_schema(cJSON *object, const struct request *request)
 {
-    cJSON *body = cJSON_CreateObject();
-    cJSON_AddStringToObject(body, "model", model);
-    cJSON_AddItemToObject(body, key, input);
-    if (prompt->max_tokens > 0) {
-        cJSON_AddNumberToObject(body, "max_tokens", prompt->max_tokens);
+    cJSON_AddStringToObject(object, "name", "answer");
+    cJSON_AddItemToObject(object, "schema", dialect_json(request->schema));
+    cJSON_AddBoolToObject(object, "strict", request->strict_schema);
+}
+
+void openai_write_function(cJSON *object, const struct request_tool *tool)
+{
+    cJSON_AddStringToObject(object, "name", tool->name);
+    dialect_add_text(object, "description", tool->description);
+    cJSON_AddItemToObject(object, "parameters", dialect_json(tool->parameters));
+    if (tool->strict) {
+        cJSON_AddTrueToObject(object, "strict");
     }
-    if (prompt->stream) {
-        cJSON_AddTrueToObject(body, "stream");
+}
+
+void openai_write_options(cJSON *body, const struct request *request, unsigned features)
+{
+    if (features & FEATURE_BIT(FEATURE_STREAM_USAGE)) {
         cJSON_AddTrueToObject(cJSON_AddObjectToObject(body, "stream_options"), "include_usage");
     }
-    if (prompt->greedy) {
-        cJSON_AddNumberToObject(body, "temperature", 0);
+    cJSON *biases = request->bias_count > 0 ? cJSON_AddObjectToObject(body, "logit_bias") : NULL;
+    for (size_t i = 0; i < request->bias_count; i++) {
+        char *token = text_format("%d", request->biases[i].token);
+        cJSON_AddNumberToObject(biases, token, request->biases[i].bias);
+        free(token);
     }
-    if (prompt->ignore_eos) {
-        cJSON_AddTrueToObject(body, "ignore_eos");
+    if (request->format != ANSWER_TEXT) {
+        bool has_schema = request->format == ANSWER_JSON_SCHEMA;
+        cJSON *format = cJSON_AddObjectToObject(body, "response_format");
+        cJSON_AddStringToObject(format, "type", has_schema ? "json_schema" : "json_object");
+        if (has_schema) {
+            openai_write_schema(cJSON_AddObjectToObject(format, "json_schema"), request);
+        }
     }
-    return body;
+}
+
+void openai_read_demands(const cJSON *members, struct demands *demands)
+{
+    const cJSON *format = json_get(members, "response_format");
+    const cJSON *tool_choice = json_get(members, "tool_choice");
+    /* As OpenAI, llama.cpp (twice) and vLLM (twice) name it. */
+    const cJSON *const schemas[] = {
+        json_get(json_get(format, "json_schema"), "schema"),
+        json_get(format, "schema"),
+        json_get(members, "json_schema"),
+        json_get(members, "guided_json"),
+        json_get(json_get(members, "structured_outputs"), "json"),
+    };
+    for (size_t i = 0; demands->schema == NULL && i < COUNT_OF(schemas); i++) {
+        demands->schema = schemas[i];
+    }
+    const char *type = json_get_text(format, "type");
+    bool wants_json = text_equal(type, "json_object") || text_equal(type, "json_schema") ||
+                      demands->schema != NULL;
+    /* An echo of the prompt stands before the answer. */
+    demands->json_answer = wants_json && !json_get_bool(members, "echo", false);
+    demands->tool_call = text_equal(cJSON_GetStringValue(tool_choice), "required") ||
+                         json_get(tool_choice, "function") != NULL;
+}
+
+bool openai_is_done(const struct buffer *data)
+{
+    if (!text_starts_with(data->data, OPENAI_DONE)) {
+        return false;
+    }
+    const char *rest = data->data + strlen(OPENAI_DONE);
+    return rest + strspn(rest, " \t\n") == data->data + data->length;
+}
+
+bool openai_decode_done(struct validator *validator, const struct buffer *data)
+{
+    bool is_done = openai_is_done(data);
+    if (is_done) {
+        validator_judge_lateness(validator);
+        validator_close(validator, OPENAI_DONE);
+    }
+    return is_done;
 }
 
 bool openai_choice_has(const cJSON *payload, const char *key)
 {
     return json_get(cJSON_GetArrayItem(json_get(payload, "choices"), 0), key) != NULL;
-}
-
-static int64_t token_count(struct validator *validator, const cJSON *object, const char *key)
-{
-    const cJSON *member = json_get(object, key);
-    int64_t count = -1;
-    if (member != NULL && (!json_integer(member, &count) || count < 0 || count > INT32_MAX)) {
-        validator_breach(validator, FINDING_BAD_SHAPE, "`%s` is not a count of tokens", key);
-        return -1;
-    }
-    return count;
 }
 
 void openai_decode_usage(struct validator *validator, const cJSON *payload)
@@ -53,13 +102,13 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
         .source = usage,
         .usage =
             {
-                .input = token_count(validator, usage, "prompt_tokens"),
-                .output = token_count(validator, usage, "completion_tokens"),
-                .total = token_count(validator, usage, "total_tokens"),
-                .cached = token_count(validator, json_get(usage, "prompt_tokens_details"),
-                                      "cached_tokens"),
-                .reasoning = token_count(validator, json_get(usage, "completion_tokens_details"),
-                                         "reasoning_tokens"),
+                .input = validator_count_member(validator, usage, "prompt_tokens"),
+                .output = validator_count_member(validator, usage, "completion_tokens"),
+                .total = validator_count_member(validator, usage, "total_tokens"),
+                .cached = validator_count_member(
+                    validator, json_get(usage, "prompt_tokens_details"), "cached_tokens"),
+                .reasoning = validator_count_member(
+                    validator, json_get(usage, "completion_tokens_details"), "reasoning_tokens"),
             },
     };
     /* Some servers put a usage of all zeros on every chunk, for want of a count. */
@@ -68,52 +117,29 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
     }
 }
 
-static void judge_envelope(struct validator *validator, const cJSON *payload, const char *object)
-{
-    const char *id = json_get_text(payload, "id");
-    if (id == NULL || id[0] == '\0') {
-        validator_breach(validator, FINDING_UNSTEADY_ID, "the id is missing or empty");
-    } else if (validator->facts.id == NULL) {
-        validator->facts.id = text_copy(id);
-    } else if (!text_equal(id, validator->facts.id)) {
-        validator_breach(validator, FINDING_UNSTEADY_ID, "the id changed from '%.60s' to '%.60s'",
-                         validator->facts.id, id);
-    }
-    const char *given = json_get_text(payload, "object");
-    if (!text_equal(given, object)) {
-        validator_breach(validator, FINDING_WRONG_OBJECT, "`object` is '%.60s', not '%s'",
-                         given != NULL ? given : "", object);
-    }
-}
-
 static void decode_finish(struct validator *validator, const cJSON *choice, int32_t index)
 {
-    static const char *const reasons[] = {"stop", "length", "tool_calls", "content_filter",
-                                          "function_call"};
-    const char *reason = validator_text_member(validator, choice, "finish_reason");
-    if (reason == NULL || reason[0] == '\0') {
-        return;
+    /* The last two are outside the API's list, but they say that the answer was not completed. */
+    static const struct finish_word words[] = {
+        {"stop", FINISH_STOP},
+        {"length", FINISH_LENGTH},
+        {"tool_calls", FINISH_TOOL_CALLS},
+        {"function_call", FINISH_TOOL_CALLS},
+        {"content_filter", FINISH_FILTERED},
+        {"error", FINISH_ERROR},
+        {"abort", FINISH_ERROR},
+        {0},
+    };
+    const char *word = validator_text_member(validator, choice, "finish_reason");
+    if (word != NULL && word[0] != '\0') {
+        validator_take_finish(validator, index, word, words);
     }
-    bool known = false;
-    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        known |= text_equal(reason, reasons[i]);
-    }
-    /* These two are outside the enum too, but they say that the answer was not completed. */
-    if (text_equal(reason, "error") || text_equal(reason, "abort")) {
-        char *message = text_format("the finish reason is '%s'", reason);
-        validator_take_text(validator, EVENT_ERROR, index, message, choice);
-        free(message);
-    } else if (!known) {
-        validator_breach(validator, FINDING_UNKNOWN_FINISH_REASON, "the finish reason is '%.40s'",
-                         reason);
-    }
-    validator_take_text(validator, EVENT_FINISH, index, reason, choice);
 }
 
 void openai_decode(struct validator *validator, const cJSON *payload, const char *object,
                    choice_decoder decode_choice)
 {
-    judge_envelope(validator, payload, object);
+    validator_judge_envelope(validator, payload, "object", object);
     const cJSON *choices = json_get(payload, "choices");
     bool stream = validator->expectation.stream;
     if (choices != NULL ? !cJSON_IsArray(choices) : !stream) {
@@ -123,7 +149,7 @@ void openai_decode(struct validator *validator, const cJSON *payload, const char
     int32_t position = 0;
     const cJSON *choice = NULL;
     cJSON_ArrayForEach (choice, choices) {
-        int32_t index = validator_index_member(choice, position++);
+        int32_t index = validator_index_member(choice, "index", position++);
         if (!cJSON_IsObject(choice)) {
             validator_breach(validator, FINDING_BAD_SHAPE, "a choice is not an object");
         }

@@ -13,12 +13,22 @@ struct usage {
     int64_t reasoning;
 };
 
+enum finish {
+    FINISH_NONE,
+    FINISH_STOP,   /* by itself, or at a stop string */
+    FINISH_LENGTH, /* at the cap, or the end of the context */
+    FINISH_TOOL_CALLS,
+    FINISH_FILTERED, /* by a content filter, or the model's refusal */
+    FINISH_ERROR,
+    FINISH_OTHER,
+};
+
 enum reply_event_kind {
     EVENT_TEXT,
     EVENT_REASONING,
     EVENT_TOOL, /* `text` is a piece of the arguments, and may be empty */
     EVENT_EMBEDDING,
-    EVENT_FINISH, /* `text` is the reason */
+    EVENT_FINISH, /* `text` is the API's word for the reason */
     EVENT_USAGE,
     EVENT_ERROR, /* `text` is the message */
 };
@@ -35,6 +45,7 @@ struct reply_event {
     int32_t tool_index;    /* EVENT_TOOL */
     const char *tool_id;   /* EVENT_TOOL, or NULL */
     const char *tool_name; /* EVENT_TOOL, or NULL */
+    enum finish finish;    /* EVENT_FINISH */
     struct usage usage;    /* EVENT_USAGE */
     const cJSON *source;   /* the choice or embedding that it came from, for logprobs and such */
     const cJSON *payload;  /* the whole chunk or body; NULL for an error that is not JSON */

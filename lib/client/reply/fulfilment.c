@@ -11,36 +11,6 @@
 #define JSON_SPACE " \t\r\n"
 #define JSON_STARTS "{[\"-0123456789tfn"
 
-struct demands demands_of(const cJSON *body)
-{
-    const cJSON *format = json_get(body, "response_format");
-    const cJSON *tool_choice = json_get(body, "tool_choice");
-    /* As OpenAI, llama.cpp (twice) and vLLM (twice) name it. */
-    const cJSON *const schemas[] = {
-        json_get(json_get(format, "json_schema"), "schema"),
-        json_get(format, "schema"),
-        json_get(body, "json_schema"),
-        json_get(body, "guided_json"),
-        json_get(json_get(body, "structured_outputs"), "json"),
-    };
-    const char *type = json_get_text(format, "type");
-    struct demands demands = {
-        .json_arguments = true,
-        .tool_call = json_get(body, "tools") != NULL &&
-                     (text_equal(cJSON_GetStringValue(tool_choice), "required") ||
-                      json_get(tool_choice, "function") != NULL),
-        .json_answer = text_equal(type, "json_object") || text_equal(type, "json_schema"),
-        .has_stop_strings = json_get(body, "stop") != NULL,
-    };
-    for (size_t i = 0; demands.schema == NULL && i < COUNT_OF(schemas); i++) {
-        demands.schema = schemas[i];
-    }
-    /* An echo of the prompt stands before the answer. */
-    demands.json_answer =
-        (demands.json_answer || demands.schema != NULL) && !json_get_bool(body, "echo", false);
-    return demands;
-}
-
 void fulfilment_observe(struct choice_work *work, const struct demands *demands,
                         const struct reply_event *event)
 {
@@ -54,9 +24,8 @@ void fulfilment_observe(struct choice_work *work, const struct demands *demands,
             json_append_bytes(&work->arguments.items[event->tool_index], event->text);
         }
     } else if (event->kind == EVENT_FINISH) {
-        bool is_stop = text_equal(event->text, "stop");
-        work->ended_early |=
-            is_stop ? demands->has_stop_strings : !text_equal(event->text, "tool_calls");
+        work->ended_early |= event->finish == FINISH_STOP ? demands->has_stop_strings
+                                                          : event->finish != FINISH_TOOL_CALLS;
     }
 }
 

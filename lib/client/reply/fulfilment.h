@@ -18,9 +18,6 @@ struct demands {
     int32_t least_input_tokens; /* a lower count means that the prompt was cut */
 };
 
-/* Those that follow from a request's body, which must outlive them. */
-struct demands demands_of(const cJSON *body);
-
 /* What is kept of one choice to judge it. All zero to begin with. */
 struct choice_work {
     struct buffer answer;

@@ -1,6 +1,8 @@
 #include "lib/client/reply/outcome.h"
 
+#include "lib/base/http_status.h"
 #include "lib/base/text.h"
+#include "lib/client/dialects/dialect.h"
 
 static const char *const names[OUTCOME_COUNT] = {
     [OUTCOME_OK] = "ok",
@@ -29,6 +31,15 @@ bool outcome_parse(const char *name, enum outcome *outcome)
         }
     }
     return false;
+}
+
+enum outcome outcome_of_refusal(const struct dialect *dialect, int http_status)
+{
+    bool is_busy = http_status == HTTP_STATUS_TOO_MANY || http_status == HTTP_STATUS_UNAVAILABLE;
+    for (size_t i = 0; dialects[i] != NULL; i++) {
+        is_busy |= (dialect != NULL ? dialect : dialects[i])->overloaded_status == http_status;
+    }
+    return is_busy ? OUTCOME_REJECTED : OUTCOME_HTTP_ERROR;
 }
 
 bool outcome_is_failure(enum outcome outcome)

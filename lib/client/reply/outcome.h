@@ -4,10 +4,12 @@
 
 #include <stdbool.h>
 
+struct dialect;
+
 enum outcome {
     OUTCOME_OK,
     OUTCOME_CANCELLED, /* on purpose */
-    OUTCOME_REJECTED,  /* 429 or 503 */
+    OUTCOME_REJECTED,  /* 429, 503, or the API's own status for overload */
     OUTCOME_HTTP_ERROR,
     OUTCOME_STREAM_ERROR, /* an error inside a 200 */
     OUTCOME_TRUNCATED,
@@ -20,6 +22,9 @@ enum outcome {
 
 const char *outcome_name(enum outcome outcome);
 bool outcome_parse(const char *name, enum outcome *outcome);
+
+/* Of a status that is not 2xx. `dialect` may be NULL for any. */
+enum outcome outcome_of_refusal(const struct dialect *dialect, int http_status);
 
 /* Anything but ok and cancelled. */
 bool outcome_is_failure(enum outcome outcome);

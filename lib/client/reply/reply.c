@@ -14,31 +14,18 @@
 /* A body that does not start as JSON is read only this far, which holds any error page. */
 #define MAX_FOREIGN_BYTES MIB
 
-enum {
-    MAX_CAP_TOKENS = 16 * 1024 * 1024 /* keeps the products of a cap within 64 bits */
-};
-
 struct reply {
     struct validator validator;
     struct sse_parser parser;
     struct buffer plain;
 };
 
-struct reply_expectation reply_expect(const struct dialect *dialect, const cJSON *body)
+static void set_dialect(struct validator *validator, const struct dialect *dialect)
 {
-    const cJSON *input = json_get(body, dialect->text_key);
-    bool is_batch =
-        !dialect->takes_messages && cJSON_IsArray(input) && !cJSON_IsNumber(input->child);
-    int64_t choices = MIN(MAX(json_get_integer(body, "n", 1), 1), INT16_MAX);
-    int64_t cap = json_get_integer(body, "max_tokens", 0);
-    cap = json_get_integer(body, "max_completion_tokens", cap);
-    return (struct reply_expectation){
-        .dialect = dialect,
-        .stream = json_get_bool(body, "stream", false),
-        .choices = (int32_t)MIN(choices * (is_batch ? cJSON_GetArraySize(input) : 1), INT32_MAX),
-        .max_tokens = (int32_t)MIN(MAX(cap, 0), MAX_CAP_TOKENS),
-        .demands = demands_of(body),
-    };
+    validator->facts.dialect = dialect;
+    if (dialect != NULL && dialect->state_size > 0) {
+        validator->state = memory_zeroed(1, dialect->state_size);
+    }
 }
 
 struct reply *reply_create(const struct reply_expectation *expectation, reply_listener listener,
@@ -49,8 +36,9 @@ struct reply *reply_create(const struct reply_expectation *expectation, reply_li
         .expectation = *expectation,
         .listener = listener,
         .context = context,
-        .facts = {.dialect = expectation->dialect, .usage = {-1, -1, -1, -1, -1}},
+        .facts = {.usage = {-1, -1, -1, -1, -1}},
     };
+    set_dialect(&reply->validator, expectation->dialect);
     return reply;
 }
 
@@ -64,36 +52,35 @@ void reply_destroy(struct reply *reply)
     }
 }
 
-static void take_error(struct validator *validator, const char *body, size_t length)
-{
-    struct buffer message = {0};
-    complaint_append(&message, body, length);
-    struct reply_event event = {
-        .kind = EVENT_ERROR, .text = buffer_text(&message), .length = message.length};
-    validator_take(validator, &event);
-    buffer_free(&message);
-}
-
-static void decode(struct validator *validator, const cJSON *payload)
+static void decode(struct validator *validator, const char *name, const cJSON *payload)
 {
     for (size_t i = 0; validator->facts.dialect == NULL && dialects[i] != NULL; i++) {
         if (dialects[i]->recognizes(payload)) {
-            validator->facts.dialect = dialects[i];
+            set_dialect(validator, dialects[i]);
         }
     }
     if (!cJSON_IsObject(payload)) {
         validator_breach(validator, FINDING_BAD_SHAPE, "the data is JSON, but not an object");
     } else if (validator->facts.dialect != NULL) {
-        validator->facts.dialect->decode(validator, payload);
+        validator->facts.dialect->decode(validator, name, payload);
+    } else {
+        validator->facts.foreign_payloads++;
     }
 }
 
-/* `type` is the SSE event's. One with a name of its own, such as ping, is for other listeners. */
-static void take_payload(struct validator *validator, const char *type)
+/* An SSE event with a name that the API does not use, such as ping, is for other listeners. */
+static bool is_addressed_to(const struct dialect *dialect, const char *name)
+{
+    return name[0] == '\0' || text_equal(name, "message") ||
+           (dialect != NULL && dialect->names_event != NULL && dialect->names_event(name));
+}
+
+static void take_payload(struct validator *validator, const char *name)
 {
     const char *data = validator->raw;
     size_t length = validator->raw_length;
-    bool is_message = type[0] == '\0' || text_equal(type, "message");
+    const struct dialect *dialect = validator->facts.dialect;
+    bool is_addressed = is_addressed_to(dialect, name);
     struct error error;
     bool over_budget = false;
     cJSON *payload = budget_parse_json(data, length, &over_budget, &error);
@@ -102,40 +89,34 @@ static void take_payload(struct validator *validator, const char *type)
         return;
     }
     validator->payload = payload;
-    if (text_equal(type, "error") || complaint_is_in(payload)) {
-        take_error(validator, data, length);
+    if (text_equal(name, "error") || complaint_is_in(payload)) {
+        validator_judge_lateness(validator);
+        validator_take_error(validator, data, length);
     } else if (payload != NULL) {
-        const struct dialect *dialect = validator->facts.dialect;
-        if (is_message || dialect == NULL || dialect->recognizes(payload)) {
-            decode(validator, payload);
+        if (is_addressed || dialect == NULL || dialect->recognizes(payload)) {
+            validator_judge_lateness(validator);
+            decode(validator, name, payload);
         }
     } else if (utf8_valid_prefix(data, length) < length) {
         size_t at = utf8_valid_prefix(data, length);
         validator_breach(validator, FINDING_INVALID_UTF8,
                          "invalid UTF-8: byte 0x%02x at offset %zu", (unsigned char)data[at], at);
-    } else if (is_message) {
+        validator->lost_chunk = true;
+    } else if (is_addressed) {
         validator_breach(validator, FINDING_BAD_JSON, "the data is %s", error.message);
+        validator->lost_chunk = true;
     } else {
         validator_breach(validator, FINDING_EMPTY_EVENT, "a '%.40s' event whose data is not JSON",
-                         type);
+                         name);
     }
     cJSON_Delete(payload);
 }
 
-static bool needs_finish(const struct validator *validator)
+static bool take_marker(struct validator *validator, const struct buffer *data)
 {
-    const struct dialect *dialect = validator->facts.dialect;
-    return dialect == NULL || dialect->has_finish || validator->facts.chunks == 0;
-}
-
-static bool is_done_marker(const struct buffer *data)
-{
-    static const char marker[] = "[DONE]";
-    if (data->data[0] != marker[0] || !text_starts_with(data->data, marker)) {
-        return false;
-    }
-    const char *rest = data->data + strlen(marker);
-    return rest + strspn(rest, " \t\n") == data->data + data->length;
+    const struct dialect *dialect =
+        validator->facts.dialect != NULL ? validator->facts.dialect : dialects[0];
+    return data->data[0] != '{' && dialect->decode_marker(validator, data);
 }
 
 static void take_sse_event(void *context, const struct sse_event *event)
@@ -144,7 +125,7 @@ static void take_sse_event(void *context, const struct sse_event *event)
     if (event->error.length > 0) {
         validator_begin_chunk(validator, event->error.data, event->error.length);
         validator_breach(validator, FINDING_ERROR_FIELD, "an error came in an error: field");
-        take_error(validator, event->error.data, event->error.length);
+        validator_take_error(validator, event->error.data, event->error.length);
         validator_end_chunk(validator);
     } else if (event->data.length == 0) {
         validator_breach(validator, FINDING_EMPTY_EVENT, "an event has no data");
@@ -154,15 +135,7 @@ static void take_sse_event(void *context, const struct sse_event *event)
     }
     validator->facts.chunks++;
     validator_begin_chunk(validator, event->data.data, event->data.length);
-    if (validator->facts.done) {
-        validator_breach(validator, FINDING_DATA_AFTER_DONE, "another event followed [DONE]");
-    }
-    if (is_done_marker(&event->data)) {
-        validator->facts.done = true;
-        if (needs_finish(validator)) {
-            validator_demand_finish(validator, "[DONE] came");
-        }
-    } else {
+    if (!take_marker(validator, &event->data)) {
         take_payload(validator, buffer_text(&event->type));
     }
     validator_end_chunk(validator);
@@ -206,6 +179,35 @@ bool reply_feed(struct reply *reply, const char *bytes, size_t length, int64_t t
     return !validator->facts.over_budget && validator_finding(validator, FINDING_RUNAWAY) == NULL;
 }
 
+/* Whatever stands before it, as in "Data: {" or " data: {". */
+static bool holds_payload(const char *line, const struct dialect *dialect)
+{
+    cJSON *payload = dialect_json(strchr(line, '{'));
+    bool holds = payload != NULL && (complaint_is_in(payload) || dialect->recognizes(payload));
+    cJSON_Delete(payload);
+    return holds;
+}
+
+/* Every client skips such a line without a word. */
+static void judge_unread_lines(struct validator *validator, const struct buffer *stray)
+{
+    struct text_list lines = {0};
+    text_list_split(&lines, stray->data, '\n');
+    size_t lost = 0;
+    while (lost < lines.count && !holds_payload(lines.items[lost], validator->facts.dialect)) {
+        lost++;
+    }
+    if (lost < lines.count) {
+        validator_begin_chunk(validator, lines.items[lost], strlen(lines.items[lost]));
+        validator_breach(validator, FINDING_UNREAD_CHUNK,
+                         "a chunk is on a line that no client reads");
+    } else if (lines.count > 0) {
+        validator_begin_chunk(validator, lines.items[0], strlen(lines.items[0]));
+        validator_breach(validator, FINDING_UNREAD_LINE, "a line is neither a field nor a comment");
+    }
+    text_list_free(&lines);
+}
+
 /* Lines that are no SSE field: an error written as plain JSON, or a body that is no stream. */
 static void judge_stray_lines(struct validator *validator, const struct buffer *stray, bool whole)
 {
@@ -215,10 +217,12 @@ static void judge_stray_lines(struct validator *validator, const struct buffer *
     validator->payload = payload;
     if (complaint_is_in(payload)) {
         validator_breach(validator, FINDING_ERROR_FIELD, "an error came outside any event");
-        take_error(validator, stray->data, stray->length);
+        validator_take_error(validator, stray->data, stray->length);
     } else if (validator->facts.chunks == 0 && whole) {
         validator_breach(validator, FINDING_NOT_SSE, "the body is %s, not an event stream",
                          stray->data[0] == '{' ? "plain JSON" : "some other text");
+    } else if (validator->facts.chunks > 0 && validator->facts.dialect != NULL) {
+        judge_unread_lines(validator, stray);
     }
     validator_end_chunk(validator);
     cJSON_Delete(payload);
@@ -231,7 +235,7 @@ static void end_stream(struct reply *reply, bool whole)
         const struct buffer *data = &reply->parser.event.data;
         validator_begin_chunk(validator, buffer_text(data), data->length);
         validator_breach(validator, FINDING_UNENDED_EVENT, "the body ended inside an event");
-        if (!needs_finish(validator) && !validator->facts.done) {
+        if (!validator_needs_finish(validator) && !validator->facts.done) {
             validator_breach(validator, FINDING_NO_FINISH, "the body ended inside an event");
         }
         validator_end_chunk(validator);
@@ -242,8 +246,10 @@ static void end_stream(struct reply *reply, bool whole)
     if (reply->parser.stray.length > 0) {
         judge_stray_lines(validator, &reply->parser.stray, whole);
     }
-    if (whole && validator->facts.finished && !validator->facts.done) {
-        validator_breach(validator, FINDING_NO_DONE, "every choice finished, but no [DONE] came");
+    const struct reply_facts *facts = &validator->facts;
+    if (whole && facts->finished && !facts->done && facts->dialect->closing_event != NULL) {
+        validator_breach(validator, FINDING_NO_DONE, "every choice finished, but no %s came",
+                         facts->dialect->closing_event);
     }
 }
 
@@ -276,7 +282,7 @@ void reply_end(struct reply *reply, bool whole, int64_t time_ns)
             validator_breach(validator, FINDING_NO_FINISH,
                              "the connection was lost before the body's end");
         }
-    } else if (needs_finish(validator)) {
+    } else if (validator_needs_finish(validator)) {
         validator_demand_finish(validator, "the body ended");
     }
 }

@@ -10,7 +10,7 @@
 #include "lib/client/reply/outcome.h"
 #include "lib/client/reply/tokens.h"
 
-/* What the request asked for. */
+/* What the request asked for: see request_encode. */
 struct reply_expectation {
     const struct dialect *dialect; /* NULL: recognise it from the first payload */
     bool stream;
@@ -20,9 +20,6 @@ struct reply_expectation {
     struct demands demands;
     int64_t request_bytes; /* which an answer may repeat; a call sets it */
 };
-
-/* What follows from a request's finished body, which must outlive it. */
-struct reply_expectation reply_expect(const struct dialect *dialect, const cJSON *body);
 
 /* The first breach of one rule. */
 struct reply_finding {
@@ -34,7 +31,8 @@ struct reply_finding {
 
 /* Text in here comes from the server: make it printable before it is shown. */
 struct reply_facts {
-    const struct dialect *dialect;
+    const struct dialect *dialect; /* NULL while none is recognised */
+    int64_t foreign_payloads;      /* JSON objects that came until then */
     int64_t bytes;
     int64_t chunks;         /* SSE events with data */
     int64_t content_chunks; /* those with text, reasoning, a tool call or an embedding */
@@ -44,14 +42,15 @@ struct reply_facts {
     int64_t last_progress_ns; /* content or a finish; comments and role-only chunks are not */
     bool overran;             /* it reasons on far past its cap, which is no progress either */
     bool finished;            /* every choice has its finish reason */
-    bool done;                /* [DONE] came */
+    bool done;                /* the stream's last event came: its closing one, where it has that */
     bool has_usage;
     struct usage usage; /* the last given */
     struct token_evidence tokens;
     bool refused;           /* the model declined to answer */
     bool over_budget;       /* this process had no room to read it */
     char *shortfall;        /* once it has ended: which demand it did not meet; or NULL */
-    char finish_reason[32]; /* of the first choice to finish */
+    enum finish finish;     /* of the first choice to finish */
+    char finish_reason[32]; /* the API's word for that, for messages only */
     char *id;               /* or NULL */
     ARRAY_OF(struct reply_finding) findings;
 };

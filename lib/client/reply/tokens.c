@@ -22,9 +22,10 @@ enum {
     MOST_REASONING_TOKENS = 256 * 1024,
     /* A gateway may send a character at a time, but tokens do not average this many. */
     MOST_EVENTS_PER_TOKEN = 16,
-    USUAL_BYTES_PER_TOKEN = 4,
+    USUAL_BYTES_PER_TOKEN = 4, /* of English, in the common vocabularies */
     /* Hosted APIs put up to about a dozen tokens in an event of a stream that flows. */
     BUFFERED_TOKENS_PER_BURST = 12,
+    /* More than one such event holds, so a long answer that flows has at least two. */
     LONG_ANSWER_TOKENS = 16,
     /* Tokens that are too fast to tell apart, after this many times as long a wait, were held. */
     LUMP_WAIT_FACTOR = 10,
@@ -56,12 +57,16 @@ void tokens_observe(struct token_evidence *evidence, struct choice_pace *choice,
     } else if (is_new) {
         event->has_gap = true;
         event->gap_ns = event->time_ns - choice->last_ns;
-        evidence->bursts += event->gap_ns > BURST_GAP_NS;
-        choice->past_opening |= event->gap_ns > BURST_GAP_NS;
+        if (event->gap_ns > BURST_GAP_NS) {
+            evidence->bursts++;
+            evidence->last_burst_bytes = 0;
+            choice->past_opening = true;
+        }
         evidence->paced_ns += choice->past_opening ? event->gap_ns : 0;
     }
     choice->last_chunk = event->chunk + 1;
     choice->last_ns = event->time_ns;
+    evidence->last_burst_bytes += bytes;
     count(&evidence->all, is_new, bytes);
     if (event->kind == EVENT_REASONING) {
         count(&evidence->reasoning, is_new, bytes);
@@ -206,6 +211,20 @@ static int64_t count_paced(const struct reply_facts *facts, int64_t streamed)
     return MIN(paced, streamed - evidence->choices);
 }
 
+/* A buffer's first block also holds the events that open a stream, and its last holds what is left,
+ * so the bursts between them show its size best. A reader's one stall moves a mean little. */
+static bool has_large_bursts(const struct token_evidence *evidence, int64_t tokens)
+{
+    int64_t inner_bursts = evidence->bursts - 2;
+    int64_t inner_bytes =
+        evidence->all.bytes - evidence->opening.bytes - evidence->last_burst_bytes;
+    double inner_tokens = (double)tokens * (double)inner_bytes / (double)evidence->all.bytes;
+    /* One burst between two others may be a stall. */
+    return tokens >= evidence->bursts * BUFFERED_TOKENS_PER_BURST ||
+           (evidence->choices == 1 && inner_bursts > 1 &&
+            inner_tokens >= (double)(inner_bursts * BUFFERED_TOKENS_PER_BURST));
+}
+
 static void judge_pace(const struct reply_facts *facts, int64_t sent_ns, int64_t streamed,
                        struct token_account *account)
 {
@@ -218,9 +237,14 @@ static void judge_pace(const struct reply_facts *facts, int64_t sent_ns, int64_t
     account->brief = length < LONG_ANSWER_TOKENS * evidence->choices;
     account->lump = evidence->paced_ns == 0 || (evidence->paced_ns < paced * SEPARABLE_TOKEN_NS &&
                                                 evidence->paced_ns * LUMP_WAIT_FACTOR < waited_ns);
-    account->buffered = !account->brief &&
-                        (account->lump || length >= evidence->bursts * BUFFERED_TOKENS_PER_BURST) &&
-                        waited_ns + evidence->paced_ns >= length * SEPARABLE_TOKEN_NS;
+    if (account->brief || waited_ns + evidence->paced_ns < length * SEPARABLE_TOKEN_NS) {
+        account->delivery = DELIVERY_UNTOLD;
+    } else if (account->lump) {
+        account->delivery = DELIVERY_IN_ONE_LUMP;
+    } else {
+        account->delivery =
+            has_large_bursts(evidence, length) ? DELIVERY_IN_BURSTS : DELIVERY_FLOWED;
+    }
     if (streamed >= 0 && paced > 0 && !account->lump) {
         account->paced_ns = evidence->paced_ns;
         account->paced_tokens = paced;

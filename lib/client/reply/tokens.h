@@ -29,6 +29,7 @@ struct token_evidence {
     struct content_count opening; /* each choice's first burst */
     int64_t opening_usage;        /* a running count that came with that burst's end; or 0 */
     int64_t bursts;
+    int64_t last_burst_bytes;
     int64_t paced_ns; /* from each choice's first burst to its last event */
     int64_t choices;  /* that had content */
     int64_t stops;    /* choices that ended by themselves */
@@ -49,6 +50,19 @@ void tokens_observe(struct token_evidence *evidence, struct choice_pace *choice,
 /* Records a breach if the reply's last usage does not add up, or cannot be true. */
 void tokens_judge_usage(struct validator *validator);
 
+/* How a stream's tokens arrived: the one judgement of buffering, for every command. */
+enum delivery {
+    DELIVERY_UNTOLD, /* not a stream; or too brief, or made too fast, for a buffer to show */
+    DELIVERY_FLOWED,
+    DELIVERY_IN_BURSTS,
+    DELIVERY_IN_ONE_LUMP,
+};
+
+static inline bool delivery_is_buffered(enum delivery delivery)
+{
+    return delivery == DELIVERY_IN_BURSTS || delivery == DELIVERY_IN_ONE_LUMP;
+}
+
 struct token_account {
     enum token_source source;
     int64_t input; /* -1 if not known */
@@ -61,10 +75,12 @@ struct token_account {
     /* The time per output token is the one over the other. Both are 0 where it cannot be told. */
     int64_t paced_ns;
     int64_t paced_tokens;
-    bool empty;    /* nothing came, though the cap left room for text */
-    bool brief;    /* so few tokens that one event may rightly hold them all */
-    bool lump;     /* they came all at once, so the gaps between them say nothing */
-    bool buffered; /* a long answer came in a lump, or in large bursts */
+    bool empty; /* nothing came, though the cap left room for text */
+    bool brief; /* so few tokens that one event may rightly hold them all */
+    bool lump;  /* they came all at once, so the gaps between them say nothing */
+    /* A reader that stalls makes bursts of its own, and time in a queue looks like time in a
+     * buffer. The caller must rule those out. `token_evidence` has the number of bursts. */
+    enum delivery delivery;
 };
 
 /* `counted` is a tokenizer's count of the text that came, or -1. It is needed only where the

@@ -2,6 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
+#include "lib/client/reply/complaint.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -69,9 +70,48 @@ const char *validator_text_member(struct validator *validator, const cJSON *obje
     return cJSON_GetStringValue(member);
 }
 
-int32_t validator_index_member(const cJSON *object, int32_t fallback)
+int64_t validator_count_member(struct validator *validator, const cJSON *object, const char *key)
 {
-    const cJSON *member = json_get(object, "index");
+    const cJSON *member = json_get(object, key);
+    int64_t count = -1;
+    if (member != NULL && (!json_integer(member, &count) || count < 0 || count > INT32_MAX)) {
+        validator_breach(validator, FINDING_BAD_SHAPE, "`%s` is not a count of tokens", key);
+        return -1;
+    }
+    return count;
+}
+
+void validator_judge_envelope(struct validator *validator, const cJSON *object, const char *key,
+                              const char *kind)
+{
+    const char *id = json_get_text(object, "id");
+    if (id == NULL || id[0] == '\0') {
+        validator_breach(validator, FINDING_UNSTEADY_ID, "the id is missing or empty");
+    } else if (validator->facts.id == NULL) {
+        validator->facts.id = text_copy(id);
+    } else if (!text_equal(id, validator->facts.id)) {
+        validator_breach(validator, FINDING_UNSTEADY_ID, "the id changed from '%.60s' to '%.60s'",
+                         validator->facts.id, id);
+    }
+    const char *given = json_get_text(object, key);
+    if (!text_equal(given, kind)) {
+        validator_breach(validator, FINDING_WRONG_OBJECT, "`%s` is '%.60s', not '%s'", key,
+                         given != NULL ? given : "", kind);
+    }
+}
+
+void validator_judge_role(struct validator *validator, const cJSON *message, int32_t index)
+{
+    const char *role = validator_text_member(validator, message, "role");
+    if (role != NULL && role[0] != '\0' && !text_equal(role, "assistant")) {
+        validator_breach(validator, FINDING_WRONG_ROLE, "choice %d has the role '%.40s'", index,
+                         role);
+    }
+}
+
+int32_t validator_index_member(const cJSON *object, const char *key, int32_t fallback)
+{
+    const cJSON *member = json_get(object, key);
     int64_t index = fallback;
     if (member != NULL && (!json_integer(member, &index) || index < 0 || index > INT32_MAX)) {
         return -1;
@@ -115,11 +155,12 @@ static void take_finish(struct validator *validator, struct choice_state *choice
 {
     if (!choice->finished) {
         if (validator->finished_choices == 0) {
+            validator->facts.finish = event->finish;
             snprintf(validator->facts.finish_reason, sizeof validator->facts.finish_reason, "%s",
                      event->text);
         }
         choice->finish_hash = hash_text(event->text);
-        validator->facts.tokens.stops += !text_equal(event->text, "length");
+        validator->facts.tokens.stops += event->finish != FINISH_LENGTH;
         finish_choice(validator, choice);
     } else if (!validator->expectation.stream) {
         validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "two choices have index %d",
@@ -241,6 +282,63 @@ void validator_take_text(struct validator *validator, enum reply_event_kind kind
     }
 }
 
+void validator_take_error(struct validator *validator, const char *body, size_t length)
+{
+    struct buffer message = {0};
+    complaint_append(&message, body, length);
+    struct reply_event event = {
+        .kind = EVENT_ERROR, .text = buffer_text(&message), .length = message.length};
+    validator_take(validator, &event);
+    buffer_free(&message);
+}
+
+void validator_take_finish(struct validator *validator, int32_t index, const char *word,
+                           const struct finish_word *known)
+{
+    while (known->word != NULL && !text_equal(known->word, word)) {
+        known++;
+    }
+    if (known->word == NULL) {
+        validator_breach(validator, FINDING_UNKNOWN_FINISH_REASON, "the finish reason is '%.40s'",
+                         word);
+    } else if (known->finish == FINISH_ERROR) {
+        char *message = text_format("the finish reason is '%s'", word);
+        validator_take_text(validator, EVENT_ERROR, index, message, NULL);
+        free(message);
+    }
+    struct reply_event event = {.kind = EVENT_FINISH,
+                                .index = index,
+                                .text = word,
+                                .length = strlen(word),
+                                .finish = known->word != NULL ? known->finish : FINISH_OTHER};
+    validator_take(validator, &event);
+}
+
+bool validator_needs_finish(const struct validator *validator)
+{
+    const struct dialect *dialect = validator->facts.dialect;
+    return dialect == NULL || dialect->has_finish || validator->facts.chunks == 0;
+}
+
+void validator_close(struct validator *validator, const char *name)
+{
+    validator->facts.done = true;
+    validator->closed_by = name;
+    if (!validator->facts.finished && validator_needs_finish(validator)) {
+        char *how = text_format("%s came", name);
+        validator_demand_finish(validator, how);
+        free(how);
+    }
+}
+
+void validator_judge_lateness(struct validator *validator)
+{
+    if (validator->facts.done) {
+        validator_breach(validator, FINDING_DATA_AFTER_DONE, "another event followed %s",
+                         validator->closed_by);
+    }
+}
+
 void validator_begin_chunk(struct validator *validator, const char *raw, size_t length)
 {
     validator->raw = raw;
@@ -336,6 +434,10 @@ void validator_free(struct validator *validator)
         free(validator->facts.findings.items[i].observed);
         free(validator->facts.findings.items[i].excerpt);
     }
+    if (validator->state != NULL && validator->facts.dialect->free_state != NULL) {
+        validator->facts.dialect->free_state(validator->state);
+    }
+    free(validator->state);
     free(validator->choices.items);
     free(validator->facts.findings.items);
     free(validator->facts.id);

@@ -13,7 +13,7 @@ enum {
 struct choice_state {
     bool seen;
     bool finished;
-    uint64_t finish_hash;
+    uint64_t finish_hash;              /* of the word */
     ARRAY_OF(uint64_t) tool_id_hashes; /* 0 for a call without an id */
     struct choice_pace pace;
     struct choice_work work;
@@ -24,8 +24,11 @@ struct validator {
     reply_listener listener;
     void *context;
     struct reply_facts facts;
+    void *state; /* the dialect's own */
     ARRAY_OF(struct choice_state) choices;
     size_t finished_choices;
+    const char *closed_by; /* the last event, once it has come */
+    bool lost_chunk; /* one could not be read, so what seems to be missing may have been in it */
     int64_t answer_chunks; /* content chunks that are not reasoning */
 
     /* The chunk or body being decoded. */
@@ -45,6 +48,9 @@ void validator_take(struct validator *validator, struct reply_event *event);
 void validator_take_text(struct validator *validator, enum reply_event_kind kind, int32_t index,
                          const char *text, const cJSON *source);
 
+/* Takes an error, in whichever of the usual shapes `body` has it. */
+void validator_take_error(struct validator *validator, const char *body, size_t length);
+
 /* Records the breach of a rule, if it is the first. Users' text must stay out of `format`. */
 PRINTF_LIKE(3, 4)
 void validator_breach(struct validator *validator, enum finding finding, const char *format, ...);
@@ -53,8 +59,34 @@ void validator_breach(struct validator *validator, enum finding finding, const c
 const char *validator_text_member(struct validator *validator, const cJSON *object,
                                   const char *key);
 
-/* The member "index", or `fallback` without one. -1 when it is no index. */
-int32_t validator_index_member(const cJSON *object, int32_t fallback);
+/* The member `key`, or `fallback` without one. -1 when it is no index. */
+int32_t validator_index_member(const cJSON *object, const char *key, int32_t fallback);
+
+/* The member `key`, which must be a count of tokens if it is there; else -1. */
+int64_t validator_count_member(struct validator *validator, const cJSON *object, const char *key);
+
+/* An API's word for a finish. A list of them ends with all zero. */
+struct finish_word {
+    const char *word;
+    enum finish finish;
+};
+
+void validator_take_finish(struct validator *validator, int32_t index, const char *word,
+                           const struct finish_word *known);
+
+/* Judges the reply's `id`, and that the member `key` is `kind`. */
+void validator_judge_envelope(struct validator *validator, const cJSON *object, const char *key,
+                              const char *kind);
+void validator_judge_role(struct validator *validator, const cJSON *message, int32_t index);
+
+/* The stream's last event has come. `name` must outlive the validator. */
+void validator_close(struct validator *validator, const char *name);
+
+/* For an event that must not follow the last. */
+void validator_judge_lateness(struct validator *validator);
+
+/* Whether the reply must have a finish reason to be whole. */
+bool validator_needs_finish(const struct validator *validator);
 
 void validator_begin_chunk(struct validator *validator, const char *raw, size_t length);
 void validator_end_chunk(struct validator *validator);

@@ -1,71 +1,48 @@
-/* The additions, and the probes that learn which of them a target takes. */
+#include "lib/client/target/profile.h"
+
 #include "lib/base/clock.h"
 #include "lib/base/http_status.h"
 #include "lib/base/process.h"
 #include "lib/client/transport/client.h"
 
 /* A rate limit that lasts longer is left for the run to show. */
-#define LONGEST_RETRY_NS (10 * NS_PER_S)
-#define RETRY_POLL_NS (50 * NS_PER_MS)
+#define MAX_RETRY_WAIT_NS (10 * NS_PER_S)
+#define INTERRUPT_POLL_NS (50 * NS_PER_MS)
+#define NO_USAGE ((struct usage){-1, -1, -1, -1, -1})
 
 enum {
-    PROBE_TRIES = 3,
-    USUAL_LEAST_CAP = 16, /* of the hosted APIs that have one */
+    PROBE_TRIES = 3, /* a fault that strikes one request in ten then spoils one probe in 1,000 */
 };
 
-const struct addition_rule addition_rules[ADDITION_COUNT] = {
-    [ADDITION_IGNORE_EOS] = {"ignore_eos", NULL, "answers may be shorter than requested"},
-    [ADDITION_MAX_TOKENS] = {"max_tokens", "max_completion_tokens",
-                             "the cap is sent as max_completion_tokens"},
-    [ADDITION_STREAM_OPTIONS] = {"stream_options", NULL, "its streams may lack usage"},
-    [ADDITION_TEMPERATURE] = {"temperature", NULL, "its answers may not be repeatable"},
-    [ADDITION_EXCLUDE_INPUT] = {"exclude_input_in_output", NULL,
-                                "an answer may start with its prompt"},
-};
-
-void profile_apply(const struct profile *profile, cJSON *body)
+unsigned profile_refused(const struct target *target, const struct dialect *dialect)
 {
-    for (int i = 0; profile->refused != 0 && i < ADDITION_COUNT; i++) {
-        const struct addition_rule *rule = &addition_rules[i];
-        if ((profile->refused & ADDITION_BIT(i)) == 0 || rule->member == NULL) {
-            continue;
-        }
-        cJSON *value = cJSON_DetachItemFromObjectCaseSensitive(body, rule->member);
-        if (value != NULL && rule->other_name != NULL) {
-            json_set(body, rule->other_name, value);
-        } else {
-            cJSON_Delete(value);
-        }
-    }
+    unsigned refused = target->profile.refused & dialect_features(dialect);
+    /* A cap is never left out: the answer would have no end. */
+    return dialect_can(dialect, FEATURE_OTHER_CAP) ? refused : refused & ~FEATURE_BIT(FEATURE_CAP);
 }
 
-int32_t profile_cap(const struct profile *profile, int32_t tokens)
+bool target_takes(const struct target *target, enum feature feature)
 {
-    bool raises = tokens > 0 && (profile->refused & ADDITION_BIT(ADDITION_SMALL_CAP)) != 0;
-    return raises ? MAX(tokens, USUAL_LEAST_CAP) : tokens;
+    return dialect_can(target->dialect, feature) &&
+           (target->profile.refused & FEATURE_BIT(feature)) == 0;
 }
 
-void profile_explain(const struct profile *profile, const char *who, struct text_list *notes)
+void profile_explain(const struct target *target, const char *who, struct text_list *notes)
 {
-    for (int i = 0; i < ADDITION_COUNT; i++) {
-        const struct addition_rule *rule = &addition_rules[i];
-        if ((profile->refused & ADDITION_BIT(i)) != 0 && rule->member != NULL) {
-            text_list_add(notes, "%s refuses %s, so %s.", who, rule->member, rule->consequence);
+    static const char *const consequences[FEATURE_COUNT] = {
+        [FEATURE_IGNORE_EOS] = "answers may be shorter than requested",
+        [FEATURE_CAP] = "the cap is sent as max_completion_tokens",
+        [FEATURE_STREAM_USAGE] = "its streams may lack usage",
+        [FEATURE_TEMPERATURE] = "its answers may not be repeatable",
+        [FEATURE_NO_ECHO] = "an answer may start with its prompt",
+        [FEATURE_NO_STORE] = "it may keep prompts and answers",
+    };
+    for (int i = 0; i < FEATURE_COUNT; i++) {
+        if ((target->profile.refused & FEATURE_BIT(i)) != 0 && consequences[i] != NULL) {
+            text_list_add(notes, "%s refuses %s, so %s.", who, feature_name((enum feature)i),
+                          consequences[i]);
         }
     }
-}
-
-unsigned profile_additions_in(const struct target *target, const cJSON *body)
-{
-    unsigned additions = 0;
-    for (int i = 0; i < ADDITION_COUNT; i++) {
-        const char *member = addition_rules[i].member;
-        if (member != NULL && json_get(body, member) != NULL &&
-            cJSON_GetObjectItemCaseSensitive(target->extra_body, member) == NULL) {
-            additions |= ADDITION_BIT(i);
-        }
-    }
-    return additions;
 }
 
 bool profile_may_explain(enum outcome outcome, int http_status)
@@ -77,36 +54,18 @@ bool profile_may_explain(enum outcome outcome, int http_status)
                      outcome == OUTCOME_MALFORMED || outcome == OUTCOME_UNFULFILLED;
 }
 
-static struct probe_result send_once(const struct target *target, const struct dialect *dialect,
-                                     const struct prompt *prompt, int64_t *retry_after_ns)
+struct probe_result profile_result_of(const struct call *call, const struct encoded_request *sent)
 {
-    cJSON *tree = target_request_body(target, dialect, prompt);
-    struct buffer body = {0};
-    json_write(&body, tree);
-    struct call_request request = {
-        .body = body.data,
-        .body_length = body.length,
-        .expect = reply_expect(dialect, tree),
-        .first_token_timeout_ns = target->first_token_timeout_ns,
-        .stall_timeout_ns = target->stall_timeout_ns,
-    };
-    request.expect.demands = (struct demands){0}; /* its prompt asks for nothing */
-    struct call *call = call_run(target, &request);
     const struct call_status *status = call_status(call);
     const struct reply_facts *facts = reply_facts(call_reply(call));
-    struct probe_result probe = {
+    return (struct probe_result){
         .outcome = status->outcome,
         .http_status = status->http_status,
         .has_content = facts->content_chunks > 0,
-        .stopped_early = text_equal(facts->finish_reason, "stop") && facts->usage.output >= 0 &&
-                         facts->usage.output < request.expect.max_tokens,
-        .usage = status->outcome == OUTCOME_OK ? facts->usage : (struct usage){-1, -1, -1, -1, -1},
+        .stopped_early = facts->finish == FINISH_STOP && facts->usage.output >= 0 &&
+                         facts->usage.output < sent->expect.max_tokens,
+        .usage = status->outcome == OUTCOME_OK ? facts->usage : NO_USAGE,
     };
-    *retry_after_ns = status->retry_after_ns;
-    call_destroy(call);
-    buffer_free(&body);
-    cJSON_Delete(tree);
-    return probe;
 }
 
 /* A target that hangs or refuses is not asked again. */
@@ -116,20 +75,48 @@ static bool may_pass(const struct probe_result *probe)
     return outcome_is_failure(probe->outcome) && probe->outcome != OUTCOME_HANG && !refused;
 }
 
-struct probe_result profile_probe(const struct target *target, const struct dialect *dialect,
-                                  const struct prompt *prompt)
+static struct probe_result send_alone(const struct target *target,
+                                      const struct encoded_request *encoded)
 {
-    int64_t wait_ns = 0;
-    struct probe_result probe = send_once(target, dialect, prompt, &wait_ns);
-    for (int tries = 1; tries < PROBE_TRIES && may_pass(&probe) && wait_ns <= LONGEST_RETRY_NS;
-         tries++) {
+    struct call_request request = call_request_for(encoded, target);
+    for (int tries = 1;; tries++) {
+        struct call *call = call_run(target, &request);
+        struct probe_result probe = profile_result_of(call, encoded);
+        int64_t wait_ns = call_status(call)->retry_after_ns;
+        call_destroy(call);
+        if (tries == PROBE_TRIES || !may_pass(&probe) || wait_ns > MAX_RETRY_WAIT_NS) {
+            return probe;
+        }
         for (int64_t until_ns = clock_now_ns() + wait_ns;
              clock_now_ns() < until_ns && !process_interrupted();) {
-            clock_sleep_until(clock_now_ns() + RETRY_POLL_NS);
+            clock_sleep_until(clock_now_ns() + INTERRUPT_POLL_NS);
         }
-        probe = send_once(target, dialect, prompt, &wait_ns);
     }
+}
+
+/* Without the features that the target is known to refuse. `*chosen` may be NULL. */
+static struct probe_result send_fitted(const struct target *target, const struct request *request,
+                                       const struct profile_sender *sender, unsigned *chosen)
+{
+    struct request fitted = request_without(request, target->profile.refused);
+    struct encoded_request encoded = {0};
+    struct probe_result probe = {OUTCOME_CANCELLED, .usage = NO_USAGE};
+    if (request_encode(&fitted, target, &encoded, &(struct error){0})) {
+        encoded.expect.demands = (struct demands){0}; /* only whether it is taken matters */
+        probe =
+            sender != NULL ? sender->send(sender->context, &encoded) : send_alone(target, &encoded);
+    }
+    if (chosen != NULL) {
+        *chosen = encoded.chosen;
+    }
+    encoded_request_free(&encoded);
     return probe;
+}
+
+struct probe_result profile_probe(const struct target *target, const struct request *request,
+                                  const struct profile_sender *sender)
+{
+    return send_fitted(target, request, sender, NULL);
 }
 
 /* A refusal comes as a 400 or a 422, but also as a 500, or as an error that opens a stream. */
@@ -140,47 +127,73 @@ static bool objects(const struct probe_result *probe)
            profile_may_explain(probe->outcome, probe->http_status);
 }
 
-static unsigned find_candidates(const struct target *target, const struct dialect *dialect,
-                                const struct prompt *prompt)
+static bool was_taken(const struct probe_result *probe)
 {
-    cJSON *body = target_request_body(target, dialect, prompt);
-    unsigned candidates = profile_additions_in(target, body);
-    int32_t cap = reply_expect(dialect, body).max_tokens;
-    cJSON_Delete(body);
-    candidates |= cap > 0 && cap < USUAL_LEAST_CAP ? ADDITION_BIT(ADDITION_SMALL_CAP) : 0;
-    return candidates & ~target->profile.refused;
+    return probe->outcome == OUTCOME_OK || probe->has_content;
 }
 
-/* An error names one member at most, and in any words, so only trials can tell. Giving up one may
- * also bring a refusal of its own, as max_completion_tokens does from older servers. So the sets
- * are tried from the smallest up; there are 15 for a probe of bench. */
-struct probe_result profile_negotiate(struct target *target, const struct dialect *dialect,
-                                      const struct prompt *prompt)
+struct negotiation {
+    const struct target *target;
+    const struct request *request;
+    const struct profile_sender *sender;
+    unsigned left_out;         /* the fewest features that are known to cure the objection */
+    struct probe_result cured; /* the reply without them */
+    bool is_unclear;           /* a trial was neither taken nor objected to */
+};
+
+static bool cures(struct negotiation *negotiation, unsigned features)
 {
-    struct probe_result first = profile_probe(target, dialect, prompt);
-    unsigned candidates = objects(&first) ? find_candidates(target, dialect, prompt) : 0;
-    struct target trial = *target;
-    for (int size = 1; size <= __builtin_popcount(candidates); size++) {
-        for (unsigned set = 1; set <= candidates && !process_interrupted(); set++) {
-            if ((set & ~candidates) != 0 || __builtin_popcount(set) != size) {
-                continue;
-            }
-            trial.profile.refused = target->profile.refused | set;
-            struct probe_result probe = profile_probe(&trial, dialect, prompt);
-            if (objects(&probe)) {
-                continue;
-            }
-            if (probe.outcome != OUTCOME_OK && !probe.has_content) {
-                return first;
-            }
-            /* A target that fails now and then must not lose a member by chance. */
-            struct probe_result again = profile_probe(target, dialect, prompt);
-            if (again.outcome == OUTCOME_OK) {
-                return again;
-            }
-            target->profile = trial.profile;
-            return probe;
+    if (negotiation->is_unclear) {
+        return false;
+    }
+    struct target trial = *negotiation->target;
+    trial.profile.refused |= features;
+    struct probe_result probe = profile_probe(&trial, negotiation->request, negotiation->sender);
+    negotiation->is_unclear = !was_taken(&probe) && !objects(&probe);
+    if (was_taken(&probe)) {
+        negotiation->left_out = features;
+        negotiation->cured = probe;
+    }
+    return was_taken(&probe);
+}
+
+/* An error names one member at most, and in any words, so only trials can tell. The first leaves
+ * out every suspect, and each later one puts one back. The cap is only renamed, and older servers
+ * refuse its other name, so that is the last resort. Tools go back before the choice among them. */
+static bool find_refused(struct negotiation *negotiation, unsigned suspects)
+{
+    unsigned but_cap = suspects & ~FEATURE_BIT(FEATURE_CAP);
+    if (!(but_cap != 0 && cures(negotiation, but_cap)) &&
+        !(but_cap != suspects && cures(negotiation, suspects))) {
+        return false;
+    }
+    for (int i = FEATURE_COUNT - 1; i >= 0; i--) {
+        unsigned fewer = negotiation->left_out & ~FEATURE_BIT(i);
+        if (i != FEATURE_CAP && fewer != negotiation->left_out && fewer != 0) {
+            cures(negotiation, fewer);
         }
     }
-    return first;
+    return !negotiation->is_unclear;
+}
+
+struct probe_result profile_negotiate(struct target *target, const struct request *request,
+                                      const struct profile_sender *sender)
+{
+    unsigned chosen = 0;
+    struct probe_result first = send_fitted(target, request, sender, &chosen);
+    const struct dialect *dialect = request->dialect != NULL ? request->dialect : target->dialect;
+    unsigned suspects = chosen & FEATURE_OPTIONS;
+    suspects &= dialect_can(dialect, FEATURE_OTHER_CAP) ? ~0U : ~FEATURE_BIT(FEATURE_CAP);
+    suspects &= request->other_cap_name ? ~0U : ~FEATURE_BIT(FEATURE_OTHER_CAP);
+    struct negotiation negotiation = {target, request, sender};
+    if (!objects(&first) || !find_refused(&negotiation, suspects)) {
+        return first;
+    }
+    /* A target that fails now and then must not lose a feature by chance. */
+    struct probe_result again = profile_probe(target, request, sender);
+    if (again.outcome == OUTCOME_OK) {
+        return again;
+    }
+    target->profile.refused |= negotiation.left_out;
+    return negotiation.cured;
 }

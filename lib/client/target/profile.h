@@ -1,52 +1,32 @@
-/* Which of the things that Weir adds to a request a target takes. Each is learnt by itself, so a
- * refusal costs only that one. What the user gave, in a dataset or --extra-body, is never touched.
- */
+/* Which features a target takes, for every command. Each is learnt by itself, so a refusal costs
+ * only that one. What the user gave, in a dataset or --extra-body, is never touched. */
 #ifndef WEIR_CLIENT_PROFILE_H
 #define WEIR_CLIENT_PROFILE_H
 
 #include "lib/base/text.h"
-#include "lib/client/reply/reply.h"
+#include "lib/client/request/request.h"
 
-struct target;
+struct call;
 
-enum addition {
-    ADDITION_IGNORE_EOS,
-    ADDITION_MAX_TOKENS, /* under that name; else it is max_completion_tokens */
-    ADDITION_STREAM_OPTIONS,
-    ADDITION_TEMPERATURE,
-    ADDITION_EXCLUDE_INPUT,
-    ADDITION_SMALL_CAP, /* in Weir's own probes */
-    ADDITION_COUNT,
+enum {
+    PROFILE_USUAL_MIN_CAP = 16 /* of the hosted APIs that have one */
 };
-
-#define ADDITION_BIT(addition) (1U << (addition))
-
-struct addition_rule {
-    const char *member;      /* NULL for one that is not a member */
-    const char *other_name;  /* under which it is sent once refused; NULL leaves it out */
-    const char *consequence; /* of a refusal */
-};
-
-extern const struct addition_rule addition_rules[ADDITION_COUNT];
 
 /* All zero takes everything. */
 struct profile {
-    unsigned refused;    /* a bit for each addition */
+    unsigned refused;    /* a bit for each feature */
     bool counts_prompts; /* its usage was seen to follow the length of a prompt */
     bool omits_cached;   /* that count leaves out what a cache held, and does not say so */
 };
 
-/* Fits a body that a dialect has just encoded. */
-void profile_apply(const struct profile *profile, cJSON *body);
+/* The features that the target refuses and that `dialect` could have sent. */
+unsigned profile_refused(const struct target *target, const struct dialect *dialect);
 
-/* The cap for a probe that needs only `tokens`. */
-int32_t profile_cap(const struct profile *profile, int32_t tokens);
+/* Whether the target's API can express the feature, and the target is not known to refuse it. */
+bool target_takes(const struct target *target, enum feature feature);
 
-/* Adds a sentence about each refusal that bears on a result. `who` is its subject. */
-void profile_explain(const struct profile *profile, const char *who, struct text_list *notes);
-
-/* The members of an encoded body that Weir chose, and that the target's extra body leaves alone. */
-unsigned profile_additions_in(const struct target *target, const cJSON *body);
+/* Adds a sentence about each refused addition that bears on a result. `who` is its subject. */
+void profile_explain(const struct target *target, const char *who, struct text_list *notes);
 
 struct probe_result {
     enum outcome outcome;
@@ -56,16 +36,28 @@ struct probe_result {
     struct usage usage; /* all -1 unless it was ok */
 };
 
-/* Sends one small request with the target's deadlines, and again after a passing failure. */
-struct probe_result profile_probe(const struct target *target, const struct dialect *dialect,
-                                  const struct prompt *prompt);
+/* Of a call that has ended. */
+struct probe_result profile_result_of(const struct call *call, const struct encoded_request *sent);
 
-/* The same; and if the target objects, finds the fewest additions whose removal cures that, and
- * records them in its profile. If none does, the profile stays as it was. */
-struct probe_result profile_negotiate(struct target *target, const struct dialect *dialect,
-                                      const struct prompt *prompt);
+/* For a caller that keeps its own record of requests, or its own deadlines. `send` returns once the
+ * request has ended, and should try again after a failure that may pass. */
+struct profile_sender {
+    struct probe_result (*send)(void *context, const struct encoded_request *request);
+    void *context;
+};
 
-/* Whether an addition could cause such a failure. */
+/* Sends one small request, which the target's dialect must be able to express. Without a `sender`
+ * it has the target's deadlines, and is sent again after a passing failure. */
+struct probe_result profile_probe(const struct target *target, const struct request *request,
+                                  const struct profile_sender *sender);
+
+/* The same; and if the target objects, finds the features that it objects to, records them in its
+ * profile, and gives the result without them. If leaving out all of them does not help, the profile
+ * stays as it was. Ask target_takes afterwards. */
+struct probe_result profile_negotiate(struct target *target, const struct request *request,
+                                      const struct profile_sender *sender);
+
+/* Whether a feature could cause such a failure. */
 bool profile_may_explain(enum outcome outcome, int http_status);
 
 #endif

@@ -1,4 +1,4 @@
-/* A target's life, and the bodies of its requests. */
+/* A target's life. */
 #include "lib/client/target/target.h"
 
 bool target_copy_for(struct target *copy, const struct target *target, const char *url,
@@ -40,36 +40,4 @@ void target_free(struct target *target)
     free(target->cacert);
     free(target->server);
     *target = (struct target){0};
-}
-
-/* JSON Merge Patch, RFC 7396. */
-static void merge(cJSON *body, const cJSON *patch)
-{
-    const cJSON *member = NULL;
-    cJSON_ArrayForEach (member, patch) {
-        cJSON *old = cJSON_GetObjectItemCaseSensitive(body, member->string);
-        if (cJSON_IsNull(member)) {
-            cJSON_DeleteItemFromObjectCaseSensitive(body, member->string);
-        } else if (cJSON_IsObject(member) && cJSON_IsObject(old)) {
-            merge(old, member);
-        } else {
-            json_set(body, member->string, cJSON_Duplicate(member, true));
-        }
-    }
-}
-
-void target_apply_extra_body(const struct target *target, cJSON *body)
-{
-    merge(body, target->extra_body);
-}
-
-cJSON *target_request_body(const struct target *target, const struct dialect *dialect,
-                           const struct prompt *prompt)
-{
-    struct prompt fitted = *prompt;
-    fitted.max_tokens = profile_cap(&target->profile, prompt->max_tokens);
-    cJSON *body = dialect->encode(target->model != NULL ? target->model : "", &fitted);
-    profile_apply(&target->profile, body);
-    target_apply_extra_body(target, body);
-    return body;
 }

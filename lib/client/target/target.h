@@ -31,6 +31,8 @@ struct target {
     int address_family;  /* the one that worked, AF_INET or AF_INET6; else 0 */
     char *server;        /* its Server header or the model's owner, or NULL */
 
+    bool wants_bearer; /* it takes the key so, though its API has another header for that */
+
     struct profile profile; /* learnt by profile_negotiate */
 };
 
@@ -55,12 +57,6 @@ enum discovery target_discover(struct target *target, int64_t wait_ns, struct er
 char *target_locate(const struct target *target, const char *prefix,
                     const char *path); /* with the query */
 char *target_endpoint(const struct target *target, const struct dialect *dialect, bool stream);
-/* A request of Weir's own, fitted to the profile, with `extra_body` over it. */
-cJSON *target_request_body(const struct target *target, const struct dialect *dialect,
-                           const struct prompt *prompt);
-
-/* Merges `extra_body` over a body that was made some other way. */
-void target_apply_extra_body(const struct target *target, cJSON *body);
 
 /* Replaces the key, header values and URL credentials in `text`. Servers echo them in errors. */
 void target_redact(const struct target *target, struct buffer *text);

@@ -57,15 +57,22 @@ static struct call *fetch_from_base(struct target *target)
     return other;
 }
 
-/* Triton lists its models in its repository index, unless it stands behind an OpenAI front. */
 static struct call *fetch_models(struct target *target)
 {
+    const struct dialect *dialect = target->dialect;
     struct call *call = fetch_from_base(target);
+    /* A server of several APIs may check the key in one way for all, as vLLM does. */
+    if (call_status(call)->http_status == HTTP_STATUS_UNAUTHORIZED && dialect->key_header != NULL &&
+        target->api_key != NULL && !target->wants_bearer) {
+        call_destroy(call);
+        target->wants_bearer = true;
+        call = fetch_from_base(target);
+    }
     int status = call_status(call)->http_status;
-    if (target->dialect == &triton_dialect && target->model == NULL &&
+    if (dialect->index_path != NULL && target->model == NULL &&
         (status == HTTP_STATUS_BAD_REQUEST || status == HTTP_STATUS_NOT_FOUND)) {
         call_destroy(call);
-        call = fetch(target, target->root, "/v2/repository/index", "{\"ready\":true}");
+        call = fetch(target, target->root, dialect->index_path, dialect->index_body);
     }
     return call;
 }
@@ -99,10 +106,11 @@ static const char *model_name(const cJSON *entry)
     return id != NULL ? id : json_get_text(entry, "name");
 }
 
-/* As vLLM and SGLang, gateways, and llama.cpp give it. */
+/* As vLLM and SGLang, gateways, Anthropic and llama.cpp give it. */
 static int32_t context_limit(const cJSON *entry)
 {
     int64_t limit = json_get_integer(json_get(entry, "meta"), "n_ctx", 0);
+    limit = json_get_integer(entry, "max_input_tokens", limit);
     limit = json_get_integer(entry, "context_length", limit);
     limit = json_get_integer(entry, "max_model_len", limit);
     return limit > 0 && limit <= INT32_MAX ? (int32_t)limit : 0;
@@ -143,7 +151,7 @@ static bool refuses_model(const struct target *target)
     struct target trial = *target;
     trial.first_token_timeout_ns = timeout_ns(target);
     struct probe_result probe =
-        profile_negotiate(&trial, target->dialect, &(struct prompt){.text = "Hi", .max_tokens = 1});
+        profile_negotiate(&trial, &(struct request){.text = "Hi", .max_tokens = 1}, NULL);
     return probe.http_status == HTTP_STATUS_BAD_REQUEST ||
            probe.http_status == HTTP_STATUS_NOT_FOUND;
 }

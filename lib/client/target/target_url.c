@@ -5,7 +5,6 @@
 #include <string.h>
 
 #define MODEL_PLACE "{model}"
-#define TRITON_MODELS "/v2/models/"
 
 /* The caller frees it. NULL when the URL lacks that part. */
 static char *url_part(CURLU *url, CURLUPart part, unsigned flags)
@@ -26,25 +25,34 @@ static bool cut_suffix(char *text, const char *suffix)
     return has_it;
 }
 
+/* For an endpoint that names the model. The path may stop at that name. */
+static bool cut_model_endpoint(char *path, const struct dialect *dialect, struct target *target)
+{
+    size_t before = (size_t)(strstr(dialect->plain_path, MODEL_PLACE) - dialect->plain_path);
+    char *start = memmem(path, strlen(path), dialect->plain_path, before);
+    if (start == NULL) {
+        return false;
+    }
+    char *name = start + before;
+    size_t after = before + strlen(MODEL_PLACE);
+    if (!cut_suffix(name, dialect->stream_path + after)) {
+        cut_suffix(name, dialect->plain_path + after);
+    }
+    if (target->model == NULL) {
+        char *unescaped = curl_easy_unescape(NULL, name, 0, NULL);
+        target->model = text_copy(unescaped);
+        curl_free(unescaped);
+    }
+    *start = '\0';
+    return true;
+}
+
 /* Cuts an endpoint off `path`, and returns its dialect; NULL when the path names none. */
 static const struct dialect *cut_endpoint(char *path, struct target *target)
 {
-    char *models = strstr(path, TRITON_MODELS);
-    if (models != NULL) {
-        char *name = models + strlen(TRITON_MODELS);
-        if (!cut_suffix(name, "/generate_stream")) {
-            cut_suffix(name, "/generate");
-        }
-        if (target->model == NULL) {
-            char *unescaped = curl_easy_unescape(NULL, name, 0, NULL);
-            target->model = text_copy(unescaped);
-            curl_free(unescaped);
-        }
-        *models = '\0';
-        return &triton_dialect;
-    }
     for (size_t i = 0; dialects[i] != NULL; i++) {
-        if (cut_suffix(path, dialects[i]->plain_path)) {
+        if (dialects[i]->paths_from_root ? cut_model_endpoint(path, dialects[i], target)
+                                         : cut_suffix(path, dialects[i]->plain_path)) {
             return dialects[i];
         }
     }
@@ -80,7 +88,7 @@ static void take_path(struct target *target, const char *origin, char *path)
     const struct dialect *named = cut_endpoint(path, target);
     target->named_dialect = named;
     if (target->dialect == NULL) {
-        target->dialect = named != NULL ? named : &chat_dialect;
+        target->dialect = named != NULL ? named : dialects[0];
     }
     if (named == NULL && text_ends_with(path, "/v1/models")) {
         cut_suffix(path, "/models");

@@ -177,6 +177,18 @@ size_t call_take_body(char *bytes, size_t size UNUSED, size_t length, void *cont
     return call->stop == STOP_NOT ? length : 0;
 }
 
+struct call_request call_request_for(const struct encoded_request *encoded,
+                                     const struct target *target)
+{
+    return (struct call_request){
+        .body = encoded->body.data,
+        .body_length = encoded->body.length,
+        .expect = encoded->expect,
+        .first_token_timeout_ns = target->first_token_timeout_ns,
+        .stall_timeout_ns = target->stall_timeout_ns,
+    };
+}
+
 struct call *call_start(struct client *client, const struct call_request *request)
 {
     struct call *call = MEMORY_NEW(struct call, 1);

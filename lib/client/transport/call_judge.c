@@ -32,9 +32,7 @@ static enum outcome judge_refusal(const struct call *call, struct buffer *cause)
                                       ? " (check the key in --api-key or WEIR_API_KEY)"
                                       : " (give a key with --api-key or WEIR_API_KEY)");
     }
-    bool busy = status->http_status == HTTP_STATUS_TOO_MANY ||
-                status->http_status == HTTP_STATUS_UNAVAILABLE;
-    return busy ? OUTCOME_REJECTED : OUTCOME_HTTP_ERROR;
+    return outcome_of_refusal(call->client->target->dialect, status->http_status);
 }
 
 static enum outcome judge_silence(const struct call *call, struct buffer *cause)

@@ -155,18 +155,32 @@ void client_return_slot(struct client *client, struct slot slot)
     set_awaiting(client, client->free_slots.count < client->slot_count);
 }
 
-/* A header that the user gave takes the place of ours. */
-static void add_default_header(struct client *client, const char *name, const char *value)
+/* A header that the user gave takes the place of ours. Takes `header`. */
+static void add_default_header(struct client *client, char *header)
 {
     const struct text_list *given = &client->target->headers;
+    bool is_given = false;
     for (size_t i = 0; i < given->count; i++) {
-        if (strncasecmp(given->items[i], name, strlen(name)) == 0) {
-            return;
-        }
+        is_given |= strncasecmp(given->items[i], header, strcspn(header, ":") + 1) == 0;
     }
-    char *header = text_format("%s%s", name, value);
-    client->headers = curl_slist_append(client->headers, header);
+    if (!is_given) {
+        client->headers = curl_slist_append(client->headers, header);
+    }
     free(header);
+}
+
+static void add_api_headers(struct client *client)
+{
+    const struct target *target = client->target;
+    const struct dialect *dialect = target->dialect;
+    if (dialect->header != NULL) {
+        add_default_header(client, text_copy(dialect->header));
+    }
+    if (target->api_key != NULL && dialect->key_header != NULL && !target->wants_bearer) {
+        add_default_header(client, text_format("%s: %s", dialect->key_header, target->api_key));
+    } else if (target->api_key != NULL) {
+        add_default_header(client, text_format("Authorization: Bearer %s", target->api_key));
+    }
 }
 
 struct client *client_create(struct event_base *loop, const struct target *target)
@@ -178,15 +192,16 @@ struct client *client_create(struct event_base *loop, const struct target *targe
     for (size_t i = 0; i < target->headers.count; i++) {
         client->headers = curl_slist_append(client->headers, target->headers.items[i]);
     }
-    add_default_header(client, "Content-Type:", " application/json");
-    add_default_header(client, "User-Agent:", " weir/" WEIR_VERSION);
-    add_default_header(client, "Expect:", ""); /* else a large body waits for 100 Continue */
-    if (target->api_key != NULL) {
-        char *bearer = text_format(" Bearer %s", target->api_key);
-        add_default_header(client, "Authorization:", bearer);
-        free(bearer);
-    }
+    add_default_header(client, text_copy("Content-Type: application/json"));
+    add_default_header(client, text_copy("User-Agent: weir/" WEIR_VERSION));
+    add_default_header(client, text_copy("Expect:")); /* else a large body waits for 100 Continue */
+    add_api_headers(client);
     return client;
+}
+
+struct event_base *client_loop(const struct client *client)
+{
+    return client->loop;
 }
 
 void client_destroy(struct client *client)

@@ -10,6 +10,10 @@
 
 #include <event2/event.h>
 
+#if __has_include("lib/client/old_prompt.h")
+#include "lib/client/old_prompt.h"
+#endif
+
 struct client;
 struct call;
 
@@ -18,6 +22,8 @@ struct event_base *client_loop_create(struct error *error);
 
 /* Each client has its own connections, and keeps them alive between calls. */
 struct client *client_create(struct event_base *loop, const struct target *target);
+
+struct event_base *client_loop(const struct client *client);
 
 /* Every call must have been destroyed. */
 void client_destroy(struct client *client);
@@ -56,6 +62,10 @@ struct call_request {
     void (*on_end)(void *context);
     void *context;
 };
+
+/* A call of `encoded`, which must outlive it, with the target's deadlines. */
+struct call_request call_request_for(const struct encoded_request *encoded,
+                                     const struct target *target);
 
 /* Times are on the monotonic clock, and 0 for what has not happened. */
 struct call_status {

@@ -1,9 +1,7 @@
-#include "lib/client/target/culprit.h"
+#include "lib/client/target/addition_trial.h"
 
 #include "lib/base/process.h"
 #include "lib/client/transport/client.h"
-
-#include <string.h>
 
 enum {
     ROUND_REQUESTS = 8,
@@ -27,13 +25,10 @@ static int count_in_round(const struct experiment *experiment, const cJSON *tree
 {
     struct buffer body = {0};
     json_write(&body, tree);
-    struct call_request request = {
-        .body = body.data,
-        .body_length = body.length,
-        .expect = reply_expect(experiment->failed->dialect, tree),
-        .first_token_timeout_ns = experiment->target->first_token_timeout_ns,
-        .stall_timeout_ns = experiment->target->stall_timeout_ns,
-    };
+    struct call_request request =
+        call_request_for(&experiment->failed->request, experiment->target);
+    request.body = body.data;
+    request.body_length = body.length;
     struct call *calls[ROUND_REQUESTS];
     int count = 0;
     for (int started = 0, ended = 0; ended < ROUND_REQUESTS; ended++) {
@@ -55,12 +50,13 @@ static int count_in_round(const struct experiment *experiment, const cJSON *tree
 static unsigned keep_cures(const struct experiment *experiment, const cJSON *tree,
                            unsigned suspects)
 {
-    for (int i = 0; i < ADDITION_COUNT; i++) {
-        if ((suspects & ADDITION_BIT(i)) != 0) {
+    for (int i = 0; i < FEATURE_COUNT; i++) {
+        if ((suspects & FEATURE_BIT(i)) != 0) {
             cJSON *without = cJSON_Duplicate(tree, true);
-            profile_apply(&(struct profile){ADDITION_BIT(i)}, without);
+            cJSON_DeleteItemFromObjectCaseSensitive(
+                without, experiment->failed->request.expect.dialect->members[i]);
             bool cures = count_in_round(experiment, without, OUTCOME_OK) == ROUND_REQUESTS;
-            suspects &= cures ? ~0U : ~ADDITION_BIT(i);
+            suspects &= cures ? ~0U : ~FEATURE_BIT(i);
             cJSON_Delete(without);
         }
     }
@@ -69,18 +65,20 @@ static unsigned keep_cures(const struct experiment *experiment, const cJSON *tre
 
 static char *run_rounds(const struct experiment *experiment, const cJSON *tree)
 {
-    /* A server that ignores the cap's other name would answer without end. */
-    unsigned suspects = experiment->failed->additions & ~ADDITION_BIT(ADDITION_MAX_TOKENS);
+    /* Without its cap an answer would have no end. */
+    unsigned suspects = experiment->failed->request.chosen & FEATURE_ADDITIONS &
+                        ~(FEATURE_BIT(FEATURE_CAP) | FEATURE_BIT(FEATURE_SMALL_CAP));
     /* Without usage there is less to get wrong, which is no cure for a broken stream. */
     if (experiment->failed->outcome != OUTCOME_HTTP_ERROR) {
-        suspects &= ~ADDITION_BIT(ADDITION_STREAM_OPTIONS);
+        suspects &= ~FEATURE_BIT(FEATURE_STREAM_USAGE);
     }
     int failures = 0;
     for (int round = 1; round <= MOST_ROUNDS && suspects != 0; round++) {
         failures += count_in_round(experiment, tree, experiment->failed->outcome);
         suspects = failures > 0 ? keep_cures(experiment, tree, suspects) : 0;
         if (suspects != 0 && failures >= TELLING_FAILURES) {
-            const char *member = addition_rules[__builtin_ctz(suspects)].member;
+            const char *member =
+                experiment->failed->request.expect.dialect->members[__builtin_ctz(suspects)];
             return text_format("requests fail over %s, which Weir added: sent again, %d of %d "
                                "failed with it and none without. Leave it out with --extra-body "
                                "'{\"%s\": null}'",
@@ -90,8 +88,8 @@ static char *run_rounds(const struct experiment *experiment, const cJSON *tree)
     return NULL;
 }
 
-char *culprit_find(const struct target *target, const struct failed_request *failed,
-                   int64_t most_open)
+char *addition_trial_run(const struct target *target, const struct failed_request *failed,
+                         int64_t most_open)
 {
     struct error error;
     struct experiment experiment = {target, failed, most_open > 0 ? most_open : ROUND_REQUESTS,
@@ -100,7 +98,7 @@ char *culprit_find(const struct target *target, const struct failed_request *fai
         return NULL;
     }
     experiment.client = client_create(experiment.loop, target);
-    cJSON *tree = json_parse(failed->body, strlen(failed->body), &error);
+    cJSON *tree = dialect_json(failed->request.body.data);
     char *finding = run_rounds(&experiment, tree);
     cJSON_Delete(tree);
     client_destroy(experiment.client);
