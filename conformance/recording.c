@@ -76,6 +76,20 @@ static size_t read_more(FILE *input, char *block)
     return length;
 }
 
+/* Some APIs stream a JSON value to a line, or one list of them, in place of server-sent events. */
+static bool starts_with_foreign_json(const char *body)
+{
+    body += strspn(body, " \t\r\n");
+    if (body[0] == '[') {
+        return body[1 + strspn(body + 1, " \t\r\n")] == '{';
+    }
+    cJSON *line = json_parse(body, strcspn(body, "\r\n"), &(struct error){0});
+    bool is_foreign = cJSON_IsObject(line) && dialect_recognize(line) == NULL &&
+                      json_get(line, "choices") == NULL;
+    cJSON_Delete(line);
+    return is_foreign;
+}
+
 /* `body` is the rest of `block`. */
 static void read_body(struct recording *recording, FILE *input, const struct dialect *dialect,
                       char *block, const char *body, size_t length)
@@ -86,12 +100,17 @@ static void read_body(struct recording *recording, FILE *input, const struct dia
     struct reply_expectation expectation = {dialect, !recording->is_plain, .recorded = true,
                                             .demands.json_arguments = true};
     recording->reply = reply_create(&expectation, watch_event, recording);
+    bool is_foreign = starts_with_foreign_json(start);
     for (; length > 0; length = read_more(input, block), body = block) {
         if (!reply_feed(recording->reply, body, length, ANY_TIME_NS)) {
             return;
         }
     }
     reply_end(recording->reply, true, ANY_TIME_NS);
+    const struct reply_facts *facts = reply_facts(recording->reply);
+    recording->is_of_unknown_api = facts->dialect == NULL &&
+                                   (is_foreign || facts->foreign_payloads > 0) &&
+                                   reply_finding(recording->reply, FINDING_ERROR_EVENT) == NULL;
 }
 
 bool recording_read(struct recording *recording, FILE *input, const struct dialect *dialect,

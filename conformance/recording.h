@@ -15,7 +15,8 @@ struct recording {
     /* Otherwise. */
     struct reply *reply;
     bool is_plain;
-    bool has_answer; /* a choice or an embedding came */
+    bool is_of_unknown_api; /* it holds JSON objects, of no dialect and with no error */
+    bool has_answer;        /* a choice or an embedding came */
     bool has_tools;
     bool was_refused; /* its only word is an error that blames the request */
 };

@@ -1,5 +1,8 @@
+#include "conformance/catalogue.h"
 #include "tests/support/chunks.h"
 #include "tests/support/program.h"
+
+#include <glob.h>
 
 /* Lints a file through a pipe, and compares the rules that neither passed nor were skipped. */
 static void assert_graded(const char *path, const char *options, int status, const char *expected)
@@ -32,10 +35,10 @@ TEST(recorded_provider_streams_get_their_grades)
     } streams[] = {
         {"azure-grok-chat-text", 0, ""},
         {"deepseek-chat-tool", 0, ""},
-        {"gpustack-chat-reasoning", 0, "warn stream/done;"},
+        {"gpustack-chat-reasoning", 0, "warn stream/ending;"},
         {"groq-chat-error", 1, "fail stream/no-error;"},
         {"groq-chat-tool", 0, ""},
-        {"mistral-chat-thinking", 0, "warn api/content-string;"},
+        {"mistral-chat-thinking", 0, "warn api/shape;"},
         {"ollama-cloud-chat-tool", 0, ""},
         {"openai-chat-length", 0, ""},
         {"openai-chat-moderation", 0, ""},
@@ -43,7 +46,7 @@ TEST(recorded_provider_streams_get_their_grades)
         {"openai-chat-text", 0, ""},
         {"openai-completions-usage", 0, ""},
         {"openrouter-chat-text", 0, ""},
-        {"snowflake-chat-text", 1, "fail stream/finish;warn api/id;"},
+        {"snowflake-chat-text", 1, "fail stream/ending;warn api/shape;"},
         {"vllm-crusoe-chat-text", 0, ""},
     };
     const char *folder = test_data_path("streams");
@@ -54,6 +57,68 @@ TEST(recorded_provider_streams_get_their_grades)
     }
 }
 
+TEST(recorded_typed_streams_get_their_grades)
+{
+    /* Every other recording breaks no rule. */
+    static const struct {
+        const char *name;
+        int status;
+        const char *grades;
+    } deviant[] = {
+        {"messages-gateway-done.sse", 0, "warn order/events;"},
+        {"responses-chatgpt-empty-output.sse", 0, "warn order/final-text;"},
+        {"responses-error.sse", 1, "fail stream/no-error;"},
+        {"responses-openrouter-deviant.sse", 0,
+         "warn order/lifecycle;warn stream/framing;warn api/shape;"},
+        {NULL, 0, ""},
+    };
+    char *pattern = text_format("%s/*.sse", test_data_path("typed-streams"));
+    glob_t paths;
+    assert_int_equal(glob(pattern, 0, NULL, &paths), 0);
+    size_t deviations = 0;
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        size_t row = 0;
+        while (deviant[row].name != NULL && !text_ends_with(paths.gl_pathv[i], deviant[row].name)) {
+            row++;
+        }
+        deviations += deviant[row].name != NULL;
+        assert_graded(paths.gl_pathv[i], "", deviant[row].status, deviant[row].grades);
+    }
+    assert_int_equal(deviations, COUNT_OF(deviant) - 1);
+    assert_true(paths.gl_pathc > deviations);
+    globfree(&paths);
+    free(pattern);
+}
+
+TEST(an_unknown_api_gets_no_verdict)
+{
+    static const char *const recordings[] = {
+        "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"a\"}]}}]}\n\n",
+        "event: content-delta\ndata: {\"type\":\"content-delta\"}\n\n" DONE,
+        "{\"response\":\"a\",\"done\":false}\n{\"response\":\"\",\"done\":true}\n",
+        "{\n  \"generated_text\": \"a\"\n}",
+        "[{\n\"candidates\": []}]",
+    };
+    for (size_t i = 0; i < COUNT_OF(recordings); i++) {
+        assert_graded(scratch_file("case", recordings[i]), "", 3, "inconclusive api/shape;");
+    }
+    const char *path = scratch_file("case", recordings[0]);
+    struct program lint = program_run("weir lint %s", path);
+    assert_contains(lint.out, "does not know this API");
+    program_free(&lint);
+    assert_graded(path, "--api chat", 1, "fail stream/ending;warn api/shape;");
+    assert_graded(scratch_file("case", CHUNK("\"choices\":[]")), "", 1, "fail stream/ending;");
+}
+
+TEST(every_finding_belongs_to_a_rule_that_check_has)
+{
+    struct program list = program_run("weir check --list");
+    for (int finding = 0; finding < FINDING_COUNT; finding++) {
+        assert_int_not_equal(rule_of_finding((enum finding)finding), RULE_COUNT);
+    }
+    program_free(&list);
+}
+
 TEST(the_dialect_and_the_wrapping_are_recognised)
 {
     assert_graded(
@@ -62,23 +127,22 @@ TEST(the_dialect_and_the_wrapping_are_recognised)
         "", 0, "");
     assert_graded(scratch_file("t", "data: {\"text_output\":\"a\"}\r\n\r\n"), "", 0, "");
     assert_graded(scratch_file("e", "{\"data\":[{\"embedding\":[1]}]}"), "", 0, "");
-    assert_graded(scratch_file("h", "<html>\n"), "", 1, "fail stream/framing;fail stream/finish;");
-    assert_graded(scratch_file("c", TEXT("a") END), "--api completions", 1,
-                  "fail api/shape;warn api/object;");
+    assert_graded(scratch_file("h", "<html>\n"), "", 1, "fail stream/framing;fail stream/ending;");
+    assert_graded(scratch_file("c", TEXT("a") END), "--api completions", 1, "fail api/shape;");
 }
 
 TEST(warnings_fail_only_when_strict)
 {
     const char *path = scratch_file("no-done", TEXT("a") FINISH("stop"));
-    assert_graded(path, "", 0, "warn stream/done;");
-    assert_graded(path, "--strict", 1, "warn stream/done;");
+    assert_graded(path, "", 0, "warn stream/ending;");
+    assert_graded(path, "--strict", 1, "warn stream/ending;");
 }
 
 TEST(nothing_to_judge_never_passes)
 {
     assert_graded(
         scratch_file("r", "data: {\"error\":{\"message\":\"too long\",\"code\":400}}\n\n"), "", 3,
-        "warn stream/no-error;");
+        "warn api/errors;");
     struct program lint = program_run("weir lint");
     assert_status(&lint, 2);
     assert_contains(lint.err, "it is empty");
@@ -92,30 +156,30 @@ TEST(the_headers_and_every_line_count)
         int status;
         const char *grades;
     } cases[] = {
-        {"HTTP/1.1 500 Oops\r\n\r\n" TEXT("a") END, 1, "fail api/status;"},
-        {"\xEF\xBB\xBFHTTP/2 502\n", 1, "fail api/status;"},
-        {"HTTP/1.1 200 Connection established\r\n\r\nHTTP/2 504 \r\n\r\n", 1, "fail api/status;"},
+        {"HTTP/1.1 500 Oops\r\n\r\n" TEXT("a") END, 1, "fail api/errors;"},
+        {"\xEF\xBB\xBFHTTP/2 502\n", 1, "fail api/errors;"},
+        {"HTTP/1.1 200 Connection established\r\n\r\nHTTP/2 504 \r\n\r\n", 1, "fail api/errors;"},
         {"HTTP/1.1 400 Bad\r\n\r\n{\"error\":{\"message\":\"bad\"}}", 3,
-         "inconclusive api/status;"},
-        {"HTTP/1.1 503 Busy\r\n\r\n" TEXT("a") END, 3, "inconclusive api/status;"},
-        {"HTTP/1.1 307 Moved\r\n\r\n", 3, "inconclusive api/status;"},
+         "inconclusive api/errors;"},
+        {"HTTP/1.1 503 Busy\r\n\r\n" TEXT("a") END, 3, "inconclusive api/errors;"},
+        {"HTTP/1.1 529 Overloaded\r\n\r\n", 3, "inconclusive api/errors;"},
+        {"HTTP/1.1 307 Moved\r\n\r\n", 3, "inconclusive api/errors;"},
         {"HTTP/1.1 307 Moved\r\nContent-Type: text/html\r\n\r\nHTTP/1.1 200 OK\r\n\r\n" TEXT("a")
              END,
          0, ""},
-        {"HTTP/1.1 200 OK\r\n\r\n", 1, "fail stream/finish;"},
-        {"HTTP/2 200\ncontent-type: text/plain\n\n" TEXT("a") END, 1, "fail stream/content-type;"},
+        {"HTTP/1.1 200 OK\r\n\r\n", 1, "fail stream/ending;"},
+        {"HTTP/2 200\ncontent-type: text/plain\n\n" TEXT("a") END, 1, "fail stream/framing;"},
         {"HTTP/2 200\ncontent-type: text/event-stream\n\n{\"choices\":[]}", 1,
-         "fail stream/framing;fail stream/finish;"},
-        {TEXT("a") " " TEXT("b") END, 1, "fail stream/unread-lines;"},
-        {TEXT("a") "INFO sent\n{\"choices\":[{\"delta\":{}}]}\n\n" END, 1,
-         "fail stream/unread-lines;"},
-        {TEXT("a") END "INFO sent\n{\"error\":\"lost\"}", 1, "fail stream/unread-lines;"},
-        {TEXT("a") "INFO sent\n\n" END, 0, "warn stream/unread-lines;"},
+         "fail stream/framing;fail stream/ending;"},
+        {TEXT("a") " " TEXT("b") END, 1, "fail stream/framing;"},
+        {TEXT("a") "INFO sent\n{\"choices\":[{\"delta\":{}}]}\n\n" END, 1, "fail stream/framing;"},
+        {TEXT("a") END "INFO sent\n{\"error\":\"lost\"}", 1, "fail stream/framing;"},
+        {TEXT("a") "INFO sent\n\n" END, 0, "warn stream/framing;"},
         {": ping\nid: 1\n" TEXT("a") END, 0, ""},
         {DELTA("\"tool_calls\":[{\"index\":0,\"function\":{\"name\":\"f\",\"arguments\":\"{a\"}}]")
              END,
-         1, "fail api/tool-arguments;"},
-        {END, 0, "warn api/content;"},
+         1, "fail api/tool-calls;"},
+        {END, 0, "warn api/shape;"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_graded(scratch_file("case", cases[i].recording), "", cases[i].status,
@@ -127,9 +191,9 @@ TEST(a_rule_that_was_not_put_to_the_test_does_not_pass)
 {
     struct program lint =
         program_run("weir lint %s | tr -s ' '", scratch_file("bare", TEXT("a") END));
-    assert_contains(lint.out, "SKIP api/usage-sum");
-    assert_contains(lint.out, "SKIP api/tool-index");
-    assert_contains(lint.out, "PASS stream/done");
+    assert_contains(lint.out, "SKIP api/usage");
+    assert_contains(lint.out, "SKIP api/tool-calls");
+    assert_contains(lint.out, "PASS stream/ending");
     program_free(&lint);
 }
 
@@ -137,6 +201,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recorded_provider_streams_get_their_grades),
+        cmocka_unit_test(recorded_typed_streams_get_their_grades),
+        cmocka_unit_test(an_unknown_api_gets_no_verdict),
+        cmocka_unit_test(every_finding_belongs_to_a_rule_that_check_has),
         cmocka_unit_test(the_dialect_and_the_wrapping_are_recognised),
         cmocka_unit_test(warnings_fail_only_when_strict),
         cmocka_unit_test(nothing_to_judge_never_passes),

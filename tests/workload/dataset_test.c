@@ -121,7 +121,7 @@ TEST(rows_of_text_become_requests)
         {"{\"url\":\"/v1/embeddings\",\"body\":{\"model\":\"x\",\"input\":[\"a\",\"b\"]}}",
          "{\"model\":\"m\",\"input\":[\"a\",\"b\"]}"},
         {"{\"body\":{\"prompt\":\"a\",\"max_completion_tokens\":3}}",
-         "}],\"max_completion_tokens\":3,\"stream\""},
+         "\"a\",\"max_completion_tokens\":3,\"stream\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *read = transcript(scratch_file("rows", cases[i][0]), 0);
@@ -227,7 +227,7 @@ TEST(every_member_of_a_row_is_sent)
          "{\"role\":\"assistant\",\"content\":\"b\"}]}",
          "\"assistant\",\"content\":\"b\"}]"},
         {"a.jsonl", "{\"prompt\":\"a\",\"max_completion_tokens\":3}",
-         "true},\"max_completion_tokens\":3}"},
+         "}],\"max_completion_tokens\":3,\"stream\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *read = transcript(scratch_file(cases[i][0], cases[i][1]), 0);

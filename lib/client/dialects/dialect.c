@@ -6,7 +6,13 @@
 #include <string.h>
 
 const struct dialect *const dialects[] = {
-    &chat_dialect, &completions_dialect, &triton_dialect, &embeddings_dialect, NULL,
+    &chat_dialect,
+    &completions_dialect,
+    &triton_dialect,
+    &embeddings_dialect,
+    &responses_dialect,
+    &messages_dialect,
+    NULL,
 };
 
 const struct dialect *dialect_named(const char *name, struct error *error)
@@ -22,6 +28,15 @@ const struct dialect *dialect_named(const char *name, struct error *error)
     }
     buffer_free(&known);
     return found;
+}
+
+const struct dialect *dialect_recognize(const cJSON *payload)
+{
+    size_t i = 0;
+    while (dialects[i] != NULL && !dialects[i]->recognizes(payload)) {
+        i++;
+    }
+    return dialects[i];
 }
 
 unsigned dialect_features(const struct dialect *dialect)

@@ -42,11 +42,12 @@ struct dialect {
     const struct chat_member_place *chat_member_places; /* else these; ends with all zero */
 
     /* What it answers. */
-    bool generates;            /* text, in place of embeddings */
-    bool may_echo;             /* an answer may start with its prompt */
-    bool has_finish;           /* a whole answer has a finish reason, and usage */
-    bool has_reasoning;        /* apart from the text */
-    bool has_typed_events;     /* with numbers, and with items or blocks that open and close */
+    bool generates;        /* text, in place of embeddings */
+    bool may_echo;         /* an answer may start with its prompt */
+    bool has_finish;       /* a whole answer has a finish reason, and usage */
+    bool has_reasoning;    /* apart from the text */
+    bool has_typed_events; /* with items or blocks that open and close */
+    bool numbers_events;
     bool repeats_text;         /* whole, after its deltas */
     const char *closing_event; /* that follows the finish in a stream, for messages; or NULL */
     const char *cap_ending;    /* its word for an answer that was cut at its cap; or NULL */
@@ -74,11 +75,16 @@ extern const struct dialect chat_dialect;
 extern const struct dialect completions_dialect;
 extern const struct dialect triton_dialect;
 extern const struct dialect embeddings_dialect;
+extern const struct dialect responses_dialect;
+extern const struct dialect messages_dialect;
 
 /* The default comes first. Ends with NULL. */
 extern const struct dialect *const dialects[];
 
 const struct dialect *dialect_named(const char *name, struct error *error);
+
+/* The one that a reply or an event is of, or NULL. */
+const struct dialect *dialect_recognize(const cJSON *payload);
 
 /* A bit for each feature that it can express. */
 unsigned dialect_features(const struct dialect *dialect);

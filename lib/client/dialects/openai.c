@@ -96,25 +96,17 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
     if (usage == NULL) {
         return;
     }
-    struct reply_event event = {
-        .kind = EVENT_USAGE,
-        .text = "",
-        .source = usage,
-        .usage =
-            {
-                .input = validator_count_member(validator, usage, "prompt_tokens"),
-                .output = validator_count_member(validator, usage, "completion_tokens"),
-                .total = validator_count_member(validator, usage, "total_tokens"),
-                .cached = validator_count_member(
-                    validator, json_get(usage, "prompt_tokens_details"), "cached_tokens"),
-                .reasoning = validator_count_member(
-                    validator, json_get(usage, "completion_tokens_details"), "reasoning_tokens"),
-            },
-    };
-    /* Some servers put a usage of all zeros on every chunk, for want of a count. */
-    if (event.usage.input > 0 || event.usage.output > 0 || event.usage.total > 0) {
-        validator_take(validator, &event);
-    }
+    validator_take_usage(
+        validator,
+        (struct usage){
+            .input = validator_count_member(validator, usage, "prompt_tokens"),
+            .output = validator_count_member(validator, usage, "completion_tokens"),
+            .total = validator_count_member(validator, usage, "total_tokens"),
+            .cached = validator_count_member(validator, json_get(usage, "prompt_tokens_details"),
+                                             "cached_tokens"),
+            .reasoning = validator_count_member(
+                validator, json_get(usage, "completion_tokens_details"), "reasoning_tokens"),
+        });
 }
 
 static void decode_finish(struct validator *validator, const cJSON *choice, int32_t index)

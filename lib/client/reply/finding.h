@@ -3,6 +3,8 @@
 #ifndef WEIR_CLIENT_FINDING_H
 #define WEIR_CLIENT_FINDING_H
 
+#include <stdbool.h>
+
 enum finding {
     FINDING_NOT_SSE,
     FINDING_INVALID_UTF8,
@@ -32,8 +34,8 @@ enum finding {
     FINDING_UNREAD_LINE,
 
     /* Only where a dialect `has_typed_events`. */
-    FINDING_BAD_NUMBERING,
-    FINDING_NO_NUMBERING,
+    FINDING_BAD_NUMBERING, /* and it `numbers_events` */
+    FINDING_NO_NUMBERING,  /* likewise */
     FINDING_BAD_LIFECYCLE,
     FINDING_LOOSE_LIFECYCLE,
     FINDING_WRONG_DELTA_KIND,
@@ -50,10 +52,11 @@ enum finding_grade {
 };
 
 struct finding_rule {
-    const char *id; /* "stream/json" */
+    const char *id; /* of its rule in the catalogue, which several findings may share */
     enum finding_grade grade;
     const char *expected;
     const char *usually; /* the usual causes */
+    bool spares_answer;  /* it fails its rule, but the answer is whole, so the request is ok */
 };
 
 extern const struct finding_rule finding_rules[FINDING_COUNT];

@@ -54,17 +54,16 @@ void reply_destroy(struct reply *reply)
 
 static void decode(struct validator *validator, const char *name, const cJSON *payload)
 {
-    for (size_t i = 0; validator->facts.dialect == NULL && dialects[i] != NULL; i++) {
-        if (dialects[i]->recognizes(payload)) {
-            set_dialect(validator, dialects[i]);
-        }
+    if (validator->facts.dialect == NULL) {
+        set_dialect(validator, dialect_recognize(payload));
     }
     if (!cJSON_IsObject(payload)) {
         validator_breach(validator, FINDING_BAD_SHAPE, "the data is JSON, but not an object");
     } else if (validator->facts.dialect != NULL) {
         validator->facts.dialect->decode(validator, name, payload);
     } else {
-        validator->facts.foreign_payloads++;
+        /* A chunk without choices does not tell chat from completions, but is of a known API. */
+        validator->facts.foreign_payloads += json_get(payload, "choices") == NULL;
     }
 }
 
@@ -311,7 +310,8 @@ enum outcome reply_outcome(const struct reply *reply, const struct reply_finding
     const struct reply_facts *facts = reply_facts(reply);
     for (size_t i = 0; i < facts->findings.count; i++) {
         enum finding finding = facts->findings.items[i].finding;
-        if (finding_rules[finding].grade == FINDING_FAILS && finding != FINDING_NO_FINISH) {
+        if (finding_rules[finding].grade == FINDING_FAILS &&
+            !finding_rules[finding].spares_answer && finding != FINDING_NO_FINISH) {
             *cause = &facts->findings.items[i];
             return OUTCOME_MALFORMED;
         }

@@ -32,7 +32,7 @@ struct reply_finding {
 /* Text in here comes from the server: make it printable before it is shown. */
 struct reply_facts {
     const struct dialect *dialect; /* NULL while none is recognised */
-    int64_t foreign_payloads;      /* JSON objects that came until then */
+    int64_t foreign_payloads;      /* JSON objects that came until then, and are like none */
     int64_t bytes;
     int64_t chunks;         /* SSE events with data */
     int64_t content_chunks; /* those with text, reasoning, a tool call or an embedding */
@@ -46,12 +46,13 @@ struct reply_facts {
     bool has_usage;
     struct usage usage; /* the last given */
     struct token_evidence tokens;
-    bool refused;           /* the model declined to answer */
-    bool over_budget;       /* this process had no room to read it */
-    char *shortfall;        /* once it has ended: which demand it did not meet; or NULL */
-    enum finish finish;     /* of the first choice to finish */
-    char finish_reason[32]; /* the API's word for that, for messages only */
-    char *id;               /* or NULL */
+    bool refused;              /* the model declined to answer */
+    bool ended_at_stop_string; /* where its API says so */
+    bool over_budget;          /* this process had no room to read it */
+    char *shortfall;           /* once it has ended: which demand it did not meet; or NULL */
+    enum finish finish;        /* of the first choice to finish */
+    char finish_reason[32];    /* the API's word for that, for messages only */
+    char *id;                  /* or NULL */
     ARRAY_OF(struct reply_finding) findings;
 };
 

@@ -39,16 +39,15 @@ const struct reply_finding *validator_finding(const struct validator *validator,
     return NULL;
 }
 
-void validator_breach(struct validator *validator, enum finding finding, const char *format, ...)
+PRINTF_LIKE(3, 0)
+static void record_breach(struct validator *validator, enum finding finding, const char *format,
+                          va_list arguments)
 {
     if (validator_finding(validator, finding) != NULL) {
         return;
     }
     struct buffer observed = {0};
-    va_list arguments;
-    va_start(arguments, format);
     buffer_vprintf(&observed, format, arguments);
-    va_end(arguments);
     char *excerpt = NULL;
     if (validator->raw != NULL) {
         size_t length = validator->raw_length;
@@ -59,6 +58,63 @@ void validator_breach(struct validator *validator, enum finding finding, const c
     }
     *ARRAY_ADD(&validator->facts.findings) = (struct reply_finding){
         finding, MAX(validator->facts.chunks - 1, 0), buffer_take(&observed), excerpt};
+}
+
+void validator_breach(struct validator *validator, enum finding finding, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    record_breach(validator, finding, format, arguments);
+    va_end(arguments);
+}
+
+void validator_breach_order(struct validator *validator, enum finding finding, const char *format,
+                            ...)
+{
+    if (!validator->lost_chunk && validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
+        va_list arguments;
+        va_start(arguments, format);
+        record_breach(validator, finding, format, arguments);
+        va_end(arguments);
+    }
+}
+
+const char *validator_event_type(struct validator *validator, const char *name,
+                                 const cJSON *payload)
+{
+    const char *type = validator_needed_text(validator, payload, "type");
+    if (text_equal(type, "error")) {
+        validator_take_error(validator, validator->raw, validator->raw_length);
+        return NULL;
+    }
+    if (type != NULL && !text_equal(name, type)) {
+        validator_breach(validator, FINDING_WRONG_EVENT_NAME, "a %.60s event %s%.60s", type,
+                         name[0] != '\0' ? "is named " : "has no name", name);
+    }
+    return type;
+}
+
+/* An answer may end by itself with the last token that its cap allows, but that token has no text.
+ * So only a full count of tokens, each in an event of its own, proves that it was cut. */
+void validator_judge_cap_ending(struct validator *validator, int64_t cap)
+{
+    const struct reply_facts *facts = &validator->facts;
+    if (facts->finish == FINISH_STOP && validator->expectation.stream && cap > 0 &&
+        facts->usage.output == cap && facts->tokens.all.events == cap &&
+        !validator->expectation.demands.has_stop_strings) {
+        validator_breach(validator, FINDING_WRONG_CAP_ENDING,
+                         "an answer cut at its cap of %" PRId64 " ends with '%s', not '%s'", cap,
+                         facts->finish_reason, facts->dialect->cap_ending);
+    }
+}
+
+const char *validator_needed_text(struct validator *validator, const cJSON *object, const char *key)
+{
+    const char *text = json_get_text(object, key);
+    if (text == NULL) {
+        validator_breach(validator, FINDING_BAD_SHAPE, "`%s` is missing, or is not a string", key);
+    }
+    return text;
 }
 
 const char *validator_text_member(struct validator *validator, const cJSON *object, const char *key)
@@ -279,6 +335,26 @@ void validator_take_text(struct validator *validator, enum reply_event_kind kind
         struct reply_event event = {
             .kind = kind, .index = index, .text = text, .length = strlen(text), .source = source};
         validator_take(validator, &event);
+    }
+}
+
+void validator_take_call(struct validator *validator, int32_t tool_index, const char *id,
+                         const char *name, const char *arguments)
+{
+    struct reply_event event = {.kind = EVENT_TOOL,
+                                .text = arguments != NULL ? arguments : "",
+                                .length = arguments != NULL ? strlen(arguments) : 0,
+                                .tool_index = tool_index,
+                                .tool_id = id,
+                                .tool_name = name};
+    validator_take(validator, &event);
+}
+
+void validator_take_usage(struct validator *validator, struct usage usage)
+{
+    if (usage.input > 0 || usage.output > 0 || usage.total > 0) {
+        validator_take(validator,
+                       &(struct reply_event){.kind = EVENT_USAGE, .text = "", .usage = usage});
     }
 }
 

@@ -48,12 +48,37 @@ void validator_take(struct validator *validator, struct reply_event *event);
 void validator_take_text(struct validator *validator, enum reply_event_kind kind, int32_t index,
                          const char *text, const cJSON *source);
 
+/* Takes a piece of a call of the only choice. Each string may be NULL. */
+void validator_take_call(struct validator *validator, int32_t tool_index, const char *id,
+                         const char *name, const char *arguments);
+
+/* Unless it counts nothing, as some servers send for want of a count. */
+void validator_take_usage(struct validator *validator, struct usage usage);
+
 /* Takes an error, in whichever of the usual shapes `body` has it. */
 void validator_take_error(struct validator *validator, const char *body, size_t length);
 
 /* Records the breach of a rule, if it is the first. Users' text must stay out of `format`. */
 PRINTF_LIKE(3, 4)
 void validator_breach(struct validator *validator, enum finding finding, const char *format, ...);
+
+/* The same, for a rule that a lost event would also break. After an error or an unreadable event
+ * that is only their consequence, and is not recorded. */
+PRINTF_LIKE(3, 4)
+void validator_breach_order(struct validator *validator, enum finding finding, const char *format,
+                            ...);
+
+/* The `type` of a typed event, after which its SSE event must be named. Takes the event, and gives
+ * NULL, if it is an error or has no type. */
+const char *validator_event_type(struct validator *validator, const char *name,
+                                 const cJSON *payload);
+
+/* For a reply of one choice, once its finish and usage are in. */
+void validator_judge_cap_ending(struct validator *validator, int64_t cap);
+
+/* The member `key`, which must be a string. */
+const char *validator_needed_text(struct validator *validator, const cJSON *object,
+                                  const char *key);
 
 /* The member `key`, which must be a string if it is there. */
 const char *validator_text_member(struct validator *validator, const cJSON *object,
