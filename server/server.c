@@ -117,8 +117,10 @@ static void run_loop(struct server *server)
 static bool serve(struct server *server, int socket, const struct served_model *model,
                   struct faults *faults, struct error *error)
 {
+    struct engine_gauges capacity = engine_gauges(server->engine);
+    struct outlet_filter *filter = faults_start(faults, server->base, &capacity);
     server->api =
-        api_create(server->base, &server->settings->api, model, server->engine, faults, error);
+        api_create(server->base, &server->settings->api, model, server->engine, filter, error);
     if (server->api == NULL) {
         close(socket);
         return false;

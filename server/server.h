@@ -4,6 +4,7 @@
 
 #include "lib/base/status.h"
 #include "server/api/api.h"
+#include "server/faults/faults.h"
 #include "server/replicas.h"
 
 struct server_settings {

@@ -1,11 +1,11 @@
 /* The API's life, and what HTTP asks of it beside requests. */
 #include "lib/base/clock.h"
 #include "server/api/job.h"
-#include "server/api/openai.h"
+#include "server/dialects/openai.h"
 
 struct api *api_create(struct event_base *base, const struct api_settings *settings,
                        const struct served_model *model, struct engine *engine,
-                       struct faults *faults, struct error *error)
+                       struct outlet_filter *filter, struct error *error)
 {
     struct workers *workers = workers_create(base, error);
     if (workers == NULL) {
@@ -18,7 +18,7 @@ struct api *api_create(struct event_base *base, const struct api_settings *setti
         .model = *model,
         .base = base,
         .engine = engine,
-        .faults = faults,
+        .filter = filter,
         .metrics = metrics_create(model->name),
         .workers = workers,
         .ids = random_stream(random_entropy(), "ids"),
@@ -27,7 +27,6 @@ struct api *api_create(struct event_base *base, const struct api_settings *setti
         .sequence_window = (size_t)MAX(gauges.slots, MAX_CHOICES_PER_PROMPT),
     };
     request_memory_start(&api->memory, (size_t)settings->request_memory_mib * MIB, base, workers);
-    faults_start(faults, base, &gauges);
     return api;
 }
 
@@ -36,7 +35,6 @@ void api_destroy(struct api *api)
     workers_destroy(api->workers);
     request_memory_stop(&api->memory);
     metrics_destroy(api->metrics);
-    buffer_free(&api->chunk);
     free(api);
 }
 

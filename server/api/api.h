@@ -2,8 +2,7 @@
 #ifndef WEIR_API_API_H
 #define WEIR_API_API_H
 
-#include "server/api/request.h"
-#include "server/faults/faults.h"
+#include "server/outlet/filter.h"
 
 struct api_settings {
     const char *key;            /* NULL lets everyone in */
@@ -15,10 +14,10 @@ struct api_settings {
 
 struct api;
 
-/* What it is given must outlive it. */
+/* What it is given must outlive it. `filter` may be NULL. */
 struct api *api_create(struct event_base *base, const struct api_settings *settings,
                        const struct served_model *model, struct engine *engine,
-                       struct faults *faults, struct error *error);
+                       struct outlet_filter *filter, struct error *error);
 
 /* After api_abort, and after the HTTP server is gone. */
 void api_destroy(struct api *api);

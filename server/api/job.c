@@ -3,6 +3,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "server/dialects/openai.h"
 
 #include <inttypes.h>
 #include <utlist.h>
@@ -15,9 +16,7 @@ void job_destroy(struct job *job)
 {
     request_free(&job->request);
     buffer_free(&job->body);
-    buffer_free(&job->reply.opening);
-    http_body_free(&job->plain);
-    free(job->strands);
+    free(job->choices);
     quota_set(&job->quota, 0);
     free(job);
 }
@@ -25,27 +24,26 @@ void job_destroy(struct job *job)
 /* For the log, which never gets any text of the request. */
 static void annotate(const struct job *job)
 {
-    struct http_exchange *exchange = outlet_exchange(job->outlet);
-    if (exchange == NULL || job->strand_count == 0 || job->api->settings.quiet) {
+    struct http_exchange *exchange = job->outlet->exchange;
+    if (exchange == NULL || job->choice_count == 0 || job->api->settings.quiet) {
         return;
     }
-    http_annotate(exchange,
-                  "id=%016" PRIx64 " prompt=%" PRId64 " cached=%" PRId64 " generated=%" PRId64,
-                  job->reply.id, job->reply.usage.prompt_tokens, job->reply.usage.cached_tokens,
-                  job->reply.usage.completion_tokens);
+    http_annotate(exchange, "id=%s prompt=%" PRId64 " cached=%" PRId64 " generated=%" PRId64,
+                  job->outlet->encoder.id_text, job->usage.prompt_tokens, job->usage.cached_tokens,
+                  job->usage.completion_tokens);
     if (job->first_token_ns != 0) {
         http_annotate(exchange, "ttft=%.1fms", clock_to_ms(job->first_token_ns - job->arrived_ns));
     }
     if (job->unfinished_count == 0) {
-        http_annotate(exchange, "finish=%s", job->strands[0].choice.finish_reason);
+        http_annotate(exchange, "finish=%s", openai_finish_reason(job->choices[0].finish));
     }
 }
 
 /* Follows the release of the outlet. A job that a worker has is freed when it comes back. */
 static void close_job(struct job *job, enum sequence_ending ending)
 {
-    for (size_t i = 0; i < job->strand_count; i++) {
-        strand_free(&job->strands[i], ending);
+    for (size_t i = 0; i < job->choice_count; i++) {
+        choice_free(&job->choices[i], ending);
     }
     if (job->next_turn != NULL) {
         event_free(job->next_turn);
@@ -57,24 +55,11 @@ static void close_job(struct job *job, enum sequence_ending ending)
     }
 }
 
-static void start_stream(struct job *job)
+void job_start_stream(struct job *job)
 {
     if (!job->streaming) {
         job->streaming = true;
-        outlet_start(job->outlet);
-    }
-}
-
-void job_send_chunk(struct job *job)
-{
-    struct buffer *chunk = &job->api->chunk;
-    if (chunk->length > 0) {
-        start_stream(job);
-        outlet_event(job->outlet, chunk);
-        buffer_truncate(chunk, 0);
-    }
-    if (chunk->capacity > HTTP_MAX_SCRATCH_BYTES) {
-        buffer_free(chunk);
+        outlet_send(job->outlet, &(struct reply_event){EVENT_START, .content_type = EVENT_STREAM});
     }
 }
 
@@ -89,77 +74,48 @@ static void prepare_refusal(struct http_exchange *exchange, const struct problem
     }
 }
 
+static void end_with_error(struct outlet *outlet, const struct problem *problem)
+{
+    if (outlet->exchange != NULL) {
+        prepare_refusal(outlet->exchange, problem);
+    }
+    outlet_send(outlet, &(struct reply_event){EVENT_ERROR, .problem = problem});
+    outlet_end(outlet);
+}
+
 void api_refuse(struct api *api, struct http_exchange *exchange, const struct endpoint *endpoint,
                 const struct problem *problem)
 {
-    struct buffer body = {0};
-    struct outlet *outlet = NULL;
-    /* Faults act only on a POST, and only for a client that has the key. */
+    struct outlet_settings settings = {exchange, endpoint, &api->model};
+    struct buffer no_body = {0};
+    struct error ignored;
+    /* The filter sees only a POST, and only from a client that has the key. */
     if (text_equal(http_method(exchange), "POST") && problem->status != HTTP_STATUS_UNAUTHORIZED) {
-        struct error ignored;
-        outlet =
-            outlet_open(api->faults, exchange, &body, NULL, &(struct outlet_source){0}, &ignored);
+        settings.filter = api->filter;
     }
-    endpoint->write_error(&body, problem);
-    prepare_refusal(exchange, problem);
-    if (outlet != NULL) {
-        outlet_reply(outlet, problem->status, &body);
-    } else {
-        http_reply(exchange, problem->status, HTTP_JSON, &body);
+    struct outlet *outlet = outlet_open(&settings, &no_body, NULL, &ignored);
+    if (outlet == NULL) {
+        settings.filter = NULL;
+        outlet = outlet_open(&settings, &no_body, NULL, &ignored);
     }
-    buffer_free(&body);
+    end_with_error(outlet, problem);
 }
 
 void job_fail(struct job *job, const struct problem *problem)
 {
-    struct buffer body = {0};
-    job->endpoint->write_error(&body, problem);
     annotate(job);
-    if (outlet_exchange(job->outlet) != NULL) {
-        prepare_refusal(outlet_exchange(job->outlet), problem);
-    }
-    if (job->streaming) {
-        outlet_event(job->outlet, &body);
-        outlet_end(job->outlet);
-    } else {
-        outlet_reply(job->outlet, problem->status, &body);
-    }
-    buffer_free(&body);
+    end_with_error(job->outlet, problem);
     close_job(job, SEQUENCE_FAILED);
-}
-
-static void gather_finished_choices(struct job *job)
-{
-    while (job->plain_count < job->strand_count && job->strands[job->plain_count].json.length > 0) {
-        struct strand *strand = &job->strands[job->plain_count];
-        struct buffer before = {0};
-        buffer_append_text(&before, job->plain_count++ > 0 ? "," : job->reply.opening.data);
-        http_body_take(&job->plain, &before);
-        http_body_join(&job->plain, &strand->json);
-        strand_count_memory(strand);
-    }
 }
 
 static void finish(struct job *job)
 {
     annotate(job);
-    if (!job->request.streams) {
-        struct buffer closing = {0};
-        job->endpoint->write_closing(&closing, &job->reply);
-        http_body_take(&job->plain, &closing);
-        outlet_reply_in_parts(job->outlet, HTTP_STATUS_OK, &job->plain);
-    } else {
-        if (!job->endpoint->bare_stream) {
-            if (job->request.include_usage) {
-                struct buffer *chunk = &job->api->chunk;
-                buffer_append(chunk, job->reply.opening.data, job->reply.opening.length);
-                job->endpoint->write_closing(chunk, &job->reply);
-                job_send_chunk(job);
-            }
-            outlet_done(job->outlet);
-        }
-        outlet_end(job->outlet);
+    if (job->request.streams && job->request.include_usage) {
+        outlet_send(job->outlet, &(struct reply_event){EVENT_USAGE, .usage = &job->usage});
     }
+    outlet_send(job->outlet, &(struct reply_event){EVENT_DONE, .usage = &job->usage});
+    outlet_end(job->outlet);
     close_job(job, SEQUENCE_STOPPED);
 }
 
@@ -167,18 +123,17 @@ static void finish(struct job *job)
  * so that it holds up neither the loop nor all the requests that come after it. */
 static void submit_more(struct job *job)
 {
-    while (job->submitted_count < job->strand_count &&
-           job->submitted_count - (job->strand_count - job->unfinished_count) <
+    while (job->submitted_count < job->choice_count &&
+           job->submitted_count - (job->choice_count - job->unfinished_count) <
                job->api->sequence_window &&
            (job->submitted_count == 0 ? outlet_is_ready(job->outlet) : job_has_time(job))) {
-        strand_submit(&job->strands[job->submitted_count++]);
+        choice_submit(&job->choices[job->submitted_count++]);
     }
 }
 
 static void flush_or_finish(struct job *job)
 {
     submit_more(job);
-    gather_finished_choices(job);
     if (!job_count_memory(job)) {
         job_fail(job, &job->problem);
         return;
@@ -191,20 +146,20 @@ static void flush_or_finish(struct job *job)
     }
 }
 
-void job_advance(struct job *job, struct strand *strand)
+void job_advance(struct job *job, struct choice *choice)
 {
-    strand_advance(strand);
+    choice_advance(choice);
     flush_or_finish(job);
 }
 
 static void on_resume(void *context)
 {
     struct job *job = context;
-    if (job->strand_count == 0) {
+    if (job->choice_count == 0) {
         return;
     }
     for (size_t i = 0; i < job->submitted_count; i++) {
-        strand_advance(&job->strands[i]);
+        choice_advance(&job->choices[i]);
     }
     flush_or_finish(job);
 }
@@ -262,25 +217,24 @@ static void admit(struct job *job)
         job_fail(job, &job->problem);
         return;
     }
-    job->reply = (struct reply){&api->model, request, random_next(&api->ids)};
-    job->endpoint->write_opening(&job->reply.opening, &job->reply);
     for (size_t i = 0; i < request->prompts.count; i++) {
-        job->reply.usage.prompt_tokens += (int64_t)request->prompts.items[i].tokens.count;
+        job->usage.prompt_tokens += (int64_t)request->prompts.items[i].tokens.count;
     }
-    job->strands = MEMORY_NEW(struct strand, count);
-    job->strand_count = job->unfinished_count = count;
+    job->usage.total_tokens = job->usage.prompt_tokens;
+    job->choices = MEMORY_NEW(struct choice, count);
+    job->choice_count = job->unfinished_count = count;
     for (size_t i = 0; i < count; i++) {
-        strand_init(&job->strands[i], job, (int32_t)i);
+        choice_init(&job->choices[i], job, (int32_t)i);
     }
     job->work = (struct outlet_work){
         .streams = request->streams,
         .open_sequences = (int64_t)count,
-        .prompt_tokens = job->reply.usage.prompt_tokens * request->choices_per_prompt,
+        .prompt_tokens = job->usage.prompt_tokens * request->choices_per_prompt,
     };
-    outlet_admit(job->outlet, &job->work);
+    outlet_admit(job->outlet, &job->request, &job->work);
     submit_more(job);
-    if (request->streams && !job->endpoint->bare_stream) {
-        start_stream(job);
+    if (request->streams && !job->endpoint->dialect->late_headers) {
+        job_start_stream(job);
     }
 }
 
@@ -291,7 +245,9 @@ void job_answer(struct job *job)
     if (!job->valid) {
         job_fail(job, &job->problem);
     } else if (job->request.prompts.count == 0) {
-        outlet_reply(job->outlet, HTTP_STATUS_OK, &job->request.reply);
+        outlet_send(job->outlet,
+                    &(struct reply_event){EVENT_WHOLE_REPLY, .json = &job->request.reply});
+        outlet_end(job->outlet);
         close_job(job, SEQUENCE_STOPPED);
     } else {
         admit(job);
@@ -304,9 +260,10 @@ void job_start(struct api *api, struct http_exchange *exchange, const struct end
     *job = (struct job){.api = api, .endpoint = endpoint, .arrived_ns = clock_now_ns()};
     quota_init(&job->quota, &api->memory.pool);
     http_take_body(exchange, &job->body);
-    job->outlet =
-        outlet_open(api->faults, exchange, &job->body, &job->quota,
-                    &(struct outlet_source){on_resume, on_cancel, job}, &job->problem.error);
+    struct outlet_settings settings = {
+        exchange,   endpoint, &api->model, random_next(&api->ids), {on_resume, on_cancel, job},
+        api->filter};
+    job->outlet = outlet_open(&settings, &job->body, &job->quota, &job->problem.error);
     if (job->outlet == NULL) {
         job->problem.status = HTTP_STATUS_BAD_REQUEST;
         api_refuse(api, exchange, endpoint, &job->problem);

@@ -6,7 +6,6 @@
 
 #include "lib/base/random.h"
 #include "server/api/api.h"
-#include "server/api/endpoint.h"
 #include "server/api/log.h"
 #include "server/api/metrics.h"
 #include "server/api/request_memory.h"
@@ -16,7 +15,7 @@ struct api {
     struct served_model model;
     struct event_base *base;
     struct engine *engine;
-    struct faults *faults;
+    struct outlet_filter *filter;
     struct metrics *metrics;
     struct workers *workers;
     struct request_log log;
@@ -28,23 +27,25 @@ struct api {
     size_t sequence_window; /* the most that one request has in the engine at once */
     struct request_memory memory;
     bool draining;
-    struct buffer chunk; /* scratch */
 };
 
 /* One choice, on its way from the engine. A slow reader costs no more than this and the tokens. */
-struct strand {
+struct choice {
     struct job *job;
     const struct prompt *prompt;
-    struct choice choice;
+    int32_t index;
     struct generation *generation; /* NULL before the start and after the finish */
     struct answer *answer;
-    int32_t cursor; /* the tokens before it are in the answer */
-    bool open;      /* counted in open_sequences */
-    bool surplus;   /* it has started a tool call more than was allowed */
+    int32_t cursor;        /* the tokens before it are in the answer */
+    int32_t logprobs_sent; /* for this many tokens */
+    int32_t logprobs_due;
+    size_t text_length; /* so far, of all kinds */
+    enum finish_reason finish;
+    bool open;    /* counted in open_sequences */
+    bool surplus; /* it has started a tool call more than was allowed */
     int64_t last_token_ns;
     struct sequence_record record;
-    size_t memory;         /* its part of the job's strand_memory */
-    struct http_body json; /* its part of a plain reply, until those before it are finished */
+    size_t memory; /* its part of the job's choice_memory */
 };
 
 struct job {
@@ -55,7 +56,7 @@ struct job {
 
     struct quota quota;
     size_t fixed_memory; /* from admission on */
-    size_t strand_memory;
+    size_t choice_memory;
 
     struct buffer body;
     struct task reading;
@@ -64,22 +65,20 @@ struct job {
     struct request request;
     struct problem problem;
 
-    struct reply reply;
+    struct usage usage;
     struct outlet_work work;
-    struct strand *strands;
-    size_t strand_count;
+    struct choice *choices;
+    size_t choice_count;
     size_t unfinished_count;
-    size_t submitted_count; /* the first strands */
-    bool introduced;        /* every choice has had its first chunk */
-    bool streaming;         /* the status is sent */
+    size_t submitted_count; /* the first choices */
+    bool introduced;        /* every choice has had its first event */
+    bool streaming;         /* EVENT_START is sent */
     int64_t first_token_ns;
 
     /* Writing a backlog takes turns with the rest of the loop. */
     int64_t effort; /* in this turn, counted in floats written or their like */
     struct event *next_turn;
 
-    struct http_body plain; /* the reply so far, if it is not streamed */
-    size_t plain_count;     /* of the choices in it */
     struct job *prev;
     struct job *next;
 };
@@ -102,27 +101,27 @@ void job_destroy(struct job *job);
 bool job_reserve_memory(struct job *job, size_t sequence_count);
 bool job_count_memory(struct job *job);
 void job_explain_refusal(struct job *job);
-void strand_count_memory(struct strand *strand);
+void choice_count_memory(struct choice *choice);
 
 /* The logit edits that a sequence starts with, at most. */
 size_t request_edit_count(const struct request *request, const struct prompt *prompt);
 
-/* Sends the event that is in the API's scratch buffer, if there is one. */
-void job_send_chunk(struct job *job);
+/* Does nothing if it has started. */
+void job_start_stream(struct job *job);
 
 /* Whether the job may do more, and write more, just now. If not, it will be resumed. */
 bool job_has_time(struct job *job);
 bool job_may_write(struct job *job);
 
-/* Both may free the job. job_advance passes on a strand's new tokens. */
-void job_advance(struct job *job, struct strand *strand);
+/* Both may free the job. job_advance passes on a choice's new tokens. */
+void job_advance(struct job *job, struct choice *choice);
 void job_fail(struct job *job, const struct problem *problem);
 
-void strand_init(struct strand *strand, struct job *job, int32_t index);
-void strand_submit(struct strand *strand);
+void choice_init(struct choice *choice, struct job *job, int32_t index);
+void choice_submit(struct choice *choice);
 
 /* Moves the cursor as far as the outlet allows, and to the finish if it can. */
-void strand_advance(struct strand *strand);
-void strand_free(struct strand *strand, enum sequence_ending ending);
+void choice_advance(struct choice *choice);
+void choice_free(struct choice *choice, enum sequence_ending ending);
 
 #endif

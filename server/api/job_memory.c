@@ -99,32 +99,27 @@ bool job_reserve_memory(struct job *job, size_t sequence_count)
         largest = MAX(largest, size);
         reply += request->streams ? 0 : choices * least_choice_size(job, prompt);
     }
-    job->fixed_memory =
-        sizeof *job + request_size(request) + sequence_count * sizeof(struct strand);
+    job->fixed_memory = sizeof *job + request_size(request) +
+                        sequence_count * (sizeof(struct choice) + sizeof(struct choice_output));
     return grow_to(job, job->fixed_memory + MIN(all, largest * job->api->sequence_window) + reply);
 }
 
-void strand_count_memory(struct strand *strand)
+void choice_count_memory(struct choice *choice)
 {
-    const struct choice *choice = &strand->choice;
-    size_t size = strand->json.length + choice->text.length + choice->reasoning.length;
-    for (size_t i = 0; i < COUNT_OF(choice->logprobs); i++) {
-        size += choice->logprobs[i].length;
-    }
-    if (strand->generation != NULL) {
-        size_t generated = (size_t)strand->record.generated_tokens;
+    size_t size = 0;
+    if (choice->generation != NULL) {
+        size_t generated = (size_t)choice->record.generated_tokens;
         /* Text may also be held back, as a possible stop string, or gathered as a tool's call. */
-        size += sequence_size(strand->job, strand->prompt, generated) +
+        size += sequence_size(choice->job, choice->prompt, generated) +
                 generated * TEXT_BYTES_PER_TOKEN;
     }
-    strand->job->strand_memory += size - strand->memory;
-    strand->memory = size;
+    choice->job->choice_memory += size - choice->memory;
+    choice->memory = size;
 }
 
 bool job_count_memory(struct job *job)
 {
-    size_t bytes = job->fixed_memory + job->strand_memory + job->plain.length +
-                   outlet_memory(job->outlet, job->plain.length);
+    size_t bytes = job->fixed_memory + job->choice_memory + outlet_memory(job->outlet);
     job->quota.may_use_reserve = bytes <= job->quota.pool->reserve / RESERVE_SHARES;
     return grow_to(job, bytes);
 }

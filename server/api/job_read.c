@@ -12,7 +12,7 @@ static void read_body(void *context)
 {
     struct job *job = context;
     job->quota.refusal = QUOTA_GRANTED;
-    job->valid = request_read(job->endpoint, &job->api->model, &job->body, &job->quota,
+    job->valid = request_read(job->endpoint->read, &job->api->model, &job->body, &job->quota,
                               &job->request, &job->problem);
 }
 

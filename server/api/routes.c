@@ -44,9 +44,9 @@ static bool write_metrics(const struct api *api, struct page *page)
     struct engine_gauges gauges = engine_gauges(api->engine);
     for (const struct job *job = api->jobs; job != NULL; job = job->next) {
         gauges.waiting +=
-            job->submitted_count > 0 ? (int64_t)(job->strand_count - job->submitted_count) : 0;
+            job->submitted_count > 0 ? (int64_t)(job->choice_count - job->submitted_count) : 0;
     }
-    if (!faults_edit_gauges(api->faults, &gauges)) {
+    if (api->filter != NULL && !api->filter->edit_gauges(api->filter, &gauges)) {
         page->problem = (struct problem){HTTP_STATUS_NOT_FOUND};
         return error_set(&page->problem.error, "this server has no metrics");
     }
@@ -112,6 +112,9 @@ static const struct route {
 } routes[] = {
     {"POST", "/v1/chat/completions", &chat_endpoint},
     {"POST", "/v1/completions", &completions_endpoint},
+    {"POST", "/v1/responses", &responses_endpoint},
+    {"POST", "/v1/messages", &messages_endpoint},
+    {"POST", "/v1/messages/count_tokens", &count_tokens_endpoint},
     {"POST", "/v1/embeddings", &embeddings_endpoint},
     {"POST", "/tokenize", &tokenize_endpoint},
     {"POST", "/detokenize", &detokenize_endpoint},
@@ -175,15 +178,18 @@ static bool has_key(const struct api *api, struct http_exchange *exchange, struc
 {
     static const char scheme[] = "Bearer ";
     const char *given = http_header(exchange, "Authorization");
-    if (api->settings.key == NULL ||
+    const char *bare = http_header(exchange, "x-api-key");
+    if (api->settings.key == NULL || (bare != NULL && is_secret(bare, api->settings.key)) ||
         (given != NULL && strncasecmp(given, scheme, strlen(scheme)) == 0 &&
          is_secret(given + strlen(scheme), api->settings.key))) {
         return true;
     }
     http_add_header(exchange, "WWW-Authenticate", "Bearer");
     *problem = (struct problem){HTTP_STATUS_UNAUTHORIZED, "invalid_api_key"};
-    return error_set(&problem->error, "the API key is %s; send it as 'Authorization: Bearer KEY'",
-                     given == NULL ? "missing" : "wrong");
+    return error_set(
+        &problem->error,
+        "the API key is %s; send it as 'Authorization: Bearer KEY' or 'x-api-key: KEY'",
+        given == NULL && bare == NULL ? "missing" : "wrong");
 }
 
 static bool may_pass(const struct api *api, struct http_exchange *exchange,
@@ -208,6 +214,18 @@ static bool may_pass(const struct api *api, struct http_exchange *exchange,
            (route->endpoint == NULL || is_open(api, problem));
 }
 
+/* Whose shape an error has. */
+static const struct endpoint *refusing_endpoint(const struct route *route, const char *path)
+{
+    if (route != NULL && route->endpoint != NULL) {
+        return route->endpoint;
+    }
+    if (text_starts_with(path, "/v1/messages")) {
+        return &messages_endpoint;
+    }
+    return text_starts_with(path, "/v2") ? &triton_endpoint : &chat_endpoint;
+}
+
 void api_handle(void *context, struct http_exchange *exchange)
 {
     struct api *api = context;
@@ -223,8 +241,7 @@ void api_handle(void *context, struct http_exchange *exchange)
     } else if (passes && route->write_page(api, &page)) {
         http_reply(exchange, HTTP_STATUS_OK, page.content_type, &page.body);
     } else {
-        bool is_triton = text_starts_with(http_path(exchange), "/v2");
-        api_refuse(api, exchange, is_triton ? &triton_endpoint : &chat_endpoint, &page.problem);
+        api_refuse(api, exchange, refusing_endpoint(route, http_path(exchange)), &page.problem);
     }
     buffer_free(&page.body);
     free(model);

@@ -1,134 +1,115 @@
 /* Faults in what a reply says. */
-#include "lib/base/text.h"
 #include "server/faults/fault.h"
 
-static void note_last_message(struct strike *strike, cJSON *body)
+static void note_last_message(struct injection *injection, cJSON *body)
 {
     const cJSON *messages = json_get(body, "messages");
-    const cJSON *last = cJSON_GetArrayItem(messages, cJSON_GetArraySize(messages) - 1);
-    const cJSON *content = json_get(last, "content");
-    if (content != NULL) {
-        strike->held = cJSON_Duplicate(content, true);
-    }
+    const cJSON *content =
+        json_get(cJSON_GetArrayItem(messages, cJSON_GetArraySize(messages) - 1), "content");
+    const char *text = cJSON_IsArray(content)
+                           ? json_get_text(cJSON_GetArrayItem(content, 0), "text")
+                           : cJSON_GetStringValue(content);
+    json_append_bytes(&injection->bytes, text != NULL ? text : "");
 }
 
-static cJSON *user_choice(const struct strike *strike, const char *key)
+static void echo_user(struct injection *injection, struct reply_event event)
 {
-    cJSON *choice = cJSON_CreateObject();
-    cJSON_AddNumberToObject(choice, "index", 0);
-    cJSON *said = cJSON_AddObjectToObject(choice, key);
-    cJSON_AddStringToObject(said, "role", "user");
-    json_set(said, "content", cJSON_Duplicate(strike->held, true));
-    cJSON_AddStringToObject(choice, "finish_reason", "stop");
-    return choice;
-}
-
-static void echo_user(struct strike *strike, struct message message)
-{
-    cJSON *choices = strike->held != NULL ? message_choices(message) : NULL;
-    cJSON *choice = NULL;
-    cJSON_ArrayForEach (choice, choices) {
-        json_set(choice, "index", json_create_integer(json_get_integer(choice, "index", 0) + 1));
-    }
-    if (choices != NULL && message.kind == MESSAGE_REPLY) {
-        cJSON_InsertItemInArray(choices, 0, user_choice(strike, "message"));
-    } else if (choices != NULL && strike->count++ == 0) {
-        struct message echo = message_copy(message);
-        cJSON_ReplaceItemInArray(message_choices(echo), 0, user_choice(strike, "delta"));
-        strike_pass(strike, echo);
-    }
-    strike_pass(strike, message);
-}
-
-static void crash_on_embeddings(struct strike *strike)
-{
-    if (text_ends_with(http_path(strike->outlet->exchange), "/embeddings")) {
-        outlet_crash(strike->outlet);
-    }
-}
-
-static void raise_cap(cJSON *options, const char *key, int64_t extra)
-{
-    int64_t cap = json_get_integer(options, key, 0);
-    if (cap > 0 && cap < INT32_MAX - extra) {
-        json_set(options, key, json_create_integer(cap + extra));
-    }
-}
-
-static void overrun_cap(struct strike *strike, cJSON *body)
-{
-    raise_cap(body, "max_tokens", strike->fault.n);
-    raise_cap(body, "max_completion_tokens", strike->fault.n);
-    raise_cap(member_of(body, "parameters"), "max_tokens", strike->fault.n);
-}
-
-static void call_length_stop(struct strike *strike, struct message message)
-{
-    cJSON *choices = message_choices(message);
-    cJSON *choice = NULL;
-    cJSON_ArrayForEach (choice, choices) {
-        if (text_equal(json_get_text(choice, "finish_reason"), "length")) {
-            json_set(choice, "finish_reason", cJSON_CreateString("stop"));
+    bool has_choice = event.kind >= EVENT_CHOICE && event.kind <= EVENT_FINISH;
+    if (has_choice && injection->count++ == 0) {
+        if (injection->proxy->streams) {
+            injection_pass(injection, (struct reply_event){EVENT_CHOICE, .role = "user"});
         }
+        injection_pass(injection,
+                       (struct reply_event){EVENT_TEXT, .text = slice_of(&injection->bytes)});
+        injection_pass(injection, (struct reply_event){EVENT_FINISH, .role = "user"});
     }
-    strike_pass(strike, message);
+    event.choice += has_choice;
+    event.choice_index += has_choice;
+    injection_pass(injection, event);
 }
 
-static void miscount(struct strike *strike, struct message message)
+static void crash(struct injection *injection)
 {
-    cJSON *usage = member_of(message.json, "usage");
-    int64_t count = json_get_integer(usage, "completion_tokens", -1);
-    if (count >= 0) {
-        json_set(usage, "completion_tokens", json_create_integer(count + 1));
-    }
-    strike_pass(strike, message);
+    proxy_crash(injection->proxy);
 }
 
-static void leak_stop(struct strike *strike, cJSON *body)
+static void overrun_cap(struct injection *injection)
 {
-    if (strike_wants_stream(strike, body)) {
-        json_set(body, "include_stop_str_in_output", cJSON_CreateTrue());
-    }
+    int32_t *cap = &injection->proxy->request->generation.max_tokens;
+    *cap = (int32_t)MIN(*cap + injection->fault.n,
+                        injection->proxy->outlet->encoder.model->max_context);
 }
 
-static void zero_tool_index(struct strike *strike, struct message message)
+static void call_length_stop(struct injection *injection, struct reply_event event)
 {
-    cJSON *call = cJSON_GetArrayItem(member_of(message_delta(message), "tool_calls"), 0);
-    if (call != NULL) {
-        json_set(call, "index", cJSON_CreateNumber(0));
+    if (event.kind == EVENT_FINISH && finish_is_at_length(event.finish)) {
+        event.finish = FINISH_STOP_TOKEN;
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void stream_reasoning_as_content(struct strike *strike, struct message message)
+static void miscount(struct injection *injection, struct reply_event event)
 {
-    member_rename(message_delta(message), "reasoning_content", "content");
-    strike_pass(strike, message);
+    struct usage usage;
+    if (event.usage != NULL) {
+        usage = *event.usage;
+        usage.completion_tokens++;
+        event.usage = &usage;
+    }
+    injection_pass(injection, event);
 }
 
-static void refuse_without_a_word(struct strike *strike, struct message message)
+static void leak_stop(struct injection *injection)
 {
-    if (message_is_refusal(message)) {
-        outlet_reset(strike->outlet);
+    struct request *request = injection->proxy->request;
+    request->include_stop |= request->streams;
+}
+
+/* Where calls are parts, `count` is one more than the index of the first. */
+static void zero_tool_index(struct injection *injection, struct reply_event event)
+{
+    event.call_index = 0;
+    if (event.part_kind == PART_TOOL_CALL) {
+        injection->count = injection->count > 0 ? injection->count : event.part_index + 1;
+        event.part_index = (int32_t)injection->count - 1;
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
+}
+
+static void stream_reasoning_as_content(struct injection *injection, struct reply_event event)
+{
+    if (injection_is_token(injection, event)) {
+        event.kind = EVENT_TEXT;
+    }
+    injection_pass(injection, event);
+}
+
+static void refuse_without_a_word(struct injection *injection, struct reply_event event)
+{
+    if (injection_refuses(injection, event)) {
+        proxy_reset(injection->proxy);
+    }
+    injection_pass(injection, event);
 }
 
 const struct fault_row api_faults[] = {
     {"echo-user-choice", NULL, "The user's own message is choice 0, and the answer is choice 1.",
-     .request = note_last_message, .message = echo_user},
-    {"embeddings-500", NULL, "Embeddings get HTTP 500.", .admit = crash_on_embeddings},
-    {"ignore-max-tokens", "n=32", "An answer runs up to `n` tokens past its cap.",
-     .request = overrun_cap},
-    {"wrong-finish-reason", NULL, "An answer that reached its cap says stop, not length.",
-     .message = call_length_stop},
-    {"wrong-usage", NULL, "completion_tokens is one too many, so usage does not add up.",
-     .message = miscount},
-    {"leak-stop", NULL, "A stream includes the stop string that ended it.", .request = leak_stop},
-    {"tool-index-zero", NULL, "Every streamed tool call has index 0.", .message = zero_tool_index},
-    {"reasoning-in-content", NULL, "A stream sends reasoning as content.",
-     .message = stream_reasoning_as_content},
+     HAS_ROLES, .body = note_last_message, .event = echo_user},
+    {"embeddings-500", NULL, "Embeddings get HTTP 500.", HAS_EMBEDDINGS, .admit = crash},
+    {"ignore-max-tokens", "n=32", "An answer runs up to `n` tokens past its cap.", HAS_STREAMS,
+     .admit = overrun_cap},
+    {"wrong-finish-reason", NULL,
+     "An answer that reached its cap says stop, completed or end_turn.", HAS_FINISH_REASONS,
+     .event = call_length_stop},
+    {"wrong-usage", NULL, "Usage has one output token too many, which any total leaves out.",
+     HAS_USAGE, .event = miscount},
+    {"leak-stop", NULL, "A stream includes the stop string that ended it.", HAS_STREAMS,
+     .admit = leak_stop},
+    {"tool-index-zero", NULL, "Every streamed tool call has the index of the first.", HAS_TOOLS,
+     .part = zero_tool_index},
+    {"reasoning-in-content", NULL, "A stream sends reasoning as content.", HAS_REASONING,
+     .event = stream_reasoning_as_content},
     {"unreadable-error", NULL, "In place of a 400 or a 404, the connection is reset.",
-     .message = refuse_without_a_word},
+     .event = refuse_without_a_word},
     {NULL},
 };

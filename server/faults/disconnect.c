@@ -6,103 +6,103 @@
 #include <signal.h>
 
 /* SIGKILL leaves no core file. */
-static void crash(struct strike *strike)
+static void crash(struct injection *injection)
 {
-    console_error("dying on purpose, for the fault %s", strike->fault.row->name);
+    console_error("dying on purpose, for the fault %s", injection->fault.row->name);
     raise(SIGKILL);
 }
 
-static bool lingers_at_end(struct strike *strike)
+static bool lingers_at_end(struct injection *injection)
 {
-    if (strike->outlet->work->answered && strike->time_ns == 0) {
-        strike->time_ns = clock_now_ns() + strike->fault.delay_ns;
+    if (injection->proxy->outlet->work->answered && injection->time_ns == 0) {
+        injection->time_ns = clock_now_ns() + injection->fault.delay_ns;
     }
-    return clock_now_ns() < strike->time_ns;
+    return clock_now_ns() < injection->time_ns;
 }
 
-static void crash_if_answered(struct strike *strike)
+static void crash_if_answered(struct injection *injection)
 {
-    if (strike->outlet->work->answered) {
-        crash(strike);
+    if (injection->proxy->outlet->work->answered) {
+        crash(injection);
     }
 }
 
-static void wedge(struct strike *strike)
+static void wedge(struct injection *injection)
 {
-    strike->faults->wedged = true;
+    injection->faults->wedged = true;
 }
 
-static void kill_bystanders(struct strike *strike)
+static void kill_bystanders(struct injection *injection)
 {
-    for (struct outlet *each = strike->faults->admitted; each != NULL; each = each->next) {
-        if (each != strike->outlet && outlet_is_working(each) && each->work->started) {
-            outlet_crash(each);
+    for (struct proxy *each = injection->faults->admitted; each != NULL; each = each->next) {
+        if (each != injection->proxy && proxy_is_working(each) && each->outlet->work->started) {
+            proxy_crash(each);
         }
     }
 }
 
-static void keep_working(struct strike *strike)
+static void keep_working(struct injection *injection)
 {
-    strike->outlet->cancel_ns = INT64_MAX;
+    injection->proxy->cancel_ns = INT64_MAX;
 }
 
-static void keep_if_queued(struct strike *strike)
+static void keep_if_queued(struct injection *injection)
 {
-    if (!strike->outlet->work->started) {
-        keep_working(strike);
+    if (!injection->proxy->outlet->work->started) {
+        keep_working(injection);
     }
 }
 
-static int64_t slots_left(const struct strike *strike)
+static int64_t slots_left(const struct injection *injection)
 {
-    return MIN(strike->fault.n, strike->faults->capacity.slots) - strike->faults->leaked_slots;
+    return MIN(injection->fault.n, injection->faults->capacity.slots) -
+           injection->faults->leaked_slots;
 }
 
-static void leak_slot(struct strike *strike)
+static void leak_slot(struct injection *injection)
 {
-    if (!strike->outlet->waiting && slots_left(strike) > 0) {
-        strike->faults->leaked_slots++;
+    if (!injection->proxy->waiting && slots_left(injection) > 0) {
+        injection->faults->leaked_slots++;
     }
 }
 
-static bool waits_for_slot(struct strike *strike)
+static bool waits_for_slot(struct injection *injection)
 {
-    return strike_waits_for_slot(strike, slots_left(strike));
+    return injection_waits_for_slot(injection, slots_left(injection));
 }
 
 static const struct fault_row with_fewer_slots = {.holds = waits_for_slot};
 
-static void leave_text_behind(struct strike *strike)
+static void leave_text_behind(struct injection *injection)
 {
-    const struct buffer *text = &strike->outlet->last_text;
-    buffer_append(&strike->faults->stale_text, buffer_text(text), text->length);
+    const struct buffer *text = &injection->proxy->last_token;
+    buffer_append(&injection->faults->stale_text, buffer_text(text), text->length);
 }
 
-static void inherit_text(struct strike *strike)
+static void inherit_text(struct injection *injection)
 {
-    strike->bytes = strike->faults->stale_text;
-    strike->faults->stale_text = (struct buffer){0};
+    injection->bytes = injection->faults->stale_text;
+    injection->faults->stale_text = (struct buffer){0};
 }
 
-static void start_with_inherited_text(struct strike *strike, struct message message)
+static void start_with_inherited_text(struct injection *injection, struct reply_event event)
 {
-    cJSON *text = message_any_text(message);
-    if (text != NULL && strike->bytes.length > 0) {
-        buffer_append_text(&strike->bytes, text->valuestring);
-        cJSON_SetValuestring(text, strike->bytes.data);
-        buffer_truncate(&strike->bytes, 0);
+    bool has_text = event.kind == EVENT_TEXT || event.kind == EVENT_REASONING;
+    if (has_text && injection->bytes.length > 0 && injection->count++ == 0) {
+        buffer_append(&injection->bytes, event.text.bytes, event.text.length);
+        event.text = slice_of(&injection->bytes);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
 static const struct fault_row after_stale_tokens = {.admit = inherit_text,
-                                                    .message = start_with_inherited_text};
+                                                    .event = start_with_inherited_text};
 
 const struct fault_row disconnect_faults[] = {
     {"crash-on-disconnect", NULL, "The process dies when a client leaves early.", .leave = crash},
     {"crash-at-end", "delay=30ms",
      "The process dies when a client leaves in the `delay` between the finish and the body's end.",
-     .holds = lingers_at_end, .leave = crash_if_answered},
+     HAS_STREAMS, .holds = lingers_at_end, .leave = crash_if_answered},
     {"wedge-on-disconnect", NULL, "The server wedges when a client leaves early.", .leave = wedge},
     {"kills-bystander", NULL, "When a client leaves, the other running requests are cut off.",
      .leave = kill_bystanders},
@@ -111,8 +111,8 @@ const struct fault_row disconnect_faults[] = {
     {"ignore-queued-disconnect", NULL, "A request whose client left it in the queue is still run.",
      .leave = keep_if_queued},
     {"leak-slot", "n=32", "Of at most `n` slots, one is lost for good each time a client leaves.",
-     .leave = leak_slot, .aftermath = &with_fewer_slots},
+     .leave = leak_slot, .side_effect = &with_fewer_slots},
     {"stale-tokens", NULL, "The last token of a dropped stream starts the next request's answer.",
-     .leave = leave_text_behind, .aftermath = &after_stale_tokens},
+     HAS_STREAMS, .leave = leave_text_behind, .side_effect = &after_stale_tokens},
     {NULL},
 };

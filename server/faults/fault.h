@@ -6,60 +6,37 @@
 #include "lib/base/random.h"
 #include "server/faults/faults.h"
 
-#define EVENT_STREAM "text/event-stream"
 #define STUCK_CACHE_SHARE 0.94 /* as in the field report */
 
-/* One step of a reply, on its way to the client. Whoever holds it owns `json`. */
-struct message {
-    enum message_kind {
-        MESSAGE_HEAD, /* the headers of a stream */
-        MESSAGE_EVENT,
-        MESSAGE_DONE,
-        MESSAGE_END,
-        MESSAGE_REPLY, /* the whole of a plain reply or a refusal */
-    } kind;
-    cJSON *json;
-    int status;
-    const char *content_type;
-};
+struct injection;
 
-/* The parts of an event or a reply, in whichever dialect. Each is NULL where there is none. */
-cJSON *member_of(const cJSON *object, const char *key);
-cJSON *message_choices(struct message message);
-cJSON *message_choice(struct message message); /* the first */
-cJSON *message_delta(struct message message);
-cJSON *message_any_text(struct message message); /* a string that is not empty */
-cJSON *message_text(struct message message);     /* the same, of an event only */
-cJSON *message_finish(struct message message);
-
-bool message_is_refusal(struct message message); /* of a bad request: 400 or 404 */
-struct message message_copy(struct message message);
-bool messages_share_choice(struct message left, struct message right);
-
-/* Gives `earlier` the logprobs and usage of `later`, which is freed. */
-void message_absorb(struct message earlier, struct message later);
-
-void member_rename(cJSON *object, const char *key, const char *new_key);
-void member_remove(cJSON *object, const char *key);
-
-struct strike;
+/* It passes the event on with injection_pass, or others in its place, or nothing. */
+typedef void (*event_hook)(struct injection *injection, struct reply_event event);
 
 struct fault_row {
     const char *name;
     const char *keys; /* those it takes, with their defaults, as "at=3,delay=1s"; or NULL */
     const char *summary;
+    unsigned needs; /* it acts on the dialects that have any of these features; 0 is all */
 
     /* The hook points, in the order in which a request meets them. */
-    void (*request)(struct strike *strike, cJSON *body);
-    void (*admit)(struct strike *strike);
-    bool (*holds)(struct strike *strike); /* while true, the request stands still */
-    void (*message)(struct strike *strike, struct message message); /* must pass it or free it */
-    void (*frame)(struct strike *strike, struct buffer *wire);      /* edits an event's bytes */
-    void (*leave)(struct strike *strike); /* the client left before its answer was finished */
-    bool (*gauges)(struct strike *strike, struct engine_gauges *gauges);
+    void (*body)(struct injection *injection, cJSON *body); /* before it is read */
+    void (*admit)(struct injection *injection);
+    bool (*holds)(struct injection *injection); /* while true, the request stands still */
+    /* A row has at most one of these two. What `event` does is taken for the truth by all that
+     * follows: numbers, parts and final texts agree with it. `part` comes after those are made, and
+     * sees only streams. */
+    event_hook event;
+    event_hook part;
+    /* These three see what the dialect wrote, and are for oddities of spelling and for framing. */
+    bool (*omits)(struct injection *injection, const cJSON *json); /* an event, and its number */
+    void (*json)(struct injection *injection, cJSON *json);        /* an event, or a plain reply */
+    void (*frame)(struct injection *injection, struct buffer *wire);
+    void (*leave)(struct injection *injection); /* the client left before its answer was finished */
+    bool (*gauges)(struct injection *injection, struct engine_gauges *gauges);
 
-    /* Hooks for every request, struck or not: how the damage reaches the others. */
-    const struct fault_row *aftermath;
+    /* Hooks for every request, whether it drew the fault or not: how the damage reaches others. */
+    const struct fault_row *side_effect;
 };
 
 /* Each table ends with a row that has no name. */
@@ -67,9 +44,11 @@ extern const struct fault_row hang_faults[];
 extern const struct fault_row disconnect_faults[];
 extern const struct fault_row order_faults[];
 extern const struct fault_row stream_faults[];
+extern const struct fault_row part_faults[];
 extern const struct fault_row api_faults[];
 extern const struct fault_row load_faults[];
-extern const struct fault_row chunk_oddities[];
+extern const struct fault_row event_oddities[];
+extern const struct fault_row json_oddities[];
 extern const struct fault_row framing_oddities[];
 extern const struct fault_row service_oddities[];
 
@@ -88,46 +67,60 @@ enum {
     AT_RANDOM = -1
 };
 
+/* An event with its own copy of what it points to. */
+struct held_event {
+    bool is_set;
+    struct reply_event event;
+    struct buffer text;
+    struct buffer name;
+    struct buffer logprobs;
+    struct usage usage;
+};
+
 /* A fault at work on one request. */
-struct strike {
+struct injection {
     struct fault fault; /* with `at` drawn */
-    struct outlet *outlet;
+    struct proxy *proxy;
     struct faults *faults;
-    /* For the hooks to use as they like. Freed with the outlet. */
+    /* For the hooks to use as they like. Freed with the proxy. */
     int64_t count;
     int64_t time_ns;
-    cJSON *held;
+    struct held_event held;
     struct buffer bytes;
     struct buffer withheld; /* taken from the wire; what is left goes out at the stream's end */
 };
 
-struct outlet {
+/* The filter's side of one outlet. Every request has one, since a fault may reach into any. */
+struct proxy {
     struct faults *faults;
-    struct http_exchange *exchange; /* NULL once it has ended */
-    struct outlet_source source;    /* all zero once released */
-    const struct outlet_work *work; /* from admission to release */
-    struct buffer wire;             /* framed events that wait for a flush */
-    ARRAY_OF(struct strike) strikes;
-    /* The rest is used only while the server has faults. */
+    struct outlet *outlet;
+    struct request *request; /* for `admit` hooks */
+    ARRAY_OF(struct injection) injections;
     struct event *timer;
     bool admitted;
-    bool streaming;           /* the headers are out */
+    bool streams;             /* the source has started a stream */
     bool cut;                 /* nothing more from the source reaches the client */
     bool waiting;             /* a fault holds it in a queue */
     bool blocks_others;       /* while its client is not reading */
     int64_t cancel_ns;        /* when the source will be cancelled, or 0 */
     int64_t ping_interval_ns; /* between the comments that a cut stream sends, or 0 */
-    struct buffer last_text;  /* of the newest event that had any */
-    struct outlet *prev;
-    struct outlet *next;
+    struct buffer last_token;
+    struct proxy *prev;
+    struct proxy *next;
 };
 
+#define FOR_EACH_INJECTION(proxy, injection)                                                     \
+    for (struct injection *injection = (proxy)->injections.items;                                \
+         injection != NULL && injection < (proxy)->injections.items + (proxy)->injections.count; \
+         injection++)
+
 struct faults {
+    struct outlet_filter filter; /* first, so that one pointer is both */
     ARRAY_OF(struct fault) chosen;
     bool header_allowed;
     struct event_base *base;
     struct engine_gauges capacity;
-    struct outlet *admitted; /* oldest first, until each is freed */
+    struct proxy *admitted; /* oldest first, until each is freed */
     /* Damage that outlasts a request. */
     int64_t admitted_count;
     bool wedged;
@@ -138,43 +131,58 @@ struct faults {
     int64_t old_gauges_ns;
 };
 
-/* Adds the faults that strike this request to the outlet. */
-bool faults_choose(struct faults *faults, struct outlet *outlet, struct error *error);
+extern const struct outlet_filter proxy_filter; /* all but the gauges */
 
-/* Hands a message to the next fault, or to the client. */
-void strike_pass(struct strike *strike, struct message message);
+/* Gives the proxy the faults that its request draws. */
+bool faults_choose(struct faults *faults, struct proxy *proxy, struct error *error);
 
-/* Passes on the event that the strike holds, if it holds one. */
-void strike_pass_held(struct strike *strike);
+/* pipeline.c: the way of an event through the hooks. */
+extern const struct encoder_taps pipeline_taps;
+void pipeline_send(struct proxy *proxy, const struct reply_event *event);
+void pipeline_deliver(struct proxy *proxy,
+                      const struct reply_event *event); /* past `event` hooks */
+void pipeline_send_data(struct proxy *proxy, const char *name, const struct buffer *data);
+size_t pipeline_memory(const struct proxy *proxy);
 
-/* Counts the events that have text, and is true for the one at the fault's position. */
-bool strike_is_due(struct strike *strike, struct message message);
+/* Hands an event to the next fault, or to the client. */
+void injection_pass(struct injection *injection, struct reply_event event);
 
-/* For a `request` hook. */
-bool strike_wants_stream(const struct strike *strike, const cJSON *body);
+/* Keeps an event back. If one is held already, this adds its text, logprobs and usage to that. */
+void injection_hold(struct injection *injection, struct reply_event event);
 
-/* Sends a message past all the faults, and leaves it to the caller. */
-void outlet_deliver(struct outlet *outlet, struct message message);
+/* Each does nothing unless an event is held, and leaves none held. */
+void injection_pass_held(struct injection *injection);
+void injection_drop_held(struct injection *injection);
 
-bool outlet_is_working(const struct outlet *outlet); /* the engine has work of its request */
+/* A token is an event of a stream that has text or reasoning. */
+bool injection_is_token(const struct injection *injection, struct reply_event event);
+
+/* Counts the tokens, and is true for the one at the fault's position. */
+bool injection_is_due(struct injection *injection, struct reply_event event);
+
+/* Whether the event is an error in place of a reply; and one for a bad request, 400 or 404. */
+bool injection_rejects(const struct injection *injection, struct reply_event event);
+bool injection_refuses(const struct injection *injection, struct reply_event event);
+
+bool proxy_is_working(const struct proxy *proxy); /* the engine has work of its request */
 int64_t faults_working_count(const struct faults *faults);
 
 /* Whether the prompts and answers of those requests overflow the fault's size or the KV cache. */
-bool strike_overflows_cache(const struct strike *strike);
+bool injection_overflows_cache(const struct injection *injection);
 
 /* For a `holds` hook: a queue, first come first served. */
-bool strike_waits_for_slot(struct strike *strike, int64_t slots);
+bool injection_waits_for_slot(struct injection *injection, int64_t slots);
 
 /* Hooks that faults and oddities share. */
-void gather_text(struct strike *strike, struct message message); /* `n` events to one; 0 for all */
-void drop_done(struct strike *strike, struct message message);
-void vary_with_batch(struct strike *strike, cJSON *body);
+void gather_tokens(struct injection *injection,
+                   struct reply_event event); /* `n` to one; 0 for all */
+void drop_done(struct injection *injection, struct reply_event event);
+void vary_with_batch(struct injection *injection);
 
-/* These work on any outlet, from any hook. All but the last cancel the work. */
-void outlet_silence(struct outlet *outlet); /* the connection stays open */
-void outlet_reset(struct outlet *outlet);
-void outlet_fail(struct outlet *outlet, int status, const char *message); /* a readable error */
-void outlet_crash(struct outlet *outlet); /* an uncaught exception: a bare 500, or a cut stream */
-void outlet_send_text(struct outlet *outlet, const char *text);
+/* These work on any proxy, from any hook up to `event`. All of them cancel the work. */
+void proxy_silence(struct proxy *proxy); /* the connection stays open */
+void proxy_reset(struct proxy *proxy);
+void proxy_fail(struct proxy *proxy, int status, const char *message); /* a readable error */
+void proxy_crash(struct proxy *proxy); /* an uncaught exception: a bare 500, or a cut stream */
 
 #endif

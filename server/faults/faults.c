@@ -1,4 +1,4 @@
-/* Which faults were chosen, with what settings, and which of them strike a request. */
+/* Which faults were chosen, with what settings, and which of them a request draws. */
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "server/faults/fault.h"
@@ -8,7 +8,7 @@
 #define FAULT_HEADER "X-Weir-Fault"
 
 enum {
-    /* A random position is early, so that short answers are struck too. */
+    /* A random position is early, so that short answers reach it too. */
     FIRST_RANDOM_AT = 1,
     LAST_RANDOM_AT = 6,
     DEFAULT_SEED = 1,
@@ -20,8 +20,9 @@ static const struct {
 } tables[] = {
     {FAMILY_FAULTS, hang_faults},        {FAMILY_FAULTS, disconnect_faults},
     {FAMILY_FAULTS, order_faults},       {FAMILY_FAULTS, stream_faults},
-    {FAMILY_FAULTS, api_faults},         {FAMILY_FAULTS, load_faults},
-    {FAMILY_ODDITIES, chunk_oddities},   {FAMILY_ODDITIES, framing_oddities},
+    {FAMILY_FAULTS, part_faults},        {FAMILY_FAULTS, api_faults},
+    {FAMILY_FAULTS, load_faults},        {FAMILY_ODDITIES, event_oddities},
+    {FAMILY_ODDITIES, json_oddities},    {FAMILY_ODDITIES, framing_oddities},
     {FAMILY_ODDITIES, service_oddities},
 };
 
@@ -46,6 +47,11 @@ static const struct fault_row *row_at(enum fault_family family, size_t index)
     return NULL;
 }
 
+static bool acts_on(const struct fault_row *row, const struct dialect *dialect)
+{
+    return row->needs == 0 || (row->needs & dialect->features) != 0;
+}
+
 void faults_list(enum fault_family family, FILE *stream)
 {
     const struct fault_row *row = NULL;
@@ -53,6 +59,13 @@ void faults_list(enum fault_family family, FILE *stream)
         fprintf(stream, "%-25s %s", row->name, row->summary);
         if (row->keys != NULL) {
             fprintf(stream, " [%s]", row->keys);
+        }
+        const char *before = " apis=";
+        for (size_t api = 0; served_dialect_at(api) != NULL; api++) {
+            if (acts_on(row, served_dialect_at(api))) {
+                fprintf(stream, "%s%s", before, served_dialect_at(api)->name);
+                before = ",";
+            }
         }
         fputc('\n', stream);
     }
@@ -180,35 +193,29 @@ void faults_allow_header(struct faults *faults)
     faults->header_allowed = true;
 }
 
-void faults_start(struct faults *faults, struct event_base *base,
-                  const struct engine_gauges *gauges)
+static void draw(struct fault *fault, struct proxy *proxy)
 {
-    faults->base = base;
-    faults->capacity = *gauges;
-}
-
-static void maybe_strike(struct fault *fault, struct outlet *outlet)
-{
-    if (fault->row->aftermath != NULL) {
-        struct strike *aftermath = ARRAY_ADD(&outlet->strikes);
-        *aftermath = (struct strike){*fault, outlet, outlet->faults};
-        aftermath->fault.row = fault->row->aftermath;
+    if (fault->row->side_effect != NULL) {
+        struct injection *side_effect = ARRAY_ADD(&proxy->injections);
+        *side_effect = (struct injection){*fault, proxy, proxy->faults};
+        side_effect->fault.row = fault->row->side_effect;
     }
-    if (random_unit(&fault->random) >= fault->probability) {
+    if (random_unit(&fault->random) >= fault->probability ||
+        !acts_on(fault->row, proxy->outlet->endpoint->dialect)) {
         return;
     }
-    struct strike *strike = ARRAY_ADD(&outlet->strikes);
-    *strike = (struct strike){*fault, outlet, outlet->faults};
+    struct injection *injection = ARRAY_ADD(&proxy->injections);
+    *injection = (struct injection){*fault, proxy, proxy->faults};
     if (fault->at == AT_RANDOM) {
-        strike->fault.at = random_between(&fault->random, FIRST_RANDOM_AT, LAST_RANDOM_AT);
+        injection->fault.at = random_between(&fault->random, FIRST_RANDOM_AT, LAST_RANDOM_AT);
     }
-    http_annotate(outlet->exchange, "fault=%s", fault->row->name);
+    http_annotate(proxy->outlet->exchange, "fault=%s", fault->row->name);
 }
 
-bool faults_choose(struct faults *faults, struct outlet *outlet, struct error *error)
+bool faults_choose(struct faults *faults, struct proxy *proxy, struct error *error)
 {
     const char *header =
-        faults->header_allowed ? http_header(outlet->exchange, FAULT_HEADER) : NULL;
+        faults->header_allowed ? http_header(proxy->outlet->exchange, FAULT_HEADER) : NULL;
     if (header != NULL) {
         struct fault fault;
         struct error as_oddity;
@@ -218,29 +225,41 @@ bool faults_choose(struct faults *faults, struct outlet *outlet, struct error *e
         }
         /* The same header must not draw the same lot for every request. */
         fault.random.state = random_hash(fault.random.state, (uint64_t)faults->admitted_count);
-        maybe_strike(&fault, outlet);
+        draw(&fault, proxy);
     }
     for (size_t i = 0; i < faults->chosen.count; i++) {
-        maybe_strike(&faults->chosen.items[i], outlet);
+        draw(&faults->chosen.items[i], proxy);
     }
     return true;
 }
 
-bool faults_edit_gauges(struct faults *faults, struct engine_gauges *gauges)
+static bool edit_gauges(struct outlet_filter *filter, struct engine_gauges *gauges)
 {
-    for (const struct outlet *each = faults->admitted; each != NULL; each = each->next) {
+    struct faults *faults = (struct faults *)filter;
+    for (const struct proxy *each = faults->admitted; each != NULL; each = each->next) {
         gauges->waiting += each->waiting && !each->cut;
-        gauges->running += each->cut && each->work == NULL;
+        gauges->running += each->cut && each->outlet->work == NULL;
     }
     gauges->running += faults->leaked_slots;
     if (faults->cache_stuck) {
         gauges->pages_held = (int64_t)(STUCK_CACHE_SHARE * (double)gauges->pages_total);
     }
     for (size_t i = 0; i < faults->chosen.count; i++) {
-        struct strike strike = {faults->chosen.items[i], .faults = faults};
-        if (strike.fault.row->gauges != NULL && !strike.fault.row->gauges(&strike, gauges)) {
+        struct injection injection = {faults->chosen.items[i], .faults = faults};
+        if (injection.fault.row->gauges != NULL &&
+            !injection.fault.row->gauges(&injection, gauges)) {
             return false;
         }
     }
     return true;
+}
+
+struct outlet_filter *faults_start(struct faults *faults, struct event_base *base,
+                                   const struct engine_gauges *gauges)
+{
+    faults->filter = proxy_filter;
+    faults->filter.edit_gauges = edit_gauges;
+    faults->base = base;
+    faults->capacity = *gauges;
+    return faults->chosen.count > 0 || faults->header_allowed ? &faults->filter : NULL;
 }

@@ -7,51 +7,52 @@ enum {
     SMALL_SEND_BUFFER_BYTES = 4096
 };
 
-static void never_answer(struct strike *strike)
+static void never_answer(struct injection *injection)
 {
-    outlet_silence(strike->outlet);
+    proxy_silence(injection->proxy);
 }
 
-static void stop_after_headers(struct strike *strike, struct message message)
+static void stop_after_headers(struct injection *injection, struct reply_event event)
 {
-    strike_pass(strike, message);
-    if (message.kind == MESSAGE_HEAD) {
-        outlet_silence(strike->outlet);
+    injection_pass(injection, event);
+    if (event.kind == EVENT_START) {
+        proxy_silence(injection->proxy);
     }
 }
 
-static void hang_unless_alone(struct strike *strike)
+static void hang_unless_alone(struct injection *injection)
 {
-    if (faults_working_count(strike->faults) > 1) {
-        if (strike->outlet->work->streams) {
-            strike_pass(strike, (struct message){MESSAGE_HEAD, .content_type = EVENT_STREAM});
+    if (faults_working_count(injection->faults) > 1) {
+        if (injection->proxy->outlet->work->streams) {
+            injection_pass(injection,
+                           (struct reply_event){EVENT_START, .content_type = EVENT_STREAM});
         }
-        outlet_silence(strike->outlet);
+        proxy_silence(injection->proxy);
     }
 }
 
-static void crash_unless_alone(struct strike *strike)
+static void crash_unless_alone(struct injection *injection)
 {
-    if (faults_working_count(strike->faults) > 1) {
-        outlet_crash(strike->outlet);
+    if (faults_working_count(injection->faults) > 1) {
+        proxy_crash(injection->proxy);
     }
 }
 
-static bool deadlock_when_full(struct strike *strike)
+static bool deadlock_when_full(struct injection *injection)
 {
-    if (strike_overflows_cache(strike)) {
-        strike->faults->wedged = true;
-        strike->faults->cache_stuck = true;
+    if (injection_overflows_cache(injection)) {
+        injection->faults->wedged = true;
+        injection->faults->cache_stuck = true;
     }
-    return strike->faults->wedged;
+    return injection->faults->wedged;
 }
 
-static bool crash_batch_when_full(struct strike *strike)
+static bool crash_batch_when_full(struct injection *injection)
 {
-    if (faults_working_count(strike->faults) > 1 && strike_overflows_cache(strike)) {
-        for (struct outlet *each = strike->faults->admitted; each != NULL; each = each->next) {
-            if (outlet_is_working(each)) {
-                outlet_crash(each);
+    if (faults_working_count(injection->faults) > 1 && injection_overflows_cache(injection)) {
+        for (struct proxy *each = injection->faults->admitted; each != NULL; each = each->next) {
+            if (proxy_is_working(each)) {
+                proxy_crash(each);
             }
         }
     }
@@ -59,42 +60,42 @@ static bool crash_batch_when_full(struct strike *strike)
 }
 
 /* With no delay there are no pings. */
-static void stall(struct strike *strike, struct message message)
+static void stall(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        strike->outlet->ping_interval_ns = strike->fault.delay_ns;
-        outlet_silence(strike->outlet);
+    if (injection_is_due(injection, event)) {
+        injection->proxy->ping_interval_ns = injection->fault.delay_ns;
+        proxy_silence(injection->proxy);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void wedge_after_n(struct strike *strike)
+static void wedge_after_n(struct injection *injection)
 {
-    if (strike->faults->admitted_count > strike->fault.n) {
-        strike->faults->wedged = true;
+    if (injection->faults->admitted_count > injection->fault.n) {
+        injection->faults->wedged = true;
     }
 }
 
-static void leave_open(struct strike *strike, struct message message)
+static void leave_open(struct injection *injection, struct reply_event event)
 {
-    if (message.kind == MESSAGE_END) {
-        outlet_silence(strike->outlet);
+    if (event.kind == EVENT_END && injection->proxy->streams) {
+        proxy_silence(injection->proxy);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void write_blocking(struct strike *strike)
+static void write_blocking(struct injection *injection)
 {
-    strike->outlet->blocks_others = true;
-    setsockopt(http_socket(strike->outlet->exchange), SOL_SOCKET, SO_SNDBUF,
+    injection->proxy->blocks_others = true;
+    setsockopt(http_socket(injection->proxy->outlet->exchange), SOL_SOCKET, SO_SNDBUF,
                &(int){SMALL_SEND_BUFFER_BYTES}, sizeof(int));
 }
 
-static bool waits_for_slow_reader(struct strike *strike)
+static bool waits_for_slow_reader(struct injection *injection)
 {
-    for (const struct outlet *each = strike->faults->admitted; each != NULL; each = each->next) {
-        if (each != strike->outlet && each->blocks_others && each->exchange != NULL &&
-            http_is_backed_up(each->exchange)) {
+    for (const struct proxy *each = injection->faults->admitted; each != NULL; each = each->next) {
+        if (each != injection->proxy && each->blocks_others && each->outlet->exchange != NULL &&
+            http_is_backed_up(each->outlet->exchange)) {
             return true;
         }
     }
@@ -103,19 +104,19 @@ static bool waits_for_slow_reader(struct strike *strike)
 
 static const struct fault_row behind_slow_reader = {.holds = waits_for_slow_reader};
 
-static void wedge_on_refusal(struct strike *strike, struct message message)
+static void wedge_on_refusal(struct injection *injection, struct reply_event event)
 {
-    if (message_is_refusal(message)) {
-        strike->faults->wedged = true;
+    if (injection_refuses(injection, event)) {
+        injection->faults->wedged = true;
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
 const struct fault_row hang_faults[] = {
     {"no-response", NULL, "A request is accepted, and never gets even a status.",
      .admit = never_answer},
-    {"headers-then-silence", NULL, "A stream gets HTTP 200, and then nothing.",
-     .message = stop_after_headers},
+    {"headers-then-silence", NULL, "A stream gets HTTP 200, and then nothing.", HAS_STREAMS,
+     .event = stop_after_headers},
     {"second-request-hangs", NULL, "A request that arrives while another runs never starts.",
      .admit = hang_unless_alone},
     {"concurrent-500", NULL, "A request that arrives while another runs gets HTTP 500.",
@@ -126,15 +127,16 @@ const struct fault_row hang_faults[] = {
     {"long-batch-oom", "size=8192",
      "A batch that holds `size` tokens, or 94% of the KV cache, dies with 500s and cut streams.",
      .holds = crash_batch_when_full},
-    {"stall-mid-stream", "at=3", "A stream falls silent after `at` tokens.", .message = stall},
+    {"stall-mid-stream", "at=3", "A stream falls silent after `at` tokens.", HAS_STREAMS,
+     .event = stall},
     {"pings-forever", "at=0,delay=500ms",
-     "After `at` tokens a stream sends only a comment every `delay`.", .message = stall},
+     "After `at` tokens a stream sends only a comment every `delay`.", HAS_STREAMS, .event = stall},
     {"wedge-after-n", "n=50", "The server wedges after `n` requests.", .admit = wedge_after_n},
-    {"never-closes", NULL, "A stream sends its last event, but its body never ends.",
-     .message = leave_open},
+    {"never-closes", NULL, "A stream sends its last event, but its body never ends.", HAS_STREAMS,
+     .event = leave_open},
     {"slow-reader-blocks", NULL, "While one client is not reading, every other request waits.",
-     .admit = write_blocking, .aftermath = &behind_slow_reader},
+     HAS_STREAMS, .admit = write_blocking, .side_effect = &behind_slow_reader},
     {"bad-request-wedges", NULL, "The server wedges after it refuses a POST with 400 or 404.",
-     .message = wedge_on_refusal},
+     .event = wedge_on_refusal},
     {NULL},
 };

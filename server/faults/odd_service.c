@@ -1,6 +1,5 @@
 /* What respectable servers do differently in their capacity, options and gauges. */
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "server/faults/fault.h"
 
 /* What a client cannot count on finding in a compatible server. */
@@ -9,85 +8,84 @@ static const char *const optional_fields[] = {
     "logprobs",   "top_logprobs", "stream_options", "tools", "chat_template_kwargs",
 };
 
-static bool waits_for_slot(struct strike *strike)
+static bool waits_for_slot(struct injection *injection)
 {
-    return strike_waits_for_slot(strike, strike->fault.n);
+    return injection_waits_for_slot(injection, injection->fault.n);
 }
 
 /* The outlet asks before each token. */
-static bool waits_for_next_token(struct strike *strike)
+static bool waits_for_next_token(struct injection *injection)
 {
     int64_t now_ns = clock_now_ns();
-    if (now_ns < strike->time_ns) {
+    if (now_ns < injection->time_ns) {
         return true;
     }
-    strike->time_ns = now_ns + strike->fault.delay_ns;
+    injection->time_ns = now_ns + injection->fault.delay_ns;
     return false;
 }
 
-static void refuse_in_burst(struct strike *strike)
+static void refuse_in_burst(struct injection *injection)
 {
-    if (faults_working_count(strike->faults) > strike->fault.n) {
-        http_add_header(strike->outlet->exchange, "Retry-After", "1");
-        outlet_fail(strike->outlet, HTTP_STATUS_TOO_MANY, "too many requests are open");
+    if (faults_working_count(injection->faults) > injection->fault.n) {
+        http_add_header(injection->proxy->outlet->exchange, "Retry-After", "1");
+        proxy_fail(injection->proxy, HTTP_STATUS_TOO_MANY, "too many requests are open");
     }
 }
 
 /* The oldest request is spared, so that a lone one always finishes. */
-static bool fail_when_full(struct strike *strike)
+static bool fail_when_full(struct injection *injection)
 {
-    if (outlet_is_working(strike->outlet) && strike->outlet != strike->faults->admitted &&
-        strike_overflows_cache(strike)) {
-        outlet_fail(strike->outlet, HTTP_STATUS_INTERNAL_ERROR, "the KV cache is full");
+    if (proxy_is_working(injection->proxy) && injection->proxy != injection->faults->admitted &&
+        injection_overflows_cache(injection)) {
+        proxy_fail(injection->proxy, HTTP_STATUS_INTERNAL_ERROR, "the KV cache is full");
     }
     return false;
 }
 
-static void abort_late(struct strike *strike)
+static void abort_late(struct injection *injection)
 {
-    strike->outlet->cancel_ns = clock_now_ns() + strike->fault.delay_ns;
+    injection->proxy->cancel_ns = clock_now_ns() + injection->fault.delay_ns;
 }
 
-static void ignore_options(struct strike *strike UNUSED, cJSON *body)
+static void ignore_options(struct injection *injection UNUSED, cJSON *body)
 {
     for (size_t i = 0; i < COUNT_OF(optional_fields); i++) {
-        member_remove(body, optional_fields[i]);
-        member_remove(member_of(body, "parameters"), optional_fields[i]);
+        cJSON_DeleteItemFromObjectCaseSensitive(body, optional_fields[i]);
+        cJSON_DeleteItemFromObjectCaseSensitive((cJSON *)json_get(body, "parameters"),
+                                                optional_fields[i]);
     }
 }
 
-static void find_option(struct strike *strike, cJSON *body)
+static void find_option(struct injection *injection, cJSON *body)
 {
-    for (size_t i = 0; i < COUNT_OF(optional_fields) && strike->bytes.length == 0; i++) {
+    for (size_t i = 0; i < COUNT_OF(optional_fields) && injection->bytes.length == 0; i++) {
         if (json_get(body, optional_fields[i]) != NULL ||
             json_get(json_get(body, "parameters"), optional_fields[i]) != NULL) {
-            buffer_printf(&strike->bytes, "%s is not supported", optional_fields[i]);
+            buffer_printf(&injection->bytes, "%s is not supported", optional_fields[i]);
         }
     }
 }
 
-static void refuse_option(struct strike *strike)
+static void refuse_option(struct injection *injection)
 {
-    if (strike->bytes.length > 0) {
-        outlet_fail(strike->outlet, HTTP_STATUS_BAD_REQUEST, strike->bytes.data);
+    if (injection->bytes.length > 0) {
+        proxy_fail(injection->proxy, HTTP_STATUS_BAD_REQUEST, injection->bytes.data);
     }
 }
 
-static void omit_usage(struct strike *strike, struct message message)
+static void omit_usage(struct injection *injection, struct reply_event event)
 {
-    member_remove(message.json, "usage");
-    if (message_choices(message) != NULL && message_choice(message) == NULL) {
-        cJSON_Delete(message.json);
-    } else {
-        strike_pass(strike, message);
+    event.usage = NULL;
+    if (event.kind != EVENT_USAGE) {
+        injection_pass(injection, event);
     }
 }
 
-static bool show_old_gauges(struct strike *strike, struct engine_gauges *gauges)
+static bool show_old_gauges(struct injection *injection, struct engine_gauges *gauges)
 {
-    struct faults *faults = strike->faults;
+    struct faults *faults = injection->faults;
     if (faults->old_gauges_ns == 0 ||
-        clock_now_ns() - faults->old_gauges_ns >= strike->fault.delay_ns) {
+        clock_now_ns() - faults->old_gauges_ns >= injection->fault.delay_ns) {
         faults->old_gauges = *gauges;
         faults->old_gauges_ns = clock_now_ns();
     }
@@ -95,7 +93,7 @@ static bool show_old_gauges(struct strike *strike, struct engine_gauges *gauges)
     return true;
 }
 
-static bool show_no_gauges(struct strike *strike UNUSED, struct engine_gauges *gauges UNUSED)
+static bool show_no_gauges(struct injection *injection UNUSED, struct engine_gauges *gauges UNUSED)
 {
     return false;
 }
@@ -112,13 +110,13 @@ const struct fault_row service_oddities[] = {
      .holds = fail_when_full},
     {"slow-abort", "delay=1s", "Work goes on for `delay` after its client has left.",
      .leave = abort_late},
-    {"batch-dependent-text", NULL, "Answers change when other requests are running.",
-     .request = vary_with_batch},
+    {"batch-dependent-text", NULL, "Answers change when other requests are running.", HAS_STREAMS,
+     .admit = vary_with_batch},
     {"options-ignored", NULL, "Optional fields, such as ignore_eos, seed and n, are ignored.",
-     .request = ignore_options},
+     HAS_STREAMS, .body = ignore_options},
     {"options-refused", NULL, "Optional fields, such as ignore_eos, seed and n, get HTTP 400.",
-     .request = find_option, .admit = refuse_option},
-    {"no-usage", NULL, "No reply has usage.", .message = omit_usage},
+     HAS_STREAMS, .body = find_option, .admit = refuse_option},
+    {"no-usage", NULL, "No reply has usage.", HAS_USAGE | HAS_EMBEDDINGS, .event = omit_usage},
     {"lagging-gauges", "delay=2s", "The gauges of /metrics are up to `delay` old.",
      .gauges = show_old_gauges},
     {"no-gauges", NULL, "There is no /metrics.", .gauges = show_no_gauges},

@@ -2,133 +2,124 @@
  * rest of the stream, its usage and the plain reply all stay right. */
 #include "server/faults/fault.h"
 
-static void swap(struct strike *strike, struct message message)
+static void swap(struct injection *injection, struct reply_event event)
 {
-    bool has_text = message_text(message) != NULL;
-    if (strike_is_due(strike, message)) {
-        strike->held = message.json;
-    } else if (has_text) {
-        strike_pass(strike, message);
-        strike_pass_held(strike);
+    if (injection_is_due(injection, event)) {
+        injection_hold(injection, event);
+    } else if (injection_is_token(injection, event)) {
+        injection_pass(injection, event);
+        injection_pass_held(injection);
     } else {
-        strike_pass_held(strike);
-        strike_pass(strike, message);
+        injection_pass_held(injection);
+        injection_pass(injection, event);
     }
 }
 
-static void swap_under_load(struct strike *strike, struct message message)
+static void swap_under_load(struct injection *injection, struct reply_event event)
 {
     /* Until there is load, the position moves on. */
-    if (strike->count == strike->fault.at && message_text(message) != NULL &&
-        faults_working_count(strike->faults) < strike->fault.n) {
-        strike->fault.at++;
+    if (injection->count == injection->fault.at && injection_is_token(injection, event) &&
+        faults_working_count(injection->faults) < injection->fault.n) {
+        injection->fault.at++;
     }
-    swap(strike, message);
+    swap(injection, event);
 }
 
-static void drop(struct strike *strike, struct message message)
+static void drop(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        cJSON_Delete(message.json);
-    } else {
-        strike_pass(strike, message);
+    if (!injection_is_due(injection, event)) {
+        injection_pass(injection, event);
     }
 }
 
-static void duplicate(struct strike *strike, struct message message)
+static void duplicate(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        strike_pass(strike, message_copy(message));
+    if (injection_is_due(injection, event)) {
+        injection_pass(injection, event);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-/* Keeps back the newest text, since only what follows shows whether it was the last. True when
- * `message` ends the answer; it and what is held are then the caller's to deal with. */
-static bool reaches_tail(struct strike *strike, struct message message)
+/* Keeps back the newest token, since only what follows shows whether it was the last. True when
+ * `event` ends the answer; it and what is held are then the caller's to deal with. */
+static bool reaches_tail(struct injection *injection, struct reply_event event)
 {
-    if (message_finish(message) != NULL || message.kind == MESSAGE_END) {
+    if (event.kind == EVENT_FINISH) {
         return true;
     }
-    strike_pass_held(strike);
-    if (message_text(message) != NULL) {
-        strike->held = message.json;
+    injection_pass_held(injection);
+    if (injection_is_token(injection, event)) {
+        injection_hold(injection, event);
     } else {
-        strike_pass(strike, message);
+        injection_pass(injection, event);
     }
     return false;
 }
 
-static void lose_tail(struct strike *strike, struct message message)
+static void lose_tail(struct injection *injection, struct reply_event event)
 {
-    if (reaches_tail(strike, message)) {
-        cJSON_Delete(strike->held);
-        strike->held = NULL;
-        strike_pass(strike, message);
+    if (reaches_tail(injection, event)) {
+        injection_drop_held(injection);
+        injection_pass(injection, event);
     }
 }
 
-static void finish_before_tail(struct strike *strike, struct message message)
+static void finish_before_tail(struct injection *injection, struct reply_event event)
 {
-    if (reaches_tail(strike, message)) {
-        if (message.kind == MESSAGE_END) {
-            strike_pass_held(strike);
-        }
-        strike_pass(strike, message);
-        strike_pass_held(strike);
+    if (reaches_tail(injection, event)) {
+        injection_pass(injection, event);
+        injection_pass_held(injection);
     }
 }
 
-static const char *foreign_text(const struct strike *strike)
+static const struct buffer *foreign_token(const struct injection *injection)
 {
-    for (const struct outlet *each = strike->faults->admitted; each != NULL; each = each->next) {
-        if (outlet_is_working(each) && each->last_text.length > 0 &&
-            !buffer_equal(&each->last_text, &strike->outlet->last_text)) {
-            return each->last_text.data;
+    for (const struct proxy *each = injection->faults->admitted; each != NULL; each = each->next) {
+        if (proxy_is_working(each) && each->last_token.length > 0 &&
+            !buffer_equal(&each->last_token, &injection->proxy->last_token)) {
+            return &each->last_token;
         }
     }
     return NULL;
 }
 
-static void cross_talk(struct strike *strike, struct message message)
+static void cross_talk(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        const char *foreign = foreign_text(strike);
+    if (injection_is_due(injection, event)) {
+        const struct buffer *foreign = foreign_token(injection);
         if (foreign != NULL) {
-            cJSON_SetValuestring(message_text(message), foreign);
+            event.text = slice_of(foreign);
         }
-        if (foreign == NULL || --strike->fault.n > 0) {
-            strike->fault.at++;
+        if (foreign == NULL || --injection->fault.n > 0) {
+            injection->fault.at++;
         }
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void zero_indices(struct strike *strike, struct message message)
+static void zero_indices(struct injection *injection, struct reply_event event)
 {
-    cJSON *items =
-        message.kind == MESSAGE_EVENT ? message_choices(message) : member_of(message.json, "data");
-    cJSON *item = NULL;
-    cJSON_ArrayForEach (item, items) {
-        json_set(item, "index", cJSON_CreateNumber(0));
+    if (injection->proxy->streams || event.embedding != NULL) {
+        event.choice_index = 0;
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
 const struct fault_row order_faults[] = {
-    {"swap", "at=random", "The token at position `at` changes places with the next.",
-     .message = swap},
-    {"drop", "at=random", "The token at position `at` is lost.", .message = drop},
-    {"duplicate", "at=random", "The token at position `at` is sent twice.", .message = duplicate},
+    {"swap", "at=random", "The token at position `at` changes places with the next.", HAS_STREAMS,
+     .event = swap},
+    {"drop", "at=random", "The token at position `at` is lost.", HAS_STREAMS, .event = drop},
+    {"duplicate", "at=random", "The token at position `at` is sent twice.", HAS_STREAMS,
+     .event = duplicate},
     {"swap-under-load", "at=random,n=4", "As swap, but only while at least `n` requests are open.",
-     .message = swap_under_load},
-    {"lose-tail", NULL, "The last token of a stream is lost.", .message = lose_tail},
+     HAS_STREAMS, .event = swap_under_load},
+    {"lose-tail", NULL, "The last token of a stream is lost.", HAS_STREAMS, .event = lose_tail},
     {"cross-talk", "at=random,n=2",
-     "From position `at`, `n` tokens give way to those of another open stream.",
-     .message = cross_talk},
-    {"text-after-finish", NULL, "The last token comes after the finish reason.",
-     .message = finish_before_tail},
+     "From position `at`, `n` tokens give way to those of another open stream.", HAS_STREAMS,
+     .event = cross_talk},
+    {"text-after-finish", NULL, "The last token comes after the finish reason.", HAS_FINISH_REASONS,
+     .event = finish_before_tail},
     {"wrong-index", NULL, "Every streamed choice, and every embedding, has index 0.",
-     .message = zero_indices},
+     HAS_CHOICES | HAS_EMBEDDINGS, .event = zero_indices},
     {NULL},
 };

@@ -1,49 +1,31 @@
 /* Faults in how a stream is paced, framed and ended. */
-#include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "server/faults/fault.h"
 
 #include <string.h>
 
-static void pass_gathered(struct strike *strike)
+void gather_tokens(struct injection *injection, struct reply_event event)
 {
-    if (strike->held != NULL) {
-        cJSON_SetValuestring(message_text((struct message){MESSAGE_EVENT, strike->held}),
-                             strike->bytes.data);
-        buffer_truncate(&strike->bytes, 0);
-        strike->count = 0;
-        strike_pass_held(strike);
+    const struct reply_event *held = &injection->held.event;
+    if (event.kind != held->kind || event.choice != held->choice) {
+        injection_pass_held(injection);
     }
-}
-
-void gather_text(struct strike *strike, struct message message)
-{
-    const cJSON *text = message_text(message);
-    struct message held = {MESSAGE_EVENT, strike->held};
-    if (text == NULL || !messages_share_choice(held, message) ||
-        (held.json != NULL && !text_equal(message_text(held)->string, text->string))) {
-        pass_gathered(strike);
-    }
-    if (text == NULL) {
-        strike_pass(strike, message);
+    if (!injection_is_token(injection, event)) {
+        injection_pass(injection, event);
         return;
     }
-    buffer_append_text(&strike->bytes, text->valuestring);
-    if (strike->held == NULL) {
-        strike->held = message.json;
-    } else {
-        message_absorb((struct message){MESSAGE_EVENT, strike->held}, message);
-    }
-    if (++strike->count == strike->fault.n) {
-        pass_gathered(strike);
+    injection->count = injection->held.is_set ? injection->count + 1 : 1;
+    injection_hold(injection, event);
+    if (injection->count == injection->fault.n) {
+        injection_pass_held(injection);
     }
 }
 
 /* With no size, everything waits for the end. */
-static void fill_buffer(struct strike *strike, struct buffer *wire)
+static void fill_buffer(struct injection *injection, struct buffer *wire)
 {
-    struct buffer *withheld = &strike->withheld;
-    size_t size = (size_t)strike->fault.size;
+    struct buffer *withheld = &injection->withheld;
+    size_t size = (size_t)injection->fault.size;
     buffer_append(withheld, wire->data, wire->length);
     buffer_truncate(wire, 0);
     if (size > 0 && withheld->length >= size) {
@@ -53,83 +35,90 @@ static void fill_buffer(struct strike *strike, struct buffer *wire)
     }
 }
 
-static void cut_json_short(struct strike *strike, struct buffer *wire)
+static void cut_json_short(struct injection *injection, struct buffer *wire)
 {
-    if (memchr(wire->data, '{', wire->length) != NULL && strike->count++ == strike->fault.at) {
-        buffer_truncate(wire, wire->length * 2 / 3);
+    const char *json = memchr(wire->data, '{', wire->length);
+    if (json != NULL && injection->count++ == injection->fault.at) {
+        size_t start = (size_t)(json - wire->data);
+        buffer_truncate(wire, start + (wire->length - start) * 2 / 3);
         buffer_truncate(wire, utf8_whole_prefix(wire->data, wire->length));
         buffer_append_text(wire, "\n\n");
     }
 }
 
 /* As when each token is decoded alone, and every byte beyond ASCII is a token. */
-static void decode_bytes_alone(struct strike *strike, struct message message)
+static void decode_bytes_alone(struct injection *injection, struct reply_event event)
 {
-    cJSON *text = message_text(message);
-    if (text != NULL) {
-        buffer_truncate(&strike->bytes, 0);
-        for (const char *byte = text->valuestring; *byte != '\0'; byte++) {
-            utf8_append_repaired(&strike->bytes, byte, 1);
+    if (injection_is_token(injection, event)) {
+        buffer_truncate(&injection->bytes, 0);
+        for (size_t i = 0; i < event.text.length; i++) {
+            utf8_append_repaired(&injection->bytes, &event.text.bytes[i], 1);
         }
-        cJSON_SetValuestring(text, strike->bytes.data);
+        event.text = slice_of(&injection->bytes);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void truncate_stream(struct strike *strike, struct message message)
+static void truncate_stream(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        outlet_crash(strike->outlet);
+    if (injection_is_due(injection, event)) {
+        proxy_crash(injection->proxy);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void reset_stream(struct strike *strike, struct message message)
+static void reset_stream(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        outlet_reset(strike->outlet);
+    if (injection_is_due(injection, event)) {
+        proxy_reset(injection->proxy);
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-void drop_done(struct strike *strike, struct message message)
+void drop_done(struct injection *injection, struct reply_event event)
 {
-    if (message.kind != MESSAGE_DONE) {
-        strike_pass(strike, message);
+    if (event.kind != EVENT_DONE || !injection->proxy->streams) {
+        injection_pass(injection, event);
     }
 }
 
-static void fail_stream(struct strike *strike, struct message message)
+static void fail_stream(struct injection *injection, struct reply_event event)
 {
-    if (strike_is_due(strike, message)) {
-        outlet_fail(strike->outlet, HTTP_STATUS_INTERNAL_ERROR,
-                    "generation failed (the fault error-mid-stream)");
+    if (injection_is_due(injection, event)) {
+        proxy_fail(injection->proxy, HTTP_STATUS_INTERNAL_ERROR,
+                   "generation failed (the fault error-mid-stream)");
     }
-    strike_pass(strike, message);
+    injection_pass(injection, event);
 }
 
-static void mislabel(struct strike *strike, struct message message)
+static void mislabel(struct injection *injection, struct reply_event event)
 {
-    message.content_type = HTTP_JSON;
-    strike_pass(strike, message);
+    if (event.kind == EVENT_START) {
+        event.content_type = HTTP_JSON;
+    }
+    injection_pass(injection, event);
 }
 
 const struct fault_row stream_faults[] = {
-    {"single-event", NULL, "The whole answer comes in one event, at the end.",
-     .message = gather_text},
-    {"buffer-all", NULL, "Every event is held back until the end.", .frame = fill_buffer},
-    {"buffer-blocks", "size=8192", "A stream comes in blocks of `size` bytes.",
+    {"single-event", NULL, "The whole answer comes in one event, at the end.", HAS_STREAMS,
+     .event = gather_tokens},
+    {"buffer-all", NULL, "Every event is held back until the end.", HAS_STREAMS,
      .frame = fill_buffer},
-    {"bad-json", "at=3", "The JSON of event number `at` is cut short.", .frame = cut_json_short},
+    {"buffer-blocks", "size=8192", "A stream comes in blocks of `size` bytes.", HAS_STREAMS,
+     .frame = fill_buffer},
+    {"bad-json", "at=3", "The JSON of event number `at` is cut short.", HAS_STREAMS,
+     .frame = cut_json_short},
     {"split-utf8", NULL, "A stream has U+FFFD for each byte of a character beyond ASCII.",
-     .message = decode_bytes_alone},
+     HAS_STREAMS, .event = decode_bytes_alone},
     {"truncate", "at=3", "After `at` tokens the body ends, with neither finish nor error.",
-     .message = truncate_stream},
-    {"reset-mid-stream", "at=3", "After `at` tokens the connection is reset.",
-     .message = reset_stream},
-    {"no-done", NULL, "A stream ends without its [DONE] event.", .message = drop_done},
+     HAS_STREAMS, .event = truncate_stream},
+    {"reset-mid-stream", "at=3", "After `at` tokens the connection is reset.", HAS_STREAMS,
+     .event = reset_stream},
+    {"no-done", NULL, "A stream ends without its [DONE] or message_stop event.",
+     HAS_CHOICES | HAS_BLOCKS, .event = drop_done},
     {"error-mid-stream", "at=3", "After `at` tokens a stream ends with an error event.",
-     .message = fail_stream},
-    {"wrong-content-type", NULL, "A stream is labelled application/json.", .message = mislabel},
+     HAS_STREAMS, .event = fail_stream},
+    {"wrong-content-type", NULL, "A stream is labelled application/json.", HAS_STREAMS,
+     .event = mislabel},
     {NULL},
 };

@@ -2,7 +2,7 @@
 #ifndef WEIR_TESTS_TRANSCRIPT_H
 #define WEIR_TESTS_TRANSCRIPT_H
 
-#include "server/api/answer.h"
+#include "server/answer/answer.h"
 
 /* Joins the deltas, with [R] before reasoning, [T] before text that follows anything else, and [N]
  * and [A] before a call's name and arguments. */

@@ -1,6 +1,6 @@
 /* The numbers in replies, which are not written by printf. */
 #include "lib/base/random.h"
-#include "server/api/endpoint.h"
+#include "server/dialects/values.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

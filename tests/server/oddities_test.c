@@ -135,17 +135,35 @@ TEST(headers_and_gauges_may_be_late)
     stop_server(&server);
 }
 
-/* "name   Summary. [keys]" becomes "| `name` | Summary. | `keys` |". */
+static char *manual_apis(const char *listed)
+{
+    if (text_starts_with(listed, "chat,completions,responses,messages,triton")) {
+        return text_copy(text_ends_with(listed, "embeddings") ? "all" : "streaming");
+    }
+    struct text_list names = {0};
+    struct buffer joined = {0};
+    text_list_split(&names, listed, ',');
+    text_list_join(&joined, &names, ", ");
+    text_list_free(&names);
+    return buffer_take(&joined);
+}
+
+/* "name   Summary. [keys] apis=a,b" becomes "| `name` | Summary. | a, b | `keys` |". */
 static char *manual_row(const char *line)
 {
     int name_length = (int)strcspn(line, " ");
     const char *summary = line + name_length + strspn(line + name_length, " ");
-    const char *keys = text_ends_with(line, "]") ? strrchr(line, '[') : NULL;
-    if (keys == NULL) {
-        return text_format("\n| `%.*s` | %s | |\n", name_length, line, summary);
-    }
-    return text_format("\n| `%.*s` | %.*s| `%.*s` |\n", name_length, line, (int)(keys - summary),
-                       summary, (int)strlen(keys) - 2, keys + 1);
+    const char *end = strrchr(line, ' ');
+    assert_true(text_starts_with(end, " apis="));
+    char *apis = manual_apis(end + strlen(" apis="));
+    const char *keys = end[-1] == ']' ? strrchr(line, '[') : NULL;
+    char *row = keys == NULL ? text_format("\n| `%.*s` | %.*s | %s | |\n", name_length, line,
+                                           (int)(end - summary), summary, apis)
+                             : text_format("\n| `%.*s` | %.*s| %s | `%.*s` |\n", name_length, line,
+                                           (int)(keys - summary), summary, apis,
+                                           (int)(end - keys) - 2, keys + 1);
+    free(apis);
+    return row;
 }
 
 TEST(the_manual_has_the_same_rows_as_the_tables)

@@ -1,6 +1,6 @@
 /* Reads any bytes as a request. The first picks the endpoint. What is accepted must be what the
  * engine takes on trust, and what is refused must give an error that is valid JSON. */
-#include "server/api/endpoint.h"
+#include "server/dialects/dialect.h"
 
 #include <assert.h>
 
@@ -52,8 +52,9 @@ static void check_request(const struct request *request)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     static const struct endpoint *const endpoints[] = {
-        &chat_endpoint,          &completions_endpoint, &embeddings_endpoint, &triton_endpoint,
-        &triton_stream_endpoint, &tokenize_endpoint,    &detokenize_endpoint,
+        &chat_endpoint,          &completions_endpoint,  &embeddings_endpoint, &triton_endpoint,
+        &triton_stream_endpoint, &tokenize_endpoint,     &detokenize_endpoint, &responses_endpoint,
+        &messages_endpoint,      &count_tokens_endpoint,
     };
     static struct served_model model = {"m", NULL, true, MAX_CONTEXT, EMBEDDING_SIZE};
     if (model.card == NULL) {
@@ -71,13 +72,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct quota_pool pool = {.limit = 256 * KIB, .holder_limit = 128 * KIB};
     struct quota quota;
     quota_init(&quota, &pool);
-    if (request_read(endpoint, &model, &body, &quota, &request, &problem)) {
+    if (request_read(endpoint->read, &model, &body, &quota, &request, &problem)) {
         check_request(&request);
     } else {
         assert(problem.status == HTTP_STATUS_BAD_REQUEST ||
                problem.status == HTTP_STATUS_NOT_FOUND);
         buffer_truncate(&body, 0);
-        endpoint->write_error(&body, &problem);
+        endpoint->dialect->write_error(&body, &problem);
         check_json(&body);
     }
     assert(pool.used == quota.held && quota.held <= pool.holder_limit);
