@@ -178,8 +178,9 @@ TEST(the_manual_has_the_same_rows_as_the_tables)
         free(row);
     }
     size_t manual_rows = 0;
+    const char *end = strstr(manual, "\n## Adding one\n");
     for (const char *row = strstr(manual, "\n## Faults\n");
-         row != NULL && (row = strstr(row + 1, "\n| `")) != NULL;) {
+         row != NULL && (row = strstr(row + 1, "\n| `")) != NULL && row < end;) {
         manual_rows++;
     }
     assert_true(lines.count > 0);
