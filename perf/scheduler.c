@@ -61,7 +61,7 @@ static void take_step(struct run *run, struct executor *executor, struct span_re
 {
     struct error error;
     int64_t start_ns = clock_cpu_ns();
-    const struct step *step = scheduler_plan(run->scheduler, 0);
+    const struct step *step = scheduler_plan(run->scheduler);
     int64_t planned_ns = clock_cpu_ns();
     executor->launch(executor, step, &error);
     executor->collect(executor, results, &error);

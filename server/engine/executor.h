@@ -6,6 +6,11 @@
 #include "kernels/step.h"
 #include "lib/base/error.h"
 
+struct start_times {
+    int64_t arrived_ns;
+    int64_t start_ns; /* 0 until the executor sets it */
+};
+
 struct executor {
     char description[160]; /* "cpu, 2 threads, AVX2" */
     int32_t pages;         /* in the KV pool, numbered from 0 */
@@ -19,11 +24,10 @@ struct executor {
      * planning ahead; TOKEN_CARRIED is then never used. */
     int32_t steps_in_flight;
 
-    /* Left at 0 by a real device. A simulated one keeps a timetable: an admitted sequence holds its
-     * slot for `lead_time_ns` before its first step, and each collect sets `step_ended_ns` to when
-     * that step ended by the timetable. */
-    int64_t lead_time_ns;
-    int64_t step_ended_ns;
+    /* NULL for a device. An executor may keep an admitted sequence in its slot for a while: it is
+     * asked at each plan until it agrees, and after a plan with no step, when to plan again. */
+    bool (*may_start)(struct executor *executor, struct start_times *times);
+    int64_t (*idle_until_ns)(struct executor *executor);
 
     /* As launch and collect in kernels/backend.h. A failure is final. */
     bool (*launch)(struct executor *executor, const struct step *step, struct error *error);

@@ -112,6 +112,12 @@ static void note_event(void *context, const struct scheduler_event *event)
     *ARRAY_ADD(&replica->news.notices) = notice;
 }
 
+static bool ask_executor(void *context, struct sequence *sequence)
+{
+    const struct replica *replica = context;
+    return replica->executor->may_start(replica->executor, &sequence->times);
+}
+
 /* False once the replica is closing. */
 static bool obey_orders(struct replica *replica)
 {
@@ -192,14 +198,13 @@ static void *drive(void *context)
 {
     struct replica *replica = context;
     struct executor *executor = replica->executor;
-    int64_t now_ns = clock_now_ns();
     while (obey_orders(replica)) {
         if (replica->failed) {
             post_news(replica);
             await_orders(&replica->mailbox, INT64_MAX);
             continue;
         }
-        const struct step *step = scheduler_plan(replica->scheduler, now_ns);
+        const struct step *step = scheduler_plan(replica->scheduler);
         post_news(replica);
         if (step != NULL) {
             replica->failed = !executor->launch(executor, step, &replica->failure);
@@ -207,10 +212,10 @@ static void *drive(void *context)
         int32_t flying = steps_in_flight(replica);
         if (flying == executor->steps_in_flight || (flying > 0 && step == NULL)) {
             collect(replica);
-            now_ns = executor->step_ended_ns;
         } else if (step == NULL) {
-            await_orders(&replica->mailbox, scheduler_ready_ns(replica->scheduler));
-            now_ns = clock_now_ns();
+            await_orders(&replica->mailbox, executor->idle_until_ns != NULL
+                                                ? executor->idle_until_ns(executor)
+                                                : INT64_MAX);
         }
     }
     while (steps_in_flight(replica) > 0) {
@@ -245,8 +250,8 @@ struct replica *replica_create(struct executor *executor, bool prefix_cache, int
         .cache_allowance = executor->cache_allowance,
         .max_step_tokens = executor->max_step_tokens,
         .max_running = executor->max_step_spans,
-        .lead_time_ns = executor->lead_time_ns,
         .prefix_cache = prefix_cache,
+        .may_start = executor->may_start != NULL ? ask_executor : NULL,
         .listener = note_event,
         .context = replica,
     });

@@ -34,8 +34,6 @@ struct scheduler {
     struct flight flights[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
     struct span *spans;
     struct step step; /* the one being planned */
-    int64_t last_plan_ns;
-    int64_t ready_ns;
     struct scheduler_counts counts;
 };
 
@@ -45,7 +43,6 @@ struct scheduler *scheduler_create(const struct scheduler_settings *settings)
     scheduler->settings = *settings;
     scheduler->pool = page_pool_create(settings->pages, settings->cache_allowance);
     scheduler->spans = MEMORY_NEW(struct span, (size_t)settings->max_running);
-    scheduler->ready_ns = INT64_MAX;
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
         scheduler->flights[index].passengers =
             MEMORY_NEW(struct passenger, (size_t)settings->max_running);
@@ -179,13 +176,15 @@ static int32_t token_budget(const struct scheduler *scheduler)
     return scheduler->settings.max_step_tokens - scheduler->step.token_count;
 }
 
-/* Gives a running sequence a span, if the budget and its lead time allow. */
-static void board(struct scheduler *scheduler, struct sequence *sequence, int64_t now_ns)
+/* Gives a running sequence a span, if it may start and the budget allows. */
+static void board(struct scheduler *scheduler, struct sequence *sequence)
 {
-    if (sequence->ready_ns > now_ns) {
-        scheduler->ready_ns = MIN(scheduler->ready_ns, sequence->ready_ns);
+    const struct scheduler_settings *settings = &scheduler->settings;
+    if (!sequence->started && settings->may_start != NULL &&
+        !settings->may_start(settings->context, sequence)) {
         return;
     }
+    sequence->started = true;
     int32_t budget = token_budget(scheduler);
     if (budget == 0) {
         return;
@@ -237,16 +236,10 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     return true;
 }
 
-static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence,
-                                 int64_t now_ns)
+static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
     sequence->admitted_before = true;
-    if (settings->lead_time_ns > 0) {
-        /* One that never had to queue is not charged for arriving in the middle of a step. */
-        bool queued = sequence->arrived_ns <= scheduler->last_plan_ns;
-        sequence->ready_ns = (queued ? now_ns : sequence->arrived_ns) + settings->lead_time_ns;
-    }
     scheduler->counts.prompt_tokens += sequence->prompt_length;
     scheduler->counts.cache_queried_tokens += settings->prefix_cache ? sequence->prompt_length : 0;
     scheduler->counts.cache_hit_tokens += sequence->planned;
@@ -256,7 +249,7 @@ static void note_first_admission(struct scheduler *scheduler, struct sequence *s
                                                  .cached_tokens = sequence->planned});
 }
 
-static void admit(struct scheduler *scheduler, int64_t now_ns)
+static void admit(struct scheduler *scheduler)
 {
     int64_t cached_tokens = 0;
     while (scheduler->lists[PLACE_WAITING] != NULL && cached_tokens < MAX_STEP_CACHED_TOKENS &&
@@ -269,9 +262,9 @@ static void admit(struct scheduler *scheduler, int64_t now_ns)
         cached_tokens += sequence->planned;
         move(scheduler, sequence, PLACE_RUNNING);
         if (!sequence->admitted_before) {
-            note_first_admission(scheduler, sequence, now_ns);
+            note_first_admission(scheduler, sequence);
         }
-        board(scheduler, sequence, now_ns);
+        board(scheduler, sequence);
     }
 }
 
@@ -304,7 +297,7 @@ static void depart(struct scheduler *scheduler)
     scheduler->counts.steps_in_flight++;
 }
 
-const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns)
+const struct step *scheduler_plan(struct scheduler *scheduler)
 {
     assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT);
     int64_t preemptions_before = scheduler->counts.preemptions;
@@ -312,15 +305,13 @@ const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns)
         return NULL;
     }
     scheduler->step = (struct step){.spans = scheduler->spans};
-    scheduler->ready_ns = INT64_MAX;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        board(scheduler, sequence, now_ns);
+        board(scheduler, sequence);
     }
     if (scheduler->counts.preemptions == preemptions_before) {
-        admit(scheduler, now_ns);
+        admit(scheduler);
     }
-    scheduler->last_plan_ns = now_ns;
     if (scheduler->step.span_count == 0) {
         return NULL;
     }
@@ -355,11 +346,6 @@ void scheduler_complete(struct scheduler *scheduler, const struct span_result *r
             retire(scheduler, sequence);
         }
     }
-}
-
-int64_t scheduler_ready_ns(const struct scheduler *scheduler)
-{
-    return scheduler->ready_ns;
 }
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler)

@@ -18,9 +18,10 @@ struct scheduler_settings {
     int32_t cache_allowance; /* as in struct executor */
     int32_t max_step_tokens;
     int32_t max_running;
-    int64_t lead_time_ns; /* likewise */
     bool prefix_cache;
-    /* Must not call the scheduler. */
+    /* Neither may call the scheduler. `may_start`, unless it is NULL, can put off an admitted
+     * sequence's first step. */
+    bool (*may_start)(void *context, struct sequence *sequence);
     void (*listener)(void *context, const struct scheduler_event *event);
     void *context;
 };
@@ -55,14 +56,11 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence);
 
 /* The next step, valid until the next call, which must then be launched; fewer than STEPS_IN_FLIGHT
  * may be in flight. NULL when there is nothing to do until a step in flight is completed, a
- * sequence is added, or scheduler_ready_ns comes. */
-const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns);
+ * sequence is added, or one may start. */
+const struct step *scheduler_plan(struct scheduler *scheduler);
 
 /* Takes the results of the oldest step in flight. */
 void scheduler_complete(struct scheduler *scheduler, const struct span_result *results);
-
-/* When the lead time of a sequence that the last plan passed over ends; INT64_MAX if none was. */
-int64_t scheduler_ready_ns(const struct scheduler *scheduler);
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler);
 

@@ -23,7 +23,7 @@ struct sequence *sequence_create(const struct generation_request *request, int32
         .tokens = {memory_copy(request->prompt, prompt_length, sizeof(int32_t)), prompt_length,
                    prompt_length},
         .owner = owner,
-        .arrived_ns = arrived_ns,
+        .times = {arrived_ns},
         .prompt_length = request->prompt_length,
         .max_length =
             request->prompt_length + (request->embed ? 1 : MIN(request->max_tokens, room)),

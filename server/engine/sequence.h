@@ -4,6 +4,7 @@
 #define WEIR_ENGINE_SEQUENCE_H
 
 #include "lib/base/memory.h"
+#include "server/engine/executor.h"
 #include "server/engine/logit_edits.h"
 #include "server/engine/page_pool.h"
 
@@ -19,6 +20,7 @@ struct sequence {
     struct sequence *next;
     enum sequence_place place;
     bool admitted_before;
+    bool started;  /* it has been allowed its first step */
     bool ended;    /* whatever a step in flight samples for it is discarded */
     bool released; /* is freed as soon as it is gone */
 
@@ -33,8 +35,7 @@ struct sequence {
     prefix_id prefix;        /* that ends with them */
 
     void *owner;
-    int64_t arrived_ns;
-    int64_t ready_ns; /* it takes no step before this */
+    struct start_times times; /* only for the executor */
     int32_t prompt_length;
     int32_t max_length; /* prompt and answer together */
     bool embed;

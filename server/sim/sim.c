@@ -1,12 +1,11 @@
-/* Launch computes a step's results at once, and collect hands them over when the timetable says.
- * All of the time to a first token but its last step is lead time, which holds a slot and delays
- * nobody else. So the simulator is a queue with max_running servers and a known service time. */
+/* Launch computes a step's results at once, and collect hands them over when the timetable says. */
 #include "server/sim/sim.h"
 
 #include "kernels/noise.h"
 #include "lib/base/clock.h"
 #include "lib/base/units.h"
 #include "server/sim/sampler.h"
+#include "server/sim/timetable.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -30,7 +29,7 @@ const struct sim_settings sim_defaults = {
 
 struct sim {
     struct executor executor;
-    struct sim_settings settings;
+    struct timetable timetable;
     struct cells cells;
     struct author *author;
     struct field field;
@@ -38,7 +37,6 @@ struct sim {
     struct span_result *results;
     int32_t result_count;
     float *embeddings; /* [spans][EMBEDDING_SIZE] */
-    int64_t due_ns;
 };
 
 struct model_card *sim_card_create(void)
@@ -73,27 +71,20 @@ static void compute(struct sim *sim, const struct step *step, int32_t index)
     }
 }
 
-static int64_t step_due_ns(const struct sim *sim, const struct step *step)
+static bool may_start(struct executor *executor, struct start_times *times)
 {
-    const struct sim_settings *settings = &sim->settings;
-    int64_t prompt_tokens = 0;
-    bool decodes = false;
-    for (int32_t index = 0; index < step->span_count; index++) {
-        const struct span *span = &step->spans[index];
-        prompt_tokens += MAX(0, MIN(span->length, span->prompt_length - span->position));
-        decodes |= span->position >= span->prompt_length;
-    }
-    /* Counting from when the step before was due keeps the host's delays from adding up. */
-    int64_t due_ns = decodes ? sim->executor.step_ended_ns + settings->itl_ns
-                             : clock_now_ns() + MIN(settings->ttft_ns, settings->itl_ns);
-    return due_ns + prompt_tokens * settings->prefill_token_ns +
-           (step->span_count - 1) * settings->decode_sequence_ns;
+    return timetable_may_start(&((struct sim *)executor)->timetable, times, clock_now_ns());
+}
+
+static int64_t idle_until_ns(struct executor *executor)
+{
+    return timetable_idle_until_ns(&((struct sim *)executor)->timetable, clock_now_ns());
 }
 
 static bool launch(struct executor *executor, const struct step *step, struct error *error UNUSED)
 {
     struct sim *sim = (struct sim *)executor;
-    sim->due_ns = step_due_ns(sim, step);
+    timetable_begin_step(&sim->timetable, step, clock_now_ns());
     sim->result_count = step->span_count;
     for (int32_t index = 0; index < step->span_count; index++) {
         compute(sim, step, index);
@@ -106,11 +97,10 @@ static bool collect(struct executor *executor, struct span_result *results,
 {
     struct sim *sim = (struct sim *)executor;
     memcpy(results, sim->results, (size_t)sim->result_count * sizeof *results);
-    if (sim->due_ns > clock_now_ns()) {
-        clock_sleep_until(sim->due_ns);
+    if (sim->timetable.due_ns > clock_now_ns()) {
+        clock_sleep_until(sim->timetable.due_ns);
     }
-    /* At most one step of lateness is made up: a burst of tokens would look like buffering. */
-    executor->step_ended_ns = MAX(sim->due_ns, clock_now_ns() - sim->settings.itl_ns);
+    timetable_end_step(&sim->timetable, clock_now_ns());
     return true;
 }
 
@@ -141,7 +131,8 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
         .max_step_spans = slots,
         .embedding_size = EMBEDDING_SIZE,
         .steps_in_flight = 1,
-        .lead_time_ns = MAX(0, settings->ttft_ns - settings->itl_ns),
+        .may_start = may_start,
+        .idle_until_ns = idle_until_ns,
         .launch = launch,
         .collect = collect,
         .destroy = destroy,
@@ -149,7 +140,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
     snprintf(sim->executor.description, sizeof sim->executor.description,
              "simulated, ttft %s, itl %s", units_duration(settings->ttft_ns).text,
              units_duration(settings->itl_ns).text);
-    sim->settings = *settings;
+    sim->timetable = timetable_create(settings);
     sim->cells.pool = MEMORY_NEW(struct cell, (size_t)sim->executor.pages * KV_PAGE_TOKENS);
     sim->author = author_create(card, &sim->cells);
     sim->results = MEMORY_NEW(struct span_result, (size_t)slots);

@@ -30,6 +30,7 @@ struct world {
     int32_t max_context;
     struct client clients[MAX_CLIENTS];
     int64_t turn; /* is also the time */
+    int64_t lead_turns;
     int64_t arrivals;
     int64_t last_admitted;
     int64_t finished;
@@ -52,6 +53,7 @@ static void hear(void *context, const struct scheduler_event *event)
         client->cached_tokens = event->cached_tokens;
         return;
     }
+    assert_true(world->turn >= event->sequence->times.start_ns);
     if (job->request.embed) {
         assert_true(*event->result->embedding == job->embedding);
     } else {
@@ -62,10 +64,20 @@ static void hear(void *context, const struct scheduler_event *event)
     assert_int_equal(event->state, client->ended ? job->ending : GENERATION_RUNNING);
 }
 
+static bool may_start(void *context, struct sequence *sequence)
+{
+    const struct world *world = context;
+    if (sequence->times.start_ns == 0) {
+        sequence->times.start_ns = world->turn + world->lead_turns;
+    }
+    return world->turn >= sequence->times.start_ns;
+}
+
 static struct world *world_create(struct mock_settings device, bool prefix_cache,
                                   int64_t lead_turns)
 {
     struct world *world = MEMORY_NEW(struct world, 1);
+    world->lead_turns = lead_turns;
     world->device = mock_device_create(&device, &world->totals);
     world->max_context = MIN(MOCK_MAX_CONTEXT, device.pages * KV_PAGE_TOKENS);
     world->scheduler = scheduler_create(&(struct scheduler_settings){
@@ -73,7 +85,7 @@ static struct world *world_create(struct mock_settings device, bool prefix_cache
         .cache_allowance = device.cache_allowance,
         .max_step_tokens = device.max_step_tokens,
         .max_running = device.max_running,
-        .lead_time_ns = lead_turns,
+        .may_start = lead_turns > 0 ? may_start : NULL,
         .prefix_cache = prefix_cache,
         .listener = hear,
         .context = world,
@@ -106,7 +118,8 @@ static void take_turn(struct world *world)
 {
     struct executor *device = world->device;
     struct error error;
-    const struct step *step = scheduler_plan(world->scheduler, ++world->turn);
+    world->turn++;
+    const struct step *step = scheduler_plan(world->scheduler);
     if (step != NULL) {
         assert_true(device->launch(device, step, &error));
     }

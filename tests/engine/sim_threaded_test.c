@@ -254,23 +254,6 @@ TEST(a_wrong_early_page_changes_the_text)
     executor->destroy(executor);
 }
 
-TEST(the_timetable_does_not_drift)
-{
-    struct sim_settings paced = {.itl_ns = 20 * NS_PER_MS, .max_running = 1};
-    struct executor *executor = sim_executor_create(&paced, card);
-    struct span span = {0, 1, 1, (int32_t[]){7}, .pages = (int32_t[]){0, 1}};
-    step(executor, span);
-    int on_time = 0;
-    for (span.position = 1; span.position < 20; span.position++) {
-        int64_t due_ns = executor->step_ended_ns + paced.itl_ns;
-        step(executor, span);
-        assert_true(clock_now_ns() >= due_ns && executor->step_ended_ns >= due_ns);
-        on_time += executor->step_ended_ns == due_ns;
-    }
-    assert_true(on_time > 0);
-    executor->destroy(executor);
-}
-
 TEST(a_slot_is_held_for_the_whole_service_time)
 {
     struct sim_settings paced = {
@@ -300,7 +283,6 @@ int main(void)
         cmocka_unit_test(logprobs_are_a_distribution_and_embeddings_have_length_one),
         cmocka_unit_test(it_reasons_and_calls_tools_when_the_prompt_says),
         cmocka_unit_test(a_wrong_early_page_changes_the_text),
-        cmocka_unit_test(the_timetable_does_not_drift),
         cmocka_unit_test(a_slot_is_held_for_the_whole_service_time),
     };
     card = sim_card_create();
