@@ -13,13 +13,13 @@
 
 enum {
     DEFAULT_PORT = 8000,
-    MOST_REPLICAS = 64,
-    MOST_THREADS = 1024,
-    MOST_SEQUENCES = 1 << 20,
-    MOST_STEP_TOKENS = 1 << 20,
-    MOST_TOKENS = 1 << 30,
-    MOST_REQUEST_MEMORY_MIB = 1 << 24,
-    LEAST_CONTEXT = 2,
+    MAX_REPLICAS = 64,
+    MAX_THREADS = 1024,
+    MAX_SEQUENCES = 1 << 20,
+    MAX_STEP_TOKENS = 1 << 20,
+    MAX_TOKENS = 1 << 30,
+    MAX_REQUEST_MEMORY_MIB = 1 << 24,
+    MIN_CONTEXT = 2,
 };
 
 struct serve_options {
@@ -69,8 +69,8 @@ static bool parse_gpus(const char *text, void *value, struct error *error)
     struct gpu_list *gpus = value;
     struct text_list words = {0};
     text_list_split(&words, text, ',');
-    bool valid = (words.count > 0 && words.count <= MOST_REPLICAS) ||
-                 error_set(error, "give 1 to %d GPU numbers, such as 0,1", MOST_REPLICAS);
+    bool valid = (words.count > 0 && words.count <= MAX_REPLICAS) ||
+                 error_set(error, "give 1 to %d GPU numbers, such as 0,1", MAX_REPLICAS);
     gpus->count = 0;
     for (size_t i = 0; valid && i < words.count; i++) {
         int64_t gpu = 0;
@@ -103,13 +103,13 @@ static void declare_service(struct options *options, struct serve_options *serve
     options_text(options, "api-key", "KEY", &server->api.key,
                  "Require this bearer key on every route but health");
     options_flag(options, "quiet", &server->api.quiet, "Do not log requests");
-    options_int32(options, "max-queue", 0, MOST_SEQUENCES, &server->api.max_queue,
+    options_int32(options, "max-queue", 0, MAX_SEQUENCES, &server->api.max_queue,
                   "Hold this many sequences beyond --max-running, then answer 429 (default 4096)");
-    options_int32(options, "request-memory", LEAST_REQUEST_MEMORY_MIB, MOST_REQUEST_MEMORY_MIB,
+    options_int32(options, "request-memory", MIN_REQUEST_MEMORY_MIB, MAX_REQUEST_MEMORY_MIB,
                   &server->api.request_memory_mib,
                   "MiB that all requests together may hold, then answer 429 (default 2048, or a "
                   "quarter of the available memory if that is less)");
-    options_int32(options, "max-connections", 1, MOST_SEQUENCES, &server->limits.max_connections,
+    options_int32(options, "max-connections", 1, MAX_SEQUENCES, &server->limits.max_connections,
                   "Answer 503 beyond this many connections (default 65536)");
     options_duration(options, "idle-timeout", &server->limits.idle_timeout_ns,
                      "Close a connection that is idle, or still sending its request, after this "
@@ -132,17 +132,17 @@ static void declare_engine(struct options *options, struct serve_options *serve)
                    "auto, cuda or cpu (default auto)");
     options_custom(options, "gpus", "LIST", parse_gpus, &serve->gpus,
                    "Run a replica on each, as in 0,1; the simulator runs one for each entry");
-    options_int32(options, "threads", 1, MOST_THREADS, &model->threads,
+    options_int32(options, "threads", 1, MAX_THREADS, &model->threads,
                   "Threads for a model on the CPU (default: one for each core)");
     options_flag(options, "random-weights", &model->random_weights,
                  "Make up the weights; MODEL then needs only config.json");
-    options_int32(options, "kv-tokens", KV_PAGE_TOKENS, MOST_TOKENS, &model->kv_tokens,
+    options_int32(options, "kv-tokens", KV_PAGE_TOKENS, MAX_TOKENS, &model->kv_tokens,
                   "Size of each replica's KV cache (default: by device)");
-    options_int32(options, "max-running", 1, MOST_SEQUENCES, &model->max_running,
+    options_int32(options, "max-running", 1, MAX_SEQUENCES, &model->max_running,
                   "Sequences that a replica runs at once (default: by device)");
-    options_int32(options, "max-context", LEAST_CONTEXT, MOST_TOKENS, &model->max_context,
+    options_int32(options, "max-context", MIN_CONTEXT, MAX_TOKENS, &model->max_context,
                   "Most tokens of prompt and answer together (default: the model's)");
-    options_int32(options, "max-step-tokens", 1, MOST_STEP_TOKENS, &model->max_step_tokens,
+    options_int32(options, "max-step-tokens", 1, MAX_STEP_TOKENS, &model->max_step_tokens,
                   "Most tokens in one step; longer prompts go in chunks (default: by device)");
     options_flag(options, "no-prefix-cache", &serve->no_prefix_cache,
                  "Compute every prompt afresh");

@@ -12,7 +12,7 @@
 
 #define DRAIN_POLL_NS (10 * NS_PER_MS)
 /* For clients to take the errors that end their requests. */
-#define FAREWELL_NS (1 * NS_PER_S)
+#define CLOSE_GRACE_NS (1 * NS_PER_S)
 
 const struct server_settings server_defaults = {
     .prefix_cache = true,
@@ -50,7 +50,7 @@ static void enter_phase(struct server *server, int phase, int64_t duration_ns)
 static void end_requests(struct server *server, int status, const char *message)
 {
     api_abort(server->api, status, message);
-    enter_phase(server, SERVER_CLOSING, FAREWELL_NS);
+    enter_phase(server, SERVER_CLOSING, CLOSE_GRACE_NS);
 }
 
 static void on_drain_poll(evutil_socket_t descriptor UNUSED, short what UNUSED, void *context)

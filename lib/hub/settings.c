@@ -15,7 +15,7 @@
 
 enum {
     /* A mirror that fetches a file before it answers needs more than huggingface_hub's 10 s. */
-    LEAST_TIMEOUT_S = 60,
+    MIN_TIMEOUT_S = 60,
     MAX_TIMEOUT_S = 24 * 60 * 60, /* libcurl refuses more than 24 days */
 };
 
@@ -102,7 +102,7 @@ static bool read_timeout(const char *variable, long *timeout_s, struct error *er
     int64_t given_s = 0;
     bool valid = units_parse_integer(variable_or(variable, "0"), 0, INT64_MAX, &given_s, error) ||
                  error_wrap(error, "%s", variable);
-    *timeout_s = MIN(MAX(given_s, LEAST_TIMEOUT_S), MAX_TIMEOUT_S);
+    *timeout_s = MIN(MAX(given_s, MIN_TIMEOUT_S), MAX_TIMEOUT_S);
     return valid;
 }
 

@@ -6,7 +6,7 @@
 
 enum {
     PAIRS_PER_SYMBOL = 3,
-    MOST_TAILS = 1 << 16,
+    MAX_TAILS = 1 << 16,
     NO_LINK = 0, /* link 0 is never used, and has the rank 0 of a link that has been taken */
 };
 
@@ -28,7 +28,7 @@ void pair_queue_start(struct pair_queue *queue, size_t length)
     queue->links.count = 1;
     queue->heap.count = 0;
     queue->tails.count = 1;
-    while (queue->tails.count < MIN(length, MOST_TAILS)) {
+    while (queue->tails.count < MIN(length, MAX_TAILS)) {
         queue->tails.count *= 2;
     }
     ARRAY_RESERVE(&queue->tails, queue->tails.count);

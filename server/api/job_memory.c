@@ -11,8 +11,8 @@ enum {
     TEXT_BYTES_PER_TOKEN = 8,
     /* The least that a reply spends on a logprob with its token, and on a number of an embedding.
      */
-    LEAST_LOGPROB_BYTES = 16,
-    LEAST_FLOAT_BYTES = 5,
+    MIN_LOGPROB_BYTES = 16,
+    MIN_FLOAT_BYTES = 5,
     /* The reserve is for ordinary answers under way. A few large ones must not use it up. */
     RESERVE_SHARES = 16,
 };
@@ -49,13 +49,13 @@ static size_t least_choice_size(const struct job *job, const struct prompt *prom
     const struct request *request = &job->request;
     const struct generation_request *generation = &request->generation;
     if (generation->embed) {
-        return (size_t)job->api->model.embedding_size * LEAST_FLOAT_BYTES;
+        return (size_t)job->api->model.embedding_size * MIN_FLOAT_BYTES;
     }
     bool cannot_stop = generation->ignore_stop_tokens && request->stops == NULL;
     size_t room = (size_t)job->api->model.max_context - prompt->tokens.count;
     size_t tokens =
         MIN(room, (size_t)(cannot_stop ? generation->max_tokens : generation->min_tokens));
-    return prompt->echo.length + tokens * logprobs_per_token(request) * LEAST_LOGPROB_BYTES;
+    return prompt->echo.length + tokens * logprobs_per_token(request) * MIN_LOGPROB_BYTES;
 }
 
 void job_explain_refusal(struct job *job)

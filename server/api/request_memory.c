@@ -60,7 +60,7 @@ void request_memory_start(struct request_memory *memory, size_t limit, struct ev
 {
     if (limit == 0) {
         size_t share = memory_limits_room() / SHARE_OF_AVAILABLE / MIB * MIB;
-        limit = MAX(MIN(share, DEFAULT_LIMIT), LEAST_REQUEST_MEMORY_MIB * MIB);
+        limit = MAX(MIN(share, DEFAULT_LIMIT), MIN_REQUEST_MEMORY_MIB * MIB);
     }
     size_t usual = MAX(USUAL_HOLDER_LIMIT, limit / HOLDERS_IN_A_LARGE_POOL);
     size_t reserve = limit / RESERVE_DIVISOR;

@@ -7,7 +7,7 @@
 #include "server/api/workers.h"
 
 enum {
-    LEAST_REQUEST_MEMORY_MIB = 8
+    MIN_REQUEST_MEMORY_MIB = 8
 };
 
 struct request_memory {

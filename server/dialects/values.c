@@ -6,8 +6,8 @@
 #include <math.h>
 #include <string.h>
 
-#define LEAST_PLAIN_FLOAT 1e-6
-#define LEAST_NINE_DIGITS 1e8
+#define MIN_PLAIN_FLOAT 1e-6
+#define MIN_NINE_DIGITS 1e8
 
 void write_text(struct buffer *out, const char *text)
 {
@@ -53,13 +53,13 @@ void write_float(struct buffer *out, float value)
         buffer_append_text(out, "null");
         return;
     }
-    if (scaled < LEAST_PLAIN_FLOAT || scaled >= LEAST_NINE_DIGITS) {
+    if (scaled < MIN_PLAIN_FLOAT || scaled >= MIN_NINE_DIGITS) {
         buffer_printf(out, "%.*g", FLT_DECIMAL_DIG, (double)value);
         return;
     }
     int decimals = 0;
     uint64_t unit = 1;
-    while (scaled * (double)unit < LEAST_NINE_DIGITS) {
+    while (scaled * (double)unit < MIN_NINE_DIGITS) {
         unit *= 10;
         decimals++;
     }

@@ -11,13 +11,13 @@
 #include <unistd.h>
 #include <utlist.h>
 
-struct lane {
+struct routing_target {
     struct executor *executor;
     struct replica *replica;
     int64_t load; /* generations that are open */
 };
 
-/* Freed when the replica answers its release, since notices for it may be on their way till then.
+/* Freed when the replica answers its release, since updates for it may be on their way till then.
  */
 struct generation {
     struct generation_progress progress;
@@ -28,15 +28,15 @@ struct generation {
     bool open; /* neither ended nor released */
     bool released;
     bool changed; /* is in the engine's `changed` */
-    struct lane *lane;
+    struct routing_target *target;
     struct sequence *sequence; /* the replica's; only its address is used here */
     struct generation *prev;
     struct generation *next;
 };
 
 struct engine {
-    struct lane *lanes;
-    size_t lane_count;
+    struct routing_target *targets;
+    size_t target_count;
     int32_t max_context;
     int wake_descriptor;
     const char *failure;
@@ -52,17 +52,17 @@ static bool start(struct engine *engine, const struct engine_settings *settings,
         return error_set(error, "cannot make the engine's eventfd: %s", strerror(errno));
     }
     engine->max_context = settings->max_context;
-    for (size_t index = 0; index < engine->lane_count; index++) {
-        struct lane *lane = &engine->lanes[index];
-        if (lane->executor->pages < 1) {
+    for (size_t index = 0; index < engine->target_count; index++) {
+        struct routing_target *target = &engine->targets[index];
+        if (target->executor->pages < 1) {
             return error_set(error, "the KV pool is empty; --kv-tokens must be at least %d",
                              KV_PAGE_TOKENS);
         }
-        int64_t pool_tokens = (int64_t)lane->executor->pages * KV_PAGE_TOKENS;
+        int64_t pool_tokens = (int64_t)target->executor->pages * KV_PAGE_TOKENS;
         engine->max_context = (int32_t)MIN(engine->max_context, pool_tokens);
-        lane->replica =
-            replica_create(lane->executor, settings->prefix_cache, engine->wake_descriptor, error);
-        if (lane->replica == NULL) {
+        target->replica = replica_create(target->executor, settings->prefix_cache,
+                                         engine->wake_descriptor, error);
+        if (target->replica == NULL) {
             return false;
         }
     }
@@ -73,10 +73,10 @@ struct engine *engine_create(struct executor **executors, size_t count,
                              const struct engine_settings *settings, struct error *error)
 {
     struct engine *engine = MEMORY_NEW(struct engine, 1);
-    engine->lanes = MEMORY_NEW(struct lane, count);
-    engine->lane_count = count;
+    engine->targets = MEMORY_NEW(struct routing_target, count);
+    engine->target_count = count;
     for (size_t index = 0; index < count; index++) {
-        engine->lanes[index].executor = executors[index];
+        engine->targets[index].executor = executors[index];
     }
     if (!start(engine, settings, error)) {
         engine_destroy(engine);
@@ -98,12 +98,12 @@ void engine_destroy(struct engine *engine)
     if (engine == NULL) {
         return;
     }
-    for (size_t index = 0; index < engine->lane_count; index++) {
-        struct lane *lane = &engine->lanes[index];
-        if (lane->replica != NULL) {
-            replica_destroy(lane->replica);
+    for (size_t index = 0; index < engine->target_count; index++) {
+        struct routing_target *target = &engine->targets[index];
+        if (target->replica != NULL) {
+            replica_destroy(target->replica);
         }
-        lane->executor->destroy(lane->executor);
+        target->executor->destroy(target->executor);
     }
     while (engine->generations != NULL) {
         forget(engine, engine->generations);
@@ -112,7 +112,7 @@ void engine_destroy(struct engine *engine)
         close(engine->wake_descriptor);
     }
     free(engine->changed.items);
-    free(engine->lanes);
+    free(engine->targets);
     free(engine);
 }
 
@@ -133,7 +133,7 @@ const char *engine_failure(const struct engine *engine)
 
 static void unload(struct generation *generation)
 {
-    generation->lane->load -= generation->open;
+    generation->target->load -= generation->open;
     generation->open = false;
 }
 
@@ -150,37 +150,37 @@ static void set_state(struct engine *engine, struct generation *generation,
     }
 }
 
-static void record(struct generation *generation, const struct notice *notice, const char *payload)
+static void record(struct generation *generation, const struct update *update, const char *payload)
 {
     struct generation_progress *progress = &generation->progress;
-    if (notice->payload_size > 0) {
-        buffer_append(&generation->payload, payload, notice->payload_size);
+    if (update->payload_size > 0) {
+        buffer_append(&generation->payload, payload, update->payload_size);
     }
-    if (notice->kind == NOTICE_ADMITTED) {
-        progress->cached_tokens = notice->cached_tokens;
-    } else if (notice->kind == NOTICE_EMBEDDING) {
+    if (update->kind == UPDATE_ADMITTED) {
+        progress->cached_tokens = update->cached_tokens;
+    } else if (update->kind == UPDATE_EMBEDDING) {
         progress->embedding = (const float *)generation->payload.data;
     } else {
-        *ARRAY_ADD(&generation->tokens) = notice->token;
+        *ARRAY_ADD(&generation->tokens) = update->token;
         progress->tokens = generation->tokens.items;
         progress->token_count++;
         progress->logprobs = (const struct token_logprob *)generation->payload.data;
     }
 }
 
-static void read_news(struct engine *engine, const struct news *news)
+static void read_updates(struct engine *engine, const struct updates *updates)
 {
-    const char *payload = buffer_text(&news->payloads);
-    for (size_t index = 0; index < news->notices.count; index++) {
-        const struct notice *notice = &news->notices.items[index];
-        struct generation *generation = notice->owner;
-        if (notice->kind == NOTICE_FORGOTTEN) {
+    const char *payload = buffer_text(&updates->payloads);
+    for (size_t index = 0; index < updates->list.count; index++) {
+        const struct update *update = &updates->list.items[index];
+        struct generation *generation = update->owner;
+        if (update->kind == UPDATE_RELEASED) {
             forget(engine, generation);
         } else if (generation->open) {
-            record(generation, notice, payload);
-            set_state(engine, generation, notice->state);
+            record(generation, update, payload);
+            set_state(engine, generation, update->state);
         }
-        payload += notice->payload_size;
+        payload += update->payload_size;
     }
 }
 
@@ -198,12 +198,12 @@ void engine_dispatch(struct engine *engine)
 {
     eventfd_t wakes = 0;
     eventfd_read(engine->wake_descriptor, &wakes);
-    for (size_t index = 0; index < engine->lane_count; index++) {
-        struct replica *replica = engine->lanes[index].replica;
+    for (size_t index = 0; index < engine->target_count; index++) {
+        struct replica *replica = engine->targets[index].replica;
         if (engine->failure == NULL) {
             engine->failure = replica_failure(replica);
         }
-        read_news(engine, replica_take_news(replica));
+        read_updates(engine, replica_take_updates(replica));
     }
     if (engine->failure != NULL) {
         fail_open_generations(engine);
@@ -218,12 +218,12 @@ void engine_dispatch(struct engine *engine)
     engine->changed.count = 0;
 }
 
-static struct lane *least_loaded(struct engine *engine)
+static struct routing_target *least_loaded(struct engine *engine)
 {
-    struct lane *least = &engine->lanes[0];
-    for (size_t index = 1; index < engine->lane_count; index++) {
-        if (engine->lanes[index].load < least->load) {
-            least = &engine->lanes[index];
+    struct routing_target *least = &engine->targets[0];
+    for (size_t index = 1; index < engine->target_count; index++) {
+        if (engine->targets[index].load < least->load) {
+            least = &engine->targets[index];
         }
     }
     return least;
@@ -237,12 +237,12 @@ struct generation *engine_submit(struct engine *engine, const struct generation_
         .listener = listener,
         .context = context,
         .open = true,
-        .lane = least_loaded(engine),
+        .target = least_loaded(engine),
         .sequence = sequence_create(request, engine->max_context, clock_now_ns(), generation),
     };
     DL_APPEND(engine->generations, generation);
-    generation->lane->load++;
-    replica_add(generation->lane->replica, generation->sequence);
+    generation->target->load++;
+    replica_add(generation->target->replica, generation->sequence);
     if (engine->failure != NULL) {
         eventfd_write(engine->wake_descriptor, 1);
     }
@@ -258,15 +258,15 @@ void generation_release(struct generation *generation)
 {
     unload(generation);
     generation->released = true;
-    replica_release(generation->lane->replica, generation->sequence);
+    replica_release(generation->target->replica, generation->sequence);
 }
 
 struct engine_gauges engine_gauges(const struct engine *engine)
 {
     struct engine_gauges gauges = {0};
-    for (size_t index = 0; index < engine->lane_count; index++) {
-        const struct executor *executor = engine->lanes[index].executor;
-        struct replica_status status = replica_status(engine->lanes[index].replica);
+    for (size_t index = 0; index < engine->target_count; index++) {
+        const struct executor *executor = engine->targets[index].executor;
+        struct replica_status status = replica_status(engine->targets[index].replica);
         const struct scheduler_counts *counts = &status.counts;
         /* A slot passes to the next sequence while the last step of the one before is in flight. */
         gauges.running += MIN(counts->running + counts->leaving, executor->max_step_spans);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Why a token is edited. */
-struct tally {
+struct token_counts {
     int32_t token;
     float bias;
     int32_t times_generated;
@@ -15,8 +15,8 @@ struct tally {
 };
 
 struct logit_edits {
-    ARRAY_OF(struct tally) tallies;   /* by rising token */
-    ARRAY_OF(struct logit_edit) list; /* one for each tally */
+    ARRAY_OF(struct token_counts) counts; /* by rising token */
+    ARRAY_OF(struct logit_edit) list;     /* one for each of those */
     float presence_penalty;
     float frequency_penalty;
     bool penalises_repetition;
@@ -26,34 +26,34 @@ struct logit_edits {
 
 static void refresh(struct logit_edits *edits, size_t index)
 {
-    const struct tally *tally = &edits->tallies.items[index];
-    bool generated = tally->times_generated > 0;
-    float add = tally->bias - edits->frequency_penalty * (float)tally->times_generated -
+    const struct token_counts *entry = &edits->counts.items[index];
+    bool generated = entry->times_generated > 0;
+    float add = entry->bias - edits->frequency_penalty * (float)entry->times_generated -
                 (generated ? edits->presence_penalty : 0.0F);
     edits->list.items[index] = (struct logit_edit){
-        .token = tally->token,
-        .add = tally->is_stop && edits->bans_stops ? -INFINITY : add,
-        .seen = edits->penalises_repetition && (generated || tally->in_prompt),
+        .token = entry->token,
+        .add = entry->is_stop && edits->bans_stops ? -INFINITY : add,
+        .seen = edits->penalises_repetition && (generated || entry->in_prompt),
     };
 }
 
 static void refresh_all(struct logit_edits *edits)
 {
-    ARRAY_RESERVE(&edits->list, edits->tallies.count);
-    edits->list.count = edits->tallies.count;
-    for (size_t index = 0; index < edits->tallies.count; index++) {
+    ARRAY_RESERVE(&edits->list, edits->counts.count);
+    edits->list.count = edits->counts.count;
+    for (size_t index = 0; index < edits->counts.count; index++) {
         refresh(edits, index);
     }
 }
 
-/* The index of the token's tally, or where it would go. */
+/* The index of the token's counts, or where it would go. */
 static size_t locate(const struct logit_edits *edits, int32_t token)
 {
     size_t low = 0;
-    size_t high = edits->tallies.count;
+    size_t high = edits->counts.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (edits->tallies.items[middle].token < token) {
+        if (edits->counts.items[middle].token < token) {
             low = middle + 1;
         } else {
             high = middle;
@@ -100,19 +100,19 @@ static void tally_request(struct logit_edits *edits, const struct generation_req
          index++) {
         mark(&marks, request->prompt[index], IN_PROMPT);
     }
-    ARRAY_RESERVE(&edits->tallies, 1);
+    ARRAY_RESERVE(&edits->counts, 1);
     for (size_t token = 0; token < marks.count; token++) {
         if (marks.items[token] != 0) {
-            *ARRAY_ADD(&edits->tallies) =
-                (struct tally){.token = (int32_t)token,
-                               .in_prompt = (marks.items[token] & IN_PROMPT) != 0,
-                               .is_stop = (marks.items[token] & BANNED) != 0};
+            *ARRAY_ADD(&edits->counts) =
+                (struct token_counts){.token = (int32_t)token,
+                                      .in_prompt = (marks.items[token] & IN_PROMPT) != 0,
+                                      .is_stop = (marks.items[token] & BANNED) != 0};
         }
     }
     free(marks.items);
     for (int32_t index = 0; index < request->bias_count; index++) {
         const struct token_bias *bias = &request->biases[index];
-        edits->tallies.items[locate(edits, bias->token)].bias = bias->bias;
+        edits->counts.items[locate(edits, bias->token)].bias = bias->bias;
     }
 }
 
@@ -137,7 +137,7 @@ struct logit_edits *logit_edits_create(const struct generation_request *request)
 void logit_edits_destroy(struct logit_edits *edits)
 {
     if (edits != NULL) {
-        free(edits->tallies.items);
+        free(edits->counts.items);
         free(edits->list.items);
         free(edits);
     }
@@ -151,14 +151,14 @@ bool logit_edits_need_tokens(const struct logit_edits *edits)
 
 static void insert(struct logit_edits *edits, size_t index, int32_t token)
 {
-    size_t after = edits->tallies.count - index;
-    (void)ARRAY_ADD(&edits->tallies);
+    size_t after = edits->counts.count - index;
+    (void)ARRAY_ADD(&edits->counts);
     (void)ARRAY_ADD(&edits->list);
-    struct tally *tally = &edits->tallies.items[index];
+    struct token_counts *entry = &edits->counts.items[index];
     struct logit_edit *edit = &edits->list.items[index];
-    memmove(tally + 1, tally, after * sizeof *tally);
+    memmove(entry + 1, entry, after * sizeof *entry);
     memmove(edit + 1, edit, after * sizeof *edit);
-    *tally = (struct tally){.token = token};
+    *entry = (struct token_counts){.token = token};
 }
 
 void logit_edits_count_token(struct logit_edits *edits, int32_t token)
@@ -167,10 +167,10 @@ void logit_edits_count_token(struct logit_edits *edits, int32_t token)
         return;
     }
     size_t index = locate(edits, token);
-    if (index == edits->tallies.count || edits->tallies.items[index].token != token) {
+    if (index == edits->counts.count || edits->counts.items[index].token != token) {
         insert(edits, index, token);
     }
-    edits->tallies.items[index].times_generated++;
+    edits->counts.items[index].times_generated++;
     refresh(edits, index);
 }
 

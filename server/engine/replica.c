@@ -7,15 +7,15 @@
 #include <sys/eventfd.h>
 
 /* Several full steps with logprobs. Room that a backlog needed beyond this is given back. */
-#define MAX_KEPT_NEWS_BYTES (2 * MIB)
+#define MAX_KEPT_UPDATE_BYTES (2 * MIB)
 
-struct order {
+struct command {
     struct sequence *sequence;
     bool release; /* or else add */
 };
 
-struct orders {
-    struct order *items;
+struct commands {
+    struct command *items;
     size_t count;
     size_t capacity;
 };
@@ -23,10 +23,10 @@ struct orders {
 /* All that the two threads share. The lock is held only to hand things over. */
 struct mailbox {
     pthread_mutex_t lock;
-    pthread_cond_t has_orders;
-    struct orders orders;
+    pthread_cond_t has_commands;
+    struct commands commands;
     bool closing;
-    struct news news;
+    struct updates updates;
     struct scheduler_counts counts;
     int64_t progress_ns; /* when work began or a step last ended; 0 when there is no work */
     bool failed;
@@ -41,47 +41,47 @@ struct replica {
     /* The replica's own thread. */
     struct scheduler *scheduler;
     struct span_result *results;
-    struct orders orders;
-    struct news news;
+    struct commands commands;
+    struct updates updates;
     bool failed;
     struct error failure; /* does not change once `failed` is posted */
 
     /* The thread that made it. */
-    struct news taken;
+    struct updates taken;
     int64_t added;
 };
 
-static void news_free(struct news *news)
+static void updates_free(struct updates *updates)
 {
-    free(news->notices.items);
-    buffer_free(&news->payloads);
-    *news = (struct news){0};
+    free(updates->list.items);
+    buffer_free(&updates->payloads);
+    *updates = (struct updates){0};
 }
 
-static void news_clear(struct news *news)
+static void updates_clear(struct updates *updates)
 {
-    if (news->notices.capacity * sizeof(struct notice) + news->payloads.capacity >
-        MAX_KEPT_NEWS_BYTES) {
-        news_free(news);
+    if (updates->list.capacity * sizeof(struct update) + updates->payloads.capacity >
+        MAX_KEPT_UPDATE_BYTES) {
+        updates_free(updates);
     }
-    news->notices.count = 0;
-    buffer_truncate(&news->payloads, 0);
+    updates->list.count = 0;
+    buffer_truncate(&updates->payloads, 0);
 }
 
 /* Appends `source` to `target` and empties it. It copies only when the reader has fallen behind. */
-static void news_move(struct news *target, struct news *source)
+static void updates_move(struct updates *target, struct updates *source)
 {
-    if (target->notices.count == 0) {
-        struct news empty = *target;
+    if (target->list.count == 0) {
+        struct updates empty = *target;
         *target = *source;
         *source = empty;
         return;
     }
-    for (size_t index = 0; index < source->notices.count; index++) {
-        *ARRAY_ADD(&target->notices) = source->notices.items[index];
+    for (size_t index = 0; index < source->list.count; index++) {
+        *ARRAY_ADD(&target->list) = source->list.items[index];
     }
     buffer_append(&target->payloads, buffer_text(&source->payloads), source->payloads.length);
-    news_clear(source);
+    updates_clear(source);
 }
 
 static void note_event(void *context, const struct scheduler_event *event)
@@ -89,27 +89,27 @@ static void note_event(void *context, const struct scheduler_event *event)
     struct replica *replica = context;
     const struct sequence *sequence = event->sequence;
     const struct span_result *result = event->result;
-    struct buffer *payloads = &replica->news.payloads;
+    struct buffer *payloads = &replica->updates.payloads;
     size_t payload_start = payloads->length;
-    struct notice notice = {.owner = sequence->owner, .state = event->state};
+    struct update update = {.owner = sequence->owner, .state = event->state};
     if (result == NULL) {
-        notice.kind = NOTICE_ADMITTED;
-        notice.cached_tokens = event->cached_tokens;
+        update.kind = UPDATE_ADMITTED;
+        update.cached_tokens = event->cached_tokens;
     } else if (sequence->embed) {
-        notice.kind = NOTICE_EMBEDDING;
+        update.kind = UPDATE_EMBEDDING;
         buffer_append(payloads, result->embedding,
                       (size_t)replica->executor->embedding_size * sizeof(float));
     } else {
-        notice.kind = NOTICE_TOKEN;
-        notice.token = result->sampled.token;
+        update.kind = UPDATE_TOKEN;
+        update.token = result->sampled.token;
         if (sequence->sampling.logprobs) {
             buffer_append(payloads, &result->sampled, sizeof result->sampled);
             buffer_append(payloads, result->top,
                           (size_t)sequence->sampling.top_logprobs * sizeof result->top[0]);
         }
     }
-    notice.payload_size = payloads->length - payload_start;
-    *ARRAY_ADD(&replica->news.notices) = notice;
+    update.payload_size = payloads->length - payload_start;
+    *ARRAY_ADD(&replica->updates.list) = update;
 }
 
 static bool ask_executor(void *context, struct sequence *sequence)
@@ -119,41 +119,41 @@ static bool ask_executor(void *context, struct sequence *sequence)
 }
 
 /* False once the replica is closing. */
-static bool obey_orders(struct replica *replica)
+static bool run_commands(struct replica *replica)
 {
     struct mailbox *mailbox = &replica->mailbox;
     pthread_mutex_lock(&mailbox->lock);
-    struct orders orders = mailbox->orders;
-    mailbox->orders = replica->orders;
+    struct commands commands = mailbox->commands;
+    mailbox->commands = replica->commands;
     bool closing = mailbox->closing;
     pthread_mutex_unlock(&mailbox->lock);
 
-    for (size_t index = 0; index < orders.count; index++) {
-        struct sequence *sequence = orders.items[index].sequence;
-        if (orders.items[index].release) {
-            *ARRAY_ADD(&replica->news.notices) =
-                (struct notice){.owner = sequence->owner, .kind = NOTICE_FORGOTTEN};
+    for (size_t index = 0; index < commands.count; index++) {
+        struct sequence *sequence = commands.items[index].sequence;
+        if (commands.items[index].release) {
+            *ARRAY_ADD(&replica->updates.list) =
+                (struct update){.owner = sequence->owner, .kind = UPDATE_RELEASED};
             scheduler_release(replica->scheduler, sequence);
         } else {
             scheduler_add(replica->scheduler, sequence);
         }
     }
-    orders.count = 0;
-    replica->orders = orders;
+    commands.count = 0;
+    replica->commands = commands;
     return !closing;
 }
 
-static void post_news(struct replica *replica)
+static void post_updates(struct replica *replica)
 {
     struct mailbox *mailbox = &replica->mailbox;
     struct scheduler_counts counts = scheduler_counts(replica->scheduler);
     bool has_work = counts.waiting + counts.running + counts.leaving > 0;
 
     pthread_mutex_lock(&mailbox->lock);
-    /* News that is still in the mailbox has had its wake already. */
-    bool wake = (replica->news.notices.count > 0 && mailbox->news.notices.count == 0) ||
+    /* Updates that are still in the mailbox have had their wake already. */
+    bool wake = (replica->updates.list.count > 0 && mailbox->updates.list.count == 0) ||
                 replica->failed != mailbox->failed;
-    news_move(&mailbox->news, &replica->news);
+    updates_move(&mailbox->updates, &replica->updates);
     if (!has_work) {
         mailbox->progress_ns = 0;
     } else if (mailbox->progress_ns == 0 || counts.steps > mailbox->counts.steps) {
@@ -168,12 +168,12 @@ static void post_news(struct replica *replica)
     }
 }
 
-static void await_orders(struct mailbox *mailbox, int64_t until_ns)
+static void await_commands(struct mailbox *mailbox, int64_t until_ns)
 {
     struct timespec until = {.tv_sec = until_ns / NS_PER_S, .tv_nsec = until_ns % NS_PER_S};
     pthread_mutex_lock(&mailbox->lock);
-    if (mailbox->orders.count == 0 && !mailbox->closing) {
-        pthread_cond_clockwait(&mailbox->has_orders, &mailbox->lock, CLOCK_MONOTONIC, &until);
+    if (mailbox->commands.count == 0 && !mailbox->closing) {
+        pthread_cond_clockwait(&mailbox->has_commands, &mailbox->lock, CLOCK_MONOTONIC, &until);
     }
     pthread_mutex_unlock(&mailbox->lock);
 }
@@ -193,29 +193,30 @@ static void collect(struct replica *replica)
 }
 
 /* Each turn plans a step, posts, launches, and then collects the oldest step, unless the executor
- * has room for another. News is posted before the launch, which may be where the work is done. */
+ * has room for another. Updates are posted before the launch, which may be where the work is done.
+ */
 static void *drive(void *context)
 {
     struct replica *replica = context;
     struct executor *executor = replica->executor;
-    while (obey_orders(replica)) {
+    while (run_commands(replica)) {
         if (replica->failed) {
-            post_news(replica);
-            await_orders(&replica->mailbox, INT64_MAX);
+            post_updates(replica);
+            await_commands(&replica->mailbox, INT64_MAX);
             continue;
         }
         const struct step *step = scheduler_plan(replica->scheduler);
-        post_news(replica);
+        post_updates(replica);
         if (step != NULL) {
             replica->failed = !executor->launch(executor, step, &replica->failure);
         }
-        int32_t flying = steps_in_flight(replica);
-        if (flying == executor->steps_in_flight || (flying > 0 && step == NULL)) {
+        int32_t in_flight = steps_in_flight(replica);
+        if (in_flight == executor->steps_in_flight || (in_flight > 0 && step == NULL)) {
             collect(replica);
         } else if (step == NULL) {
-            await_orders(&replica->mailbox, executor->idle_until_ns != NULL
-                                                ? executor->idle_until_ns(executor)
-                                                : INT64_MAX);
+            await_commands(&replica->mailbox, executor->idle_until_ns != NULL
+                                                  ? executor->idle_until_ns(executor)
+                                                  : INT64_MAX);
         }
     }
     while (steps_in_flight(replica) > 0) {
@@ -227,13 +228,13 @@ static void *drive(void *context)
 static void replica_free(struct replica *replica)
 {
     scheduler_destroy(replica->scheduler);
-    news_free(&replica->news);
-    news_free(&replica->mailbox.news);
-    news_free(&replica->taken);
-    free(replica->orders.items);
-    free(replica->mailbox.orders.items);
+    updates_free(&replica->updates);
+    updates_free(&replica->mailbox.updates);
+    updates_free(&replica->taken);
+    free(replica->commands.items);
+    free(replica->mailbox.commands.items);
     free(replica->results);
-    pthread_cond_destroy(&replica->mailbox.has_orders);
+    pthread_cond_destroy(&replica->mailbox.has_commands);
     pthread_mutex_destroy(&replica->mailbox.lock);
     free(replica);
 }
@@ -257,7 +258,7 @@ struct replica *replica_create(struct executor *executor, bool prefix_cache, int
     });
     replica->mailbox.counts = scheduler_counts(replica->scheduler);
     pthread_mutex_init(&replica->mailbox.lock, NULL);
-    pthread_cond_init(&replica->mailbox.has_orders, NULL);
+    pthread_cond_init(&replica->mailbox.has_commands, NULL);
     int failure = pthread_create(&replica->thread, NULL, drive, replica);
     if (failure != 0) {
         error_format(error, "cannot start an engine thread: %s", strerror(failure));
@@ -273,35 +274,35 @@ void replica_destroy(struct replica *replica)
     pthread_mutex_lock(&replica->mailbox.lock);
     replica->mailbox.closing = true;
     pthread_mutex_unlock(&replica->mailbox.lock);
-    pthread_cond_signal(&replica->mailbox.has_orders);
+    pthread_cond_signal(&replica->mailbox.has_commands);
     pthread_join(replica->thread, NULL);
     replica_free(replica);
 }
 
-static void send_order(struct mailbox *mailbox, struct order order)
+static void send_command(struct mailbox *mailbox, struct command command)
 {
     pthread_mutex_lock(&mailbox->lock);
-    *ARRAY_ADD(&mailbox->orders) = order;
+    *ARRAY_ADD(&mailbox->commands) = command;
     pthread_mutex_unlock(&mailbox->lock);
-    pthread_cond_signal(&mailbox->has_orders);
+    pthread_cond_signal(&mailbox->has_commands);
 }
 
 void replica_add(struct replica *replica, struct sequence *sequence)
 {
     replica->added++;
-    send_order(&replica->mailbox, (struct order){.sequence = sequence});
+    send_command(&replica->mailbox, (struct command){.sequence = sequence});
 }
 
 void replica_release(struct replica *replica, struct sequence *sequence)
 {
-    send_order(&replica->mailbox, (struct order){.sequence = sequence, .release = true});
+    send_command(&replica->mailbox, (struct command){.sequence = sequence, .release = true});
 }
 
-const struct news *replica_take_news(struct replica *replica)
+const struct updates *replica_take_updates(struct replica *replica)
 {
-    news_clear(&replica->taken);
+    updates_clear(&replica->taken);
     pthread_mutex_lock(&replica->mailbox.lock);
-    news_move(&replica->taken, &replica->mailbox.news);
+    updates_move(&replica->taken, &replica->mailbox.updates);
     pthread_mutex_unlock(&replica->mailbox.lock);
     return &replica->taken;
 }

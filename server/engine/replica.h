@@ -1,5 +1,6 @@
 /* One executor, its scheduler and the thread that drives them. The functions here are for the
- * thread that made the replica: it sends orders and takes back news, and never waits for a step. */
+ * thread that made the replica: it sends commands and takes back updates, and never waits for a
+ * step. */
 #ifndef WEIR_ENGINE_REPLICA_H
 #define WEIR_ENGINE_REPLICA_H
 
@@ -7,25 +8,25 @@
 #include "server/engine/executor.h"
 #include "server/engine/scheduler.h"
 
-enum notice_kind {
-    NOTICE_ADMITTED,
-    NOTICE_TOKEN,
-    NOTICE_EMBEDDING,
-    NOTICE_FORGOTTEN, /* answers replica_release: this is the last notice for its owner */
+enum update_kind {
+    UPDATE_ADMITTED,
+    UPDATE_TOKEN,
+    UPDATE_EMBEDDING,
+    UPDATE_RELEASED, /* answers replica_release: this is the last update for its owner */
 };
 
-struct notice {
+struct update {
     void *owner; /* of the sequence */
-    enum notice_kind kind;
+    enum update_kind kind;
     enum generation_state state;
-    int32_t cached_tokens; /* NOTICE_ADMITTED */
-    int32_t token;         /* NOTICE_TOKEN */
+    int32_t cached_tokens; /* UPDATE_ADMITTED */
+    int32_t token;         /* UPDATE_TOKEN */
     size_t payload_size;   /* a token's logprobs or an embedding, in bytes */
 };
 
-struct news {
-    ARRAY_OF(struct notice) notices;
-    struct buffer payloads; /* of the notices, end to end */
+struct updates {
+    ARRAY_OF(struct update) list;
+    struct buffer payloads; /* of the updates, end to end */
 };
 
 struct replica_status {
@@ -35,7 +36,7 @@ struct replica_status {
 
 struct replica;
 
-/* Borrows the executor. Adds one to the eventfd `wake_descriptor` when there is news. */
+/* Borrows the executor. Adds one to the eventfd `wake_descriptor` when there are updates. */
 struct replica *replica_create(struct executor *executor, bool prefix_cache, int wake_descriptor,
                                struct error *error);
 
@@ -46,7 +47,7 @@ void replica_add(struct replica *replica, struct sequence *sequence);
 void replica_release(struct replica *replica, struct sequence *sequence);
 
 /* What has happened since the last call, valid until the next. */
-const struct news *replica_take_news(struct replica *replica);
+const struct updates *replica_take_updates(struct replica *replica);
 
 /* Why the executor failed, or NULL. */
 const char *replica_failure(struct replica *replica);

@@ -15,14 +15,14 @@ enum {
     MAX_STEP_CACHED_TOKENS = 1 << 18,
 };
 
-struct passenger {
+struct batch_entry {
     struct sequence *sequence;
     bool has_output;
 };
 
-/* A step in flight: one passenger for each span. */
-struct flight {
-    struct passenger *passengers;
+/* A step in flight: one entry for each span. */
+struct batch {
+    struct batch_entry *entries;
     int32_t count;
 };
 
@@ -31,7 +31,7 @@ struct scheduler {
     struct page_pool *pool;
     struct sequence *lists[PLACE_GONE];
     int32_t list_lengths[PLACE_GONE];
-    struct flight flights[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
+    struct batch batches[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
     struct span *spans;
     struct step step; /* the one being planned */
     struct scheduler_counts counts;
@@ -44,8 +44,8 @@ struct scheduler *scheduler_create(const struct scheduler_settings *settings)
     scheduler->pool = page_pool_create(settings->pages, settings->cache_allowance);
     scheduler->spans = MEMORY_NEW(struct span, (size_t)settings->max_running);
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        scheduler->flights[index].passengers =
-            MEMORY_NEW(struct passenger, (size_t)settings->max_running);
+        scheduler->batches[index].entries =
+            MEMORY_NEW(struct batch_entry, (size_t)settings->max_running);
     }
     return scheduler;
 }
@@ -59,7 +59,7 @@ void scheduler_destroy(struct scheduler *scheduler)
         sequence_destroy(sequence);
     }
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        free(scheduler->flights[index].passengers);
+        free(scheduler->batches[index].entries);
     }
     free(scheduler->spans);
     page_pool_destroy(scheduler->pool);
@@ -140,7 +140,7 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence)
 }
 
 /* Preempts from the newest until every running sequence can have its next page. False when the step
- * in flight must land first: a penalty needs its token, or pages are short and it may free some. */
+ * in flight must end first: a penalty needs its token, or pages are short and it may free some. */
 static bool make_room(struct scheduler *scheduler)
 {
     int32_t needed = 0;
@@ -165,10 +165,10 @@ static bool make_room(struct scheduler *scheduler)
     return true;
 }
 
-static struct flight *flight_being_planned(struct scheduler *scheduler)
+static struct batch *batch_being_planned(struct scheduler *scheduler)
 {
     int64_t number = scheduler->counts.steps + scheduler->counts.steps_in_flight;
-    return &scheduler->flights[number % STEPS_IN_FLIGHT];
+    return &scheduler->batches[number % STEPS_IN_FLIGHT];
 }
 
 static int32_t token_budget(const struct scheduler *scheduler)
@@ -177,7 +177,7 @@ static int32_t token_budget(const struct scheduler *scheduler)
 }
 
 /* Gives a running sequence a span, if it may start and the budget allows. */
-static void board(struct scheduler *scheduler, struct sequence *sequence)
+static void add_span(struct scheduler *scheduler, struct sequence *sequence)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
     if (!sequence->started && settings->may_start != NULL &&
@@ -194,8 +194,8 @@ static void board(struct scheduler *scheduler, struct sequence *sequence)
     struct span *span = &scheduler->spans[index];
     sequence_plan_span(sequence, budget, index, span);
     scheduler->step.token_count += span->length;
-    flight_being_planned(scheduler)->passengers[index] =
-        (struct passenger){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
+    batch_being_planned(scheduler)->entries[index] =
+        (struct batch_entry){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
 }
 
 /* Lists the cached pages that the prompt starts with, without holding them, and returns how many of
@@ -264,7 +264,7 @@ static void admit(struct scheduler *scheduler)
         if (!sequence->admitted_before) {
             note_first_admission(scheduler, sequence);
         }
-        board(scheduler, sequence);
+        add_span(scheduler, sequence);
     }
 }
 
@@ -281,12 +281,12 @@ static void publish_pages(struct scheduler *scheduler, struct sequence *sequence
 }
 
 /* Steps run in order, so the next one may already read this step's pages and reuse its slots. */
-static void depart(struct scheduler *scheduler)
+static void commit_step(struct scheduler *scheduler)
 {
-    struct flight *flight = flight_being_planned(scheduler);
-    flight->count = scheduler->step.span_count;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
+    struct batch *batch = batch_being_planned(scheduler);
+    batch->count = scheduler->step.span_count;
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
         if (scheduler->settings.prefix_cache) {
             publish_pages(scheduler, sequence);
         }
@@ -307,7 +307,7 @@ const struct step *scheduler_plan(struct scheduler *scheduler)
     scheduler->step = (struct step){.spans = scheduler->spans};
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        board(scheduler, sequence);
+        add_span(scheduler, sequence);
     }
     if (scheduler->counts.preemptions == preemptions_before) {
         admit(scheduler);
@@ -315,7 +315,7 @@ const struct step *scheduler_plan(struct scheduler *scheduler)
     if (scheduler->step.span_count == 0) {
         return NULL;
     }
-    depart(scheduler);
+    commit_step(scheduler);
     return &scheduler->step;
 }
 
@@ -333,13 +333,13 @@ static void deliver(struct scheduler *scheduler, struct sequence *sequence,
 void scheduler_complete(struct scheduler *scheduler, const struct span_result *results)
 {
     assert(scheduler->counts.steps_in_flight > 0);
-    const struct flight *flight = &scheduler->flights[scheduler->counts.steps % STEPS_IN_FLIGHT];
+    const struct batch *batch = &scheduler->batches[scheduler->counts.steps % STEPS_IN_FLIGHT];
     scheduler->counts.steps++;
     scheduler->counts.steps_in_flight--;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
         sequence->steps_holding--;
-        if (flight->passengers[index].has_output && !sequence->ended) {
+        if (batch->entries[index].has_output && !sequence->ended) {
             deliver(scheduler, sequence, &results[index]);
         }
         if (sequence->ended) {

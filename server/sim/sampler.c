@@ -59,28 +59,28 @@ static int32_t highest_unedited(const struct span *span, int32_t vocabulary_size
 
 /* The tokens that were not proposed but may win: those that an edit favours, and one that no edit
  * touches, which stands for all the rest in case every proposal is banned. */
-static void add_outsiders(struct field *field, const struct candidate *proposed,
-                          const struct span *span, int32_t vocabulary_size)
+static void add_unproposed(struct candidates *candidates, const struct candidate *proposed,
+                           const struct span *span, int32_t vocabulary_size)
 {
     for (int32_t index = 0; index < span->edit_count; index++) {
         const struct logit_edit *edit = &span->edits[index];
         if (edit->add > 0.0F && own_logit(proposed, edit->token) == UNPROPOSED_LOGIT) {
-            *ARRAY_ADD(field) =
+            *ARRAY_ADD(candidates) =
                 (struct candidate){edit->token, edited_logit(UNPROPOSED_LOGIT, edit, span)};
         }
     }
     for (int32_t token = highest_unedited(span, vocabulary_size); token >= 0; token--) {
         if (find_edit(span, token) == NULL && own_logit(proposed, token) == UNPROPOSED_LOGIT) {
-            *ARRAY_ADD(field) = (struct candidate){token, UNPROPOSED_LOGIT};
+            *ARRAY_ADD(candidates) = (struct candidate){token, UNPROPOSED_LOGIT};
             return;
         }
     }
 }
 
-static void apply_edits(struct field *field, const struct span *span)
+static void apply_edits(struct candidates *candidates, const struct span *span)
 {
-    for (size_t index = 0; index < field->count; index++) {
-        struct candidate *candidate = &field->items[index];
+    for (size_t index = 0; index < candidates->count; index++) {
+        struct candidate *candidate = &candidates->items[index];
         const struct logit_edit *edit = find_edit(span, candidate->token);
         candidate->logit =
             edit != NULL ? edited_logit(candidate->logit, edit, span) : candidate->logit;
@@ -88,52 +88,53 @@ static void apply_edits(struct field *field, const struct span *span)
 }
 
 /* The log of a candidate's chance against the likeliest one's. */
-static float scaled_logit(const struct field *field, size_t index, float temperature)
+static float scaled_logit(const struct candidates *candidates, size_t index, float temperature)
 {
-    return (field->items[index].logit - field->items[0].logit) / temperature;
+    return (candidates->items[index].logit - candidates->items[0].logit) / temperature;
 }
 
 /* Keeps the first `count`, and those that tie with the last of them. */
-static void cut(struct field *field, size_t count)
+static void cut(struct candidates *candidates, size_t count)
 {
-    while (count < field->count && field->items[count].logit == field->items[count - 1].logit) {
+    while (count < candidates->count &&
+           candidates->items[count].logit == candidates->items[count - 1].logit) {
         count++;
     }
-    field->count = MIN(field->count, count);
+    candidates->count = MIN(candidates->count, count);
 }
 
-static void apply_cuts(struct field *field, const struct sampling *sampling)
+static void apply_cuts(struct candidates *candidates, const struct sampling *sampling)
 {
     float temperature = sampling->temperature;
     if (sampling->top_k > 0) {
-        cut(field, (size_t)sampling->top_k);
+        cut(candidates, (size_t)sampling->top_k);
     }
     if (sampling->top_p < 1.0F) {
         float total = 0.0F;
-        for (size_t index = 0; index < field->count; index++) {
-            total += expf(scaled_logit(field, index, temperature));
+        for (size_t index = 0; index < candidates->count; index++) {
+            total += expf(scaled_logit(candidates, index, temperature));
         }
         size_t kept = 1;
         float mass = 1.0F;
-        while (kept < field->count && mass < sampling->top_p * total) {
-            mass += expf(scaled_logit(field, kept++, temperature));
+        while (kept < candidates->count && mass < sampling->top_p * total) {
+            mass += expf(scaled_logit(candidates, kept++, temperature));
         }
-        cut(field, kept);
+        cut(candidates, kept);
     }
-    while (field->count > 1 &&
-           expf(scaled_logit(field, field->count - 1, temperature)) < sampling->min_p) {
-        field->count--;
+    while (candidates->count > 1 &&
+           expf(scaled_logit(candidates, candidates->count - 1, temperature)) < sampling->min_p) {
+        candidates->count--;
     }
 }
 
-static int32_t draw(const struct field *field, const struct span *span)
+static int32_t draw(const struct candidates *candidates, const struct span *span)
 {
     int32_t position = span->position + span->length - 1;
-    struct candidate best = {.token = field->items[0].token, .logit = -INFINITY};
-    for (size_t index = 0; index < field->count; index++) {
-        int32_t token = field->items[index].token;
+    struct candidate best = {.token = candidates->items[0].token, .logit = -INFINITY};
+    for (size_t index = 0; index < candidates->count; index++) {
+        int32_t token = candidates->items[index].token;
         float noise = -logf(-logf(sampling_uniform(span->sampling.seed, position, token)));
-        float score = scaled_logit(field, index, span->sampling.temperature) + noise;
+        float score = scaled_logit(candidates, index, span->sampling.temperature) + noise;
         if (score > best.logit) {
             best = (struct candidate){.token = token, .logit = score};
         }
@@ -157,21 +158,22 @@ static void give_logprobs(const struct candidate *proposed, int32_t top_count,
     }
 }
 
-void sample_candidates(struct field *field, const struct candidate proposed[CANDIDATE_COUNT],
-                       const struct span *span, int32_t vocabulary_size, struct span_result *result)
+void sample_candidates(struct candidates *candidates,
+                       const struct candidate proposed[CANDIDATE_COUNT], const struct span *span,
+                       int32_t vocabulary_size, struct span_result *result)
 {
-    ARRAY_RESERVE(field, CANDIDATE_COUNT);
-    memcpy(field->items, proposed, CANDIDATE_COUNT * sizeof *proposed);
-    field->count = CANDIDATE_COUNT;
+    ARRAY_RESERVE(candidates, CANDIDATE_COUNT);
+    memcpy(candidates->items, proposed, CANDIDATE_COUNT * sizeof *proposed);
+    candidates->count = CANDIDATE_COUNT;
     if (span->edit_count > 0) {
-        apply_edits(field, span);
-        add_outsiders(field, proposed, span, vocabulary_size);
-        qsort(field->items, field->count, sizeof *field->items, likeliest_first);
+        apply_edits(candidates, span);
+        add_unproposed(candidates, proposed, span, vocabulary_size);
+        qsort(candidates->items, candidates->count, sizeof *candidates->items, likeliest_first);
     }
-    result->sampled.token = field->items[0].token;
+    result->sampled.token = candidates->items[0].token;
     if (span->sampling.temperature > 0.0F) {
-        apply_cuts(field, &span->sampling);
-        result->sampled.token = draw(field, span);
+        apply_cuts(candidates, &span->sampling);
+        result->sampled.token = draw(candidates, span);
     }
     if (span->sampling.logprobs) {
         give_logprobs(proposed, span->sampling.top_logprobs, result);

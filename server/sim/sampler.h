@@ -2,18 +2,18 @@
 #ifndef WEIR_SIM_SAMPLER_H
 #define WEIR_SIM_SAMPLER_H
 
-#include "server/sim/author.h"
+#include "server/sim/generator.h"
 
 /* Room to work in. All zero is empty, and the owner frees `items`. */
-struct field {
+struct candidates {
     struct candidate *items;
     size_t count;
     size_t capacity;
 };
 
 /* Every token that is not `proposed` is equally unlikely, and can win only through an edit. */
-void sample_candidates(struct field *field, const struct candidate proposed[CANDIDATE_COUNT],
-                       const struct span *span, int32_t vocabulary_size,
-                       struct span_result *result);
+void sample_candidates(struct candidates *candidates,
+                       const struct candidate proposed[CANDIDATE_COUNT], const struct span *span,
+                       int32_t vocabulary_size, struct span_result *result);
 
 #endif

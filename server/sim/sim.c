@@ -16,7 +16,7 @@ enum {
     MAX_CONTEXT = 131072,
     EMBEDDING_SIZE = 64,
     KV_TOKENS_FOR_A_SLOT = 2048,
-    LEAST_KV_TOKENS = 1 << 20,
+    MIN_KV_TOKENS = 1 << 20,
     PREFILL_TOKENS_IN_A_STEP = 32768,
 };
 _Static_assert(VOCABULARY_SIZE <= 1 << CELL_TOKEN_BITS, "a cell holds a token");
@@ -31,8 +31,8 @@ struct sim {
     struct executor executor;
     struct timetable timetable;
     struct cells cells;
-    struct author *author;
-    struct field field;
+    struct generator *generator;
+    struct candidates candidates;
     /* Of the step in flight. */
     struct span_result *results;
     int32_t result_count;
@@ -62,8 +62,8 @@ static void compute(struct sim *sim, const struct step *step, int32_t index)
     cells_fill(&sim->cells, span);
     if (span->output == SPAN_SAMPLE) {
         struct candidate proposed[CANDIDATE_COUNT];
-        author_propose(sim->author, span, proposed);
-        sample_candidates(&sim->field, proposed, span, VOCABULARY_SIZE, &sim->results[index]);
+        generator_propose(sim->generator, span, proposed);
+        sample_candidates(&sim->candidates, proposed, span, VOCABULARY_SIZE, &sim->results[index]);
     } else if (span->output == SPAN_EMBED) {
         float *embedding = &sim->embeddings[index * EMBEDDING_SIZE];
         embed(cell_at(&sim->cells, span, span->prompt_length - 1)->hash, embedding);
@@ -107,9 +107,9 @@ static bool collect(struct executor *executor, struct span_result *results,
 static void destroy(struct executor *executor)
 {
     struct sim *sim = (struct sim *)executor;
-    author_destroy(sim->author);
+    generator_destroy(sim->generator);
     free(sim->cells.pool);
-    free(sim->field.items);
+    free(sim->candidates.items);
     free(sim->results);
     free(sim->embeddings);
     free(sim);
@@ -119,7 +119,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
                                      const struct model_card *card)
 {
     int32_t slots = settings->max_running;
-    int64_t ample_kv_tokens = MAX(LEAST_KV_TOKENS, (int64_t)slots * KV_TOKENS_FOR_A_SLOT);
+    int64_t ample_kv_tokens = MAX(MIN_KV_TOKENS, (int64_t)slots * KV_TOKENS_FOR_A_SLOT);
     int64_t kv_tokens = settings->kv_tokens > 0 ? settings->kv_tokens : ample_kv_tokens;
 
     struct sim *sim = MEMORY_NEW(struct sim, 1);
@@ -127,7 +127,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
         .pages = (int32_t)(MIN(kv_tokens, INT32_MAX) / KV_PAGE_TOKENS),
         .max_step_tokens = settings->max_step_tokens > 0 ? settings->max_step_tokens
                                                          : slots + PREFILL_TOKENS_IN_A_STEP,
-        .cache_allowance = settings->kv_tokens > 0 ? 0 : LEAST_KV_TOKENS / KV_PAGE_TOKENS,
+        .cache_allowance = settings->kv_tokens > 0 ? 0 : MIN_KV_TOKENS / KV_PAGE_TOKENS,
         .max_step_spans = slots,
         .embedding_size = EMBEDDING_SIZE,
         .steps_in_flight = 1,
@@ -142,7 +142,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
              units_duration(settings->itl_ns).text);
     sim->timetable = timetable_create(settings);
     sim->cells.pool = MEMORY_NEW(struct cell, (size_t)sim->executor.pages * KV_PAGE_TOKENS);
-    sim->author = author_create(card, &sim->cells);
+    sim->generator = generator_create(card, &sim->cells);
     sim->results = MEMORY_NEW(struct span_result, (size_t)slots);
     sim->embeddings = MEMORY_NEW(float, (size_t)slots *EMBEDDING_SIZE);
     return &sim->executor;

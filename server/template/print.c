@@ -10,8 +10,8 @@
 enum {
     NUMBER_TEXT_SIZE = 48,
     /* Python writes an exponent outside this range. */
-    LEAST_PLAIN_EXPONENT = -4,
-    MOST_PLAIN_EXPONENT = 15,
+    MIN_PLAIN_EXPONENT = -4,
+    MAX_PLAIN_EXPONENT = 15,
     FLOAT_STEPS = 200,
     ESCAPE_STEPS = 4,
     FIRST_ASTRAL = 0x10000,
@@ -43,7 +43,7 @@ static void write_float(struct sandbox *sandbox, double number, bool json)
         snprintf(text, sizeof text, "%.*e", ++decimals, number);
     } while (strtod(text, NULL) != number);
     int exponent = (int)strtol(strchr(text, 'e') + 1, NULL, 10);
-    if (exponent >= LEAST_PLAIN_EXPONENT && exponent <= MOST_PLAIN_EXPONENT) {
+    if (exponent >= MIN_PLAIN_EXPONENT && exponent <= MAX_PLAIN_EXPONENT) {
         snprintf(text, sizeof text, "%.*f", MAX(decimals - exponent, 1), number);
     }
     sandbox_write_text(sandbox, text);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-    LEAST_SPARE_BYTES = 64
+    MIN_SPARE_BYTES = 64
 };
 
 struct value value_empty_list(enum value_kind kind)
@@ -69,7 +69,7 @@ static const void *join_bytes(struct sandbox *sandbox, struct spare **spare, con
 {
     if (*spare == NULL || (*spare)->start != (const char *)left + left_size ||
         (*spare)->length < right_size) {
-        size_t room = right_size + MAX(left_size, LEAST_SPARE_BYTES);
+        size_t room = right_size + MAX(left_size, MIN_SPARE_BYTES);
         sandbox_spend_on_bytes(sandbox, left_size);
         *spare = sandbox_allocate(sandbox, 1, sizeof **spare + left_size + room);
         char *bytes = (char *)(*spare + 1);

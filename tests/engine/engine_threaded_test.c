@@ -30,7 +30,7 @@ static struct generation *submit_long(struct engine *engine)
                                          .prompt_length = 3,
                                          .max_tokens = INT32_MAX,
                                          .sampling.repetition_penalty = 1.0F};
-    return engine_submit(engine, &request, ignore_news, NULL);
+    return engine_submit(engine, &request, ignore_progress, NULL);
 }
 
 struct client {

@@ -16,7 +16,7 @@ struct client {
     struct mock_job job;
     struct sequence *sequence; /* NULL when there is no request */
     int64_t number;            /* in order of arrival */
-    int64_t last_news_turn;
+    int64_t last_event_turn;
     int32_t received;
     int32_t cached_tokens;
     bool admitted;
@@ -44,7 +44,7 @@ static void hear(void *context, const struct scheduler_event *event)
     assert_ptr_equal(client->sequence, event->sequence);
     assert_false(client->ended);
     assert_int_equal(client->admitted, event->result != NULL);
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
     if (event->result == NULL) {
         assert_true(client->number > world->last_admitted);
         assert_true(event->cached_tokens < job->request.prompt_length);
@@ -98,7 +98,7 @@ static void submit(struct world *world, struct client *client)
     client->sequence =
         sequence_create(&client->job.request, world->max_context, world->turn, client);
     client->number = ++world->arrivals;
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
     client->received = 0;
     client->admitted = false;
     client->ended = false;
@@ -123,8 +123,8 @@ static void take_turn(struct world *world)
     if (step != NULL) {
         assert_true(device->launch(device, step, &error));
     }
-    int32_t flying = scheduler_counts(world->scheduler).steps_in_flight;
-    if (flying == device->steps_in_flight || (flying > 0 && step == NULL)) {
+    int32_t in_flight = scheduler_counts(world->scheduler).steps_in_flight;
+    if (in_flight == device->steps_in_flight || (in_flight > 0 && step == NULL)) {
         struct span_result results[MOCK_MAX_SPANS];
         assert_true(device->collect(device, results, &error));
         scheduler_complete(world->scheduler, results);
@@ -177,7 +177,7 @@ static void check_pages(const struct world *world)
     }
 }
 
-/* The oldest request gets news within the time that recomputing all of it takes. Each request
+/* The oldest request gets an event within the time that recomputing all of it takes. Each request
  * becomes the oldest after the finitely many before it, so each finishes in bounded time. */
 static void check_progress(const struct world *world, int64_t *oldest_number, int64_t *since_turn)
 {
@@ -197,7 +197,7 @@ static void check_progress(const struct world *world, int64_t *oldest_number, in
         *since_turn = world->turn;
     }
     int64_t chunks = howmany(world->max_context, world->device->max_step_tokens);
-    assert_in_range(world->turn - MAX(*since_turn, oldest->last_news_turn), 0,
+    assert_in_range(world->turn - MAX(*since_turn, oldest->last_event_turn), 0,
                     STEPS_IN_FLIGHT * (chunks + 2) + LONGEST_LEAD_TURNS);
 }
 

@@ -38,7 +38,7 @@ static struct generation *submit(struct engine *engine, const char *prompt,
     assert_true(tokenizer_encode(card->tokenizer, prompt, strlen(prompt), false, &tokens, &error));
     request.prompt = tokens.items;
     request.prompt_length = (int32_t)tokens.count;
-    struct generation *generation = engine_submit(engine, &request, ignore_news, NULL);
+    struct generation *generation = engine_submit(engine, &request, ignore_progress, NULL);
     free(tokens.items);
     return generation;
 }

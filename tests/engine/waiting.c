@@ -15,7 +15,7 @@ void dispatch_once(struct engine *engine)
     engine_dispatch(engine);
 }
 
-void ignore_news(void *context UNUSED)
+void ignore_progress(void *context UNUSED)
 {
 }
 

@@ -7,7 +7,7 @@
 /* Waits for the engine's wake, and runs the listeners. Fails the test if no wake comes. */
 void dispatch_once(struct engine *engine);
 
-void ignore_news(void *context);
+void ignore_progress(void *context);
 bool has_ended(const struct generation *generation);
 const struct generation_progress *await_end(struct engine *engine,
                                             const struct generation *generation);

@@ -184,23 +184,23 @@ TEST(the_header_is_ignored_by_default)
     stop_server(&shared);
 }
 
-static uint64_t struck_requests(const char *keys)
+static uint64_t faulty_requests(const char *keys)
 {
     struct test_server server = test_server_start(FAST "--fault truncate:%s", keys);
-    uint64_t struck = 0;
+    uint64_t faulty = 0;
     for (int i = 0; i < 64; i++) {
-        struck = struck << 1 | (event_count(post(&server, CHAT, SHORT_STREAM)) < 10);
+        faulty = faulty << 1 | (event_count(post(&server, CHAT, SHORT_STREAM)) < 10);
     }
     stop_server(&server);
-    return struck;
+    return faulty;
 }
 
-TEST(a_probability_strikes_some_requests_by_its_seed)
+TEST(a_probability_picks_some_requests_by_its_seed)
 {
-    uint64_t struck = struck_requests("probability=25%,seed=7");
-    assert_in_range(__builtin_popcountll(struck), 6, 28);
-    assert_true(struck == struck_requests("p=0.25,seed=7"));
-    assert_true(struck != struck_requests("p=0.25,seed=8"));
+    uint64_t faulty = faulty_requests("probability=25%,seed=7");
+    assert_in_range(__builtin_popcountll(faulty), 6, 28);
+    assert_true(faulty == faulty_requests("p=0.25,seed=7"));
+    assert_true(faulty != faulty_requests("p=0.25,seed=8"));
 }
 
 static struct call *start_running(const struct test_server *server, const char *body)
@@ -214,7 +214,7 @@ static void assert_wedged(const struct test_server *server)
     assert_int_equal(get(server, "/health")->status, 200);
 }
 
-TEST(faults_that_need_company)
+TEST(faults_that_need_other_requests)
 {
     shared = test_server_start("--ttft 0 --itl 1ms --allow-fault-header");
     static const char *const names[] = {
@@ -399,8 +399,8 @@ int main(void)
         cmocka_unit_test(hangs_of_one_request),
         cmocka_unit_test(a_bad_header_is_refused),
         cmocka_unit_test(the_header_is_ignored_by_default),
-        cmocka_unit_test(a_probability_strikes_some_requests_by_its_seed),
-        cmocka_unit_test(faults_that_need_company),
+        cmocka_unit_test(a_probability_picks_some_requests_by_its_seed),
+        cmocka_unit_test(faults_that_need_other_requests),
         cmocka_unit_test(overload_faults_replace_429),
         cmocka_unit_test(long_requests_deadlock_or_crash_on_a_pool_of_any_size),
         cmocka_unit_test(wedges),

@@ -9,7 +9,7 @@
 enum {
     VOCABULARY = 1000,
     SHARED_PREFIX = 40,
-    MOST_ROUNDS = 50,
+    MAX_ROUNDS = 50,
 };
 
 /* Around the edges of a KV page, and of the blocks that attention works in. */
@@ -96,7 +96,7 @@ static void compare(const char *model, struct arrangement arrangement,
     print_message("  options: [%s]\n", arrangement.options);
     struct test_server server = test_server_start("%s %s", model, arrangement.options);
     bool proven = false;
-    for (int round = 0; round < MOST_ROUNDS && !proven; round++) {
+    for (int round = 0; round < MAX_ROUNDS && !proven; round++) {
         struct text_list choices = ask_all(&server);
         for (size_t index = 0; index < choices.count; index++) {
             assert_string_equal(choices.items[index], alone->items[index]);
