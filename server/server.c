@@ -12,7 +12,7 @@
 
 #define DRAIN_POLL_NS (10 * NS_PER_MS)
 /* For clients to take the errors that end their requests. */
-#define FAREWELL_NS (1 * NS_PER_S)
+#define CLOSE_GRACE_NS (1 * NS_PER_S)
 
 const struct server_settings server_defaults = {
     .prefix_cache = true,
@@ -50,7 +50,7 @@ static void enter_phase(struct server *server, int phase, int64_t duration_ns)
 static void end_requests(struct server *server, int status, const char *message)
 {
     api_abort(server->api, status, message);
-    enter_phase(server, SERVER_CLOSING, FAREWELL_NS);
+    enter_phase(server, SERVER_CLOSING, CLOSE_GRACE_NS);
 }
 
 static void on_drain_poll(evutil_socket_t descriptor UNUSED, short what UNUSED, void *context)
@@ -117,8 +117,10 @@ static void run_loop(struct server *server)
 static bool serve(struct server *server, int socket, const struct served_model *model,
                   struct faults *faults, struct error *error)
 {
+    struct engine_gauges capacity = engine_gauges(server->engine);
+    struct outlet_filter *filter = faults_start(faults, server->base, &capacity);
     server->api =
-        api_create(server->base, &server->settings->api, model, server->engine, faults, error);
+        api_create(server->base, &server->settings->api, model, server->engine, filter, error);
     if (server->api == NULL) {
         close(socket);
         return false;

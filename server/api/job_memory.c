@@ -11,8 +11,8 @@ enum {
     TEXT_BYTES_PER_TOKEN = 8,
     /* The least that a reply spends on a logprob with its token, and on a number of an embedding.
      */
-    LEAST_LOGPROB_BYTES = 16,
-    LEAST_FLOAT_BYTES = 5,
+    MIN_LOGPROB_BYTES = 16,
+    MIN_FLOAT_BYTES = 5,
     /* The reserve is for ordinary answers under way. A few large ones must not use it up. */
     RESERVE_SHARES = 16,
 };
@@ -49,13 +49,13 @@ static size_t least_choice_size(const struct job *job, const struct prompt *prom
     const struct request *request = &job->request;
     const struct generation_request *generation = &request->generation;
     if (generation->embed) {
-        return (size_t)job->api->model.embedding_size * LEAST_FLOAT_BYTES;
+        return (size_t)job->api->model.embedding_size * MIN_FLOAT_BYTES;
     }
     bool cannot_stop = generation->ignore_stop_tokens && request->stops == NULL;
     size_t room = (size_t)job->api->model.max_context - prompt->tokens.count;
     size_t tokens =
         MIN(room, (size_t)(cannot_stop ? generation->max_tokens : generation->min_tokens));
-    return prompt->echo.length + tokens * logprobs_per_token(request) * LEAST_LOGPROB_BYTES;
+    return prompt->echo.length + tokens * logprobs_per_token(request) * MIN_LOGPROB_BYTES;
 }
 
 void job_explain_refusal(struct job *job)
@@ -99,32 +99,27 @@ bool job_reserve_memory(struct job *job, size_t sequence_count)
         largest = MAX(largest, size);
         reply += request->streams ? 0 : choices * least_choice_size(job, prompt);
     }
-    job->fixed_memory =
-        sizeof *job + request_size(request) + sequence_count * sizeof(struct strand);
+    job->fixed_memory = sizeof *job + request_size(request) +
+                        sequence_count * (sizeof(struct choice) + sizeof(struct choice_output));
     return grow_to(job, job->fixed_memory + MIN(all, largest * job->api->sequence_window) + reply);
 }
 
-void strand_count_memory(struct strand *strand)
+void choice_count_memory(struct choice *choice)
 {
-    const struct choice *choice = &strand->choice;
-    size_t size = strand->json.length + choice->text.length + choice->reasoning.length;
-    for (size_t i = 0; i < COUNT_OF(choice->logprobs); i++) {
-        size += choice->logprobs[i].length;
-    }
-    if (strand->generation != NULL) {
-        size_t generated = (size_t)strand->record.generated_tokens;
+    size_t size = 0;
+    if (choice->generation != NULL) {
+        size_t generated = (size_t)choice->record.generated_tokens;
         /* Text may also be held back, as a possible stop string, or gathered as a tool's call. */
-        size += sequence_size(strand->job, strand->prompt, generated) +
+        size += sequence_size(choice->job, choice->prompt, generated) +
                 generated * TEXT_BYTES_PER_TOKEN;
     }
-    strand->job->strand_memory += size - strand->memory;
-    strand->memory = size;
+    choice->job->choice_memory += size - choice->memory;
+    choice->memory = size;
 }
 
 bool job_count_memory(struct job *job)
 {
-    size_t bytes = job->fixed_memory + job->strand_memory + job->plain.length +
-                   outlet_memory(job->outlet, job->plain.length);
+    size_t bytes = job->fixed_memory + job->choice_memory + outlet_memory(job->outlet);
     job->quota.may_use_reserve = bytes <= job->quota.pool->reserve / RESERVE_SHARES;
     return grow_to(job, bytes);
 }

@@ -15,14 +15,14 @@ enum {
     MAX_STEP_CACHED_TOKENS = 1 << 18,
 };
 
-struct passenger {
+struct batch_entry {
     struct sequence *sequence;
     bool has_output;
 };
 
-/* A step in flight: one passenger for each span. */
-struct flight {
-    struct passenger *passengers;
+/* A step in flight: one entry for each span. */
+struct batch {
+    struct batch_entry *entries;
     int32_t count;
 };
 
@@ -31,11 +31,9 @@ struct scheduler {
     struct page_pool *pool;
     struct sequence *lists[PLACE_GONE];
     int32_t list_lengths[PLACE_GONE];
-    struct flight flights[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
+    struct batch batches[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
     struct span *spans;
     struct step step; /* the one being planned */
-    int64_t last_plan_ns;
-    int64_t ready_ns;
     struct scheduler_counts counts;
 };
 
@@ -45,10 +43,9 @@ struct scheduler *scheduler_create(const struct scheduler_settings *settings)
     scheduler->settings = *settings;
     scheduler->pool = page_pool_create(settings->pages, settings->cache_allowance);
     scheduler->spans = MEMORY_NEW(struct span, (size_t)settings->max_running);
-    scheduler->ready_ns = INT64_MAX;
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        scheduler->flights[index].passengers =
-            MEMORY_NEW(struct passenger, (size_t)settings->max_running);
+        scheduler->batches[index].entries =
+            MEMORY_NEW(struct batch_entry, (size_t)settings->max_running);
     }
     return scheduler;
 }
@@ -62,7 +59,7 @@ void scheduler_destroy(struct scheduler *scheduler)
         sequence_destroy(sequence);
     }
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        free(scheduler->flights[index].passengers);
+        free(scheduler->batches[index].entries);
     }
     free(scheduler->spans);
     page_pool_destroy(scheduler->pool);
@@ -143,7 +140,7 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence)
 }
 
 /* Preempts from the newest until every running sequence can have its next page. False when the step
- * in flight must land first: a penalty needs its token, or pages are short and it may free some. */
+ * in flight must end first: a penalty needs its token, or pages are short and it may free some. */
 static bool make_room(struct scheduler *scheduler)
 {
     int32_t needed = 0;
@@ -168,10 +165,10 @@ static bool make_room(struct scheduler *scheduler)
     return true;
 }
 
-static struct flight *flight_being_planned(struct scheduler *scheduler)
+static struct batch *batch_being_planned(struct scheduler *scheduler)
 {
     int64_t number = scheduler->counts.steps + scheduler->counts.steps_in_flight;
-    return &scheduler->flights[number % STEPS_IN_FLIGHT];
+    return &scheduler->batches[number % STEPS_IN_FLIGHT];
 }
 
 static int32_t token_budget(const struct scheduler *scheduler)
@@ -179,13 +176,15 @@ static int32_t token_budget(const struct scheduler *scheduler)
     return scheduler->settings.max_step_tokens - scheduler->step.token_count;
 }
 
-/* Gives a running sequence a span, if the budget and its lead time allow. */
-static void board(struct scheduler *scheduler, struct sequence *sequence, int64_t now_ns)
+/* Gives a running sequence a span, if it may start and the budget allows. */
+static void add_span(struct scheduler *scheduler, struct sequence *sequence)
 {
-    if (sequence->ready_ns > now_ns) {
-        scheduler->ready_ns = MIN(scheduler->ready_ns, sequence->ready_ns);
+    const struct scheduler_settings *settings = &scheduler->settings;
+    if (!sequence->started && settings->may_start != NULL &&
+        !settings->may_start(settings->context, sequence)) {
         return;
     }
+    sequence->started = true;
     int32_t budget = token_budget(scheduler);
     if (budget == 0) {
         return;
@@ -195,8 +194,8 @@ static void board(struct scheduler *scheduler, struct sequence *sequence, int64_
     struct span *span = &scheduler->spans[index];
     sequence_plan_span(sequence, budget, index, span);
     scheduler->step.token_count += span->length;
-    flight_being_planned(scheduler)->passengers[index] =
-        (struct passenger){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
+    batch_being_planned(scheduler)->entries[index] =
+        (struct batch_entry){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
 }
 
 /* Lists the cached pages that the prompt starts with, without holding them, and returns how many of
@@ -237,16 +236,10 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     return true;
 }
 
-static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence,
-                                 int64_t now_ns)
+static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
     sequence->admitted_before = true;
-    if (settings->lead_time_ns > 0) {
-        /* One that never had to queue is not charged for arriving in the middle of a step. */
-        bool queued = sequence->arrived_ns <= scheduler->last_plan_ns;
-        sequence->ready_ns = (queued ? now_ns : sequence->arrived_ns) + settings->lead_time_ns;
-    }
     scheduler->counts.prompt_tokens += sequence->prompt_length;
     scheduler->counts.cache_queried_tokens += settings->prefix_cache ? sequence->prompt_length : 0;
     scheduler->counts.cache_hit_tokens += sequence->planned;
@@ -256,7 +249,7 @@ static void note_first_admission(struct scheduler *scheduler, struct sequence *s
                                                  .cached_tokens = sequence->planned});
 }
 
-static void admit(struct scheduler *scheduler, int64_t now_ns)
+static void admit(struct scheduler *scheduler)
 {
     int64_t cached_tokens = 0;
     while (scheduler->lists[PLACE_WAITING] != NULL && cached_tokens < MAX_STEP_CACHED_TOKENS &&
@@ -269,9 +262,9 @@ static void admit(struct scheduler *scheduler, int64_t now_ns)
         cached_tokens += sequence->planned;
         move(scheduler, sequence, PLACE_RUNNING);
         if (!sequence->admitted_before) {
-            note_first_admission(scheduler, sequence, now_ns);
+            note_first_admission(scheduler, sequence);
         }
-        board(scheduler, sequence, now_ns);
+        add_span(scheduler, sequence);
     }
 }
 
@@ -288,12 +281,12 @@ static void publish_pages(struct scheduler *scheduler, struct sequence *sequence
 }
 
 /* Steps run in order, so the next one may already read this step's pages and reuse its slots. */
-static void depart(struct scheduler *scheduler)
+static void commit_step(struct scheduler *scheduler)
 {
-    struct flight *flight = flight_being_planned(scheduler);
-    flight->count = scheduler->step.span_count;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
+    struct batch *batch = batch_being_planned(scheduler);
+    batch->count = scheduler->step.span_count;
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
         if (scheduler->settings.prefix_cache) {
             publish_pages(scheduler, sequence);
         }
@@ -304,7 +297,7 @@ static void depart(struct scheduler *scheduler)
     scheduler->counts.steps_in_flight++;
 }
 
-const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns)
+const struct step *scheduler_plan(struct scheduler *scheduler)
 {
     assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT);
     int64_t preemptions_before = scheduler->counts.preemptions;
@@ -312,19 +305,17 @@ const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns)
         return NULL;
     }
     scheduler->step = (struct step){.spans = scheduler->spans};
-    scheduler->ready_ns = INT64_MAX;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        board(scheduler, sequence, now_ns);
+        add_span(scheduler, sequence);
     }
     if (scheduler->counts.preemptions == preemptions_before) {
-        admit(scheduler, now_ns);
+        admit(scheduler);
     }
-    scheduler->last_plan_ns = now_ns;
     if (scheduler->step.span_count == 0) {
         return NULL;
     }
-    depart(scheduler);
+    commit_step(scheduler);
     return &scheduler->step;
 }
 
@@ -342,24 +333,19 @@ static void deliver(struct scheduler *scheduler, struct sequence *sequence,
 void scheduler_complete(struct scheduler *scheduler, const struct span_result *results)
 {
     assert(scheduler->counts.steps_in_flight > 0);
-    const struct flight *flight = &scheduler->flights[scheduler->counts.steps % STEPS_IN_FLIGHT];
+    const struct batch *batch = &scheduler->batches[scheduler->counts.steps % STEPS_IN_FLIGHT];
     scheduler->counts.steps++;
     scheduler->counts.steps_in_flight--;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
         sequence->steps_holding--;
-        if (flight->passengers[index].has_output && !sequence->ended) {
+        if (batch->entries[index].has_output && !sequence->ended) {
             deliver(scheduler, sequence, &results[index]);
         }
         if (sequence->ended) {
             retire(scheduler, sequence);
         }
     }
-}
-
-int64_t scheduler_ready_ns(const struct scheduler *scheduler)
-{
-    return scheduler->ready_ns;
 }
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler)

@@ -16,7 +16,7 @@ struct client {
     struct mock_job job;
     struct sequence *sequence; /* NULL when there is no request */
     int64_t number;            /* in order of arrival */
-    int64_t last_news_turn;
+    int64_t last_event_turn;
     int32_t received;
     int32_t cached_tokens;
     bool admitted;
@@ -30,6 +30,7 @@ struct world {
     int32_t max_context;
     struct client clients[MAX_CLIENTS];
     int64_t turn; /* is also the time */
+    int64_t lead_turns;
     int64_t arrivals;
     int64_t last_admitted;
     int64_t finished;
@@ -43,7 +44,7 @@ static void hear(void *context, const struct scheduler_event *event)
     assert_ptr_equal(client->sequence, event->sequence);
     assert_false(client->ended);
     assert_int_equal(client->admitted, event->result != NULL);
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
     if (event->result == NULL) {
         assert_true(client->number > world->last_admitted);
         assert_true(event->cached_tokens < job->request.prompt_length);
@@ -52,6 +53,7 @@ static void hear(void *context, const struct scheduler_event *event)
         client->cached_tokens = event->cached_tokens;
         return;
     }
+    assert_true(world->turn >= event->sequence->times.start_ns);
     if (job->request.embed) {
         assert_true(*event->result->embedding == job->embedding);
     } else {
@@ -62,10 +64,20 @@ static void hear(void *context, const struct scheduler_event *event)
     assert_int_equal(event->state, client->ended ? job->ending : GENERATION_RUNNING);
 }
 
+static bool may_start(void *context, struct sequence *sequence)
+{
+    const struct world *world = context;
+    if (sequence->times.start_ns == 0) {
+        sequence->times.start_ns = world->turn + world->lead_turns;
+    }
+    return world->turn >= sequence->times.start_ns;
+}
+
 static struct world *world_create(struct mock_settings device, bool prefix_cache,
                                   int64_t lead_turns)
 {
     struct world *world = MEMORY_NEW(struct world, 1);
+    world->lead_turns = lead_turns;
     world->device = mock_device_create(&device, &world->totals);
     world->max_context = MIN(MOCK_MAX_CONTEXT, device.pages * KV_PAGE_TOKENS);
     world->scheduler = scheduler_create(&(struct scheduler_settings){
@@ -73,7 +85,7 @@ static struct world *world_create(struct mock_settings device, bool prefix_cache
         .cache_allowance = device.cache_allowance,
         .max_step_tokens = device.max_step_tokens,
         .max_running = device.max_running,
-        .lead_time_ns = lead_turns,
+        .may_start = lead_turns > 0 ? may_start : NULL,
         .prefix_cache = prefix_cache,
         .listener = hear,
         .context = world,
@@ -86,7 +98,7 @@ static void submit(struct world *world, struct client *client)
     client->sequence =
         sequence_create(&client->job.request, world->max_context, world->turn, client);
     client->number = ++world->arrivals;
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
     client->received = 0;
     client->admitted = false;
     client->ended = false;
@@ -106,12 +118,13 @@ static void take_turn(struct world *world)
 {
     struct executor *device = world->device;
     struct error error;
-    const struct step *step = scheduler_plan(world->scheduler, ++world->turn);
+    world->turn++;
+    const struct step *step = scheduler_plan(world->scheduler);
     if (step != NULL) {
         assert_true(device->launch(device, step, &error));
     }
-    int32_t flying = scheduler_counts(world->scheduler).steps_in_flight;
-    if (flying == device->steps_in_flight || (flying > 0 && step == NULL)) {
+    int32_t in_flight = scheduler_counts(world->scheduler).steps_in_flight;
+    if (in_flight == device->steps_in_flight || (in_flight > 0 && step == NULL)) {
         struct span_result results[MOCK_MAX_SPANS];
         assert_true(device->collect(device, results, &error));
         scheduler_complete(world->scheduler, results);
@@ -164,7 +177,7 @@ static void check_pages(const struct world *world)
     }
 }
 
-/* The oldest request gets news within the time that recomputing all of it takes. Each request
+/* The oldest request gets an event within the time that recomputing all of it takes. Each request
  * becomes the oldest after the finitely many before it, so each finishes in bounded time. */
 static void check_progress(const struct world *world, int64_t *oldest_number, int64_t *since_turn)
 {
@@ -184,7 +197,7 @@ static void check_progress(const struct world *world, int64_t *oldest_number, in
         *since_turn = world->turn;
     }
     int64_t chunks = howmany(world->max_context, world->device->max_step_tokens);
-    assert_in_range(world->turn - MAX(*since_turn, oldest->last_news_turn), 0,
+    assert_in_range(world->turn - MAX(*since_turn, oldest->last_event_turn), 0,
                     STEPS_IN_FLIGHT * (chunks + 2) + LONGEST_LEAD_TURNS);
 }
 
