@@ -255,8 +255,8 @@ static bool harness_lagged(const struct bench_figures *figures, const struct ben
 
 struct bench_figures bench_run_figures(const struct bench_run *run, const struct slo *slo)
 {
-    if (run->stated != NULL) {
-        return *run->stated;
+    if (run->bare_figures != NULL) {
+        return *run->bare_figures;
     }
     struct bench_figures figures = {
         .duration_s = clock_to_seconds(run->duration_ns),

@@ -227,7 +227,7 @@ void bench_run_free(struct bench_run *run)
     free(run->records.items);
     free(run->arrivals.tokens.items);
     free(run->gauges.items);
-    free(run->stated);
+    free(run->bare_figures);
     histogram_free(&run->itl);
     histogram_free(&run->send_lag);
     histogram_free(&run->read_lag);

@@ -107,10 +107,8 @@ struct bench_run {
      * and is not listed here. */
     struct text_list invalid_reasons;
     struct text_list notes; /* in plain words: wedging, buffering, rows left out */
-    /* Only in a run that was read from a file: the figures that it states, which are the ones that
-     * count, and whether they are all that it has. */
-    struct bench_figures *stated;
-    bool lacks_data;
+    /* NULL, unless the run comes from a file that has its figures and no measurements. */
+    struct bench_figures *bare_figures;
 };
 
 void bench_run_add_failure(struct bench_run *run, enum outcome outcome, const char *cause,
@@ -136,7 +134,6 @@ struct distribution {
     double p95;
     double p99;
     double max;
-    bool is_restated; /* by an edited file, so the run's measurements tell nothing more of it */
 };
 
 /* NAN for a figure that the run does not have. */

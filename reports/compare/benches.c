@@ -56,7 +56,8 @@ static bool has_loads_of(const struct pool *pool, const struct pool *other, stru
 /* A file need not state its load apart from its settings, which were found equal. */
 static void adopt_load(struct pool *pool, const struct pool *other)
 {
-    if (pool->loads.count == 1 && other->loads.count == 1 && pool->runs.items->run->lacks_data &&
+    if (pool->loads.count == 1 && other->loads.count == 1 &&
+        pool->runs.items->run->bare_figures != NULL &&
         offered_load_equal(&pool->loads.items->load, &(struct offered_load){0})) {
         pool->loads.items->load = other->loads.items->load;
     }

@@ -46,12 +46,12 @@ static bool check_subjects(const struct named_result *first, const struct result
     return true;
 }
 
-static void note_caveats(const struct result_set *set, struct text_list *notes)
+static void note_bare_figures(const struct result_set *set, struct text_list *notes)
 {
     for (size_t i = 0; i < set->results.count; i++) {
         const struct named_result *named = &set->results.items[i];
-        if (named->result->caveat != NULL) {
-            text_list_add(notes, "%s %s.", named->name, named->result->caveat);
+        if (result_has_bare_figures(named->result)) {
+            text_list_add(notes, "%s " BARE_FIGURES_NOTE ".", named->name);
         }
     }
 }
@@ -76,8 +76,8 @@ struct result *compare_results(const struct compare_request *request, struct err
         text_list_add(&result->notes, "The models differ: the base is %s, and the new one is %s.",
                       base->target.model, new->target.model);
     }
-    note_caveats(&request->base.set, &result->notes);
-    note_caveats(&request->new.set, &result->notes);
+    note_bare_figures(&request->base.set, &result->notes);
+    note_bare_figures(&request->new.set, &result->notes);
     if (new->kind == RESULT_CHECK) {
         compare_checks(request, result);
     } else if (!compare_benches(request, result, error)) {

@@ -187,7 +187,7 @@ static void add_figures(struct document *document, const struct assessment *asse
         }
     } else {
         bench_parts_add_facts(document, group, slo);
-        bench_parts_add_latencies(document, &group->figures, slo);
+        bench_parts_add_latencies(document, group, slo);
     }
     if (assessment->runs.count > assessment->loads.count) {
         bench_parts_add_intervals(document, assessment);

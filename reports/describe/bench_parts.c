@@ -139,10 +139,11 @@ void bench_parts_add_facts(struct document *document, const struct load_group *g
                       MS(figures->read_lag.p99));
 }
 
-void bench_parts_add_latencies(struct document *document, const struct bench_figures *figures,
+void bench_parts_add_latencies(struct document *document, const struct load_group *group,
                                const struct slo *slo)
 {
     static const char *const columns[] = {"mean", "p50", "p90", "p95", "p99", "max", "count"};
+    const struct bench_figures *figures = &group->figures;
     if (figures->ok == figures->empty) {
         return;
     }
@@ -168,7 +169,8 @@ void bench_parts_add_latencies(struct document *document, const struct bench_fig
             table_add_cell(table, beyond ? TONE_WARN : TONE_PLAIN, "%s", MS(values[j]));
         }
         table_add_cell(table, TONE_MUTED, "%s",
-                       latency->is_restated ? "-" : units_count(latency->count).text);
+                       group->runs->run->bare_figures != NULL ? "-"
+                                                              : units_count(latency->count).text);
     }
 }
 

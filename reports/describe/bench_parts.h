@@ -7,7 +7,7 @@
 
 void bench_parts_add_facts(struct document *document, const struct load_group *group,
                            const struct slo *slo);
-void bench_parts_add_latencies(struct document *document, const struct bench_figures *figures,
+void bench_parts_add_latencies(struct document *document, const struct load_group *group,
                                const struct slo *slo);
 
 /* The means over each load's repeats, with their confidence intervals. */

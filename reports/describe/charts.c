@@ -219,7 +219,7 @@ void charts_add_run(struct document *document, const struct measured_run *measur
         document_add_heading(document, "Latency of ok requests%s", which);
     }
     for (int i = 0; i < LATENCY_COUNT; i++) {
-        if (measured->figures.latency[i].count > 0 && !measured->figures.latency[i].is_restated) {
+        if (measured->figures.latency[i].count > 0) {
             add_distribution(document, measured, slo, i);
         }
     }

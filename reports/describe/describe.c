@@ -94,8 +94,8 @@ struct document *describe_result(const struct assessment *assessment, bool as_pa
 void describe_notes(struct document *document, const struct assessment *assessment)
 {
     struct text_list notes = {0};
-    if (assessment->result->caveat != NULL) {
-        text_list_add(&notes, "The file %s.", assessment->result->caveat);
+    if (result_has_bare_figures(assessment->result)) {
+        text_list_add(&notes, "The file " BARE_FIGURES_NOTE ".");
     }
     texts_merge(&notes, &assessment->result->notes);
     for (size_t i = 0; i < assessment->runs.count; i++) {

@@ -56,9 +56,8 @@ static void add_verdicts(const struct lineup *lineup)
     }
     document_add(document, BLOCK_CHECKS);
     for (size_t i = 0; i < lineup->count; i++) {
-        const char *caveat = lineup->assessments[i]->result->caveat;
-        if (caveat != NULL) {
-            document_add_note(document, TONE_WARN, "%s %s.", lineup->names[i], caveat);
+        if (result_has_bare_figures(lineup->assessments[i]->result)) {
+            document_add_note(document, TONE_WARN, "%s " BARE_FIGURES_NOTE ".", lineup->names[i]);
         }
     }
 }

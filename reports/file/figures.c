@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-#define LARGEST_FIGURE 1e12
-#define ROUNDING 1e-9 /* another machine's arithmetic is no edit */
+#define MAX_FIGURE 1e12 /* so that sums of them stay exact */
 #define OF(member) offsetof(struct distribution, member)
 
 static const struct figure_field statistics[] = {
@@ -41,10 +40,6 @@ void figures_write(cJSON *object, const struct offered_load *load,
     for (const struct figure_field *field = figure_fields; field->key != NULL; field++) {
         write_field(members_section(object, field->section), *field, figures);
     }
-    /* These follow from the records alone, and are never read back. */
-    json_set(members_section(object, "requests"), "empty", json_create_integer(figures->empty));
-    json_set(members_section(object, "requests"), "undecided",
-             json_create_integer(figures->undecided));
     cJSON *outcomes = members_section(members_section(object, "requests"), "outcomes");
     for (int i = 0; i < OUTCOME_COUNT; i++) {
         if (figures->outcomes[i] > 0) {
@@ -66,237 +61,150 @@ void figures_write(cJSON *object, const struct offered_load *load,
     }
 }
 
-bool figures_section_is_of_best_load(const char *section)
+void figures_write_summary(cJSON *root, const struct assessment *assessment)
 {
-    return text_equal(section, "load") || text_equal(section, "throughput") ||
-           text_equal(section, "latency_ms");
+    static const char *const of_best_load[] = {"load", "throughput", "latency_ms"};
+    const struct load_group *best = assessment_best_load(assessment);
+    struct bench_figures all = figures_combine(assessment->runs.items, assessment->runs.count);
+    figures_write(root, best != NULL ? &best->load : &(struct offered_load){0}, &all);
+    if (assessment->loads.count > 1) {
+        cJSON *figures = cJSON_CreateObject();
+        figures_write(figures, &best->load, &best->figures);
+        for (size_t i = 0; i < COUNT_OF(of_best_load); i++) {
+            json_set(root, of_best_load[i],
+                     cJSON_DetachItemFromObjectCaseSensitive(figures, of_best_load[i]));
+        }
+        cJSON_Delete(figures);
+    }
 }
 
-/* An object of the file, and the runs that it speaks of, each with the figures of its measurements.
- * At the top level of a sweep, some sections speak only of the best load. */
-struct statement {
-    struct result *result;
-    const cJSON *object;
-    const struct load_group *all;
-    const struct load_group *best;
-};
-
-static bool same(double left, double right)
+static cJSON *write_load(const struct load_group *group)
 {
-    return isnan(left) ? isnan(right) : fabs(left - right) <= ROUNDING * (1 + fabs(left));
+    static const char *const names[] = {
+        "requests_per_s", "output_tokens_per_s",
+        "goodput_per_s",  "ttft.p50",
+        "ttft.p99",       "tpot.p50",
+        "tpot.p99",       "e2e.p50",
+        "e2e.p99",
+    };
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddNumberToObject(object, "repeats", (double)group->count);
+    figures_write(object, &group->load, &group->figures);
+    cJSON *intervals = members_section(object, "intervals");
+    for (size_t i = 0; i < COUNT_OF(names) && group->count > 1; i++) {
+        struct metric metric = metric_named(names[i]);
+        struct sample sample = load_group_sample(group, &metric);
+        if (sample.count > 1) {
+            cJSON *interval = members_section(intervals, names[i]);
+            double margin = sample_margin(&sample);
+            cJSON_AddNumberToObject(interval, "mean", sample.mean);
+            cJSON_AddNumberToObject(interval, "low", sample.mean - margin);
+            cJSON_AddNumberToObject(interval, "high", sample.mean + margin);
+        }
+    }
+    return object;
 }
 
-static void set_field(struct bench_figures *figures, const struct figure_field *field, double value)
+cJSON *figures_write_loads(const struct assessment *assessment)
 {
-    void *at = (char *)figures + field->offset;
-    if (field->unit == UNIT_COUNT) {
-        *(int64_t *)at = llround(value);
+    cJSON *loads = cJSON_CreateArray();
+    for (size_t i = 0; i < assessment->loads.count; i++) {
+        cJSON_AddItemToArray(loads, write_load(&assessment->loads.items[i]));
+    }
+    return loads;
+}
+
+/* `parent` holds the figure, and `within` names it unless it is the figure's section. One that is
+ * left out is unknown, or 0 if it is a count. */
+static bool read_field(const cJSON *parent, const char *within, struct figure_field field,
+                       struct bench_figures *figures, struct error *error)
+{
+    const cJSON *item = json_get(parent, field.key);
+    double value = cJSON_GetNumberValue(item);
+    if (item != NULL && !(value >= 0 && value <= MAX_FIGURE)) {
+        return error_set(error, "\"%s%s%s%s%s\" is not a number from 0 to %g", field.section,
+                         field.section[0] != '\0' ? "." : "", within, within[0] != '\0' ? "." : "",
+                         field.key, MAX_FIGURE);
+    }
+    void *at = (char *)figures + field.offset;
+    if (field.unit == UNIT_COUNT) {
+        *(int64_t *)at = item != NULL ? llround(value) : 0;
     } else {
         *(double *)at = value;
     }
+    return true;
 }
 
-static double combined_value(const struct load_group *group, const struct figure_field *field)
+static bool read_token_source(const cJSON *tokens, struct bench_figures *figures,
+                              struct error *error)
 {
-    struct measured_run *runs = MEMORY_NEW(struct measured_run, group->count);
-    for (size_t i = 0; i < group->count; i++) {
-        runs[i].figures = *group->runs[i].run->stated;
-    }
-    struct bench_figures combined = figures_combine(runs, group->count);
-    free(runs);
-    return figure_field_value(field, &combined);
-}
-
-static void share_out(const struct load_group *group, const struct figure_field *field,
-                      double value)
-{
-    double old = combined_value(group, field);
-    bool is_sum = field->unit == UNIT_COUNT || field->unit == UNIT_SECONDS;
-    double owed = 0; /* by rounding counts */
-    for (size_t i = 0; i < group->count; i++) {
-        struct bench_figures *figures = group->runs[i].run->stated;
-        double part = old > 0 ? value * (figure_field_value(field, figures) / old)
-                              : value / (is_sum ? (double)group->count : 1);
-        set_field(figures, field, part + owed);
-        owed = field->unit == UNIT_COUNT ? fmax(owed + part - round(part + owed), -0.49) : 0;
-    }
-}
-
-/* The first edit is the one that is told, or else the first gap. */
-static void note_difference(struct result *result, const char *name, bool is_stated)
-{
-    if (is_stated ? !result->is_restated : result->caveat == NULL) {
-        free(result->caveat);
-        result->caveat = text_format(
-            is_stated
-                ? "was edited: its %s is not what its measurements give, and is used as stated"
-                : "lacks %s, which was taken from its measurements",
-            name);
-    }
-    result->is_restated |= is_stated;
-}
-
-/* `parent` holds the figure, and `within` names it unless it is the figure's section. */
-static bool adopt_field(const struct statement *statement, const cJSON *parent, const char *within,
-                        struct figure_field field, struct error *error)
-{
-    const struct load_group *group =
-        figures_section_is_of_best_load(field.section) ? statement->best : statement->all;
-    const cJSON *item = cJSON_GetObjectItemCaseSensitive(parent, field.key);
-    /* A latency that is null has no samples, and an outcome that is left out never came. */
-    bool is_nothing = cJSON_IsNull(item) || cJSON_IsNull(parent) ||
-                      (item == NULL && parent != NULL && text_equal(within, "outcomes"));
-    double value = is_nothing && field.unit == UNIT_COUNT ? 0 : cJSON_GetNumberValue(item);
-    bool is_stated = item != NULL || is_nothing;
-    if ((is_nothing || cJSON_IsNumber(item)) &&
-        same(value, figure_field_value(&field, &group->figures))) {
-        return true;
-    }
-    char *name = text_format("%s%s%s%s%s", field.section, field.section[0] != '\0' ? "." : "",
-                             within, within[0] != '\0' ? "." : "", field.key);
-    bool fits = !is_stated || is_nothing || (value >= 0 && value <= LARGEST_FIGURE);
-    if (!fits) {
-        (void)members_refuse(error, name);
-    } else if (is_stated) {
-        share_out(group, &field, value);
-    }
-    note_difference(statement->result, name, is_stated);
-    free(name);
-    return fits;
-}
-
-static bool adopt_token_source(const struct statement *statement, struct error *error)
-{
-    const struct load_group *group = statement->all;
-    const cJSON *item = json_get(json_get(statement->object, "tokens"), "source");
-    for (int source = 0; item != NULL && source <= TOKENS_FROM_EVENTS; source++) {
-        if (text_equal(cJSON_GetStringValue(item), token_source_name(source))) {
-            for (size_t i = 0; i < group->count && source != (int)group->figures.token_source;
-                 i++) {
-                group->runs[i].run->stated->token_source = source;
-            }
+    for (int source = 0; source <= TOKENS_FROM_EVENTS; source++) {
+        if (text_equal(json_get_text(tokens, "source"), token_source_name(source))) {
+            figures->token_source = source;
             return true;
         }
     }
-    return item == NULL || members_refuse(error, "tokens.source");
+    return json_get(tokens, "source") == NULL || members_refuse(error, "tokens.source");
 }
 
-static bool adopt(struct statement statement, struct error *error)
+static bool read_distribution(const cJSON *object, const struct figure_field *field,
+                              struct bench_figures *figures, struct error *error)
 {
-    const cJSON *object = statement.object;
-    bool adopted = adopt_token_source(&statement, error);
-    for (const struct figure_field *field = figure_fields; adopted && field->key != NULL; field++) {
-        const cJSON *parent = field->section[0] != '\0' ? json_get(object, field->section) : object;
-        adopted = adopt_field(&statement, parent, "", *field, error);
-    }
-    const cJSON *outcomes = json_get(json_get(object, "requests"), "outcomes");
-    for (int i = 0; adopted && i < OUTCOME_COUNT; i++) {
-        adopted = adopt_field(&statement, outcomes, "outcomes", outcome_field(i), error);
-    }
-    for (int i = 0; i < DISTRIBUTION_COUNT; i++) {
-        const struct figure_field *field = &distribution_fields[i];
-        const cJSON *parent =
-            cJSON_GetObjectItemCaseSensitive(json_get(object, field->section), field->key);
-        for (size_t j = 0; adopted && j < COUNT_OF(statistics); j++) {
-            adopted = adopt_field(&statement, parent, field->key, statistic_field(field, j), error);
+    const cJSON *stated = json_get(json_get(object, field->section), field->key);
+    struct distribution *distribution = (void *)((char *)figures + field->offset);
+    bool has_values = false;
+    for (size_t i = 0; i < COUNT_OF(statistics); i++) {
+        if (!read_field(stated, field->key, statistic_field(field, i), figures, error)) {
+            return false;
         }
+        has_values |= json_get(stated, statistics[i].key) != NULL;
     }
-    return adopted;
+    if (has_values && json_get(stated, "count") == NULL) {
+        distribution->count = MAX(figures->ok, 1);
+    }
+    return true;
 }
 
-/* Lets what follows from an edited figure follow, unless it was edited too. */
-static void reconcile(struct bench_figures *stated, const struct bench_figures *measured)
+/* The outcomes decide the counts; without them, any two of sent, ok and failed give the third. */
+static void derive_counts(const cJSON *requests, struct bench_figures *figures)
 {
+    int64_t listed = 0;
     int64_t failed = 0;
     for (int i = 0; i < OUTCOME_COUNT; i++) {
-        failed += outcome_is_failure(i) ? stated->outcomes[i] : 0;
+        listed += figures->outcomes[i];
+        failed += outcome_is_failure(i) ? figures->outcomes[i] : 0;
     }
-    stated->failed = stated->failed == measured->failed ? failed : stated->failed;
-    stated->sent = MAX(stated->sent, stated->ok + stated->failed);
-    if (same(stated->error_rate, measured->error_rate) && stated->ok + stated->failed > 0) {
-        stated->error_rate = (double)stated->failed / (double)(stated->ok + stated->failed);
+    if (listed > 0) {
+        figures->ok = figures->outcomes[OUTCOME_OK];
+        figures->failed = failed;
+    } else if (json_get(requests, "ok") == NULL) {
+        figures->ok = MAX(figures->sent - figures->failed, 0);
+    } else if (json_get(requests, "failed") == NULL) {
+        figures->failed = MAX(figures->sent - figures->ok, 0);
     }
-    for (int i = 0; i < DISTRIBUTION_COUNT; i++) {
-        struct distribution *distribution =
-            (void *)((char *)stated + distribution_fields[i].offset);
-        for (size_t j = 0; j < COUNT_OF(statistics); j++) {
-            struct figure_field field = statistic_field(&distribution_fields[i], j);
-            double value = figure_field_value(&field, stated);
-            distribution->is_restated |= !same(value, figure_field_value(&field, measured));
-            if (distribution->count == 0 && field.unit == UNIT_MS && !isnan(value)) {
-                distribution->count = MAX(stated->ok, 1);
-            }
-        }
+    int64_t finished = figures->ok + figures->failed;
+    figures->sent = finished + figures->outcomes[OUTCOME_CANCELLED];
+    figures->error_rate = finished > 0 ? (double)figures->failed / (double)finished : NAN;
+    for (int i = 0; i < LATENCY_COUNT; i++) {
+        figures->unmeasured[i] = figures->latency[i].count == 0 ? figures->undecided : 0;
     }
 }
 
-/* The runs at the load that `object` states. With only one load, it need not be stated. */
-static const struct load_group *find_load(const struct load_groups *loads, const cJSON *object,
-                                          struct error *error)
+bool figures_read(const cJSON *object, struct bench_figures *figures, struct error *error)
 {
-    const cJSON *stated = json_get(object, "load");
-    struct offered_load load = {json_get_integer(stated, "concurrency", -1),
-                                json_get_number(stated, "rate_per_s", -1)};
-    for (size_t i = 0; i < loads->count; i++) {
-        if (offered_load_equal(&loads->items[i].load, &load) ||
-            (stated == NULL && loads->count == 1)) {
-            return &loads->items[i];
-        }
+    const cJSON *requests = json_get(object, "requests");
+    bool read = read_token_source(json_get(object, "tokens"), figures, error);
+    for (const struct figure_field *field = figure_fields; read && field->key != NULL; field++) {
+        const cJSON *parent = field->section[0] != '\0' ? json_get(object, field->section) : object;
+        read = read_field(parent, "", *field, figures, error);
     }
-    error_format(error, "\"load\" is not that of any of its runs");
-    return NULL;
-}
-
-static bool adopt_summaries(const cJSON *root, struct measured_runs *runs, struct result *result,
-                            struct error *error)
-{
-    struct load_groups loads = load_groups_form(runs);
-    bool adopted = true;
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach (item, json_get(root, "loads")) {
-        const struct load_group *group = adopted ? find_load(&loads, item, error) : NULL;
-        adopted = group != NULL && adopt((struct statement){result, item, group, group}, error);
+    for (int i = 0; read && i < OUTCOME_COUNT; i++) {
+        read = read_field(json_get(requests, "outcomes"), "outcomes", outcome_field(i), figures,
+                          error);
     }
-    struct load_group all = {.runs = runs->items,
-                             .count = runs->count,
-                             .figures = figures_combine(runs->items, runs->count)};
-    const struct load_group *best =
-        adopted || error_wrap(error, "loads") ? find_load(&loads, root, error) : NULL;
-    adopted = best != NULL && adopt((struct statement){result, root, &all, best}, error);
-    free(loads.items);
-    return adopted;
-}
-
-bool figures_adopt(const cJSON *root, const cJSON *runs, struct result *result, struct error *error)
-{
-    bool is_plan = result->kind == RESULT_PLAN;
-    struct measured_runs measured = {0};
-    bool adopted = true;
-    bool lacks_data = false;
-    for (const cJSON *item = runs->child; adopted && item != NULL; item = item->next) {
-        struct bench_run *run = is_plan ? &result->plan.points.items[measured.count].run
-                                        : &result->bench.runs.items[measured.count];
-        struct measured_run *next = ARRAY_ADD(&measured);
-        *next = (struct measured_run){
-            run, bench_run_figures(run, is_plan ? &result->plan.slo : &result->bench.gate.slo)};
-        run->stated = MEMORY_NEW(struct bench_figures, 1);
-        *run->stated = next->figures;
-        lacks_data |= run->lacks_data;
-        struct load_group group = {run->load, next, 1, next->figures};
-        adopted = adopt((struct statement){result, item, &group, &group}, error);
+    for (int i = 0; read && i < DISTRIBUTION_COUNT; i++) {
+        read = read_distribution(object, &distribution_fields[i], figures, error);
     }
-    if (adopted && !is_plan && measured.count > 0) {
-        adopted = adopt_summaries(root, &measured, result, error);
-    }
-    for (size_t i = 0; i < measured.count; i++) {
-        reconcile(measured.items[i].run->stated, &measured.items[i].figures);
-    }
-    if (lacks_data) {
-        free(result->caveat);
-        result->caveat =
-            text_copy("holds figures without their measurements; they are used as stated");
-        result->is_restated = true;
-    }
-    free(measured.items);
-    return adopted;
+    derive_counts(requests, figures);
+    return read;
 }

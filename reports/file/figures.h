@@ -8,14 +8,12 @@
 void figures_write(cJSON *object, const struct offered_load *load,
                    const struct bench_figures *figures);
 
-/* Whether that section of a sweep's top level is of its best load, rather than of all its runs. */
-bool figures_section_is_of_best_load(const char *section);
+/* The top level of a bench result. In a sweep, counts cover every run, and rates and latencies are
+ * those of the best load. */
+void figures_write_summary(cJSON *root, const struct assessment *assessment);
+cJSON *figures_write_loads(const struct assessment *assessment);
 
-/* Gives each run of `result`, whose measurements have been read from the list `runs`, the figures
- * that the file states. Those are the ones that its measurements give, unless somebody edited it.
- * An edit to a load or to the top level is shared among its runs in proportion, so that the noise
- * between them is kept. */
-bool figures_adopt(const cJSON *root, const cJSON *runs, struct result *result,
-                   struct error *error);
+/* For a run without its data. `figures` starts as all zero. */
+bool figures_read(const cJSON *object, struct bench_figures *figures, struct error *error);
 
 #endif

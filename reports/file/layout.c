@@ -1,7 +1,5 @@
 #include "reports/file/layout.h"
 
-#include "reports/result/result.h"
-
 static const char *kind_at(int value)
 {
     return value < RESULT_KIND_COUNT ? result_kind_name(value) : NULL;
@@ -156,3 +154,29 @@ const struct member comparison_members[] = {
     {"allowed_change", offsetof(struct comparison, allowed_change), MEMBER_NUMBER},
     {NULL},
 };
+
+const char *layout_runs_key(const cJSON *root, enum result_kind kind)
+{
+    if (kind == RESULT_PLAN) {
+        return "points";
+    }
+    if (json_get(root, "runs") != NULL) {
+        return "runs";
+    }
+    return json_get(root, "loads") != NULL ? "loads" : NULL;
+}
+
+struct run_objects layout_run_objects(const cJSON *root, enum result_kind kind)
+{
+    struct run_objects objects = {0};
+    const char *key = layout_runs_key(root, kind);
+    if (key == NULL) {
+        *ARRAY_ADD(&objects) = root;
+        return objects;
+    }
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, json_get(root, key)) {
+        *ARRAY_ADD(&objects) = item;
+    }
+    return objects;
+}

@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
+#include "reports/file/consistency.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
 #include "reports/file/result_file.h"
@@ -63,69 +64,48 @@ static bool read_run(const cJSON *object, struct bench_run *run, struct error *e
 {
     const cJSON *data = json_get(object, "data");
     if (data != NULL) {
-        return run_data_read(data, run, error);
+        return run_data_read(data, run, error) || error_wrap(error, "data");
     }
     const cJSON *load = json_get(object, "load");
-    run->lacks_data = true;
-    return load == NULL || offered_load_read(load, &run->load, error);
+    run->bare_figures = MEMORY_NEW(struct bench_figures, 1);
+    return (load == NULL || offered_load_read(load, &run->load, error)) &&
+           figures_read(object, run->bare_figures, error);
 }
 
-static bool read_bench_runs(const cJSON *runs, struct bench_result *bench, struct error *error)
+static bool read_bench_run(const cJSON *object, struct bench_result *bench, struct error *error)
 {
+    struct bench_run *run = ARRAY_ADD(&bench->runs);
+    *run = (struct bench_run){0};
+    return read_run(object, run, error) &&
+           (run->bare_figures == NULL || json_get(json_get(object, "requests"), "ok") != NULL ||
+            members_refuse(error, "requests.ok"));
+}
+
+static bool read_bench_runs(const cJSON *root, struct bench_result *bench, struct error *error)
+{
+    const char *key = layout_runs_key(root, RESULT_BENCH);
+    if (key == NULL) {
+        return read_bench_run(root, bench, error);
+    }
+    const cJSON *runs = members_get_list(root, key, error);
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, runs) {
-        struct bench_run *run = ARRAY_ADD(&bench->runs);
-        *run = (struct bench_run){0};
-        if (!read_run(item, run, error)) {
-            return error_wrap(error, "runs[%zu].data", bench->runs.count - 1);
-        }
-        if (run->lacks_data && json_get(json_get(item, "requests"), "ok") == NULL) {
-            return members_refuse(error, "requests.ok");
+        if (!read_bench_run(item, bench, error)) {
+            return error_wrap(error, "%s[%zu]", key, bench->runs.count - 1);
         }
     }
-    return cJSON_IsArray(runs) || members_refuse(error, "runs");
-}
-
-/* Why an object says that it is invalid; NULL if it does not. */
-static const char *stated_invalidity(const cJSON *object)
-{
-    const char *reason =
-        cJSON_GetStringValue(cJSON_GetArrayItem(json_get(object, "invalid_reasons"), 0));
-    const cJSON *valid = json_get(object, "valid");
-    return reason != NULL || valid == NULL || cJSON_IsTrue(valid) ? reason : "its file says so";
-}
-
-static void keep_runs_invalid(const cJSON *runs, struct bench_run *run)
-{
-    for (const cJSON *item = runs->child; item != NULL; item = item->next, run++) {
-        struct measured_run measured = {run, *run->stated};
-        if (stated_invalidity(item) != NULL && !measured_run_is_spoilt(&measured) &&
-            !measured.figures.harness_lagged) {
-            text_list_add(&run->invalid_reasons, "%s", stated_invalidity(item));
-        }
-    }
+    return runs != NULL;
 }
 
 static bool read_bench(const cJSON *root, struct result *result, struct error *error)
 {
     struct bench_result *bench = &result->bench;
-    /* A file without its runs is taken load by load, or else as one run. */
-    const cJSON *runs = json_get(root, json_get(root, "runs") != NULL ? "runs" : "loads");
-    cJSON *whole = cJSON_CreateArray();
-    if (runs == NULL) {
-        cJSON_AddItemReferenceToArray(whole, (cJSON *)root);
-        runs = whole;
-    }
     bool read = members_read(root, gate_members, &bench->gate, error) &&
                 (!(bench->gate.max_error_rate < 0) || members_refuse(error, "max_error_rate")) &&
                 members_read(json_get(root, "slo"), slo_members, &bench->gate.slo, error) &&
                 read_shard(json_get(root, "shard"), bench, error) &&
-                read_bench_runs(runs, bench, error) && figures_adopt(root, runs, result, error);
-    if (read) {
-        bench->gate.max_error_rate = fmax(bench->gate.max_error_rate, 0);
-        keep_runs_invalid(runs, bench->runs.items);
-    }
-    cJSON_Delete(whole);
+                read_bench_runs(root, bench, error);
+    bench->gate.max_error_rate = fmax(bench->gate.max_error_rate, 0);
     return read;
 }
 
@@ -144,15 +124,14 @@ static bool read_plan(const cJSON *root, struct result *result, struct error *er
     const cJSON *item = NULL;
     cJSON_ArrayForEach (item, json_get(root, "points")) {
         if (!read_run(item, &plan->points.items[index].run, error)) {
-            return error_wrap(error, "points[%zu].data", index);
+            return error_wrap(error, "points[%zu]", index);
         }
         index++;
     }
     /* A capacity by itself says how the search ended. */
     plan->ending = PLAN_BRACKETED;
-    return ((plan->requests_per_s > 0 && json_get(root, "ending") == NULL) ||
-            members_read(root, ending_members, plan, error)) &&
-           figures_adopt(root, json_get(root, "points"), result, error);
+    return (plan->requests_per_s > 0 && json_get(root, "ending") == NULL) ||
+           members_read(root, ending_members, plan, error);
 }
 
 static bool read_compare(const cJSON *root, struct result *result, struct error *error)
@@ -180,22 +159,48 @@ static bool check_format(const cJSON *root, struct error *error)
     return true;
 }
 
-/* What was saved as invalid stays so, even if this release's rules would accept it. */
-static void keep_invalid(const cJSON *root, struct result *result)
+/* Why an object says that it is invalid; NULL if it does not. */
+static const char *stated_invalidity(const cJSON *object)
 {
-    const char *reason = stated_invalidity(root);
-    if (reason == NULL) {
-        return;
-    }
-    struct assessment *assessment = assessment_create(result);
+    const char *reason =
+        cJSON_GetStringValue(cJSON_GetArrayItem(json_get(object, "invalid_reasons"), 0));
+    const cJSON *valid = json_get(object, "valid");
+    return reason != NULL || valid == NULL || cJSON_IsTrue(valid) ? reason : "its file says so";
+}
+
+/* What was saved as invalid stays so, even if this release's rules would accept it. */
+static void keep_invalid(const cJSON *root, const struct assessment *assessment,
+                         const struct run_objects *objects, struct result *result)
+{
     bool accepted = assessment->invalid_reasons.count == 0;
-    assessment_destroy(assessment);
-    if (accepted) {
+    for (size_t i = 0; result->kind == RESULT_BENCH && i < assessment->runs.count; i++) {
+        const struct measured_run *measured = &assessment->runs.items[i];
+        ptrdiff_t index = measured->run - result->bench.runs.items;
+        const char *reason = stated_invalidity(objects->items[index]);
+        if (reason != NULL && !measured_run_is_spoilt(measured) &&
+            !measured->figures.harness_lagged) {
+            text_list_add(&result->bench.runs.items[index].invalid_reasons, "%s", reason);
+            accepted = false;
+        }
+    }
+    const char *reason = stated_invalidity(root);
+    if (accepted && reason != NULL) {
         text_list_add(&result->invalid_reasons, "%s", reason);
         for (size_t i = 0; i < result->bench.runs.count; i++) {
             text_list_add(&result->bench.runs.items[i].invalid_reasons, "%s", reason);
         }
     }
+}
+
+static bool check_whole(const cJSON *root, struct result *result, struct error *error)
+{
+    struct assessment *assessment = assessment_create(result);
+    struct run_objects objects = layout_run_objects(root, result->kind);
+    bool consistent = consistency_check(root, &objects, assessment, error);
+    keep_invalid(root, assessment, &objects, result);
+    free(objects.items);
+    assessment_destroy(assessment);
+    return consistent;
 }
 
 struct result *result_from_json(const cJSON *root, struct error *error)
@@ -213,14 +218,13 @@ struct result *result_from_json(const cJSON *root, struct error *error)
     struct result *result = MEMORY_NEW(struct result, 1);
     const cJSON *settings = json_get(root, "settings");
     result->settings = settings != NULL ? cJSON_Duplicate(settings, true) : cJSON_CreateObject();
-    if (members_read(root, result_members, result, error) &&
-        members_read(json_get(root, "target"), target_members, &result->target, error) &&
-        (cJSON_IsObject(result->settings) || members_refuse(error, "settings")) &&
-        readers[result->kind](root, result, error)) {
-        keep_invalid(root, result);
+    bool read = members_read(root, result_members, result, error) &&
+                members_read(json_get(root, "target"), target_members, &result->target, error) &&
+                (cJSON_IsObject(result->settings) || members_refuse(error, "settings")) &&
+                readers[result->kind](root, result, error);
+    if ((read || error_wrap(error, "a damaged result")) && check_whole(root, result, error)) {
         return result;
     }
-    error_prepend(error, "a damaged result");
     result_destroy(result);
     return NULL;
 }

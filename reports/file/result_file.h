@@ -1,5 +1,5 @@
-/* The result file, which docs/results.md describes. Reading takes the measurements and the figures
- * that the file states; verdicts are derived again. */
+/* The result file, which docs/results.md describes. Reading takes the measurements, derives figures
+ * and verdicts again, and refuses a file that states other figures. */
 #ifndef WEIR_REPORTS_RESULT_FILE_H
 #define WEIR_REPORTS_RESULT_FILE_H
 

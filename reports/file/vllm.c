@@ -127,7 +127,7 @@ void result_file_write_vllm(struct buffer *out, const struct assessment *assessm
         cJSON *object = cJSON_CreateObject();
         add_setup(object, assessment->result, measured);
         add_figures(object, &measured->figures, &assessment->result->bench.gate.slo);
-        if (!measured->run->lacks_data) {
+        if (measured->run->bare_figures == NULL) {
             add_peaks(object, measured->run);
         }
         json_write(out, object);

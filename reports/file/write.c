@@ -29,7 +29,7 @@ static cJSON *write_run(cJSON *object, const struct measured_run *measured)
     write_validity(object, &reasons);
     text_list_free(&reasons);
     figures_write(object, &measured->run->load, &measured->figures);
-    if (measured->run->lacks_data) {
+    if (measured->run->bare_figures != NULL) {
         return object;
     }
     struct time_series time;
@@ -45,49 +45,8 @@ static cJSON *write_run(cJSON *object, const struct measured_run *measured)
     return object;
 }
 
-static cJSON *write_load(const struct load_group *group)
+static void write_failures(cJSON *root, const struct assessment *assessment)
 {
-    static const char *const names[] = {
-        "requests_per_s", "output_tokens_per_s",
-        "goodput_per_s",  "ttft.p50",
-        "ttft.p99",       "tpot.p50",
-        "tpot.p99",       "e2e.p50",
-        "e2e.p99",
-    };
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddNumberToObject(object, "repeats", (double)group->count);
-    figures_write(object, &group->load, &group->figures);
-    cJSON *intervals = members_section(object, "intervals");
-    for (size_t i = 0; i < COUNT_OF(names) && group->count > 1; i++) {
-        struct metric metric = metric_named(names[i]);
-        struct sample sample = load_group_sample(group, &metric);
-        if (sample.count > 1) {
-            cJSON *interval = members_section(intervals, names[i]);
-            double margin = sample_margin(&sample);
-            cJSON_AddNumberToObject(interval, "mean", sample.mean);
-            cJSON_AddNumberToObject(interval, "low", sample.mean - margin);
-            cJSON_AddNumberToObject(interval, "high", sample.mean + margin);
-        }
-    }
-    return object;
-}
-
-/* In a sweep, counts cover every run, and rates and latencies are those of the best load. */
-static void write_headline(cJSON *root, const struct assessment *assessment)
-{
-    const struct load_group *best = assessment_best_load(assessment);
-    struct bench_figures all = figures_combine(assessment->runs.items, assessment->runs.count);
-    figures_write(root, best != NULL ? &best->load : &(struct offered_load){0}, &all);
-    if (assessment->loads.count > 1) {
-        cJSON *figures = cJSON_CreateObject();
-        figures_write(figures, &best->load, &best->figures);
-        for (const cJSON *member = figures->child; member != NULL; member = member->next) {
-            if (figures_section_is_of_best_load(member->string)) {
-                json_set(root, member->string, cJSON_Duplicate(member, true));
-            }
-        }
-        cJSON_Delete(figures);
-    }
     struct bench_run merged = {0};
     for (size_t i = 0; i < assessment->runs.count; i++) {
         bench_run_copy_failures(&merged, assessment->runs.items[i].run);
@@ -119,7 +78,8 @@ static void write_check(cJSON *root, const struct assessment *assessment)
 static void write_bench(cJSON *root, const struct assessment *assessment)
 {
     const struct bench_result *bench = &assessment->result->bench;
-    write_headline(root, assessment);
+    figures_write_summary(root, assessment);
+    write_failures(root, assessment);
     members_write(root, gate_members, &bench->gate);
     members_write(members_section(root, "slo"), slo_members, &bench->gate.slo);
     write_checks(root, assessment->checks);
@@ -128,10 +88,7 @@ static void write_bench(cJSON *root, const struct assessment *assessment)
     cJSON_AddNumberToObject(shard, "count", MAX(bench->shard_count, 1));
     json_set(shard, "run_id",
              bench->run_id != NULL ? cJSON_CreateString(bench->run_id) : cJSON_CreateNull());
-    cJSON *loads = cJSON_AddArrayToObject(root, "loads");
-    for (size_t i = 0; i < assessment->loads.count; i++) {
-        cJSON_AddItemToArray(loads, write_load(&assessment->loads.items[i]));
-    }
+    json_set(root, "loads", figures_write_loads(assessment));
     cJSON *runs = cJSON_AddArrayToObject(root, "runs");
     for (size_t i = 0; i < assessment->runs.count; i++) {
         cJSON_AddItemToArray(runs, write_run(cJSON_CreateObject(), &assessment->runs.items[i]));

@@ -69,8 +69,6 @@ struct bench_figures figures_combine(const struct measured_run *runs, size_t cou
         }
         combine_distributions(&combined.send_lag, &next->send_lag, &send_lags);
         combine_distributions(&combined.read_lag, &next->read_lag, &read_lags);
-        combined.empty += next->empty;
-        combined.undecided += next->undecided;
         combined.unconfirmed_input_tokens += next->unconfirmed_input_tokens;
         combined.unconfirmed_output_tokens += next->unconfirmed_output_tokens;
         combined.client_faults += next->client_faults;

@@ -23,6 +23,8 @@ const struct figure_field figure_fields[] = {
     {"requests", "failed", AT(failed), UNIT_COUNT, 0},
     {"requests", "good", AT(good), UNIT_COUNT, RATE | METRIC_UNDER_SLO},
     {"requests", "buffered", AT(buffered), UNIT_COUNT, METRIC_TIMED},
+    {"requests", "empty", AT(empty), UNIT_COUNT, 0},
+    {"requests", "undecided", AT(undecided), UNIT_COUNT, METRIC_UNDER_SLO},
     {"requests", "error_rate", AT(error_rate), UNIT_SHARE, 0},
     {"requests", "attainment", AT(attainment), UNIT_SHARE, RATE | METRIC_UNDER_SLO},
     {"tokens", "input", AT(input_tokens), UNIT_COUNT, TOKEN_COUNT},
@@ -183,7 +185,7 @@ static double value_ranking(const struct metric *metric, const struct measured_r
     }
     /* A failed request stands for as many gaps as an ok one has. */
     double share = metric->share * (failed > 0 ? 1 + (double)failed / (double)figures->ok : 1);
-    if (known->is_restated) {
+    if (measured->run->bare_figures != NULL) {
         return share <= 1 ? NAN : INFINITY;
     }
     const struct histogram *histogram = histogram_of(metric, measured->run);

@@ -48,4 +48,11 @@ struct plan_result {
     double cost_per_million_tokens; /* input and output together */
 };
 
+/* The last trial that met the SLO at `requests_per_s`, or NULL. */
+const struct plan_point *plan_result_capacity_point(const struct plan_result *plan);
+
+/* Fills in what follows from that trial and from the demand, headroom, GPUs and price: the
+ * concurrency, the token rates, the fleet and the costs. */
+void plan_result_derive(struct plan_result *plan);
+
 #endif

@@ -32,6 +32,18 @@ struct result *result_create(enum result_kind kind, const struct target *target)
     return result;
 }
 
+bool result_has_bare_figures(const struct result *result)
+{
+    bool has = false;
+    for (size_t i = 0; i < result->bench.runs.count; i++) {
+        has |= result->bench.runs.items[i].bare_figures != NULL;
+    }
+    for (size_t i = 0; i < result->plan.points.count; i++) {
+        has |= result->plan.points.items[i].run.bare_figures != NULL;
+    }
+    return has;
+}
+
 static void free_bench(struct bench_result *bench)
 {
     for (size_t i = 0; i < bench->runs.count; i++) {
@@ -80,6 +92,5 @@ void result_destroy(struct result *result)
     free(result->target.model);
     free(result->target.server);
     free(result->version);
-    free(result->caveat);
     free(result);
 }

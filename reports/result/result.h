@@ -38,10 +38,6 @@ struct result {
     /* Why the whole result has no verdict, such as "interrupted". A run has its own as well. */
     struct text_list invalid_reasons;
     struct text_list notes;
-    /* How the file that it was read from differs from one that Weir wrote, as words that can follow
-     * its name; or NULL. */
-    char *caveat;
-    bool is_restated; /* the file's figures are not those of its measurements */
 
     struct check_result check; /* also the verdicts of a comparison */
     struct bench_result bench;
@@ -52,6 +48,11 @@ struct result {
 /* Started now, with empty settings. `target` may be NULL. */
 struct result *result_create(enum result_kind kind, const struct target *target);
 void result_destroy(struct result *result);
+
+/* Whether some run has figures and no measurements, which a report says in these words after its
+ * file's name. */
+bool result_has_bare_figures(const struct result *result);
+#define BARE_FIGURES_NOTE "holds figures without their measurements"
 
 /* The exit code that the result stands for. */
 enum status result_status(const struct result *result);

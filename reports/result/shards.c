@@ -31,11 +31,11 @@ static bool check_kinship(const struct named_result *first, const struct named_r
                          "%s is a whole run, but %s is a shard; merge the shards by themselves",
                          other->name, first->name);
     }
-    if (other->result->is_restated) {
+    if (result_has_bare_figures(other->result)) {
         return error_set(error,
-                         "%s %s; but shards are merged from their measurements, so give the file "
-                         "that its shard wrote",
-                         other->name, other->result->caveat);
+                         "%s " BARE_FIGURES_NOTE "; but shards are merged from those, so give the "
+                         "file that its shard wrote",
+                         other->name);
     }
     if (bench->shard_count != run->shard_count) {
         error_format(error, "it is one of %d shards, not of %d", bench->shard_count,
