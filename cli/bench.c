@@ -96,17 +96,16 @@ static void add_load_options(struct options *options, struct bench_options *chos
     options_custom_once(options, "rate", "R", parse_paces, &series->rate_per_s,
                         "Requests a second, sent whether or not earlier ones have ended");
     options_custom_once(options, "speed", "X", parse_paces, &series->speed,
-                        "Replay a trace this many times as fast (default 1)");
+                        "Replay a trace this many times as fast (default: as recorded)");
     options_int64(options, "requests", 1, MOST_REQUESTS, &load->requests,
-                  "Stop after this many (default: a few seconds' worth, or a whole dataset)");
+                  "Stop after this many (default: a few seconds' worth, or a dataset)");
     options_custom_once(options, "duration", "T", target_options_parse_timeout, &load->duration_ns,
                         "Stop sending after this long; open streams finish");
-    options_custom_once(
-        options, "warmup", "N|T", parse_warmup, &load->warmup,
-        "Send this many first, or for this long, and leave them out of the figures");
+    options_custom_once(options, "warmup", "N|T", parse_warmup, &load->warmup,
+                        "First send this many, or for this long, unmeasured");
     options_duration(options, "ramp", &load->ramp_ns, "Raise the load evenly over this time");
     options_fraction(options, "ramp-from", &load->ramp_from,
-                     "The share of the load at which the ramp starts (default 0)");
+                     "The share of the load at which the ramp starts");
     options_int32(options, "repeat", 1, MOST_REPEATS, &series->repeats,
                   "Run each load this many times, for confidence intervals");
     load_options_add_pacing(options, &chosen->load);
@@ -124,7 +123,7 @@ static void add_options(struct options *options, struct bench_options *chosen)
     options_custom(options, "require", "RULE", parse_requirements, &chosen->gate.requirements,
                    "Fail unless this holds, such as 'ttft.p99<800ms'; may be repeated");
     options_fraction(options, "max-error-rate", &chosen->gate.max_error_rate,
-                     "The share of requests that may fail (default 0)");
+                     "The share of requests that may fail");
     load_options_add_target(options, &chosen->load);
     shard_options_add(options, &chosen->shard);
     output_options_add(options, &chosen->paths);

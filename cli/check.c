@@ -43,25 +43,26 @@ static void add_options(struct options *options, struct check_command *command)
     options_flag(options, "list", &command->list, "List the checks, and run none");
     options_custom(options, "only", "PREFIX,...", parse_prefixes, &settings->only,
                    "Run only the checks whose ids start so, such as stream/");
+    options_write_with(options, NULL);
     options_custom(options, "skip", "PREFIX,...", parse_prefixes, &settings->skip,
                    "Leave out the checks whose ids start so");
+    options_write_with(options, NULL);
     options_flag(options, "strict", &command->strict, "Count a warning as a failure");
     options_flag(options, "require-determinism", &settings->require_determinism,
                  "Fail when an answer changes with the batch that it is in");
     options_duration(options, "soak", &settings->soak_ns,
                      "Afterwards, mix load, drops and bad requests for this long");
     options_int32(options, "max-streams", 2, MOST_STREAMS, &settings->max_streams,
-                  "The most requests to send together (default 136)");
+                  "The most requests to send together");
     options_int32(options, "long-tokens", 16, MOST_LONG_TOKENS, &settings->long_tokens,
-                  "Length of the answers that press on the KV cache and on socket buffers "
-                  "(default: a few seconds' worth)");
+                  "Length of long answers (default: a few seconds' worth)");
     options_heading(options, "Gateway mode");
     options_int32(options, "upstream-port", 1, UINT16_MAX, &command->upstream_port,
                   "Be the server behind the gateway at URL, on this port");
     options_text(options, "upstream-host", "ADDRESS", &command->upstream_host,
-                 "The address to listen on (default 127.0.0.1)");
+                 "The address to listen on");
     options_duration(options, "silence", &settings->silence_ns,
-                     "How long a silence the gateway must sit through (default 20s)");
+                     "How long a silence the gateway must sit through");
     target_options_add(options, &command->target);
     output_options_add(options, &command->paths);
 }
@@ -74,39 +75,6 @@ static void list_checks(const struct check_settings *given)
             printf("%-26s %s\n", check->id, check->expected);
         }
     }
-}
-
-/* The caller frees it. */
-static char *repeat_command(const struct options *options, const struct check_command *command)
-{
-    const struct check_settings *settings = &command->settings;
-    struct buffer line = {0};
-    char *start = target_options_command(options, &command->target, "check");
-    buffer_append_text(&line, start);
-    free(start);
-    buffer_append_text(&line, settings->require_determinism ? " --require-determinism" : "");
-    const struct {
-        const char *name;
-        double value;
-        const char *unit;
-    } numbers[] = {
-        {"soak", clock_to_seconds(settings->soak_ns), "s"},
-        {"max-streams", settings->max_streams, ""},
-        {"long-tokens", settings->long_tokens, ""},
-        {"upstream-port", command->upstream_port, ""},
-        {"silence", clock_to_seconds(settings->silence_ns), "s"},
-    };
-    for (size_t index = 0; index < COUNT_OF(numbers); index++) {
-        if (options_given(options, numbers[index].name)) {
-            buffer_printf(&line, " --%s %.10g%s", numbers[index].name, numbers[index].value,
-                          numbers[index].unit);
-        }
-    }
-    if (options_given(options, "upstream-host")) {
-        buffer_append_text(&line, " --upstream-host ");
-        text_append_shell_word(&line, command->upstream_host);
-    }
-    return buffer_take(&line);
 }
 
 /* compare demands that it be equal. */
@@ -139,7 +107,7 @@ static enum status judge_target(const struct options *options, struct check_comm
                  "depends on.",
                  target->model, target->url);
     struct result *result = result_create(RESULT_CHECK, target);
-    char *repeat = repeat_command(options, command);
+    char *repeat = target_options_command(options, &command->target, "check");
     command->settings.command = repeat;
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));

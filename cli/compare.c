@@ -55,11 +55,11 @@ enum status command_compare(int argc, char **argv)
     struct output_paths paths = {0};
     struct options *options = options_create(&help);
     options_refuse_repeats(options);
-    options_fraction(options, "tolerance", &request.tolerance,
-                     "How much worse a metric may get (default 5%)");
+    options_heading(options, "Judging");
+    options_fraction(options, "tolerance", &request.tolerance, "How much worse a metric may get");
     options_custom(options, "metrics", "NAME,...", parse_metrics, &request.metrics,
-                   "What to compare beside the error rate, named as for --require (default "
-                   "output_tokens_per_s,ttft.p50,tpot.p50)");
+                   "What to compare beside the error rate, named as for --require");
+    options_extend_help(options, " (default %s)", COMPARE_DEFAULT_METRICS);
     output_options_add(options, &paths);
     enum status status = STATUS_USAGE;
     if (options_parse(options, argc, argv, &status)) {

@@ -21,7 +21,8 @@ struct lint_settings {
 };
 
 /* `path` is NULL for standard input. */
-static enum status lint_file(const struct lint_settings *settings, const char *path)
+static enum status lint_file(const struct options *options, const struct lint_settings *settings,
+                             const char *path)
 {
     const char *name = path != NULL ? path : "standard input";
     FILE *input = path != NULL ? fopen(path, "rbe") : stdin;
@@ -33,6 +34,7 @@ static enum status lint_file(const struct lint_settings *settings, const char *p
     if (path != NULL) {
         buffer_append_text(&repeat, "weir lint ");
         text_append_shell_word(&repeat, path);
+        options_append_given(options, &repeat);
     }
     struct result *result = result_create(RESULT_CHECK, NULL);
     result->target.url = text_copy(name);
@@ -65,7 +67,7 @@ static enum status run(const struct options *options, struct lint_settings *sett
     if (!output_begin(&settings->paths, &path, 1, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    return lint_file(settings, text_equal(path, "-") ? NULL : path);
+    return lint_file(options, settings, text_equal(path, "-") ? NULL : path);
 }
 
 enum status command_lint(int argc, char **argv)
@@ -74,8 +76,8 @@ enum status command_lint(int argc, char **argv)
     struct options *options = options_create(&help);
     options_refuse_repeats(options);
     options_heading(options, "Judging");
-    target_options_add_api(options, &settings.dialect,
-                           "chat, completions, triton or embeddings; by default it is recognised");
+    target_options_add_api(options, &settings.dialect);
+    options_extend_help(options, " (default: by the stream)");
     options_flag(options, "strict", &settings.strict, "Warnings fail");
     output_options_add(options, &settings.paths);
     enum status status = STATUS_PASSED;

@@ -41,6 +41,7 @@ bool load_options_parse_slo(const char *text, void *slo, struct error *error)
 void load_options_add_workload(struct options *options, struct load_options *chosen)
 {
     struct workload_settings *settings = &chosen->settings;
+    settings->prefix_count = 1;
     options_heading(options, "What to send");
     options_custom_once(options, "input-tokens", "N|MIN:MAX", parse_range, &settings->input_tokens,
                         "Length of synthetic prompts (default 128)");
@@ -48,11 +49,11 @@ void load_options_add_workload(struct options *options, struct load_options *cho
                         &settings->output_tokens,
                         "Length of answers (default 128, or a dataset's own)");
     options_int32(options, "prefix-tokens", 0, MOST_PREFIX_TOKENS, &settings->prefix_tokens,
-                  "How many of a synthetic prompt's tokens are a shared prefix");
+                  "Tokens of a synthetic prompt that are a shared prefix");
     options_int32(options, "prefix-count", 1, MOST_PREFIXES, &settings->prefix_count,
-                  "How many different prefixes there are (default 1)");
+                  "How many different prefixes there are");
     options_text(options, "dataset", "FILE", &settings->dataset,
-                 "Prompts or a trace: ShareGPT, JSONL, Mooncake, Azure, BurstGPT or plain lines");
+                 "ShareGPT, JSONL, plain lines, or a Mooncake, Azure or BurstGPT trace");
     options_int32(options, "turns", 1, MOST_TURNS, &settings->turns,
                   "Turns in a synthetic conversation, or the most taken from a dataset's");
     options_duration(options, "think-time", &chosen->load.think_ns,
@@ -63,7 +64,7 @@ void load_options_add_workload(struct options *options, struct load_options *cho
     options_text(options, "tokenizer", "MODEL", &chosen->tokenizer_name,
                  "Folder or hub name; sizes prompts, and counts answers that lack usage");
     options_int64(options, "seed", 0, INT64_MAX, &chosen->seed,
-                  "Fixes lengths, order and arrivals (default 0)");
+                  "Fixes lengths, order and arrivals");
 }
 
 void load_options_add_pacing(struct options *options, struct load_options *chosen)
@@ -72,9 +73,10 @@ void load_options_add_pacing(struct options *options, struct load_options *chose
     load->arrival = arrival_process_default();
     load->burstiness = DEFAULT_BURSTINESS;
     options_custom_once(options, "arrival", "KIND", parse_arrival, &load->arrival,
-                        "Spacing of an open loop's requests: poisson (default), constant or gamma");
+                        "Spacing in an open loop: poisson, constant or gamma");
+    options_extend_help(options, " (default %s)", load->arrival->name);
     options_number(options, "burstiness", "X", LEAST_BURSTINESS, MOST_BURSTINESS, &load->burstiness,
-                   "Shape of gamma arrivals: 1 is Poisson, less is burstier (default 0.5)");
+                   "Shape of gamma: 1 is Poisson, less is burstier");
     options_int32(options, "threads", 1, MOST_THREADS, &load->threads,
                   "Threads that send (default: one for 256 streams, as cores allow)");
 }
@@ -85,8 +87,9 @@ void load_options_add_target(struct options *options, struct load_options *chose
     options_custom_once(
         options, "silence-timeout", "T", target_options_parse_timeout,
         &chosen->load.silence_timeout_ns,
-        "Without the timeouts above, requests hang when none at all advances for this "
-        "long (default 60s; 5m for plain answers)");
+        "Without the timeouts above, call it a hang when no request advances for this long");
+    options_extend_help(options, " (default %gs; %gs for plain answers)",
+                        clock_to_seconds(STREAM_SILENCE_NS), clock_to_seconds(PLAIN_SILENCE_NS));
 }
 
 static struct tokenizer *load_tokenizer(const char *name, struct error *error)

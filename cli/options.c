@@ -1,10 +1,12 @@
 #include "cli/options.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
 
 #include <argp.h>
 #include <assert.h>
+#include <float.h>
 #include <string.h>
 
 /* argp takes smaller keys as letters. */
@@ -15,7 +17,7 @@ enum {
 struct row {
     const char *name; /* NULL for a heading */
     const char *value_name;
-    const char *help;
+    const char *summary;
     void *value;
     bool (*set)(const struct row *row, const char *text, struct error *error);
     option_parser custom;
@@ -24,8 +26,9 @@ struct row {
     double least;
     double most;
     bool adds;
-    bool given;
-    const char *text; /* as it was first given */
+    struct buffer help; /* the summary, and the default */
+    option_writer write;
+    struct text_list given; /* its values; "" for a flag */
 };
 
 struct options {
@@ -45,6 +48,10 @@ struct options *options_create(const struct command_help *help)
 
 void options_destroy(struct options *options)
 {
+    for (size_t i = 0; i < options->rows.count; i++) {
+        buffer_free(&options->rows.items[i].help);
+        text_list_free(&options->rows.items[i].given);
+    }
     free(options->rows.items);
     text_list_free(&options->arguments);
     free(options);
@@ -103,14 +110,52 @@ static bool set_custom(const struct row *row, const char *text, struct error *er
     return row->custom(text, row->value, error);
 }
 
+static void write_word(struct buffer *line, const char *text, const void *value UNUSED)
+{
+    text_append_shell_word(line, text);
+}
+
 static void add(struct options *options, struct row row)
 {
+    row.write = write_word;
+    buffer_append_text(&row.help, row.summary);
     *ARRAY_ADD(&options->rows) = row;
+}
+
+static struct row *last_row(struct options *options)
+{
+    return &options->rows.items[options->rows.count - 1];
+}
+
+void options_extend_help(struct options *options, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&last_row(options)->help, format, arguments);
+    va_end(arguments);
+}
+
+void options_write_with(struct options *options, option_writer write)
+{
+    last_row(options)->write = write;
+}
+
+static bool takes_default(struct options *options)
+{
+    return strstr(last_row(options)->summary, "(default") == NULL;
+}
+
+static void add_default(struct options *options, double value, double least, const char *unit)
+{
+    if (value >= least && takes_default(options)) {
+        options_extend_help(options, " (default %.10g%s)", value, unit);
+    }
 }
 
 void options_heading(struct options *options, const char *heading)
 {
-    add(options, (struct row){.help = heading});
+    add(options, (struct row){.summary = heading});
+    options_extend_help(options, ":");
 }
 
 void options_flag(struct options *options, const char *name, bool *value, const char *help)
@@ -122,6 +167,9 @@ void options_text(struct options *options, const char *name, const char *value_n
                   const char **value, const char *help)
 {
     add(options, (struct row){name, value_name, help, value, set_text});
+    if (*value != NULL && takes_default(options)) {
+        options_extend_help(options, " (default %s)", *value);
+    }
 }
 
 void options_texts(struct options *options, const char *name, const char *value_name,
@@ -134,12 +182,14 @@ void options_int32(struct options *options, const char *name, int32_t least, int
                    int32_t *value, const char *help)
 {
     add(options, (struct row){name, "N", help, value, set_int32, NULL, least, most});
+    add_default(options, *value, least, "");
 }
 
 void options_int64(struct options *options, const char *name, int64_t least, int64_t most,
                    int64_t *value, const char *help)
 {
     add(options, (struct row){name, "N", help, value, set_int64, NULL, least, most});
+    add_default(options, (double)*value, (double)least, "");
 }
 
 void options_number(struct options *options, const char *name, const char *value_name, double least,
@@ -147,17 +197,28 @@ void options_number(struct options *options, const char *name, const char *value
 {
     add(options,
         (struct row){name, value_name, help, value, set_number, .least = least, .most = most});
+    add_default(options, *value, least, "");
 }
 
 void options_fraction(struct options *options, const char *name, double *value, const char *help)
 {
     add(options, (struct row){name, "SHARE", help, value, set_fraction});
+    add_default(options, *value * 100, 0, "%");
 }
 
 void options_duration(struct options *options, const char *name, int64_t *value_ns,
                       const char *help)
 {
     add(options, (struct row){name, "T", help, value_ns, set_duration});
+    static const struct {
+        const char *name;
+        int64_t ns;
+    } units[] = {{"h", 3600 * NS_PER_S}, {"m", 60 * NS_PER_S}, {"s", NS_PER_S}, {"ms", NS_PER_MS}};
+    size_t unit = 0;
+    while (unit + 1 < COUNT_OF(units) && *value_ns % units[unit].ns != 0) {
+        unit++;
+    }
+    add_default(options, (double)*value_ns / (double)units[unit].ns, DBL_MIN, units[unit].name);
 }
 
 void options_custom(struct options *options, const char *name, const char *value_name,
@@ -262,12 +323,13 @@ static error_t take_option(int key, char *text, struct argp_state *state)
     }
     struct row *row = &options->rows.items[key - FIRST_KEY];
     struct error error;
-    if (options->refuses_repeats && row->given && !row->adds && !text_equal(text, row->text)) {
+    const char *value = text != NULL ? text : "";
+    if (row->given.count == 0 || row->adds) {
+        text_list_add(&row->given, "%s", value);
+    } else if (options->refuses_repeats && !text_list_has(&row->given, value)) {
         options_refuse(options, "--%s is given twice; give it once", row->name);
         return EINVAL;
     }
-    row->given = true;
-    row->text = text;
     if (!row->set(row, text, &error)) {
         options_refuse(options, "--%s: %s", row->name, error.message);
         return EINVAL;
@@ -276,36 +338,43 @@ static error_t take_option(int key, char *text, struct argp_state *state)
 }
 
 /* argp sorts a group by name; a group for each row keeps the order in which they were added. */
-static struct argp_option *argp_table(const struct options *options, struct text_list *headings)
+static struct argp_option *argp_table(const struct options *options)
 {
     struct argp_option *table = MEMORY_NEW(struct argp_option, options->rows.count + 1);
     for (size_t i = 0; i < options->rows.count; i++) {
         const struct row *row = &options->rows.items[i];
-        int group = (int)i + 1;
-        if (row->name != NULL) {
-            table[i] = (struct argp_option){row->name, FIRST_KEY + (int)i, row->value_name,
-                                            .doc = row->help, .group = group};
-        } else {
-            text_list_add(headings, "%s%s:", i > 0 ? "\n" : "", row->help);
-            table[i] = (struct argp_option){.doc = headings->items[headings->count - 1], group};
-        }
+        table[i] = (struct argp_option){row->name, row->name != NULL ? FIRST_KEY + (int)i : 0,
+                                        row->value_name, .doc = row->help.data, (int)i + 1};
     }
     return table;
 }
 
+/* argp puts an empty line before each group, and so before each option. Those are left out. */
 static void print_help(const struct options *options, const struct argp *parser)
 {
     char *name = text_format("weir %s", options->help.name);
-    setenv("ARGP_HELP_FMT", "rmargin=100,long-opt-col=2,opt-doc-col=30,header-col=0", 0);
+    char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    if (stream == NULL) {
+        abort(); /* only memory can have run out */
+    }
+    setenv("ARGP_HELP_FMT", "rmargin=100,long-opt-col=2,opt-doc-col=29,header-col=0", 0);
+    argp_help(parser, stream, ARGP_HELP_SHORT_USAGE | ARGP_HELP_PRE_DOC | ARGP_HELP_LONG, name);
+    fclose(stream);
     printf("Example: %s\n\n", options->help.example);
-    argp_help(parser, stdout, ARGP_HELP_SHORT_USAGE | ARGP_HELP_PRE_DOC | ARGP_HELP_LONG, name);
+    for (const char *at = text; *at != '\0'; at++) {
+        if (!text_starts_with(at, "\n\n ")) {
+            putchar(*at);
+        }
+    }
+    free(text);
     free(name);
 }
 
 bool options_parse(struct options *options, int argc, char **argv, enum status *status)
 {
-    struct text_list headings = {0};
-    struct argp_option *table = argp_table(options, &headings);
+    struct argp_option *table = argp_table(options);
     struct argp parser = {table, take_option, options->help.arguments, options->help.summary};
     bool parsed = check_names(options, argc, argv);
     if (options->wants_help) {
@@ -316,7 +385,6 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
         parsed = argp_parse(&parser, argc, argv, flags, NULL, options) == 0;
     }
     *status = parsed || options->wants_help ? STATUS_PASSED : STATUS_USAGE;
-    text_list_free(&headings);
     free(table);
     return parsed;
 }
@@ -330,5 +398,20 @@ bool options_given(const struct options *options, const char *name)
 {
     const struct row *row = find_row(options, name);
     assert(row != NULL);
-    return row->given;
+    return row->given.count > 0;
+}
+
+void options_append_given(const struct options *options, struct buffer *line)
+{
+    assert(options->refuses_repeats); /* else the last value counts, and the first is kept */
+    for (size_t i = 0; i < options->rows.count; i++) {
+        const struct row *row = &options->rows.items[i];
+        for (size_t j = 0; row->write != NULL && j < row->given.count; j++) {
+            buffer_printf(line, " --%s", row->name);
+            if (row->value_name != NULL) {
+                buffer_append_char(line, ' ');
+                row->write(line, row->given.items[j], row->value);
+            }
+        }
+    }
 }

@@ -1,5 +1,6 @@
 /* A command's options, over argp. Each is declared once, with the variable that it sets and its
- * help. The variable's value beforehand is the default. */
+ * help. The variable's value beforehand is the default. --help adds it, unless it is NULL, a time
+ * of 0 or a number that the option would refuse, or the help has a "(default" of its own. */
 #ifndef WEIR_CLI_OPTIONS_H
 #define WEIR_CLI_OPTIONS_H
 
@@ -47,6 +48,15 @@ void options_custom(struct options *options, const char *name, const char *value
 void options_custom_once(struct options *options, const char *name, const char *value_name,
                          option_parser parse, void *value, const char *help);
 
+/* Adds to the help of the option that was declared last. */
+PRINTF_LIKE(2, 3) void options_extend_help(struct options *options, const char *format, ...);
+
+/* Appends a value, as one word of a shell. */
+typedef void (*option_writer)(struct buffer *line, const char *text, const void *value);
+
+/* How options_append_given writes the option that was declared last. NULL leaves it out. */
+void options_write_with(struct options *options, option_writer write);
+
 /* Makes it wrong usage to give an option two values, of which only the last would count. */
 void options_refuse_repeats(struct options *options);
 
@@ -57,6 +67,9 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
 /* After parsing: the arguments that are not options, and whether an option was given. */
 const struct text_list *options_arguments(const struct options *options);
 bool options_given(const struct options *options, const char *name);
+
+/* Appends the options that were given, for a command line that does the same again. */
+void options_append_given(const struct options *options, struct buffer *line);
 
 /* Reports a usage error, with a pointer to --help, and returns STATUS_USAGE. */
 PRINTF_LIKE(2, 3)

@@ -44,21 +44,21 @@ static void add_options(struct options *options, struct plan_options *chosen)
     options_custom(options, "slo", "LIMITS", load_options_parse_slo, &settings->goal.slo,
                    "Limits on ttft, tpot, itl or e2e that each request should meet");
     options_fraction(options, "attainment", &settings->goal.attainment,
-                     "The share of requests that must meet them (default 99%)");
+                     "The share of requests that must meet them");
     options_heading(options, "Fleet");
     options_number(options, "demand", "R", LEAST_NUMBER, MOST_NUMBER, &settings->demand_per_s,
                    "Requests a second to find replicas and GPUs for");
     options_fraction(options, "headroom", &settings->headroom,
-                     "The share of each replica's capacity to leave unused (default 20%)");
+                     "The share of a replica's capacity to leave unused");
     options_number(options, "gpus-per-replica", "N", LEAST_NUMBER, MOST_NUMBER,
-                   &settings->gpus_per_replica, "GPUs behind the URL (default 1)");
+                   &settings->gpus_per_replica, "GPUs behind the URL");
     options_number(options, "gpu-hour-price", "X", 0, MOST_NUMBER, &settings->gpu_hour_price,
                    "For the cost of a million tokens");
     options_heading(options, "Search");
     options_number(options, "max-rate", "R", LEAST_NUMBER, MOST_NUMBER, &settings->most_rate_per_s,
-                   "Never send more requests a second than this (default 10000)");
+                   "Never send more requests a second than this");
     options_duration(options, "time-limit", &settings->time_limit_ns,
-                     "Start no trial that would end after this long (default 1h)");
+                     "Start no trial that would end after this long");
     load_options_add_pacing(options, &chosen->load);
     load_options_add_workload(options, &chosen->load);
     load_options_add_target(options, &chosen->load);

@@ -17,12 +17,12 @@ void shard_options_add(struct options *options, struct shard_options *chosen)
 {
     options_heading(options, "Past one machine");
     options_text(options, "shard", "I/N", &chosen->shard,
-                 "Send share I, from 0, of N; or auto, auto/N or off. Default: as mpirun or srun "
-                 "says. {shard} in a file's name stands for I");
+                 "Send share I, from 0, of N; or auto, auto/N or off (default: as mpirun or srun "
+                 "says). {shard} in a file's name stands for I");
     options_custom_once(options, "start-at", "TIME", parse_start, &chosen->start_wall_ns,
                         "Begin at this time: seconds since 1970, or 2030-01-31T08:30:00Z");
     options_text(options, "run-id", "NAME", &chosen->name,
-                 "The same in the shards of one run, and new for the next; salts synthetic text");
+                 "Shared by the shards of one run only; salts synthetic text");
 }
 
 /* Everything that the shards of one run have in common, and the next run does not. */

@@ -66,10 +66,35 @@ bool target_options_parse_timeout(const char *text, void *value, struct error *e
            (*timeout_ns > 0 || error_set(error, "it must be longer than 0"));
 }
 
-void target_options_add_api(struct options *options, const struct dialect **dialect,
-                            const char *help)
+static void write_key(struct buffer *line, const char *text UNUSED, const void *value UNUSED)
 {
-    options_custom_once(options, "api", "API", parse_api, dialect, help);
+    buffer_append_text(line, "\"$WEIR_API_KEY\"");
+}
+
+static void write_header(struct buffer *line, const char *header, const void *value UNUSED)
+{
+    char *placeholder = text_format("%.*s: ...", (int)strcspn(header, ":"), header);
+    text_append_shell_word(line, placeholder);
+    free(placeholder);
+}
+
+static void write_extra_body(struct buffer *line, const char *text UNUSED, const void *body)
+{
+    cJSON *shown = target_shown_extra_body(&(struct target){.extra_body = *(cJSON *const *)body});
+    struct buffer json = {0};
+    json_write(&json, shown);
+    text_append_shell_word(line, buffer_text(&json));
+    buffer_free(&json);
+    cJSON_Delete(shown);
+}
+
+void target_options_add_api(struct options *options, const struct dialect **dialect)
+{
+    options_custom_once(options, "api", "API", parse_api, dialect, dialects[0]->name);
+    for (size_t i = 1; dialects[i] != NULL; i++) {
+        options_extend_help(options, "%s%s", dialects[i + 1] != NULL ? ", " : " or ",
+                            dialects[i]->name);
+    }
 }
 
 void target_options_add(struct options *options, struct target_options *chosen)
@@ -78,19 +103,25 @@ void target_options_add(struct options *options, struct target_options *chosen)
     options_refuse_repeats(options);
     options_heading(options, "Target");
     options_flag(options, "demo", &chosen->demo, "Start a simulated server, in place of a URL");
+    options_write_with(options, NULL);
     options_texts(options, "fault", "NAME", &chosen->demo_server.faults,
                   "With --demo: give that server a fault from weir serve --list-faults");
-    target_options_add_api(options, &pattern->dialect,
-                           "chat (default), completions, triton or embeddings");
+    target_options_add_api(options, &pattern->dialect);
+    options_extend_help(options, " (default: by the URL, else %s)", dialects[0]->name);
     options_custom_once(options, "model", "NAME", parse_owned_text, &pattern->model,
-                        "Default: the first that the target lists");
-    options_text(options, "api-key", "KEY", &chosen->api_key, "Default: $WEIR_API_KEY");
+                        "The model to ask (default: the first that the target lists)");
+    options_text(options, "api-key", "KEY", &chosen->api_key,
+                 "The target's key (default: $WEIR_API_KEY)");
+    options_write_with(options, write_key);
     options_custom(options, "header", "'NAME: VALUE'", parse_header, &pattern->headers,
                    "Add a header to every request; may be repeated");
+    options_write_with(options, write_header);
     options_custom_once(options, "extra-body", "JSON", parse_extra_body, &pattern->extra_body,
                         "Merge this object into every request; null removes a member");
+    options_write_with(options, write_extra_body);
     options_duration(options, "wait-ready", &chosen->wait_ready_ns,
                      "Wait this long for the target to start");
+    options_write_with(options, NULL);
     options_custom_once(options, "first-token-timeout", "T", target_options_parse_timeout,
                         &pattern->first_token_timeout_ns,
                         "Call it a hang after this long with no token");
@@ -189,21 +220,6 @@ enum status target_options_connect(struct target_options *chosen)
     return STATUS_PASSED;
 }
 
-static void append_option(struct buffer *line, const char *name, const char *value)
-{
-    if (value != NULL) {
-        buffer_printf(line, " --%s ", name);
-        text_append_shell_word(line, value);
-    }
-}
-
-static void append_timeout(struct buffer *line, const char *name, int64_t timeout_ns)
-{
-    if (timeout_ns > 0) {
-        buffer_printf(line, " --%s %.10gs", name, clock_to_seconds(timeout_ns));
-    }
-}
-
 char *target_options_command(const struct options *options, const struct target_options *chosen,
                              const char *command)
 {
@@ -211,31 +227,7 @@ char *target_options_command(const struct options *options, const struct target_
     struct buffer line = {0};
     buffer_printf(&line, "weir %s ", command);
     text_append_shell_word(&line, chosen->demo ? "--demo" : target->url);
-    for (size_t i = 0; i < chosen->demo_server.faults.count; i++) {
-        append_option(&line, "fault", chosen->demo_server.faults.items[i]);
-    }
-    append_option(&line, "api", options_given(options, "api") ? target->dialect->name : NULL);
-    append_option(&line, "model", chosen->pattern.model);
-    buffer_append_text(&line, chosen->api_key != NULL ? " --api-key \"$WEIR_API_KEY\"" : "");
-    for (size_t i = 0; i < target->headers.count; i++) {
-        const char *header = target->headers.items[i];
-        char *placeholder = text_format("%.*s: ...", (int)strcspn(header, ":"), header);
-        append_option(&line, "header", placeholder);
-        free(placeholder);
-    }
-    struct buffer extra_body = {0};
-    cJSON *shown = target_shown_extra_body(target);
-    if (shown != NULL) {
-        json_write(&extra_body, shown);
-    }
-    cJSON_Delete(shown);
-    append_option(&line, "extra-body", extra_body.data);
-    buffer_free(&extra_body);
-    append_timeout(&line, "first-token-timeout", chosen->pattern.first_token_timeout_ns);
-    append_timeout(&line, "stall-timeout", chosen->pattern.stall_timeout_ns);
-    buffer_append_text(&line, target->http2 ? " --http2" : "");
-    append_option(&line, "proxy", target->proxy);
-    append_option(&line, "cacert", target->cacert);
+    options_append_given(options, &line);
     target_redact(target, &line);
     return buffer_take(&line);
 }

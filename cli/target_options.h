@@ -20,8 +20,7 @@ struct target_options {
 void target_options_add(struct options *options, struct target_options *chosen);
 
 /* --api alone. */
-void target_options_add_api(struct options *options, const struct dialect **dialect,
-                            const char *help);
+void target_options_add_api(struct options *options, const struct dialect **dialect);
 
 /* Makes `targets` from the arguments, at most `most_urls`, or starts the --demo server. Sends
  * nothing. Any status but STATUS_PASSED has been reported. */
@@ -31,7 +30,7 @@ enum status target_options_resolve(const struct options *options, struct target_
 /* Discovers every target. Any status but STATUS_PASSED has been reported. */
 enum status target_options_connect(struct target_options *chosen);
 
-/* The start of a command line that reaches the first target again, with placeholders for secrets:
+/* A command line with the same options, for the first target, with placeholders for secrets:
  * "weir check http://localhost:8000 --api completions". The caller frees it. */
 char *target_options_command(const struct options *options, const struct target_options *chosen,
                              const char *command);

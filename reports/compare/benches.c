@@ -106,10 +106,10 @@ static struct text_list pick_metrics(const struct compare_request *request, cons
     if (request->metrics.count == 0) {
         struct bench_figures all = figures_combine(base->runs.items, base->runs.count);
         text_list_add(&names,
-                      all.output_tokens_per_s > 0 ? "output_tokens_per_s" : "requests_per_s");
-        text_list_add(&names, "ttft.p50");
+                      all.output_tokens_per_s > 0 ? COMPARE_DEFAULT_RATE : "requests_per_s");
+        text_list_add(&names, COMPARE_DEFAULT_DELAY);
         if (all.latency[LATENCY_TPOT].count > 0) {
-            text_list_add(&names, "tpot.p50");
+            text_list_add(&names, COMPARE_DEFAULT_PACE);
         }
     }
     text_list_add(&names, "error_rate");

@@ -5,6 +5,11 @@
 #include "reports/result/result_set.h"
 
 #define COMPARE_DEFAULT_TOLERANCE 0.05
+#define COMPARE_DEFAULT_RATE "output_tokens_per_s"
+#define COMPARE_DEFAULT_DELAY "ttft.p50"
+#define COMPARE_DEFAULT_PACE "tpot.p50"
+#define COMPARE_DEFAULT_METRICS \
+    COMPARE_DEFAULT_RATE "," COMPARE_DEFAULT_DELAY "," COMPARE_DEFAULT_PACE
 
 struct compare_side {
     const char *name;
