@@ -20,7 +20,8 @@ static void add_gate_sentences(struct document *document, const struct assessmen
                           gate->summary + 1);
         } else {
             text_list_add(&document->verdict, "The requirement %s %s (%s).", gate->id,
-                          verdict == VERDICT_FAIL ? "was missed" : "is undecided", gate->summary);
+                          verdict == VERDICT_FAIL ? "was missed" : "is inconclusive",
+                          gate->summary);
         }
     }
 }

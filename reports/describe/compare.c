@@ -87,7 +87,7 @@ static void add_table(struct document *document, const struct compare_result *co
         table_add_cell(table, TONE_MUTED, "%s",
                        comparison_change_text(row, row->allowed_change).text);
         table_add_cell(table, tone_of_verdict(row->verdict), "%s",
-                       row->verdict == VERDICT_FAIL ? "regression" : verdict_word(row->verdict));
+                       row->verdict == VERDICT_FAIL ? "regression" : verdict_name(row->verdict));
     }
 }
 
@@ -98,7 +98,7 @@ static void add_chart(struct document *document, const struct compare_result *co
         enum verdict verdict;
         enum ink ink;
     } kinds[] = {{"within the tolerance", VERDICT_PASS, INK_GOOD},
-                 {"unsure", VERDICT_INCONCLUSIVE, INK_WARN},
+                 {"inconclusive", VERDICT_INCONCLUSIVE, INK_WARN},
                  {"a regression", VERDICT_FAIL, INK_BAD}};
     struct chart *chart = document_add_chart(document, "How much worse the new runs are");
     chart->is_wide = true;
@@ -143,7 +143,8 @@ void describe_compare(struct document *document, const struct assessment *assess
     for (size_t i = 0; i < assessment->checks->checks.count; i++) {
         const struct check_entry *check = &assessment->checks->checks.items[i];
         if (check->verdict == VERDICT_INCONCLUSIVE) {
-            document_add_note(document, TONE_WARN, "Unsure of %s: %s.", check->id, check->summary);
+            document_add_note(document, TONE_WARN, "%s is inconclusive: %s.", check->id,
+                              check->summary);
         }
     }
     add_chart(document, compare);

@@ -14,7 +14,7 @@ static const struct {
     [VERDICT_WARN] = {"WARN", TONE_WARN},
     [VERDICT_FAIL] = {"FAIL", TONE_BAD},
     [VERDICT_SKIP] = {"SKIP", TONE_MUTED},
-    [VERDICT_INCONCLUSIVE] = {"UNSURE", TONE_WARN},
+    [VERDICT_INCONCLUSIVE] = {"INCONCLUSIVE", TONE_WARN},
 };
 
 enum tone tone_of_verdict(enum verdict verdict)
@@ -25,11 +25,6 @@ enum tone tone_of_verdict(enum verdict verdict)
 const char *verdict_label(enum verdict verdict)
 {
     return verdicts[verdict].label;
-}
-
-const char *verdict_word(enum verdict verdict)
-{
-    return verdict == VERDICT_INCONCLUSIVE ? "unsure" : verdict_name(verdict);
 }
 
 enum tone tone_of_status(enum status status)

@@ -22,9 +22,6 @@ const char *status_word(enum status status); /* "Passed" */
 /* "PASS", "FAIL" and so on. */
 const char *verdict_label(enum verdict verdict);
 
-/* Its name, but for the longest, which is "unsure". */
-const char *verdict_word(enum verdict verdict);
-
 struct cell {
     char *text;
     enum tone tone;

@@ -81,7 +81,7 @@ static void add_check_table(const struct lineup *lineup, size_t first, size_t en
             const struct check_entry *check =
                 check_result_find(lineup->assessments[i]->checks, ids.items[row]);
             table_add_cell(table, check != NULL ? tone_of_verdict(check->verdict) : TONE_MUTED,
-                           "%s", check != NULL ? verdict_word(check->verdict) : "-");
+                           "%s", check != NULL ? verdict_name(check->verdict) : "-");
         }
     }
     text_list_free(&ids);

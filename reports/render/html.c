@@ -84,7 +84,7 @@ static void put_check(struct buffer *out, const struct check_entry *check, bool 
                             : unfolded ? "<details class='check' open><summary class='line'>"
                                        : "<details class='check'><summary class='line'>");
     buffer_printf(out, "<span class='badge %s'>%s</span>",
-                  tone_classes[tone_of_verdict(check->verdict)], verdict_word(check->verdict));
+                  tone_classes[tone_of_verdict(check->verdict)], verdict_name(check->verdict));
     put_element(out, "code", NULL, check->id);
     put_element(out, "span", "finding", check->summary);
     buffer_append_text(out, folds ? "</summary>" : "</div>");

@@ -49,11 +49,11 @@ const char page_style[] =
 ".number{text-align:right;white-space:nowrap}.number:first-child{width:1%}\n"
 ".number+:not(.number){padding-left:28px}\n"
 ".checks{padding:0}.check+.check{border-top:1px solid var(--grid)}\n"
-".line{display:grid;grid-template-columns:70px minmax(0,270px) minmax(0,1fr) 10px;gap:2px 14px;\n"
+".line{display:grid;grid-template-columns:120px minmax(0,270px) minmax(0,1fr) 10px;gap:2px 14px;\n"
 " align-items:baseline;padding:8px 18px;font-size:14px}\n"
 "summary{cursor:pointer}summary:hover{background:#8888880f}\n"
 "summary::after{content:'+';color:var(--muted)}[open]>summary::after{content:'\\2212'}\n"
-"details dl{padding:4px 18px 16px 102px;font-size:14px}\n"
+"details dl{padding:4px 18px 16px 152px;font-size:14px}\n"
 ".key{display:flex;flex-wrap:wrap;justify-content:space-between;gap:0 16px}\n"
 ".key,.x,figcaption{font-size:12px;color:var(--muted)}.x{text-align:center}\n"
 "figcaption{margin-top:6px}\n"
@@ -78,7 +78,7 @@ const char page_style[] =
 " table{font-size:12.5px}th,td{padding:6px}td:first-child{white-space:normal;min-width:6em}\n"
 " figure,dl.card,.verdict{padding:12px}.tiles{gap:10px}\n"
 " dl{grid-template-columns:minmax(0,1fr);gap:0}dd{margin-bottom:8px}\n"
-" .line{grid-template-columns:70px minmax(0,1fr) 10px;padding:8px 12px}\n"
+" .line{grid-template-columns:minmax(70px,max-content) minmax(0,1fr) 10px;padding:8px 12px}\n"
 " .finding{grid-area:2/1/3/4}details dl{padding:0 12px 8px}}\n"
 "@media print{body{background:none}figure,.check{break-inside:avoid}}\n";
 /* clang-format on */

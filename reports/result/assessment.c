@@ -38,12 +38,12 @@ static enum status status_of(const struct assessment *assessment)
     if (check_result_count(checks, VERDICT_FAIL) > 0 || (checks->strict && warnings > 0)) {
         return STATUS_FAILED;
     }
-    /* Any server leaves a few of the conformance checks undecided. A gate may not be. */
-    bool undecided = assessment->result->kind != RESULT_CHECK &&
-                     check_result_count(checks, VERDICT_INCONCLUSIVE) > 0;
+    /* Any server leaves a few of the conformance checks inconclusive. A gate may not be. */
+    bool inconclusive = assessment->result->kind != RESULT_CHECK &&
+                        check_result_count(checks, VERDICT_INCONCLUSIVE) > 0;
     bool decided = check_result_count(checks, VERDICT_PASS) + warnings > 0;
-    return decided && !undecided && assessment->invalid_reasons.count == 0 ? STATUS_PASSED
-                                                                           : STATUS_NO_VERDICT;
+    return decided && !inconclusive && assessment->invalid_reasons.count == 0 ? STATUS_PASSED
+                                                                              : STATUS_NO_VERDICT;
 }
 
 struct assessment *assessment_create(const struct result *result)

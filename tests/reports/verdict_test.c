@@ -207,7 +207,7 @@ TEST(checks_give_their_exit_codes)
 {
     struct result *result = made_up_result(RESULT_CHECK);
     check_result_add(&result->check, "a/skipped", VERDICT_SKIP, "down");
-    check_result_add(&result->check, "a/unsure", VERDICT_INCONCLUSIVE, "no pressure");
+    check_result_add(&result->check, "a/inconclusive", VERDICT_INCONCLUSIVE, "no pressure");
     assert_int_equal(result_status(result), STATUS_NO_VERDICT);
     check_result_add(&result->check, "a/odd", VERDICT_WARN, "odd");
     assert_int_equal(result_status(result), STATUS_PASSED);
