@@ -13,14 +13,14 @@
 #include <errno.h>
 #include <string.h>
 
-#define LEAST_PACE 1e-3
-#define MOST_PACE 1e7
-#define MOST_REQUESTS INT64_C(1000000000)
+#define MIN_PACE 1e-3
+#define MAX_PACE 1e7
+#define MAX_REQUESTS INT64_C(1000000000)
 
 enum {
-    MOST_CONCURRENCY = 1000000,
-    MOST_REPEATS = 1000,
-    MOST_URLS = 256,
+    MAX_CONCURRENCY = 1000000,
+    MAX_REPEATS = 1000,
+    MAX_URLS = 256,
 };
 
 static const struct command_help help = {
@@ -47,8 +47,8 @@ static bool parse_levels(const char *text, bool whole, struct levels *levels, st
     for (size_t i = 0; parsed && i < parts.count; i++) {
         int64_t integer = 0;
         double number = 0;
-        parsed = whole ? units_parse_integer(parts.items[i], 1, MOST_CONCURRENCY, &integer, error)
-                       : units_parse_number(parts.items[i], LEAST_PACE, MOST_PACE, &number, error);
+        parsed = whole ? units_parse_integer(parts.items[i], 1, MAX_CONCURRENCY, &integer, error)
+                       : units_parse_number(parts.items[i], MIN_PACE, MAX_PACE, &number, error);
         *ARRAY_ADD(levels) = whole ? (double)integer : number;
     }
     text_list_free(&parts);
@@ -70,7 +70,7 @@ static bool parse_warmup(const char *text, void *value, struct error *error)
     struct warmup *warmup = value;
     *warmup = (struct warmup){0};
     return text[strspn(text, "0123456789")] == '\0'
-               ? units_parse_integer(text, 0, MOST_REQUESTS, &warmup->requests, error)
+               ? units_parse_integer(text, 0, MAX_REQUESTS, &warmup->requests, error)
                : units_parse_duration(text, &warmup->duration_ns, error);
 }
 
@@ -97,7 +97,7 @@ static void add_load_options(struct options *options, struct bench_options *chos
                         "Requests a second, sent whether or not earlier ones have ended");
     options_custom_once(options, "speed", "X", parse_paces, &series->speed,
                         "Replay a trace this many times as fast (default: as recorded)");
-    options_int64(options, "requests", 1, MOST_REQUESTS, &load->requests,
+    options_int64(options, "requests", 1, MAX_REQUESTS, &load->requests,
                   "Stop after this many (default: a few seconds' worth, or a dataset)");
     options_custom_once(options, "duration", "T", target_options_parse_timeout, &load->duration_ns,
                         "Stop sending after this long; open streams finish");
@@ -106,7 +106,7 @@ static void add_load_options(struct options *options, struct bench_options *chos
     options_duration(options, "ramp", &load->ramp_ns, "Raise the load evenly over this time");
     options_fraction(options, "ramp-from", &load->ramp_from,
                      "The share of the load at which the ramp starts");
-    options_int32(options, "repeat", 1, MOST_REPEATS, &series->repeats,
+    options_int32(options, "repeat", 1, MAX_REPEATS, &series->repeats,
                   "Run each load this many times, for confidence intervals");
     load_options_add_pacing(options, &chosen->load);
 }
@@ -214,7 +214,7 @@ static enum status run(const struct options *options, struct bench_options *chos
         !settle_paths(chosen, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    enum status status = load_options_prepare(options, &chosen->load, MOST_URLS, &chosen->paths);
+    enum status status = load_options_prepare(options, &chosen->load, MAX_URLS, &chosen->paths);
     if (status != STATUS_PASSED) {
         return status;
     }

@@ -12,9 +12,9 @@
 
 enum {
     DEFAULT_MAX_STREAMS = 136,
-    MOST_STREAMS = 2048,
+    MAX_STREAMS = 2048,
     OWN_FILES = 24, /* standard streams, event loops, a resolver and a few lone requests */
-    MOST_LONG_TOKENS = 1000000,
+    MAX_LONG_TOKENS = 1000000,
 };
 
 struct check_command {
@@ -52,9 +52,9 @@ static void add_options(struct options *options, struct check_command *command)
                  "Fail when an answer changes with the batch that it is in");
     options_duration(options, "soak", &settings->soak_ns,
                      "Afterwards, mix load, drops and bad requests for this long");
-    options_int32(options, "max-streams", 2, MOST_STREAMS, &settings->max_streams,
+    options_int32(options, "max-streams", 2, MAX_STREAMS, &settings->max_streams,
                   "The most requests to send together");
-    options_int32(options, "long-tokens", 16, MOST_LONG_TOKENS, &settings->long_tokens,
+    options_int32(options, "long-tokens", 16, MAX_LONG_TOKENS, &settings->long_tokens,
                   "Length of long answers (default: a few seconds' worth)");
     options_heading(options, "Gateway mode");
     options_int32(options, "upstream-port", 1, UINT16_MAX, &command->upstream_port,

@@ -11,14 +11,14 @@
 /* A plain answer shows nothing until all of it has been generated. */
 #define PLAIN_SILENCE_NS (300 * NS_PER_S)
 #define DEFAULT_BURSTINESS 0.5
-#define LEAST_BURSTINESS 0.01
-#define MOST_BURSTINESS 1000
+#define MIN_BURSTINESS 0.01
+#define MAX_BURSTINESS 1000
 
 enum {
-    MOST_THREADS = 256,
-    MOST_TURNS = 10000,
-    MOST_PREFIX_TOKENS = 10000000,
-    MOST_PREFIXES = 1000000,
+    MAX_THREADS = 256,
+    MAX_TURNS = 10000,
+    MAX_PREFIX_TOKENS = 10000000,
+    MAX_PREFIXES = 1000000,
 };
 
 static bool parse_range(const char *text, void *range, struct error *error)
@@ -48,13 +48,13 @@ void load_options_add_workload(struct options *options, struct load_options *cho
     options_custom_once(options, "output-tokens", "N|MIN:MAX", parse_range,
                         &settings->output_tokens,
                         "Length of answers (default 128, or a dataset's own)");
-    options_int32(options, "prefix-tokens", 0, MOST_PREFIX_TOKENS, &settings->prefix_tokens,
+    options_int32(options, "prefix-tokens", 0, MAX_PREFIX_TOKENS, &settings->prefix_tokens,
                   "Tokens of a synthetic prompt that are a shared prefix");
-    options_int32(options, "prefix-count", 1, MOST_PREFIXES, &settings->prefix_count,
+    options_int32(options, "prefix-count", 1, MAX_PREFIXES, &settings->prefix_count,
                   "How many different prefixes there are");
     options_text(options, "dataset", "FILE", &settings->dataset,
                  "ShareGPT, JSONL, plain lines, or a Mooncake, Azure or BurstGPT trace");
-    options_int32(options, "turns", 1, MOST_TURNS, &settings->turns,
+    options_int32(options, "turns", 1, MAX_TURNS, &settings->turns,
                   "Turns in a synthetic conversation, or the most taken from a dataset's");
     options_duration(options, "think-time", &chosen->load.think_ns,
                      "Pause between an answer and the next turn");
@@ -75,9 +75,9 @@ void load_options_add_pacing(struct options *options, struct load_options *chose
     options_custom_once(options, "arrival", "KIND", parse_arrival, &load->arrival,
                         "Spacing in an open loop: poisson, constant or gamma");
     options_extend_help(options, " (default %s)", load->arrival->name);
-    options_number(options, "burstiness", "X", LEAST_BURSTINESS, MOST_BURSTINESS, &load->burstiness,
+    options_number(options, "burstiness", "X", MIN_BURSTINESS, MAX_BURSTINESS, &load->burstiness,
                    "Shape of gamma: 1 is Poisson, less is burstier");
-    options_int32(options, "threads", 1, MOST_THREADS, &load->threads,
+    options_int32(options, "threads", 1, MAX_THREADS, &load->threads,
                   "Threads that send (default: one for 256 streams, as cores allow)");
 }
 
@@ -141,7 +141,7 @@ static bool begin_outputs(const struct load_options *chosen, struct output_paths
 }
 
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
-                                 size_t most_urls, struct output_paths *paths)
+                                 size_t max_urls, struct output_paths *paths)
 {
     struct load *load = &chosen->load;
     if (options_given(options, "burstiness") && !options_given(options, "arrival")) {
@@ -151,7 +151,7 @@ enum status load_options_prepare(const struct options *options, struct load_opti
         return options_refuse(options, "--burstiness needs --arrival gamma");
     }
     process_raise_file_limit();
-    enum status status = target_options_resolve(options, &chosen->target, most_urls);
+    enum status status = target_options_resolve(options, &chosen->target, max_urls);
     struct error error;
     if (status != STATUS_USAGE && !begin_outputs(chosen, paths, &error)) {
         return options_refuse(options, "%s", error.message);

@@ -30,7 +30,7 @@ void load_options_add_target(struct options *options, struct load_options *chose
 /* Everything that needs no server, output_begin included. Any status but STATUS_PASSED has been
  * reported. */
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
-                                 size_t most_urls, struct output_paths *paths);
+                                 size_t max_urls, struct output_paths *paths);
 
 /* Reaches the targets, and makes a result that describes all of the above. NULL when that failed,
  * which has been reported and is worth `*status`. */

@@ -21,10 +21,10 @@ struct row {
     void *value;
     bool (*set)(const struct row *row, const char *text, struct error *error);
     option_parser custom;
-    int64_t least_integer;
-    int64_t most_integer;
-    double least;
-    double most;
+    int64_t min_integer;
+    int64_t max_integer;
+    double min;
+    double max;
     bool adds;
     struct buffer help; /* the summary, and the default */
     option_writer write;
@@ -77,13 +77,13 @@ static bool add_text(const struct row *row, const char *text, struct error *erro
 
 static bool set_int64(const struct row *row, const char *text, struct error *error)
 {
-    return units_parse_integer(text, row->least_integer, row->most_integer, row->value, error);
+    return units_parse_integer(text, row->min_integer, row->max_integer, row->value, error);
 }
 
 static bool set_int32(const struct row *row, const char *text, struct error *error)
 {
     int64_t value = 0;
-    if (!units_parse_integer(text, row->least_integer, row->most_integer, &value, error)) {
+    if (!units_parse_integer(text, row->min_integer, row->max_integer, &value, error)) {
         return false;
     }
     *(int32_t *)row->value = (int32_t)value;
@@ -92,7 +92,7 @@ static bool set_int32(const struct row *row, const char *text, struct error *err
 
 static bool set_number(const struct row *row, const char *text, struct error *error)
 {
-    return units_parse_number(text, row->least, row->most, row->value, error);
+    return units_parse_number(text, row->min, row->max, row->value, error);
 }
 
 static bool set_fraction(const struct row *row, const char *text, struct error *error)
@@ -145,9 +145,9 @@ static bool takes_default(struct options *options)
     return strstr(last_row(options)->summary, "(default") == NULL;
 }
 
-static void add_default(struct options *options, double value, double least, const char *unit)
+static void add_default(struct options *options, double value, double min, const char *unit)
 {
-    if (value >= least && takes_default(options)) {
+    if (value >= min && takes_default(options)) {
         options_extend_help(options, " (default %.10g%s)", value, unit);
     }
 }
@@ -178,26 +178,25 @@ void options_texts(struct options *options, const char *name, const char *value_
     add(options, (struct row){name, value_name, help, values, add_text, .adds = true});
 }
 
-void options_int32(struct options *options, const char *name, int32_t least, int32_t most,
+void options_int32(struct options *options, const char *name, int32_t min, int32_t max,
                    int32_t *value, const char *help)
 {
-    add(options, (struct row){name, "N", help, value, set_int32, NULL, least, most});
-    add_default(options, *value, least, "");
+    add(options, (struct row){name, "N", help, value, set_int32, NULL, min, max});
+    add_default(options, *value, min, "");
 }
 
-void options_int64(struct options *options, const char *name, int64_t least, int64_t most,
+void options_int64(struct options *options, const char *name, int64_t min, int64_t max,
                    int64_t *value, const char *help)
 {
-    add(options, (struct row){name, "N", help, value, set_int64, NULL, least, most});
-    add_default(options, (double)*value, (double)least, "");
+    add(options, (struct row){name, "N", help, value, set_int64, NULL, min, max});
+    add_default(options, (double)*value, (double)min, "");
 }
 
-void options_number(struct options *options, const char *name, const char *value_name, double least,
-                    double most, double *value, const char *help)
+void options_number(struct options *options, const char *name, const char *value_name, double min,
+                    double max, double *value, const char *help)
 {
-    add(options,
-        (struct row){name, value_name, help, value, set_number, .least = least, .most = most});
-    add_default(options, *value, least, "");
+    add(options, (struct row){name, value_name, help, value, set_number, .min = min, .max = max});
+    add_default(options, *value, min, "");
 }
 
 void options_fraction(struct options *options, const char *name, double *value, const char *help)

@@ -30,12 +30,12 @@ void options_text(struct options *options, const char *name, const char *value_n
 /* May be given many times. */
 void options_texts(struct options *options, const char *name, const char *value_name,
                    struct text_list *values, const char *help);
-void options_int32(struct options *options, const char *name, int32_t least, int32_t most,
+void options_int32(struct options *options, const char *name, int32_t min, int32_t max,
                    int32_t *value, const char *help);
-void options_int64(struct options *options, const char *name, int64_t least, int64_t most,
+void options_int64(struct options *options, const char *name, int64_t min, int64_t max,
                    int64_t *value, const char *help);
-void options_number(struct options *options, const char *name, const char *value_name, double least,
-                    double most, double *value, const char *help);
+void options_number(struct options *options, const char *name, const char *value_name, double min,
+                    double max, double *value, const char *help);
 void options_fraction(struct options *options, const char *name, double *value, const char *help);
 void options_duration(struct options *options, const char *name, int64_t *value_ns,
                       const char *help);

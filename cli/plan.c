@@ -7,11 +7,11 @@
 
 #include <math.h>
 
-#define LEAST_ATTAINMENT 0.5
-#define MOST_ATTAINMENT 0.99999
-#define MOST_CANCEL_SHARE 0.9
-#define LEAST_NUMBER 1e-3
-#define MOST_NUMBER 1e9
+#define MIN_ATTAINMENT 0.5
+#define MAX_ATTAINMENT 0.99999
+#define MAX_CANCEL_SHARE 0.9
+#define MIN_NUMBER 1e-3
+#define MAX_NUMBER 1e9
 
 static const struct command_help help = {
     .name = "plan",
@@ -46,16 +46,16 @@ static void add_options(struct options *options, struct plan_options *chosen)
     options_fraction(options, "attainment", &settings->goal.attainment,
                      "The share of requests that must meet them");
     options_heading(options, "Fleet");
-    options_number(options, "demand", "R", LEAST_NUMBER, MOST_NUMBER, &settings->demand_per_s,
+    options_number(options, "demand", "R", MIN_NUMBER, MAX_NUMBER, &settings->demand_per_s,
                    "Requests a second to find replicas and GPUs for");
     options_fraction(options, "headroom", &settings->headroom,
                      "The share of a replica's capacity to leave unused");
-    options_number(options, "gpus-per-replica", "N", LEAST_NUMBER, MOST_NUMBER,
+    options_number(options, "gpus-per-replica", "N", MIN_NUMBER, MAX_NUMBER,
                    &settings->gpus_per_replica, "GPUs behind the URL");
-    options_number(options, "gpu-hour-price", "X", 0, MOST_NUMBER, &settings->gpu_hour_price,
+    options_number(options, "gpu-hour-price", "X", 0, MAX_NUMBER, &settings->gpu_hour_price,
                    "For the cost of a million tokens");
     options_heading(options, "Search");
-    options_number(options, "max-rate", "R", LEAST_NUMBER, MOST_NUMBER, &settings->most_rate_per_s,
+    options_number(options, "max-rate", "R", MIN_NUMBER, MAX_NUMBER, &settings->most_rate_per_s,
                    "Never send more requests a second than this");
     options_duration(options, "time-limit", &settings->time_limit_ns,
                      "Start no trial that would end after this long");
@@ -71,15 +71,14 @@ static bool check(const struct plan_options *chosen, struct error *error)
     if (!slo_is_set(&settings->goal.slo)) {
         return error_set(error, "give the limits to plan for, such as --slo ttft:500ms,tpot:50ms");
     }
-    if (settings->goal.attainment < LEAST_ATTAINMENT ||
-        settings->goal.attainment > MOST_ATTAINMENT) {
+    if (settings->goal.attainment < MIN_ATTAINMENT || settings->goal.attainment > MAX_ATTAINMENT) {
         return error_set(error, "--attainment must be from 50%% to 99.999%%; no trial of finite "
                                 "length can show 100%%");
     }
     if (settings->headroom >= 1) {
         return error_set(error, "--headroom must be below 100%%");
     }
-    if (chosen->load.load.cancel_share > MOST_CANCEL_SHARE) {
+    if (chosen->load.load.cancel_share > MAX_CANCEL_SHARE) {
         return error_set(error, "--cancel above 90%% leaves too few requests to judge");
     }
     return true;

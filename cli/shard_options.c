@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#define MOST_LATENESS_NS (2 * NS_PER_S)
+#define MAX_LATENESS_NS (2 * NS_PER_S)
 
 static bool parse_start(const char *text, void *wall_ns, struct error *error)
 {
@@ -87,7 +87,7 @@ bool shard_options_join(const struct shard_options *chosen, uint64_t seed,
             ? text_format("%s/%" PRIu64, chosen->run_id != NULL ? chosen->run_id : "seed", seed)
             : text_copy(chosen->run_id);
     int64_t late_ns = chosen->start_wall_ns > 0 ? clock_wall_ns() - chosen->start_wall_ns : 0;
-    return late_ns <= MOST_LATENESS_NS ||
+    return late_ns <= MAX_LATENESS_NS ||
            error_set(error, "--start-at passed %s ago; choose a later time, and check the clock",
                      units_duration(late_ns).text);
 }

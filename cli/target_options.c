@@ -174,7 +174,7 @@ static enum status add_target(const struct options *options, struct target_optio
 }
 
 enum status target_options_resolve(const struct options *options, struct target_options *chosen,
-                                   size_t most_urls)
+                                   size_t max_urls)
 {
     const struct text_list *urls = options_arguments(options);
     if (chosen->demo == (urls->count > 0)) {
@@ -182,9 +182,9 @@ enum status target_options_resolve(const struct options *options, struct target_
                                                     : "give the server's URL, such as "
                                                       "localhost:8000, or --demo");
     }
-    if (urls->count > most_urls) {
+    if (urls->count > max_urls) {
         return options_refuse(options, "there are %zu arguments, but only %zu URL%s may be given",
-                              urls->count, most_urls, text_plural(most_urls));
+                              urls->count, max_urls, text_plural(max_urls));
     }
     if (chosen->demo_server.faults.count > 0 && !chosen->demo) {
         return options_refuse(options, "--fault needs --demo; or give it to weir serve");

@@ -22,10 +22,10 @@ void target_options_add(struct options *options, struct target_options *chosen);
 /* --api alone. */
 void target_options_add_api(struct options *options, const struct dialect **dialect);
 
-/* Makes `targets` from the arguments, at most `most_urls`, or starts the --demo server. Sends
+/* Makes `targets` from the arguments, at most `max_urls`, or starts the --demo server. Sends
  * nothing. Any status but STATUS_PASSED has been reported. */
 enum status target_options_resolve(const struct options *options, struct target_options *chosen,
-                                   size_t most_urls);
+                                   size_t max_urls);
 
 /* Discovers every target. Any status but STATUS_PASSED has been reported. */
 enum status target_options_connect(struct target_options *chosen);

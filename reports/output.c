@@ -91,7 +91,7 @@ static bool print(const struct buffer *content, bool is_result_file)
 }
 
 /* A long run must outlive a disk that filled up meanwhile. */
-static void rescue(const struct buffer *content)
+static void save_elsewhere(const struct buffer *content)
 {
     const char *folder = getenv("TMPDIR");
     char *path = text_format("%s/weir-result-%08x.json", folder != NULL ? folder : P_tmpdir,
@@ -116,7 +116,7 @@ static bool write_format(const struct format *format, const char *path,
         written = false;
     }
     if (!written && format->make == make_json) {
-        rescue(&content);
+        save_elsewhere(&content);
     }
     buffer_free(&content);
     return written;

@@ -12,8 +12,8 @@
 #define FIRST_BIN_NS NS_PER_MS
 
 enum {
-    MOST_BINS = 2048,
-    MOST_FAILURE_GROUPS = 32, /* beyond it, a failure joins any with its outcome and URL */
+    MAX_BINS = 2048,
+    MAX_FAILURE_GROUPS = 32, /* beyond it, a failure joins any with its outcome and URL */
 };
 
 bool offered_load_equal(const struct offered_load *left, const struct offered_load *right)
@@ -51,7 +51,7 @@ static void double_bins(struct token_series *series)
 static void reach(struct token_series *series, int64_t time_ns)
 {
     series->bin_ns = MAX(series->bin_ns, FIRST_BIN_NS);
-    while (time_ns >= series->bin_ns * MOST_BINS) {
+    while (time_ns >= series->bin_ns * MAX_BINS) {
         double_bins(series);
     }
     while ((int64_t)series->tokens.count * series->bin_ns <= time_ns) {
@@ -140,7 +140,7 @@ static void add_failures(struct bench_run *run, enum outcome outcome, const char
         }
         fallback = group->outcome == outcome ? group : fallback;
     }
-    if (fallback != NULL && run->failures.count >= MOST_FAILURE_GROUPS) {
+    if (fallback != NULL && run->failures.count >= MAX_FAILURE_GROUPS) {
         fallback->count += count;
     } else {
         *ARRAY_ADD(&run->failures) =

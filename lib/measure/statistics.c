@@ -6,7 +6,7 @@
 #define TAIL_OF_95_PERCENT 0.025
 
 enum {
-    MOST_DEGREES = 1000,     /* with more, t hardly changes, and the steps would be too coarse */
+    MAX_DEGREES = 1000,      /* with more, t hardly changes, and the steps would be too coarse */
     INTEGRATION_STEPS = 100, /* even, as Simpson's rule needs */
     BISECTION_STEPS = 26,
 };
@@ -81,7 +81,7 @@ static double t_area(double angle, double degrees)
 
 double statistics_t_limit(double tail, double degrees_of_freedom)
 {
-    degrees_of_freedom = fmin(degrees_of_freedom, MOST_DEGREES);
+    degrees_of_freedom = fmin(degrees_of_freedom, MAX_DEGREES);
     double low = 0;
     double high = M_PI_2;
     for (int i = 0; i < BISECTION_STEPS; i++) {

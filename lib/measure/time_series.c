@@ -7,7 +7,7 @@
 
 enum {
     GAPS_PER_BIN = 10,
-    FEWEST_BINS = 50, /* before the width is rounded up */
+    MIN_BINS = 50, /* before the width is rounded up */
 };
 
 static size_t bin_of(const struct time_series *series, int64_t time_ns)
@@ -37,8 +37,8 @@ void time_series_fill(struct time_series *series, const struct bench_run *run)
     int64_t duration_ns = MAX(run->duration_ns, 1);
     /* A bin narrower than a few gaps between tokens would show only how they fall into bins. */
     double least_ns = fmin(GAPS_PER_BIN * histogram_percentile_ns(&run->itl, 0.5),
-                           (double)duration_ns / FEWEST_BINS);
-    least_ns = fmax(fmax(least_ns, (double)duration_ns / TIME_SERIES_MOST_BINS), NS_PER_MS);
+                           (double)duration_ns / MIN_BINS);
+    least_ns = fmax(fmax(least_ns, (double)duration_ns / TIME_SERIES_MAX_BINS), NS_PER_MS);
     *series = (struct time_series){llround(statistics_round_step(least_ns)), duration_ns};
     series->count = (size_t)MAX((duration_ns + series->bin_ns / 2) / series->bin_ns, 1);
     for (size_t i = 0; i < run->records.count; i++) {

@@ -5,18 +5,18 @@
 #include "lib/measure/bench_result.h"
 
 enum {
-    TIME_SERIES_MOST_BINS = 120
+    TIME_SERIES_MAX_BINS = 120
 };
 
 struct time_series {
     int64_t bin_ns;
     int64_t end_ns;
     size_t count;
-    double output_tokens_per_s[TIME_SERIES_MOST_BINS];
-    double open_streams[TIME_SERIES_MOST_BINS]; /* the mean over the bin */
-    double sent[TIME_SERIES_MOST_BINS];
-    double ok[TIME_SERIES_MOST_BINS]; /* by when they ended */
-    double failed[TIME_SERIES_MOST_BINS];
+    double output_tokens_per_s[TIME_SERIES_MAX_BINS];
+    double open_streams[TIME_SERIES_MAX_BINS]; /* the mean over the bin */
+    double sent[TIME_SERIES_MAX_BINS];
+    double ok[TIME_SERIES_MAX_BINS]; /* by when they ended */
+    double failed[TIME_SERIES_MAX_BINS];
 };
 
 void time_series_fill(struct time_series *series, const struct bench_run *run);

@@ -54,7 +54,7 @@ static bool has_loads_of(const struct pool *pool, const struct pool *other, stru
 }
 
 /* A file need not state its load apart from its settings, which were found equal. */
-static void adopt_load(struct pool *pool, const struct pool *other)
+static void assume_load(struct pool *pool, const struct pool *other)
 {
     if (pool->loads.count == 1 && other->loads.count == 1 &&
         pool->runs.items->run->bare_figures != NULL &&
@@ -129,10 +129,10 @@ static size_t family_size(const struct pool *base, const struct pool *new, size_
     return MAX(size, 1);
 }
 
-static void compare_load(struct result *result, struct metric_trial trial,
+static void compare_load(struct result *result, struct metric_pair pair,
                          const struct text_list *metrics, bool name_load)
 {
-    struct units_text load = offered_load_text(&trial.base->load);
+    struct units_text load = offered_load_text(&pair.base->load);
     for (size_t i = 0; i < metrics->count; i++) {
         struct comparison *row = ARRAY_ADD(&result->compare.comparisons);
         *row = (struct comparison){
@@ -140,12 +140,12 @@ static void compare_load(struct result *result, struct metric_trial trial,
             .metric = text_copy(metrics->items[i]),
         };
         struct buffer summary = {0};
-        trial.metric = metric_named(row->metric);
-        metric_compare(&trial, row, &summary);
+        pair.metric = metric_named(row->metric);
+        metric_compare(&pair, row, &summary);
         check_result_add(&result->check, row->name, row->verdict, "%s", buffer_text(&summary));
         buffer_free(&summary);
     }
-    if (trial.base->figures.ok == 0) {
+    if (pair.base->figures.ok == 0) {
         text_list_add(&result->invalid_reasons, "no base request succeeded at %s", load.text);
     }
 }
@@ -154,13 +154,13 @@ static void compare_pools(const struct compare_request *request, const struct po
                           const struct pool *new, struct result *result)
 {
     struct text_list metrics = pick_metrics(request, base);
-    struct metric_trial trial = {.tolerance = request->tolerance,
-                                 .family_size = family_size(base, new, metrics.count)};
+    struct metric_pair pair = {.tolerance = request->tolerance,
+                               .family_size = family_size(base, new, metrics.count)};
     for (size_t i = 0; i < base->loads.count; i++) {
-        trial.base = &base->loads.items[i];
-        trial.new = find_load(new, &trial.base->load);
-        if (trial.new != NULL) {
-            compare_load(result, trial, &metrics, base->loads.count > 1);
+        pair.base = &base->loads.items[i];
+        pair.new = find_load(new, &pair.base->load);
+        if (pair.new != NULL) {
+            compare_load(result, pair, &metrics, base->loads.count > 1);
         }
     }
     text_list_free(&metrics);
@@ -179,8 +179,8 @@ bool compare_benches(const struct compare_request *request, struct result *resul
     struct pool base = pool_of(&request->base, &result->invalid_reasons);
     bool base_valid = result->invalid_reasons.count == 0;
     struct pool new = pool_of(&request->new, &result->invalid_reasons);
-    adopt_load(&base, &new);
-    adopt_load(&new, &base);
+    assume_load(&base, &new);
+    assume_load(&new, &base);
     /* An interrupted sweep lacks loads without being another workload. */
     bool comparable = result->invalid_reasons.count > 0 ||
                       (has_loads_of(&base, &new, error) && has_loads_of(&new, &base, error));

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#define SMALLEST_VALUE 1e-6   /* stands for 0, which has no logarithm */
+#define MIN_VALUE 1e-6        /* stands for 0, which has no logarithm */
 #define SHARE_ALLOWANCE 0.001 /* on top of the tolerance, which allows nothing on a rate of 0 */
 
 static double direction(const struct metric *metric)
@@ -16,14 +16,14 @@ static double direction(const struct metric *metric)
 static double to_scale(const struct metric *metric, double value)
 {
     return direction(metric) *
-           (metric->field.unit == UNIT_SHARE ? value : log(fmax(value, SMALLEST_VALUE)));
+           (metric->field.unit == UNIT_SHARE ? value : log(fmax(value, MIN_VALUE)));
 }
 
 static double value_from_scale(const struct metric *metric, const struct sample *sample)
 {
     double value = direction(metric) * sample->mean;
     value = metric->field.unit == UNIT_SHARE ? value : exp(value);
-    return sample->count == 0 ? NAN : value < 2 * SMALLEST_VALUE ? 0 : value;
+    return sample->count == 0 ? NAN : value < 2 * MIN_VALUE ? 0 : value;
 }
 
 static double change_from_scale(const struct metric *metric, double change)
@@ -46,42 +46,42 @@ static struct sample sample_of(const struct metric *metric, const struct load_gr
     return sample;
 }
 
-static bool is_spoilt(const struct load_group *group)
+static bool has_unusable_run(const struct load_group *group)
 {
-    bool spoilt = false;
+    bool unusable = false;
     for (size_t i = 0; i < group->count; i++) {
-        spoilt |= measured_run_is_spoilt(&group->runs[i]);
+        unusable |= measured_run_is_unusable(&group->runs[i]);
     }
-    return spoilt;
+    return unusable;
 }
 
 /* Why a verdict that the numbers support cannot stand, or NULL. */
-static const char *objection(const struct metric_trial *trial, const struct sample *base,
-                             enum verdict verdict, double allowed)
+static const char *reason_to_doubt(const struct metric_pair *pair, const struct sample *base,
+                                   enum verdict verdict, double allowed)
 {
-    const struct metric *metric = &trial->metric;
-    if ((metric->field.traits & METRIC_IN_TOKENS) != 0 && trial->new->figures.ok > 0 &&
-        (trial->base->figures.token_source == TOKENS_FROM_EVENTS) !=
-            (trial->new->figures.token_source == TOKENS_FROM_EVENTS)) {
+    const struct metric *metric = &pair->metric;
+    if ((metric->field.traits & METRIC_IN_TOKENS) != 0 && pair->new->figures.ok > 0 &&
+        (pair->base->figures.token_source == TOKENS_FROM_EVENTS) !=
+            (pair->new->figures.token_source == TOKENS_FROM_EVENTS)) {
         return "one side counts tokens, and the other events";
     }
-    if (verdict == VERDICT_PASS && base->count == (double)trial->base->count &&
-        sample_of(metric, trial->new, false).count < (double)trial->new->count) {
+    if (verdict == VERDICT_PASS && base->count == (double)pair->base->count &&
+        sample_of(metric, pair->new, false).count < (double)pair->new->count) {
         return "a new run lacks this figure";
     }
     bool is_latency = metric->latency != LATENCY_COUNT;
-    const struct bench_figures *figures = &trial->new->figures;
+    const struct bench_figures *figures = &pair->new->figures;
     /* Failed requests are the target's doing even in an invalid run, unless they were ours. */
-    bool can_prove = is_latency ? !is_spoilt(trial->new)
+    bool can_prove = is_latency ? !has_unusable_run(pair->new)
                                 : metric->field.traits == 0 && figures->client_faults == 0 &&
                                       !figures->key_refused;
-    bool is_valid = !is_spoilt(trial->new) && !figures->harness_lagged;
+    bool is_valid = !has_unusable_run(pair->new) && !figures->harness_lagged;
     if (!is_valid && (verdict != VERDICT_FAIL || !can_prove)) {
         return "a new run is invalid";
     }
     if (verdict == VERDICT_FAIL && is_latency) {
-        struct sample new = sample_of(metric, trial->new, true);
-        if (change_judge(base, &new, allowed, trial->family_size).verdict != VERDICT_FAIL) {
+        struct sample new = sample_of(metric, pair->new, true);
+        if (change_judge(base, &new, allowed, pair->family_size).verdict != VERDICT_FAIL) {
             return "the harness's own lag could explain it";
         }
     }
@@ -103,34 +103,33 @@ static void append_finding(struct buffer *summary, const struct metric *metric,
                   comparison_change_text(row, row->allowed_change).text);
 }
 
-void metric_compare(const struct metric_trial *trial, struct comparison *row,
-                    struct buffer *summary)
+void metric_compare(const struct metric_pair *pair, struct comparison *row, struct buffer *summary)
 {
-    const struct metric *metric = &trial->metric;
-    struct sample base = sample_of(metric, trial->base, false);
-    struct sample new = sample_of(metric, trial->new, false);
+    const struct metric *metric = &pair->metric;
+    struct sample base = sample_of(metric, pair->base, false);
+    struct sample new = sample_of(metric, pair->new, false);
     row->is_difference = metric->field.unit == UNIT_SHARE;
     row->base_runs = (int64_t)base.count;
     row->new_runs = (int64_t) new.count;
     row->base_value = value_from_scale(metric, &base);
     row->new_value = value_from_scale(metric, &new);
     row->change = row->change_low = row->change_high = NAN;
-    double allowed = row->is_difference ? trial->tolerance * fabs(base.mean) + SHARE_ALLOWANCE
-                                        : fabs(log1p(direction(metric) * trial->tolerance));
+    double allowed = row->is_difference ? pair->tolerance * fabs(base.mean) + SHARE_ALLOWANCE
+                                        : fabs(log1p(direction(metric) * pair->tolerance));
     row->allowed_change = copysign(change_from_scale(metric, allowed), direction(metric));
     if (base.count == 0 || new.count == 0) {
         row->verdict = VERDICT_INCONCLUSIVE;
         buffer_printf(summary, "the %s runs have no such figure", base.count == 0 ? "base" : "new");
         return;
     }
-    struct change change = change_judge(&base, &new, allowed, trial->family_size);
+    struct change change = change_judge(&base, &new, allowed, pair->family_size);
     double ends[] = {change_from_scale(metric, change.estimate - change.margin),
                      change_from_scale(metric, change.estimate + change.margin)};
     row->change = change_from_scale(metric, change.estimate);
     row->change_low = fmin(ends[0], ends[1]);
     row->change_high = fmax(ends[0], ends[1]);
     append_finding(summary, metric, row);
-    const char *reason = objection(trial, &base, change.verdict, allowed);
+    const char *reason = reason_to_doubt(pair, &base, change.verdict, allowed);
     row->verdict = reason != NULL ? VERDICT_INCONCLUSIVE : change.verdict;
     if (reason != NULL) {
         buffer_printf(summary, "; but %s", reason);

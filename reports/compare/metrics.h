@@ -4,7 +4,7 @@
 
 #include "reports/result/assessment.h"
 
-struct metric_trial {
+struct metric_pair {
     struct metric metric;
     const struct load_group *base; /* of valid runs */
     const struct load_group *new;
@@ -13,7 +13,6 @@ struct metric_trial {
 };
 
 /* Fills in the figures and the verdict, and appends the finding in words to `summary`. */
-void metric_compare(const struct metric_trial *trial, struct comparison *row,
-                    struct buffer *summary);
+void metric_compare(const struct metric_pair *pair, struct comparison *row, struct buffer *summary);
 
 #endif

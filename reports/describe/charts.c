@@ -7,12 +7,12 @@
 
 #define LOG_SPREAD 12.0    /* values further apart than this factor get bins of rising width */
 #define NARROWEST_SPAN 0.1 /* of the median, so that near-equal values look near equal */
-#define SMALLEST_MS 0.01
+#define MIN_MS 0.01
 
 enum {
     DISTRIBUTION_BINS = 40,
     CURVE_POINTS = 200,
-    MOST_GAUGE_POINTS = 400,
+    MAX_GAUGE_POINTS = 400,
 };
 
 const char *latency_title(enum latency latency)
@@ -78,12 +78,12 @@ struct bins {
 
 static struct bins bins_for(const struct distribution *distribution)
 {
-    double low = fmax(distribution->min, fmax(distribution->p50 / 1000, SMALLEST_MS));
+    double low = fmax(distribution->min, fmax(distribution->p50 / 1000, MIN_MS));
     if (distribution->max > low * LOG_SPREAD) {
         return (struct bins){true, log(low), log(distribution->max / low) / DISTRIBUTION_BINS};
     }
     double span = distribution->max - distribution->min;
-    double shown = fmax(fmax(span, distribution->p50 * NARROWEST_SPAN), SMALLEST_MS);
+    double shown = fmax(fmax(span, distribution->p50 * NARROWEST_SPAN), MIN_MS);
     low = fmax(distribution->min - (shown - span) / 2, 0);
     return (struct bins){false, low, shown / DISTRIBUTION_BINS};
 }
@@ -164,7 +164,7 @@ static void add_gauges(struct document *document, const struct bench_run *run,
     struct chart *cache = add_time_chart(document, run, "The server's KV cache",
                                          (struct chart_axis){"in use", AXIS_PERCENT});
     struct chart_series *usage = chart_add_series(cache, NULL, MARK_AREA, INK_THIRD);
-    for (size_t i = 0; i < run->gauges.count; i += howmany(run->gauges.count, MOST_GAUGE_POINTS)) {
+    for (size_t i = 0; i < run->gauges.count; i += howmany(run->gauges.count, MAX_GAUGE_POINTS)) {
         const struct gauge_sample *sample = &run->gauges.items[i];
         if (sample->at_ns >= 0 && sample->at_ns <= run->duration_ns) {
             chart_add_point(waiting, clock_to_ms(sample->at_ns), sample->gauges.waiting);
@@ -173,7 +173,7 @@ static void add_gauges(struct document *document, const struct bench_run *run,
     }
 }
 
-static void add_course(struct document *document, const struct measured_run *measured)
+static void add_time_charts(struct document *document, const struct measured_run *measured)
 {
     const struct bench_run *run = measured->run;
     const struct bench_figures *figures = &measured->figures;
@@ -214,7 +214,7 @@ void charts_add_run(struct document *document, const struct measured_run *measur
     if (which[0] != '\0') {
         charts_add_waterfall(document, measured);
     }
-    add_course(document, measured);
+    add_time_charts(document, measured);
     if (measured->figures.ok > 0) {
         document_add_heading(document, "Latency of ok requests%s", which);
     }

@@ -6,8 +6,8 @@
 #include <time.h>
 
 enum {
-    MOST_NAMED_IDS = 4,
-    MOST_FAILURE_ROWS = 12,
+    MAX_NAMED_IDS = 4,
+    MAX_FAILURE_ROWS = 12,
 };
 
 static void (*const describers[RESULT_KIND_COUNT])(struct document *, const struct assessment *) = {
@@ -132,7 +132,7 @@ void describe_failures(struct document *document, const struct assessment *asses
     table_add_column(table, "Outcome", false);
     table_add_column(table, "For example", false);
     size_t shown =
-        document->is_page ? all.failures.count : MIN(all.failures.count, MOST_FAILURE_ROWS);
+        document->is_page ? all.failures.count : MIN(all.failures.count, MAX_FAILURE_ROWS);
     for (size_t i = 0; i < shown; i++) {
         const struct failure_group *group = &all.failures.items[i];
         table_add_cell(table, TONE_PLAIN, "%s", units_count(group->count).text);
@@ -152,7 +152,7 @@ void describe_append_ids(struct buffer *out, const struct check_result *checks,
 {
     size_t total = check_result_count(checks, verdict);
     size_t named = 0;
-    for (size_t i = 0; i < checks->checks.count && named < MOST_NAMED_IDS; i++) {
+    for (size_t i = 0; i < checks->checks.count && named < MAX_NAMED_IDS; i++) {
         if (checks->checks.items[i].verdict == verdict) {
             named++;
             const char *separator = named == 1 ? "" : named == total ? " and " : ", ";

@@ -132,10 +132,10 @@ static void add_lines(struct text_list *lines, const char *text)
     }
 }
 
-static void keep_ends(struct text_list *lines, size_t most_lines)
+static void keep_ends(struct text_list *lines, size_t max_lines)
 {
     struct text_list kept = {0};
-    size_t head = most_lines / 2;
+    size_t head = max_lines / 2;
     size_t left_out = lines->count - 2 * head;
     for (size_t i = 0; i < lines->count; i++) {
         if (i == head) {
@@ -149,20 +149,20 @@ static void keep_ends(struct text_list *lines, size_t most_lines)
 }
 
 static void add_passage(struct passages *passages, const char *label, enum passage_style style,
-                        const char *text, size_t most_lines)
+                        const char *text, size_t max_lines)
 {
     struct passage passage = {label, style};
     add_lines(&passage.lines, text);
-    if (style == PASSAGE_EXCERPT && passage.lines.count - 1 > most_lines &&
+    if (style == PASSAGE_EXCERPT && passage.lines.count - 1 > max_lines &&
         passage.lines.count > 0) {
-        keep_ends(&passage.lines, most_lines);
+        keep_ends(&passage.lines, max_lines);
     }
     if (passage.lines.count > 0) {
         *ARRAY_ADD(passages) = passage;
     }
 }
 
-struct passages evidence_passages(const struct evidence *evidence, size_t most_lines)
+struct passages evidence_passages(const struct evidence *evidence, size_t max_lines)
 {
     struct buffer observed = {0};
     struct buffer timeline = {0};
@@ -172,13 +172,13 @@ struct passages evidence_passages(const struct evidence *evidence, size_t most_l
         buffer_printf(&timeline, "%7s  %s\n", units_duration(entry->at_ns).text, entry->what);
     }
     struct passages passages = {0};
-    add_passage(&passages, "expected", PASSAGE_PROSE, evidence->expected, most_lines);
-    add_passage(&passages, "observed", PASSAGE_PROSE, observed.data, most_lines);
-    add_passage(&passages, "request", PASSAGE_EXCERPT, evidence->request, most_lines);
-    add_passage(&passages, "timeline", PASSAGE_EXCERPT, timeline.data, most_lines);
-    add_passage(&passages, "wire", PASSAGE_EXCERPT, evidence->wire, most_lines);
-    add_passage(&passages, "usually", PASSAGE_PROSE, evidence->usually, most_lines);
-    add_passage(&passages, "repeat", PASSAGE_COMMAND, evidence->repeat, most_lines);
+    add_passage(&passages, "expected", PASSAGE_PROSE, evidence->expected, max_lines);
+    add_passage(&passages, "observed", PASSAGE_PROSE, observed.data, max_lines);
+    add_passage(&passages, "request", PASSAGE_EXCERPT, evidence->request, max_lines);
+    add_passage(&passages, "timeline", PASSAGE_EXCERPT, timeline.data, max_lines);
+    add_passage(&passages, "wire", PASSAGE_EXCERPT, evidence->wire, max_lines);
+    add_passage(&passages, "usually", PASSAGE_PROSE, evidence->usually, max_lines);
+    add_passage(&passages, "repeat", PASSAGE_COMMAND, evidence->repeat, max_lines);
     buffer_free(&observed);
     buffer_free(&timeline);
     return passages;

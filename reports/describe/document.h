@@ -98,8 +98,8 @@ struct passages {
     size_t capacity;
 };
 
-/* An excerpt of more than `most_lines` keeps its start and its end. */
-struct passages evidence_passages(const struct evidence *evidence, size_t most_lines);
+/* An excerpt of more than `max_lines` keeps its start and its end. */
+struct passages evidence_passages(const struct evidence *evidence, size_t max_lines);
 void passages_free(struct passages *passages);
 
 #endif

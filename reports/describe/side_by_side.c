@@ -8,10 +8,10 @@
 
 enum {
     ALPHABET_SIZE = 26,
-    MOST_CHECK_COLUMNS = 8,
+    MAX_CHECK_COLUMNS = 8,
 };
 
-struct lineup {
+struct result_columns {
     struct document *document;
     struct assessment *const *assessments;
     const char *const *names;
@@ -27,16 +27,16 @@ static struct units_text letter(size_t index)
     return out;
 }
 
-static void add_verdicts(const struct lineup *lineup)
+static void add_verdicts(const struct result_columns *results)
 {
-    struct document *document = lineup->document;
+    struct document *document = results->document;
     size_t counts[STATUS_NO_VERDICT + 1] = {0};
-    for (size_t i = 0; i < lineup->count; i++) {
-        struct document *own = describe_result(lineup->assessments[i], false);
+    for (size_t i = 0; i < results->count; i++) {
+        struct document *own = describe_result(results->assessments[i], false);
         enum verdict verdict = own->status == STATUS_PASSED   ? VERDICT_PASS
                                : own->status == STATUS_FAILED ? VERDICT_FAIL
                                                               : VERDICT_INCONCLUSIVE;
-        char *id = text_format("%s: %s", letter(i).text, lineup->names[i]);
+        char *id = text_format("%s: %s", letter(i).text, results->names[i]);
         struct check_entry *entry = check_result_add(&document->own_checks, id, verdict, "%s (%s)",
                                                      own->verdict.items[0], own->subject);
         entry->duration_ns = own->duration_ns;
@@ -48,28 +48,29 @@ static void add_verdicts(const struct lineup *lineup)
                        : counts[STATUS_NO_VERDICT] > 0 ? STATUS_NO_VERDICT
                                                        : STATUS_PASSED;
     if (document->status == STATUS_PASSED) {
-        text_list_add(&document->verdict, "Each of the %zu results passed.", lineup->count);
+        text_list_add(&document->verdict, "Each of the %zu results passed.", results->count);
     } else {
-        text_list_add(
-            &document->verdict, "Of %zu results, %zu passed, %zu failed and %zu had no verdict.",
-            lineup->count, counts[STATUS_PASSED], counts[STATUS_FAILED], counts[STATUS_NO_VERDICT]);
+        text_list_add(&document->verdict,
+                      "Of %zu results, %zu passed, %zu failed and %zu had no verdict.",
+                      results->count, counts[STATUS_PASSED], counts[STATUS_FAILED],
+                      counts[STATUS_NO_VERDICT]);
     }
     document_add(document, BLOCK_CHECKS);
-    for (size_t i = 0; i < lineup->count; i++) {
-        if (result_has_bare_figures(lineup->assessments[i]->result)) {
-            document_add_note(document, TONE_WARN, "%s " BARE_FIGURES_NOTE ".", lineup->names[i]);
+    for (size_t i = 0; i < results->count; i++) {
+        if (result_has_bare_figures(results->assessments[i]->result)) {
+            document_add_note(document, TONE_WARN, "%s " BARE_FIGURES_NOTE ".", results->names[i]);
         }
     }
 }
 
 /* A table of results `first` up to `end`, with a row for each check that any of them ran. */
-static void add_check_table(const struct lineup *lineup, size_t first, size_t end)
+static void add_check_table(const struct result_columns *results, size_t first, size_t end)
 {
-    struct block *table = document_add(lineup->document, BLOCK_TABLE);
+    struct block *table = document_add(results->document, BLOCK_TABLE);
     struct text_list ids = {0};
     table_add_column(table, "Check", false);
     for (size_t i = first; i < end; i++) {
-        const struct check_result *checks = lineup->assessments[i]->checks;
+        const struct check_result *checks = results->assessments[i]->checks;
         table_add_column(table, letter(i).text, false);
         for (size_t j = 0; j < checks->checks.count; j++) {
             texts_merge(&ids, &(struct text_list){&checks->checks.items[j].id, 1});
@@ -79,7 +80,7 @@ static void add_check_table(const struct lineup *lineup, size_t first, size_t en
         table_add_cell(table, TONE_PLAIN, "%s", ids.items[row]);
         for (size_t i = first; i < end; i++) {
             const struct check_entry *check =
-                check_result_find(lineup->assessments[i]->checks, ids.items[row]);
+                check_result_find(results->assessments[i]->checks, ids.items[row]);
             table_add_cell(table, check != NULL ? tone_of_verdict(check->verdict) : TONE_MUTED,
                            "%s", check != NULL ? verdict_name(check->verdict) : "-");
         }
@@ -87,18 +88,18 @@ static void add_check_table(const struct lineup *lineup, size_t first, size_t en
     text_list_free(&ids);
 }
 
-static void add_plan_table(const struct lineup *lineup)
+static void add_plan_table(const struct result_columns *results)
 {
     static const char *const columns[] = {"req/s", "streams", "output tokens/s", "GPUs",
                                           "cost per million out"};
-    struct block *table = document_add(lineup->document, BLOCK_TABLE);
+    struct block *table = document_add(results->document, BLOCK_TABLE);
     table_add_column(table, "Capacity", false);
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         table_add_column(table, columns[i], true);
     }
     table_add_column(table, "Limited by", false);
-    for (size_t i = 0; i < lineup->count; i++) {
-        const struct plan_result *plan = &lineup->assessments[i]->result->plan;
+    for (size_t i = 0; i < results->count; i++) {
+        const struct plan_result *plan = &results->assessments[i]->result->plan;
         const double values[] = {plan->requests_per_s, plan->concurrency, plan->output_tokens_per_s,
                                  plan->gpus, plan->cost_per_million_output_tokens};
         table_add_cell(table, TONE_PLAIN, "%s", letter(i).text);
@@ -119,17 +120,17 @@ static double useful_rate(const struct bench_figures *figures, bool with_slo)
     return figures->token_source != TOKENS_FROM_EVENTS ? figures->output_tokens_per_s : 0;
 }
 
-static void add_bench_table(const struct lineup *lineup)
+static void add_bench_table(const struct result_columns *results)
 {
     bool with_slo = true;
     size_t fastest = 0;
     double best_rate = 0;
-    for (size_t i = 0; i < lineup->count; i++) {
-        with_slo &= slo_is_set(&lineup->assessments[i]->result->bench.gate.slo);
+    for (size_t i = 0; i < results->count; i++) {
+        with_slo &= slo_is_set(&results->assessments[i]->result->bench.gate.slo);
     }
-    struct block *table = load_table_add(lineup->document, "Result", with_slo);
-    for (size_t i = 0; i < lineup->count; i++) {
-        const struct assessment *assessment = lineup->assessments[i];
+    struct block *table = load_table_add(results->document, "Result", with_slo);
+    for (size_t i = 0; i < results->count; i++) {
+        const struct assessment *assessment = results->assessments[i];
         for (size_t load = 0; load < assessment->loads.count; load++) {
             const struct load_group *group = &assessment->loads.items[load];
             char *name =
@@ -145,21 +146,21 @@ static void add_bench_table(const struct lineup *lineup)
         }
     }
     if (best_rate > 0) {
-        text_list_add(&lineup->document->verdict,
+        text_list_add(&results->document->verdict,
                       with_slo ? "The highest goodput, %s requests/s within the SLO, is that of %s."
                                : "The highest throughput, %s output tokens/s, is that of %s.",
-                      units_number(best_rate).text, lineup->names[fastest]);
+                      units_number(best_rate).text, results->names[fastest]);
     }
 }
 
-static void warn_of_workloads(const struct lineup *lineup)
+static void warn_of_workloads(const struct result_columns *results)
 {
-    const cJSON *first = lineup->assessments[0]->result->settings;
-    for (size_t i = 1; i < lineup->count; i++) {
+    const cJSON *first = results->assessments[0]->result->settings;
+    for (size_t i = 1; i < results->count; i++) {
         struct error error;
-        if (!settings_share_workload(first, "A", lineup->assessments[i]->result->settings,
+        if (!settings_share_workload(first, "A", results->assessments[i]->result->settings,
                                      letter(i).text, &error)) {
-            document_add_note(lineup->document, TONE_WARN, "These are not like for like; %s.",
+            document_add_note(results->document, TONE_WARN, "These are not like for like; %s.",
                               error.message);
             return;
         }
@@ -167,40 +168,40 @@ static void warn_of_workloads(const struct lineup *lineup)
 }
 
 /* Its letter and its file, as add_verdicts put them. */
-static const char *legend_name(const struct lineup *lineup, size_t index)
+static const char *legend_name(const struct result_columns *results, size_t index)
 {
-    return lineup->document->own_checks.checks.items[index].id;
+    return results->document->own_checks.checks.items[index].id;
 }
 
-static void add_latency_curves(const struct lineup *lineup)
+static void add_latency_curves(const struct result_columns *results)
 {
-    document_add_heading(lineup->document, "Latency of ok requests, at each result's best load");
+    document_add_heading(results->document, "Latency of ok requests, at each result's best load");
     for (int latency = 0; latency < LATENCY_COUNT; latency++) {
-        struct chart *chart = charts_add_cumulative(lineup->document, latency);
-        for (size_t i = 0; i < MIN(lineup->count, INK_PLAIN_COUNT); i++) {
-            const struct load_group *best = assessment_best_load(lineup->assessments[i]);
+        struct chart *chart = charts_add_cumulative(results->document, latency);
+        for (size_t i = 0; i < MIN(results->count, INK_PLAIN_COUNT); i++) {
+            const struct load_group *best = assessment_best_load(results->assessments[i]);
             if (best != NULL) {
-                chart_add_cumulative_curve(chart, legend_name(lineup, i), i, best->runs->run,
+                chart_add_cumulative_curve(chart, legend_name(results, i), i, best->runs->run,
                                            latency);
             }
         }
     }
 }
 
-static void add_tradeoffs(const struct lineup *lineup)
+static void add_tradeoffs(const struct result_columns *results)
 {
-    const struct result *first = lineup->assessments[0]->result;
+    const struct result *first = results->assessments[0]->result;
     bool of_plans = first->kind == RESULT_PLAN;
-    document_add_heading(lineup->document, "Latency against throughput");
+    document_add_heading(results->document, "Latency against throughput");
     for (int latency = 0; latency < LATENCY_COUNT; latency++) {
         struct chart *chart =
-            charts_add_tradeoff(lineup->document, latency, "requests/s",
+            charts_add_tradeoff(results->document, latency, "requests/s",
                                 of_plans ? &first->plan.slo : &first->bench.gate.slo);
         chart->y.label = "p99";
-        for (size_t i = 0; i < MIN(lineup->count, INK_PLAIN_COUNT); i++) {
-            const struct assessment *assessment = lineup->assessments[i];
+        for (size_t i = 0; i < MIN(results->count, INK_PLAIN_COUNT); i++) {
+            const struct assessment *assessment = results->assessments[i];
             struct chart_series *series = chart_add_series(
-                chart, legend_name(lineup, i), of_plans ? MARK_DOTS : MARK_DOTTED_LINE, i);
+                chart, legend_name(results, i), of_plans ? MARK_DOTS : MARK_DOTTED_LINE, i);
             for (size_t j = 0; j < (of_plans ? assessment->runs.count : assessment->loads.count);
                  j++) {
                 const struct bench_figures *figures = of_plans
@@ -212,20 +213,20 @@ static void add_tradeoffs(const struct lineup *lineup)
     }
 }
 
-static void add_loads(const struct lineup *lineup, enum result_kind kind)
+static void add_loads(const struct result_columns *results, enum result_kind kind)
 {
-    (kind == RESULT_PLAN ? add_plan_table : add_bench_table)(lineup);
-    warn_of_workloads(lineup);
-    if (!lineup->document->is_page) {
+    (kind == RESULT_PLAN ? add_plan_table : add_bench_table)(results);
+    warn_of_workloads(results);
+    if (!results->document->is_page) {
         return;
     }
-    if (lineup->count > INK_PLAIN_COUNT) {
-        document_add_note(lineup->document, TONE_MUTED, "The charts show the first %d results.",
+    if (results->count > INK_PLAIN_COUNT) {
+        document_add_note(results->document, TONE_MUTED, "The charts show the first %d results.",
                           INK_PLAIN_COUNT);
     }
-    add_tradeoffs(lineup);
+    add_tradeoffs(results);
     if (kind == RESULT_BENCH) {
-        add_latency_curves(lineup);
+        add_latency_curves(results);
     }
 }
 
@@ -240,14 +241,14 @@ struct document *describe_side_by_side(struct assessment *const *assessments,
         .subject = text_format("%zu results of %s, side by side", count, result_kind_name(kind)),
         .checks = &document->own_checks,
     };
-    struct lineup lineup = {document, assessments, names, count};
-    add_verdicts(&lineup);
+    struct result_columns results = {document, assessments, names, count};
+    add_verdicts(&results);
     if (kind == RESULT_BENCH || kind == RESULT_PLAN) {
-        add_loads(&lineup, kind);
+        add_loads(&results, kind);
         return document;
     }
-    for (size_t first = 0; first < count; first += MOST_CHECK_COLUMNS) {
-        add_check_table(&lineup, first, MIN(first + MOST_CHECK_COLUMNS, count));
+    for (size_t first = 0; first < count; first += MAX_CHECK_COLUMNS) {
+        add_check_table(&results, first, MIN(first + MAX_CHECK_COLUMNS, count));
     }
     return document;
 }

@@ -9,7 +9,7 @@
 #define STALL_FACTOR 10.0
 
 enum {
-    MOST_ROWS = 120,
+    MAX_ROWS = 120,
     VISIBLE_SHARE = 50, /* a request shorter than this fraction of the run would be a speck */
 };
 
@@ -108,8 +108,8 @@ static size_t pick_rows(const struct bench_run *run, double stall_ms, struct req
     }
     size_t quotas[2];
     quotas[true] =
-        MIN(totals[true], MAX(MOST_ROWS / 2, MOST_ROWS * totals[true] / run->records.count));
-    quotas[false] = MIN(totals[false], MOST_ROWS - quotas[true]);
+        MIN(totals[true], MAX(MAX_ROWS / 2, MAX_ROWS * totals[true] / run->records.count));
+    quotas[false] = MIN(totals[false], MAX_ROWS - quotas[true]);
     size_t credits[2] = {0};
     size_t count = 0;
     for (size_t i = 0; i < run->records.count; i++) {
@@ -133,7 +133,7 @@ void charts_add_waterfall(struct document *document, const struct measured_run *
     const struct distribution *latency = measured->figures.latency;
     struct waterfall waterfall = {
         .stall_ms = fmax(STALL_FLOOR_MS, STALL_FACTOR * latency[LATENCY_ITL].p50)};
-    struct request_record rows[MOST_ROWS];
+    struct request_record rows[MAX_ROWS];
     size_t count = pick_rows(run, waterfall.stall_ms, rows);
     bool lined_up = latency[LATENCY_E2E].p50 < clock_to_ms(run->duration_ns) / VISIBLE_SHARE;
 

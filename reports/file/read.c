@@ -11,17 +11,17 @@
 #include <inttypes.h>
 #include <math.h>
 
-#define LARGEST_FILE (4 * GIB)
+#define MAX_FILE_BYTES (4 * GIB)
 
 enum {
-    MOST_SHARDS = 1000000,
-    MOST_CHECKS = 20000,
+    MAX_SHARDS = 1000000,
+    MAX_CHECKS = 20000,
 };
 
 static bool read_checks(const cJSON *root, struct check_result *checks, struct error *error)
 {
-    if (cJSON_GetArraySize(json_get(root, "checks")) > MOST_CHECKS) {
-        return error_set(error, "it has more checks than the limit of %d", MOST_CHECKS);
+    if (cJSON_GetArraySize(json_get(root, "checks")) > MAX_CHECKS) {
+        return error_set(error, "it has more checks than the limit of %d", MAX_CHECKS);
     }
     if (!MEMBERS_READ_LIST(root, "checks", check_members, &checks->checks, error)) {
         return false;
@@ -51,7 +51,7 @@ static bool read_shard(const cJSON *shard, struct bench_result *bench, struct er
 {
     int64_t index = json_get_integer(shard, "index", shard != NULL ? -1 : 0);
     int64_t count = json_get_integer(shard, "count", shard != NULL ? 0 : 1);
-    if (index < 0 || index >= count || count > MOST_SHARDS) {
+    if (index < 0 || index >= count || count > MAX_SHARDS) {
         return members_refuse(error, "shard");
     }
     bench->shard_index = (int32_t)index;
@@ -177,7 +177,7 @@ static void keep_invalid(const cJSON *root, const struct assessment *assessment,
         const struct measured_run *measured = &assessment->runs.items[i];
         ptrdiff_t index = measured->run - result->bench.runs.items;
         const char *reason = stated_invalidity(objects->items[index]);
-        if (reason != NULL && !measured_run_is_spoilt(measured) &&
+        if (reason != NULL && !measured_run_is_unusable(measured) &&
             !measured->figures.harness_lagged) {
             text_list_add(&result->bench.runs.items[index].invalid_reasons, "%s", reason);
             accepted = false;
@@ -232,7 +232,7 @@ struct result *result_from_json(const cJSON *root, struct error *error)
 struct result *result_file_read(const char *path, struct error *error)
 {
     struct buffer text = {0};
-    if (!file_read(path, MIN(LARGEST_FILE, budget_room() / 2), &text, error)) {
+    if (!file_read(path, MIN(MAX_FILE_BYTES, budget_room() / 2), &text, error)) {
         buffer_free(&text);
         return NULL;
     }

@@ -24,8 +24,8 @@ static const struct column {
     const char *key;
     size_t offset;
     size_t size;
-    int64_t least;
-    int64_t most;
+    int64_t min;
+    int64_t max;
     bool is_relative;
     size_t base_offset; /* of a time that is read earlier; its own means in the record before */
 } columns[] = {
@@ -147,14 +147,14 @@ static bool read_column(const char *text, const struct column *column, struct be
         for (size_t byte = 0; byte < sizeof value; byte++) {
             value += (uint64_t)planes[byte * count + i] << (CHAR_BIT * byte);
         }
-        whole = (int64_t)value >= column->least && (int64_t)value <= column->most;
+        whole = (int64_t)value >= column->min && (int64_t)value <= column->max;
         set_field(&run->records.items[i], column, (int64_t)value);
     }
     return whole;
 }
 
 /* Without those columns, tpot is what it was then: the stream's length over all tokens but one. */
-static void derive_pace(struct bench_run *run)
+static void derive_tpot_columns(struct bench_run *run)
 {
     for (size_t i = 0; i < run->records.count; i++) {
         struct request_record *record = &run->records.items[i];
@@ -191,7 +191,7 @@ bool record_columns_read(const cJSON *object, struct bench_run *run, struct erro
     }
     free(planes);
     if (whole && !has_pace) {
-        derive_pace(run);
+        derive_tpot_columns(run);
     }
     return whole;
 }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define MOST_EVENTS (MEMBER_LIMIT / 1000) /* so that the counts of many shards can be added */
+#define MAX_EVENTS (MEMBER_LIMIT / 1000) /* so that the counts of many shards can be added */
 
 static const char *outcome_at(int value)
 {
@@ -80,7 +80,7 @@ static bool read_histogram(const cJSON *data, const char *key, struct histogram 
         int64_t value_ns = 0;
         int64_t times = 0;
         if (value == NULL || count == NULL || !json_integer(value, &value_ns) ||
-            !json_integer(count, &times) || times < 1 || times > MOST_EVENTS - histogram->count) {
+            !json_integer(count, &times) || times < 1 || times > MAX_EVENTS - histogram->count) {
             return members_refuse(error, key);
         }
         histogram_add_many(histogram, value_ns, times);

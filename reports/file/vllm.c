@@ -39,7 +39,7 @@ static void add_setup(cJSON *object, const struct result *result,
                             load->concurrency > 0 ? (double)load->concurrency : NAN);
 }
 
-static double most_open(const struct bench_run *run)
+static double peak_open(const struct bench_run *run)
 {
     double *starts = MEMORY_NEW(double, run->records.count + 1);
     double *ends = MEMORY_NEW(double, run->records.count + 1);
@@ -69,14 +69,14 @@ static void add_peaks(cJSON *object, const struct bench_run *run)
 {
     int64_t width_ns = MAX(run->arrivals.bin_ns, NS_PER_S);
     int64_t end_ns = run->arrivals.bin_ns * (int64_t)run->arrivals.tokens.count;
-    double most_tokens = 0;
+    double peak_tokens = 0;
     for (int64_t at_ns = 0; at_ns < end_ns; at_ns += width_ns) {
-        most_tokens =
-            fmax(most_tokens, token_series_between(&run->arrivals, at_ns, at_ns + width_ns));
+        peak_tokens =
+            fmax(peak_tokens, token_series_between(&run->arrivals, at_ns, at_ns + width_ns));
     }
     cJSON_AddNumberToObject(object, "max_output_tokens_per_s",
-                            round(most_tokens / clock_to_seconds(width_ns)));
-    cJSON_AddNumberToObject(object, "max_concurrent_requests", most_open(run));
+                            round(peak_tokens / clock_to_seconds(width_ns)));
+    cJSON_AddNumberToObject(object, "max_concurrent_requests", peak_open(run));
 }
 
 static void add_latency(cJSON *object, const char *name, const struct distribution *latency,

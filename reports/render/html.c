@@ -5,8 +5,8 @@
 #include <string.h>
 
 enum {
-    MOST_UNFOLDED = 3, /* failures whose evidence starts out open */
-    FEWEST_GROUPED = 8,
+    MAX_UNFOLDED = 3, /* failures whose evidence starts out open */
+    MIN_GROUPED = 8,
 };
 
 static const char *const tone_classes[] = {
@@ -107,7 +107,7 @@ static void put_group(struct buffer *out, const struct check_result *checks, con
         if (group == NULL ||
             (text_starts_with(check->id, group) && strcspn(check->id, "/") == strlen(group))) {
             put_check(&rows, check,
-                      check_result_fails(checks, check->verdict) && ++*failures <= MOST_UNFOLDED);
+                      check_result_fails(checks, check->verdict) && ++*failures <= MAX_UNFOLDED);
             passed += check->verdict == VERDICT_PASS;
             count++;
         }
@@ -127,7 +127,7 @@ static void put_checks(struct buffer *out, const struct document *document)
 {
     const struct check_result *checks = document->checks;
     size_t failures = 0;
-    if (!document->groups_checks || checks->checks.count < FEWEST_GROUPED) {
+    if (!document->groups_checks || checks->checks.count < MIN_GROUPED) {
         put_group(out, checks, NULL, &failures);
         return;
     }

@@ -10,8 +10,8 @@
 /* GitHub refuses a comment of more than 65,536 characters. */
 enum {
     EVIDENCE_BUDGET = 40000, /* no evidence is begun once the report is this long */
-    LONGEST_CELL = 200,
-    MOST_LISTED_CHECKS = 12, /* more are folded away */
+    MAX_CELL_LENGTH = 200,
+    MAX_LISTED_CHECKS = 12, /* more are folded away */
 };
 
 static const char *const tone_signs[] = {
@@ -43,7 +43,7 @@ static void put_text(struct buffer *out, const char *text)
 
 static void put_cell(struct buffer *out, const char *text, bool strong)
 {
-    char *start = text_copy_bytes(text, utf8_whole_prefix(text, strnlen(text, LONGEST_CELL)));
+    char *start = text_copy_bytes(text, utf8_whole_prefix(text, strnlen(text, MAX_CELL_LENGTH)));
     buffer_append_text(out, strong ? "| **" : "| ");
     put_text(out, start);
     buffer_append_text(out, text[strlen(start)] != '\0' ? "…" : "");
@@ -123,7 +123,7 @@ static void put_checks(struct buffer *out, const struct check_result *checks)
 {
     size_t quiet =
         check_result_count(checks, VERDICT_PASS) + check_result_count(checks, VERDICT_SKIP);
-    bool folded = checks->checks.count > MOST_LISTED_CHECKS && quiet > 0;
+    bool folded = checks->checks.count > MAX_LISTED_CHECKS && quiet > 0;
     if (checks->checks.count > (folded ? quiet : 0)) {
         put_check_table(out, checks, !folded, true);
     }

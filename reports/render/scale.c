@@ -7,8 +7,8 @@
 
 #define LOG_SPREAD 12.0 /* values further apart than this factor get a logarithmic axis */
 #define SECONDS_FROM_MS 3000.0
-#define LARGEST_VALUE 1e15
-#define SMALLEST_SPAN 1e-6
+#define MAX_VALUE 1e15
+#define MIN_SPAN 1e-6
 #define SLACK 1e-9 /* for rounding errors */
 
 enum {
@@ -23,11 +23,10 @@ struct extent {
 
 static void include(struct extent *extent, double value)
 {
-    value = fmin(fmax(value, -LARGEST_VALUE), LARGEST_VALUE);
+    value = fmin(fmax(value, -MAX_VALUE), MAX_VALUE);
     extent->low = fmin(extent->low, value);
     extent->high = fmax(extent->high, value);
-    extent->lowest_positive =
-        fmin(extent->lowest_positive, value > SMALLEST_SPAN ? value : INFINITY);
+    extent->lowest_positive = fmin(extent->lowest_positive, value > MIN_SPAN ? value : INFINITY);
 }
 
 static struct extent extent_of(const struct chart *chart, bool is_x)
@@ -51,7 +50,7 @@ static struct extent extent_of(const struct chart *chart, bool is_x)
 static void add_tick(struct scale *scale, double value)
 {
     double percent = scale_percent(scale, value);
-    if (percent > -SLACK && percent < 100 + SLACK && scale->tick_count < SCALE_MOST_TICKS) {
+    if (percent > -SLACK && percent < 100 + SLACK && scale->tick_count < SCALE_MAX_TICKS) {
         scale->ticks[scale->tick_count++] = value;
     }
 }
@@ -78,14 +77,14 @@ static void make_linear(struct scale *scale, const struct chart_axis *axis,
 {
     double low = axis->fits_data ? extent->low : fmin(extent->low, 0);
     double high = fmax(extent->high, axis->reach);
-    high = high - low > SMALLEST_SPAN * fmax(fabs(low), 1) ? high : low + fmax(fabs(low), 1);
+    high = high - low > MIN_SPAN * fmax(fabs(low), 1) ? high : low + fmax(fabs(low), 1);
     double step = statistics_round_step((high - low) / WANTED_STEPS);
     step = axis->unit == AXIS_WHOLE ? fmax(step, 1) : step;
     scale->low = floor(low / step + SLACK) * step;
     /* An axis of time ends with the run. */
     bool ends_with_data = is_x && axis->unit == AXIS_MS && !axis->fits_data;
     scale->high = ends_with_data ? high : fmax(ceil(high / step - 1e-3) * step, scale->low + step);
-    for (int i = 0; i < SCALE_MOST_TICKS; i++) {
+    for (int i = 0; i < SCALE_MAX_TICKS; i++) {
         add_tick(scale, (round(scale->low / step) + i) * step);
     }
 }
@@ -115,7 +114,7 @@ struct scale scale_for(const struct chart *chart, const struct chart_axis *axis)
 double scale_percent(const struct scale *scale, double value)
 {
     if (scale->is_log) {
-        return 100 * log(fmax(value, SMALLEST_SPAN) / scale->low) / log(scale->high / scale->low);
+        return 100 * log(fmax(value, MIN_SPAN) / scale->low) / log(scale->high / scale->low);
     }
     return 100 * (value - scale->low) / (scale->high - scale->low);
 }

@@ -6,7 +6,7 @@
 #include "reports/describe/chart.h"
 
 enum {
-    SCALE_MOST_TICKS = 12
+    SCALE_MAX_TICKS = 12
 };
 
 struct scale {
@@ -15,7 +15,7 @@ struct scale {
     double high;
     double divisor;   /* from the axis's unit to the one shown */
     const char *unit; /* the one shown, or NULL when the label has it */
-    double ticks[SCALE_MOST_TICKS];
+    double ticks[SCALE_MAX_TICKS];
     size_t tick_count;
 };
 

@@ -11,9 +11,9 @@ enum {
     GAP = 2,
     LABEL_WIDTH = 6, /* "FAIL  " */
     PASSAGE_INDENT = 17,
-    WIDEST_ID = 36,
-    MOST_EXCERPT_LINES = 12,
-    MOST_EXCERPT_ROWS = 3, /* that one long line may take */
+    MAX_ID_WIDTH = 36,
+    MAX_EXCERPT_LINES = 12,
+    MAX_EXCERPT_ROWS = 3, /* that one long line may take */
 };
 
 struct terminal {
@@ -119,13 +119,13 @@ static void put_paragraph(struct terminal *terminal, size_t column, enum tone to
 
 static void put_excerpt(struct terminal *terminal, const char *line)
 {
-    for (int row = 1; row <= MOST_EXCERPT_ROWS && (row == 1 || *line != '\0'); row++) {
+    for (int row = 1; row <= MAX_EXCERPT_ROWS && (row == 1 || *line != '\0'); row++) {
         size_t width = 0;
-        size_t room = PAGE_WIDTH - PASSAGE_INDENT - (row == MOST_EXCERPT_ROWS ? strlen("...") : 0);
+        size_t room = PAGE_WIDTH - PASSAGE_INDENT - (row == MAX_EXCERPT_ROWS ? strlen("...") : 0);
         size_t length = fit(line, room, &width);
         put(terminal, PASSAGE_INDENT, TONE_PLAIN, line, length);
         line += length;
-        put_word(terminal, 0, TONE_MUTED, row == MOST_EXCERPT_ROWS && *line != '\0' ? "..." : "");
+        put_word(terminal, 0, TONE_MUTED, row == MAX_EXCERPT_ROWS && *line != '\0' ? "..." : "");
         end_line(terminal);
     }
 }
@@ -152,7 +152,7 @@ static void put_command(struct terminal *terminal, const char *command)
 
 static void put_evidence(struct terminal *terminal, const struct check_entry *check)
 {
-    struct passages passages = evidence_passages(&check->evidence, MOST_EXCERPT_LINES);
+    struct passages passages = evidence_passages(&check->evidence, MAX_EXCERPT_LINES);
     for (size_t i = 0; i < passages.count; i++) {
         const struct passage *passage = &passages.items[i];
         /* Short of a failure, the history of a request is left to --html and --json. */
@@ -181,7 +181,8 @@ static void put_check_line(struct terminal *terminal, const struct check_entry *
     size_t id_column = MAX(label_width, strlen(verdict_label(check->verdict))) + GAP;
     put_word(terminal, 0, tone_of_verdict(check->verdict), verdict_label(check->verdict));
     put_row(terminal, id_column, PAGE_WIDTH - id_column, TONE_PLAIN, id);
-    put_paragraph(terminal, id_column + MIN(id_width, WIDEST_ID) + GAP, TONE_PLAIN, check->summary);
+    put_paragraph(terminal, id_column + MIN(id_width, MAX_ID_WIDTH) + GAP, TONE_PLAIN,
+                  check->summary);
     free(id);
 }
 

@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum {
-    MOST_NAMED_URLS = 3
+    MAX_NAMED_URLS = 3
 };
 
 static void append_failed_urls(struct buffer *summary, const struct bench_run *run)
@@ -17,7 +17,7 @@ static void append_failed_urls(struct buffer *summary, const struct bench_run *r
             text_list_add(&urls, "%s", url);
         }
     }
-    if (urls.count > MOST_NAMED_URLS) {
+    if (urls.count > MAX_NAMED_URLS) {
         buffer_printf(summary, ", at %zu URLs", urls.count);
     } else if (urls.count > 0) {
         buffer_append_text(summary, ", at ");

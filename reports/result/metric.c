@@ -59,7 +59,7 @@ struct figure_field outcome_field(enum outcome outcome)
     return (struct figure_field){"requests", outcome_name(outcome), offset, UNIT_COUNT};
 }
 
-bool measured_run_is_spoilt(const struct measured_run *measured)
+bool measured_run_is_unusable(const struct measured_run *measured)
 {
     return measured->run->invalid_reasons.count > 0 || measured->figures.client_faults > 0 ||
            measured->figures.key_refused;

@@ -11,7 +11,7 @@ struct measured_run {
 };
 
 /* Whether it is invalid for a reason other than lag, which cannot be subtracted as lag can. */
-bool measured_run_is_spoilt(const struct measured_run *measured);
+bool measured_run_is_unusable(const struct measured_run *measured);
 
 enum metric_unit {
     UNIT_COUNT, /* the one that is kept as an integer */

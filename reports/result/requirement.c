@@ -107,7 +107,7 @@ enum verdict requirement_judge(const struct requirement *requirement,
     if (met) {
         return VERDICT_PASS;
     }
-    if (measured_run_is_spoilt(measured)) {
+    if (measured_run_is_unusable(measured)) {
         buffer_append_text(summary, ", but the run is invalid");
         return VERDICT_INCONCLUSIVE;
     }

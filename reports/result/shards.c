@@ -21,8 +21,8 @@ static bool same_gate(const struct gate *left, const struct gate *right)
     return same;
 }
 
-static bool check_kinship(const struct named_result *first, const struct named_result *other,
-                          struct error *error)
+static bool check_same_run(const struct named_result *first, const struct named_result *other,
+                           struct error *error)
 {
     const struct bench_result *run = &first->result->bench;
     const struct bench_result *bench = &other->result->bench;
@@ -186,7 +186,7 @@ bool result_set_merge_shards(struct result_set *set, struct error *error)
         return true;
     }
     for (size_t i = 0; i < count; i++) {
-        if (!check_kinship(&shards[first], &shards[i], error)) {
+        if (!check_same_run(&shards[first], &shards[i], error)) {
             return false;
         }
     }
