@@ -20,7 +20,8 @@ static void add_gate_sentences(struct document *document, const struct assessmen
                           gate->summary + 1);
         } else {
             text_list_add(&document->verdict, "The requirement %s %s (%s).", gate->id,
-                          verdict == VERDICT_FAIL ? "was missed" : "is undecided", gate->summary);
+                          verdict == VERDICT_FAIL ? "was missed" : "is inconclusive",
+                          gate->summary);
         }
     }
 }
@@ -187,7 +188,7 @@ static void add_figures(struct document *document, const struct assessment *asse
         }
     } else {
         bench_parts_add_facts(document, group, slo);
-        bench_parts_add_latencies(document, &group->figures, slo);
+        bench_parts_add_latencies(document, group, slo);
     }
     if (assessment->runs.count > assessment->loads.count) {
         bench_parts_add_intervals(document, assessment);

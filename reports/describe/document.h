@@ -22,9 +22,6 @@ const char *status_word(enum status status); /* "Passed" */
 /* "PASS", "FAIL" and so on. */
 const char *verdict_label(enum verdict verdict);
 
-/* Its name, but for the longest, which is "unsure". */
-const char *verdict_word(enum verdict verdict);
-
 struct cell {
     char *text;
     enum tone tone;
@@ -101,8 +98,8 @@ struct passages {
     size_t capacity;
 };
 
-/* An excerpt of more than `most_lines` keeps its start and its end. */
-struct passages evidence_passages(const struct evidence *evidence, size_t most_lines);
+/* An excerpt of more than `max_lines` keeps its start and its end. */
+struct passages evidence_passages(const struct evidence *evidence, size_t max_lines);
 void passages_free(struct passages *passages);
 
 #endif
