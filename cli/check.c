@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/output_options.h"
 #include "cli/target_options.h"
-#include "conformance/runner.h"
+#include "conformance/runner/runner.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
@@ -69,10 +69,9 @@ static void add_options(struct options *options, struct check_command *command)
 
 static void list_checks(const struct check_settings *given)
 {
-    for (size_t index = 0; check_at(index) != NULL; index++) {
-        const struct check *check = check_at(index);
-        if (check_is_named(given, check)) {
-            printf("%-26s %s\n", check->id, check->expected);
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        if (check_is_named(given, rule)) {
+            printf("%-26s %s\n", rules[rule].id, rules[rule].expected);
         }
     }
 }

@@ -41,7 +41,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_ORDER_SLOW_READER] =
         {"order/slow-reader", "no text is lost, doubled or swapped when the client reads slowly",
          "a full queue drops or overwrites chunks, or a short write is not continued",
-         .fails_on = "drop"},
+         .fails_on = "drop:at=100"},
     [RULE_ORDER_EVENTS] = {"order/events",
                            "text comes before its finish, and nothing comes after the end",
                            "held-back text is flushed after the finish instead of before it",
@@ -198,7 +198,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_HANG_UNCAPPED] =
         {"hang/uncapped", "a long request with no token cap and an unknown member keeps advancing",
          "the answer outgrew the KV cache, and the scheduler waits for room that never comes",
-         .fails_on = "stall-mid-stream"},
+         .fails_on = "stall-mid-stream:at=25"},
     [RULE_GATEWAY_BYTES] = {"gateway/bytes",
                             "text survives splits at any offset, CRLF and comments",
                             "the gateway parses each read as a whole event, or rewrites the body",

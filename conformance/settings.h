@@ -1,9 +1,10 @@
-/* What the user asked of a run, and which checks that comes to. */
+/* What the user asked of a run. */
 #ifndef WEIR_CONFORMANCE_SETTINGS_H
 #define WEIR_CONFORMANCE_SETTINGS_H
 
-#include "conformance/check.h"
-#include "lib/base/error.h"
+#include "lib/base/text.h"
+
+#include <stdint.h>
 
 struct check_settings {
     struct text_list only; /* prefixes of ids; none means every check */
@@ -16,16 +17,5 @@ struct check_settings {
     int64_t silence_ns;  /* that a gateway must sit through */
     const char *command; /* reaches the target again with these settings */
 };
-
-/* Fails on a prefix that matches no check. */
-bool check_prefixes_validate(const struct check_settings *settings, struct error *error);
-
-/* Fails when no check is chosen. */
-bool check_choice_validate(const struct check_settings *settings, struct error *error);
-
-/* By `skip`; by both lists; and by those and the mode of the run. */
-bool check_is_skipped(const struct check_settings *settings, const struct check *check);
-bool check_is_named(const struct check_settings *settings, const struct check *check);
-bool check_is_chosen(const struct check_settings *settings, const struct check *check);
 
 #endif

@@ -1,4 +1,4 @@
-#include "conformance/difference.h"
+#include "conformance/judges/difference.h"
 #include "tests/support/testing.h"
 
 #define ANSWER "the cat sat on a café mat"

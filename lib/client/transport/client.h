@@ -10,10 +10,6 @@
 
 #include <event2/event.h>
 
-#if __has_include("lib/client/old_prompt.h")
-#include "lib/client/old_prompt.h"
-#endif
-
 struct client;
 struct call;
 

@@ -1,0 +1,115 @@
+/* hang/: requests alone, together, in a row, after bad ones, and beside a slow reader. */
+#include "conformance/checks/check.h"
+#include "conformance/probes/slow_reader.h"
+
+#define CONCURRENT_NS (6 * NS_PER_S)
+#define SEQUENTIAL_NS (25 * NS_PER_S)
+#define REFUSALS_NS (4 * NS_PER_S)
+#define FAILED_PAUSE_NS (250 * NS_PER_MS)
+
+enum {
+    IN_A_ROW = 100,
+    REFUSAL_ROUNDS = 16,
+    SPARED_SLOTS = 2,
+};
+
+static void send_lone_stream(struct check_context *check)
+{
+    probe_run(check, short_answer(check, 0, true));
+}
+
+static void send_lone_plain_request(struct check_context *check)
+{
+    probe_run(check, short_answer(check, 0, false));
+}
+
+/* Pairs have been tried already, under this rule. */
+static void send_together(struct check_context *check)
+{
+    concurrency_send_brief(check, MAX_ORDINARY_COMPANY / 4, 2);
+    for (int32_t sent = 0; check_repeats(check, sent, 2 * AMPLE_REQUESTS, CONCURRENT_NS);
+         sent += MAX_ORDINARY_COMPANY) {
+        concurrency_send_brief(check, MAX_ORDINARY_COMPANY, 2);
+    }
+}
+
+static void send_in_a_row(struct check_context *check)
+{
+    for (int32_t sent = 0; check_repeats(check, sent, IN_A_ROW, SEQUENTIAL_NS); sent++) {
+        struct ask ask = tiny_answer(sent % 2 == 0);
+        ask.topic = sent % TOPIC_COUNT;
+        probe_run(check, ask);
+    }
+}
+
+/* The first round asks for life after each, to name the one that does harm. */
+static void send_bad_requests(struct check_context *check)
+{
+    for (int32_t round = 0; check_repeats(check, round, REFUSAL_ROUNDS, REFUSALS_NS); round++) {
+        for (enum flaw flaw = FLAW_NONE + 1; flaw < FLAW_COUNT && check_goes_on(check); flaw++) {
+            probe_run(check, bad_request(flaw, round % 2 == 0));
+            if (round == 0 || flaw == FLAW_COUNT - 1) {
+                check_liveness(check);
+            }
+        }
+    }
+    struct ask oversize = check_goes_on(check) ? oversize_request(check, true) : (struct ask){0};
+    if (oversize.filler_words > 0) {
+        probe_run(check, oversize);
+        check_liveness(check);
+    }
+}
+
+static bool waits_for_the_only_slot(struct check_context *check, const struct record *bystander,
+                                    const struct slow_reader *reader)
+{
+    if (check_traits(check)->concurrency.streams > 1) {
+        return false;
+    }
+    wait_for_end_within(bystander, reader->answer_ns + wait_deadline_ns(check, false) / 3);
+    return !bystander->ended && bystander->facts->first_content_ns == 0;
+}
+
+static void pause_all(const struct record *first, bool paused)
+{
+    FOR_EACH_IN_BATCH (record, first) {
+        probe_pause(record, paused);
+    }
+}
+
+static void stream_beside_slow_reader(struct check_context *check)
+{
+    /* Others stop reading too, in the slots that are to spare, for a fault that is rare. */
+    int32_t spare = concurrency_measure(check)->streams - SPARED_SLOTS;
+    struct ask ask = slow_reader_ask(check);
+    struct ask lean = with_purpose(ask, PURPOSE_LOAD);
+    lean.extra = EXTRA_NONE;
+    const struct record *others = batch_start(
+        check, lean, concurrency_is_high(check) ? MIN(spare / 4 * 3, AMPLE_REQUESTS) : 0);
+    pause_all(others, true);
+    struct slow_reader reader = slow_reader_start(check, ask);
+    for (bool is_last = false; !is_last && check_goes_on(check);) {
+        is_last = clock_now_ns() > reader.resume_ns;
+        const struct record *bystander =
+            probe_start(check, with_purpose(short_answer(check, 2, true), PURPOSE_BYSTANDER));
+        if (waits_for_the_only_slot(check, bystander, &reader)) {
+            break;
+        }
+        wait_for_end(bystander);
+        wait_for_time(check, record_is_ok(bystander) ? 0 : FAILED_PAUSE_NS);
+    }
+    pause_all(others, false);
+    slow_reader_finish(check, &reader);
+}
+
+const struct check hang_checks[] = {
+    {RULE_HANG_STREAMED, send_lone_stream, judge_lone_request, NEEDS_STREAMS, .is_serial = true},
+    {RULE_HANG_PLAIN, send_lone_plain_request, judge_lone_request, NEEDS_PLAIN, .is_serial = true},
+    {RULE_HANG_CONCURRENT, send_together, judge_concurrent, NEEDS_PAIRS},
+    {RULE_HANG_SEQUENTIAL, send_in_a_row, judge_sequential, .is_serial = true},
+    {RULE_HANG_AFTER_REFUSAL, send_bad_requests, judge_after_refusal, .is_serial = true},
+    {RULE_HANG_SLOW_READER, stream_beside_slow_reader, judge_slow_reader,
+     NEEDS_STREAMS | NEEDS_PAIRS},
+    {RULE_HANG_BODY_ENDS, survey_streams, NULL, NEEDS_STREAMS},
+    {0},
+};
