@@ -1,27 +1,26 @@
 /* The catalogue, the server's faults, the validator's findings and the manual keep in step. */
-#include "conformance/check.h"
-#include "lib/client/reply/finding.h"
+#include "conformance/checks/check.h"
 #include "tests/conformance/trials.h"
 
 #include <string.h>
 
-static struct text_list faults_of(const struct check *check)
+static struct text_list faults_of(enum rule_id rule)
 {
-    struct text_list faults = {0};
-    text_list_split(&faults, check->fails_on != NULL ? check->fails_on : "", ',');
-    text_list_split(&faults, check->warns_on != NULL ? check->warns_on : "", ',');
+    struct text_list faults = faults_in(rules[rule].fails_on);
+    text_list_split(&faults, rules[rule].warns_on != NULL ? rules[rule].warns_on : "", ',');
     return faults;
 }
 
-TEST(every_check_has_a_fault_and_every_fault_a_check)
+TEST(every_rule_has_a_check_and_a_fault_and_every_fault_a_rule)
 {
-    struct text_list served = names_listed_by("--list-faults");
+    struct text_list served = names_listed_by("--list-faults", "");
     struct text_list claimed = {0};
-    for (size_t index = 0; check_at(index) != NULL; index++) {
-        struct text_list faults = faults_of(check_at(index));
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        struct text_list faults = faults_of(rule);
+        assert_non_null(check_for(rule));
         assert_true(faults.count > 0);
         for (size_t fault = 0; fault < faults.count; fault++) {
-            text_list_add(&claimed, "%s", faults.items[fault]);
+            *ARRAY_ADD(&claimed) = fault_name(faults.items[fault]);
         }
         text_list_free(&faults);
     }
@@ -34,25 +33,39 @@ TEST(every_check_has_a_fault_and_every_fault_a_check)
     text_list_free(&served);
 }
 
-TEST(one_check_answers_for_each_finding)
+TEST(each_finding_belongs_to_a_rule)
 {
-    for (int finding = 0; finding < FINDING_COUNT; finding++) {
-        int owners = 0;
-        for (size_t index = 0; check_at(index) != NULL; index++) {
-            owners += (check_at(index)->findings & FINDING_BIT(finding)) != 0;
-        }
-        if (owners != 1) {
-            fail_msg("%d checks answer for %s", owners, finding_rules[finding].id);
+    for (enum finding finding = 0; finding < FINDING_COUNT; finding++) {
+        if (rule_of_finding(finding) == RULE_COUNT) {
+            fail_msg("the catalogue has no %s", finding_rules[finding].id);
         }
     }
 }
 
+TEST(every_id_that_lint_prints_names_one_check)
+{
+    struct program lint = program_run(
+        "printf 'HTTP/1.1 200 OK\\r\\n\\r\\ndata: {\"choices\":[{\"delta\":{}}]}\\n\\n' | "
+        "weir lint --json -");
+    cJSON *result = must_parse(lint.out);
+    assert_true(cJSON_GetArraySize(json_at(result, "checks")) > 1);
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, json_at(result, "checks")) {
+        const char *id = json_get_text(entry, "id");
+        struct program list = program_run("weir check --list --only %s | cut -d ' ' -f 1", id);
+        list.out[strcspn(list.out, "\n")] = '\0';
+        assert_string_equal(list.out, id);
+        program_free(&list);
+    }
+    cJSON_Delete(result);
+    program_free(&lint);
+}
+
 TEST(no_id_starts_another_so_only_can_name_each_alone)
 {
-    for (size_t index = 0; check_at(index) != NULL; index++) {
-        for (size_t other = 0; check_at(other) != NULL; other++) {
-            assert_true(index == other ||
-                        !text_starts_with(check_at(other)->id, check_at(index)->id));
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        for (enum rule_id other = 0; other < RULE_COUNT; other++) {
+            assert_true(rule == other || !text_starts_with(rules[other].id, rules[rule].id));
         }
     }
 }
@@ -60,15 +73,13 @@ TEST(no_id_starts_another_so_only_can_name_each_alone)
 TEST(the_manual_has_a_row_for_each_check_with_its_rule_and_faults)
 {
     char *manual = must_read(WEIR_SOURCE_DIR "/docs/checks.md");
-    size_t count = 0;
-    for (; check_at(count) != NULL; count++) {
-        const struct check *check = check_at(count);
-        char *start = text_format("\n| `%s` |", check->id);
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        char *start = text_format("\n| `%s` |", rules[rule].id);
         assert_contains(manual, start);
         const char *found = strstr(manual, start) + 1;
         char *row = text_copy_bytes(found, strcspn(found, "\n"));
-        assert_non_null(strcasestr(row, check->expected));
-        struct text_list faults = faults_of(check);
+        assert_non_null(strcasestr(row, rules[rule].expected));
+        struct text_list faults = faults_of(rule);
         for (size_t fault = 0; fault < faults.count; fault++) {
             assert_contains(row, faults.items[fault]);
         }
@@ -78,7 +89,7 @@ TEST(the_manual_has_a_row_for_each_check_with_its_rule_and_faults)
     }
     struct program rows =
         program_run("grep -c '^| `[a-z]*/[a-z-]*` |' " WEIR_SOURCE_DIR "/docs/checks.md");
-    assert_int_equal(strtol(rows.out, NULL, 10), count);
+    assert_int_equal(strtol(rows.out, NULL, 10), RULE_COUNT);
     program_free(&rows);
     free(manual);
 }
@@ -86,8 +97,9 @@ TEST(the_manual_has_a_row_for_each_check_with_its_rule_and_faults)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_check_has_a_fault_and_every_fault_a_check),
-        cmocka_unit_test(one_check_answers_for_each_finding),
+        cmocka_unit_test(every_rule_has_a_check_and_a_fault_and_every_fault_a_rule),
+        cmocka_unit_test(each_finding_belongs_to_a_rule),
+        cmocka_unit_test(every_id_that_lint_prints_names_one_check),
         cmocka_unit_test(no_id_starts_another_so_only_can_name_each_alone),
         cmocka_unit_test(the_manual_has_a_row_for_each_check_with_its_rule_and_faults),
     };

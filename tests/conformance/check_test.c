@@ -109,15 +109,8 @@ static const struct {
     {"", "--only stream/json --soak 3s", 0, "disconnect/soak", "pass"},
     /* A target that is down is blamed once, and nothing more is sent to it. */
     {"--fault no-response", "--first-token-timeout 3s", 1, "disconnect/decode", "skip"},
-    {"--fault no-response", "--first-token-timeout 3s --only api/", 1, "api/shape", "fail"},
+    {"--fault no-response", "--first-token-timeout 3s --only api/", 1, "hang/plain", "fail"},
     {"--fault crash-on-disconnect", "--only disconnect/", 1, "disconnect/capacity", "skip"},
-    /* A fault is blamed on its own rule, and not on every check that runs into it. */
-    {"--fault truncate", "--only hang/concurrent,stream/ending", 1, "hang/concurrent",
-     "inconclusive"},
-    {"--fault truncate", "--only hang/concurrent", 1, "hang/concurrent", "fail"},
-    {"--fault cross-talk", "--only order/isolation,disconnect/at-the-end", 1,
-     "disconnect/at-the-end", "inconclusive"},
-    {"--fault swap", "--only order/alone,api/stop", 1, "api/stop", "inconclusive"},
     {"--fault buffer-all", "--only disconnect/capacity", 3, "disconnect/capacity", "inconclusive"},
     /* With no gauges, no logit_bias or no usage, there are other witnesses. */
     {"--fault ignore-disconnect --oddity no-gauges --max-running 4",
@@ -131,10 +124,11 @@ static const struct {
      "disconnect/decode", "fail"},
     {"--fault ignore-max-tokens --oddity no-usage", "--only api/token-caps", 1, "api/token-caps",
      "fail"},
-    {"--fault single-event", "--only stream/incremental --api triton", 1, "stream/incremental",
-     "fail"},
-    {"--fault swap", "--only order/alone --api completions", 1, "order/alone", "fail"},
-    {"--fault wrong-index", "--only order/indices --api embeddings", 1, "order/indices", "fail"},
+    /* What explains a chosen check is shown, unless it was left out, and nothing else is. */
+    {"--fault headers-then-silence", "--only stream/json --first-token-timeout 3s", 1,
+     "hang/streamed", "fail"},
+    {"--fault truncate", "--only hang/concurrent --skip stream/", 3, "stream/ending", "absent"},
+    {"--fault wrong-content-type", "--only hang/concurrent", 0, "stream/framing", "absent"},
 };
 
 TEST(each_run_has_its_outcome)
@@ -158,6 +152,46 @@ TEST(each_run_has_its_outcome)
     assert_int_equal(wrong, 0);
 }
 
+/* Each fault has one rule that answers for it, and another that only runs into it. */
+static const struct {
+    const char *fault;
+    const char *cause;
+    const char *other;
+    const char *verdict; /* of the other */
+} blames[] = {
+    {"truncate", "stream/ending", "hang/concurrent", "inconclusive"},
+    {"error-mid-stream", "stream/no-error", "overload/burst", "inconclusive"},
+    {"concurrent-500", "hang/concurrent", "order/under-load", "skip"},
+    {"swap", "order/alone", "order/under-load", "inconclusive"},
+    {"cross-talk", "order/isolation", "disconnect/at-the-end", "inconclusive"},
+    {"text-after-finish", "order/events", "order/indices", "inconclusive"},
+    {"kills-bystander", "disconnect/decode", "disconnect/prefill", "inconclusive"},
+};
+
+TEST(one_cause_fails_one_check_whichever_are_chosen)
+{
+    struct trials trials = {0};
+    for (size_t index = 0; index < 2 * COUNT_OF(blames); index++) {
+        trials_add(&trials, NULL, text_format("--fault %s", blames[index / 2].fault),
+                   text_format("--max-streams 40 --only %s,%s", blames[index / 2].other,
+                               index % 2 == 0 ? blames[index / 2].cause : ""));
+    }
+    trials_run(&trials);
+    int wrong = 0;
+    for (size_t index = 0; index < trials.all.count; index++) {
+        const struct trial *trial = &trials.all.items[index];
+        if (trial->check.status != 1 || count_verdicts(trial->result, "fail") != 1 ||
+            !text_equal(verdict_of(trial->result, blames[index / 2].cause), "fail") ||
+            !text_equal(verdict_of(trial->result, blames[index / 2].other),
+                        blames[index / 2].verdict)) {
+            trial_explain(trial);
+            wrong++;
+        }
+    }
+    trials_free(&trials);
+    assert_int_equal(wrong, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -167,6 +201,7 @@ int main(void)
         cmocka_unit_test(the_summary_says_that_the_target_died),
         cmocka_unit_test(an_interrupted_run_gives_what_it_has_and_no_verdict),
         cmocka_unit_test(each_run_has_its_outcome),
+        cmocka_unit_test(one_cause_fails_one_check_whichever_are_chosen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

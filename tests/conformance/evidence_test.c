@@ -153,6 +153,15 @@ static void lose_a_prefix(const struct exchange *exchange)
     }
 }
 
+static void fail_readably_on_embeddings(const struct exchange *exchange)
+{
+    if (asks_for(exchange, "input")) {
+        exchange_refuse(exchange, 500, "这个模型不能做嵌入");
+    } else {
+        answer(exchange);
+    }
+}
+
 /* Every check that is chosen must have the verdict, and say `reason`. */
 static const struct {
     server_script script;
@@ -161,8 +170,8 @@ static const struct {
     const char *verdict;
     const char *reason;
 } cases[] = {
-    {say_nothing, "--only order/alone", 1, "fail", "no answer has any text"},
-    {say_blanks, "--only stream/json", 1, "fail", "no answer has any text"},
+    {say_nothing, "--only api/shape", 1, "fail", "no answer has any text"},
+    {say_blanks, "--only api/shape", 1, "fail", "no answer has any text"},
     {reason_in_private, "--only order/alone,api/stop,determinism/", 3, "inconclusive",
      "no content"},
     {stream_nothing, "--only stream/,hang/streamed,hang/body-ends", 3, "inconclusive", ""},
@@ -184,6 +193,7 @@ static const struct {
     {refuse_long_prompts, "--only hang/kv-pressure", 3, "inconclusive", ""},
     {fail_with_options, "--only api/stop,api/reasoning", 3, "inconclusive", "no "},
     {stream_without_usage, "--only api/usage", 3, "skip", "streams have no usage"},
+    {fail_readably_on_embeddings, "--only api/embeddings", 0, "warn", "4xx or 501"},
     {lose_a_prefix, "--only stream/framing", 1, "fail", "no client reads"},
     {answer, "--only determinism/seeded", 3, "inconclusive", "nothing was seen to be sampled"},
     {answer, "--only disconnect/queued", 3, "inconclusive", "could not be made to queue"},
@@ -224,6 +234,38 @@ TEST(a_pass_beside_a_starved_check_is_no_pass_of_the_run)
     scripted_server_stop(&server);
 }
 
+/* As OpenAI's reasoning models do, and in words that name no member. */
+static void refuse_like_a_hosted_api(const struct exchange *exchange)
+{
+    static const char *const members[] = {"max_tokens", "temperature", "ignore_eos"};
+    bool refuses = json_get(exchange->body, "messages") == NULL ||
+                   json_get_integer(exchange->body, "max_completion_tokens", INT32_MAX) < 16;
+    for (size_t index = 0; index < COUNT_OF(members); index++) {
+        refuses |= asks_for(exchange, members[index]);
+    }
+    if (refuses) {
+        exchange_refuse(exchange, 400, "no");
+    } else {
+        answer(exchange);
+    }
+}
+
+TEST(a_hosted_api_is_checked_with_default_options)
+{
+    struct scripted_server server = scripted_server_start(refuse_like_a_hosted_api);
+    struct program check = program_run(
+        "weir check %s --only hang/concurrent,hang/sequential,order/alone,stream/ending,"
+        "api/token-caps,api/finish-reason,api/usage,disconnect/at-the-end --max-streams 10 --json "
+        "-",
+        server.url);
+    assert_true(all_say(&check, "pass", ""));
+    assert_contains(check.out, "refuses max_tokens");
+    assert_contains(check.out, "refuses temperature");
+    assert_status(&check, 0);
+    program_free(&check);
+    scripted_server_stop(&server);
+}
+
 TEST(one_slot_is_no_batch)
 {
     struct test_server server = test_server_start("--quiet --max-running 1");
@@ -239,6 +281,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_check_passes_or_gives_a_reason_without_evidence),
         cmocka_unit_test(a_pass_beside_a_starved_check_is_no_pass_of_the_run),
+        cmocka_unit_test(a_hosted_api_is_checked_with_default_options),
         cmocka_unit_test(one_slot_is_no_batch),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,6 @@
-/* Walks the catalogue: each fault gets its stated grade from its check, both when it strikes every
- * request and when it strikes one in ten. */
-#include "conformance/check.h"
+/* Walks the catalogue: in every API, each fault that acts on it gets its stated grade from its
+ * check, and fails no other. In chat, that also holds when it strikes one request in ten. */
+#include "conformance/runner/needs.h"
 #include "tests/conformance/trials.h"
 
 #include <string.h>
@@ -9,97 +9,168 @@
 
 /* What a check needs beyond the defaults. */
 static const struct {
-    const char *id;
     const char *server_options;
     const char *check_options;
-} settings[] = {
-    {"disconnect/abort-queued", "--max-running 32", ""},
-    {"disconnect/soak", "", "--soak 20s"},
+} settings[RULE_COUNT] = {
+    [RULE_DISCONNECT_ABORT_QUEUED] = {"--max-running 32", ""},
+    [RULE_DISCONNECT_SOAK] = {"", "--soak 20s"},
+};
+
+/* Where an API's own rules give a fault to another check, or to none. */
+static const struct {
+    const char *api;
+    const char *fault;
+    enum rule_id rule;
+} exceptions[] = {
+    {"messages", "event-numbering", RULE_ORDER_LIFECYCLE}, /* only its blocks have numbers */
+    {"responses", "leak-stop", RULE_COUNT},                /* the API has no stop strings */
+    {"triton", "leak-stop", RULE_COUNT},                   /* they are up to the back end */
 };
 
 /* Where a rare fault is left to another check of the group, with the reason. */
 static const struct {
-    const char *id;
-    const char *instead; /* NULL: its own row lists the fault as well */
+    enum rule_id rule;
+    enum rule_id instead; /* RULE_COUNT: that one's own row lists the fault as well */
 } rare_faults[] = {
-    {"order/alone", "order/under-load"},  /* many streams at once take less time */
-    {"hang/streamed", "hang/concurrent"}, /* likewise */
-    {"hang/plain", "hang/concurrent"},    /* likewise */
-    {"order/slow-reader", NULL},          /* it reads one stream */
-    {"hang/uncapped", NULL},              /* likewise */
-    {"disconnect/soak", NULL},            /* it is as thorough as it is long */
-    {"disconnect/abort-plain", NULL},     /* it only warns, so it gets less time */
-    {"disconnect/prefill", NULL},         /* the phases share the repeats */
-    {"disconnect/queued", NULL},          /* likewise */
+    {RULE_ORDER_ALONE, RULE_ORDER_UNDER_LOAD},  /* many streams at once take less time */
+    {RULE_HANG_STREAMED, RULE_HANG_CONCURRENT}, /* likewise */
+    {RULE_HANG_PLAIN, RULE_HANG_CONCURRENT},    /* likewise */
+    {RULE_ORDER_SLOW_READER, RULE_COUNT},       /* it reads one stream */
+    {RULE_HANG_UNCAPPED, RULE_COUNT},           /* likewise */
+    {RULE_DISCONNECT_SOAK, RULE_COUNT},         /* it is as thorough as it is long */
+    {RULE_DISCONNECT_ABORT_PLAIN, RULE_COUNT},  /* it only warns, so it gets less time */
+    {RULE_DISCONNECT_PREFILL, RULE_COUNT},      /* the phases share the repeats */
+    {RULE_DISCONNECT_QUEUED, RULE_COUNT},       /* likewise */
 };
 
-static void add_trial(struct trials *trials, const char *id, const char *fault, const char *keys,
-                      const char *grade)
+struct expectation {
+    enum rule_id rule;
+    const char *grade;
+    bool is_rare;
+};
+
+struct matrix {
+    struct trials trials[2]; /* the second need calm */
+    const struct dialect *dialect;
+    bool is_rare;
+    bool takes_each_pair; /* else only the first check of each fault */
+    struct text_list faults;
+    struct text_list tried;
+};
+
+/* These need streams that keep their pace, which dozens of runs side by side do not allow. */
+static bool needs_calm(enum rule_id rule)
 {
-    const char *server_options = "";
-    const char *check_options = text_starts_with(id, "hang/") ? SHORT_DEADLINES : "";
-    for (size_t index = 0; index < COUNT_OF(settings); index++) {
-        if (text_equal(settings[index].id, id)) {
-            server_options = settings[index].server_options;
-            check_options = settings[index].check_options;
+    return rule == RULE_HANG_SLOW_READER || rule == RULE_HANG_KV_PRESSURE ||
+           rule == RULE_STREAM_INCREMENTAL || rule == RULE_DISCONNECT_ABORT_QUEUED;
+}
+
+static bool suits(enum rule_id rule, const struct dialect *dialect)
+{
+    struct target target = {.dialect = dialect};
+    struct traits able = {.streams.works = true, .plain.works = true, .pairs.works = true};
+    struct judgement judgement = {rule, &target};
+    bool is_met = needs_are_met(check_for(rule), &able, &judgement);
+    judgement_clear(&judgement);
+    return is_met;
+}
+
+static enum rule_id rule_for(const struct matrix *matrix, enum rule_id rule, const char *fault)
+{
+    for (size_t index = 0; index < COUNT_OF(exceptions); index++) {
+        if (text_equal(exceptions[index].api, matrix->dialect->name) &&
+            text_equal(exceptions[index].fault, fault)) {
+            return exceptions[index].rule;
         }
     }
-    trials_add(trials, grade, text_format("--fault %s%s %s", fault, keys, server_options),
-               text_format("--only %s %s", id, check_options));
-}
-
-static void add_trials(struct trials *trials, const char *id, const char *faults, const char *keys,
-                       const char *grade)
-{
-    struct text_list names = {0};
-    text_list_split(&names, faults != NULL ? faults : "", ',');
-    for (size_t index = 0; index < names.count; index++) {
-        add_trial(trials, id, names.items[index], keys, grade);
-    }
-    text_list_free(&names);
-}
-
-static const char *check_for_rare_faults(const char *id)
-{
-    for (size_t index = 0; index < COUNT_OF(rare_faults); index++) {
-        if (text_equal(rare_faults[index].id, id)) {
+    for (size_t index = 0; matrix->is_rare && index < COUNT_OF(rare_faults); index++) {
+        if (rare_faults[index].rule == rule) {
             return rare_faults[index].instead;
         }
     }
-    return id;
+    return rule;
 }
 
-/* These need streams that keep their pace, which dozens of runs side by side do not allow. */
-static bool needs_calm(const char *id)
+static void add_trial(struct matrix *matrix, enum rule_id rule, const char *fault,
+                      const char *grade)
 {
-    return text_equal(id, "hang/slow-reader") || text_equal(id, "hang/kv-pressure") ||
-           text_equal(id, "stream/incremental") || text_equal(id, "disconnect/abort-queued");
+    struct expectation expectation = {rule, grade, matrix->is_rare};
+    const char *server_options = settings[rule].server_options;
+    const char *check_options = settings[rule].check_options;
+    trials_add(&matrix->trials[needs_calm(rule)], memory_copy(&expectation, 1, sizeof expectation),
+               text_format("--fault %s%s %s", fault, matrix->is_rare ? ":probability=0.1" : "",
+                           server_options != NULL ? server_options : ""),
+               text_format("--api %s --only %s %s %s", matrix->dialect->name, rules[rule].id,
+                           text_starts_with(rules[rule].id, "hang/") ? SHORT_DEADLINES : "",
+                           check_options != NULL ? check_options : ""));
 }
 
-/* Adds the trials of the checks that need calm, or of all the others. */
-static void add_catalogue(struct trials *trials, bool rare, bool calm)
+static void add_faults(struct matrix *matrix, enum rule_id listed, const char *list,
+                       const char *grade)
 {
-    for (size_t index = 0; check_at(index) != NULL; index++) {
-        const struct check *check = check_at(index);
-        const char *id = rare ? check_for_rare_faults(check->id) : check->id;
-        if (id != NULL && !(check->needs & NEEDS_UPSTREAM) && needs_calm(id) == calm) {
-            add_trials(trials, id, check->fails_on, rare ? ":probability=0.1" : "", "fail");
-            add_trials(trials, id, check->warns_on, rare ? ":probability=0.1" : "", "warn");
+    struct text_list faults = faults_in(list);
+    for (size_t index = 0; index < faults.count; index++) {
+        char *name = fault_name(faults.items[index]);
+        enum rule_id rule = rule_for(matrix, listed, name);
+        bool is_wanted = text_list_has(&matrix->faults, name) &&
+                         (matrix->takes_each_pair || !text_list_has(&matrix->tried, name));
+        if (is_wanted && rule != RULE_COUNT && suits(rule, matrix->dialect)) {
+            add_trial(matrix, rule, faults.items[index], grade);
+        }
+        if (rule == RULE_COUNT || suits(rule, matrix->dialect)) {
+            text_list_add(&matrix->tried, "%s", name);
+        }
+        free(name);
+    }
+    text_list_free(&faults);
+}
+
+/* Leaves out the faults that act on `known`, unless that is NULL. */
+static void add_dialect(struct matrix *matrix, const struct dialect *dialect, const char *known)
+{
+    matrix->dialect = dialect;
+    matrix->takes_each_pair = dialect == dialects[0];
+    matrix->faults = names_listed_by("--list-faults", dialect->name);
+    matrix->tried = known != NULL ? names_listed_by("--list-faults", known) : (struct text_list){0};
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        add_faults(matrix, rule, rules[rule].fails_on, "fail");
+        add_faults(matrix, rule, rules[rule].warns_on, "warn");
+    }
+    for (size_t index = 0; index < matrix->faults.count; index++) {
+        if (!text_list_has(&matrix->tried, matrix->faults.items[index])) {
+            fail_msg("no check catches %s in %s", matrix->faults.items[index], dialect->name);
         }
     }
+    text_list_free(&matrix->faults);
+    text_list_free(&matrix->tried);
 }
 
-static void walk_catalogue(bool rare, bool calm)
+/* A rare fault may also show in a lighter check of the group, which then takes the blame. */
+static const cJSON *find_objection(const struct trial *trial)
 {
-    struct trials trials = {0};
-    add_catalogue(&trials, rare, calm);
-    trials_run(&trials);
+    const struct expectation *expectation = trial->subject;
+    const char *id = rules[expectation->rule].id;
+    size_t length = expectation->is_rare ? strcspn(id, "/") : strlen(id);
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, json_at(trial->result, "checks")) {
+        if (text_equal(json_get_text(entry, "verdict"), expectation->grade) &&
+            strncmp(json_get_text(entry, "id"), id, length) == 0) {
+            break;
+        }
+    }
+    return entry;
+}
+
+static int count_wrong(struct trials *trials)
+{
     int wrong = 0;
-    for (size_t index = 0; index < trials.all.count; index++) {
-        const struct trial *trial = &trials.all.items[index];
-        const cJSON *entry = json_at(trial->result, "checks.0");
-        if (!text_equal(json_get_text(entry, "verdict"), trial->subject) ||
-            trial->check.status != (text_equal(trial->subject, "fail") ? 1 : 0)) {
+    trials_run(trials);
+    for (size_t index = 0; index < trials->all.count; index++) {
+        const struct trial *trial = &trials->all.items[index];
+        const cJSON *entry = find_objection(trial);
+        int failures = text_equal(json_get_text(entry, "verdict"), "fail");
+        if (entry == NULL || trial->check.status != failures ||
+            count_verdicts(trial->result, "fail") != failures) {
             trial_explain(trial);
             wrong++;
         } else {
@@ -108,27 +179,43 @@ static void walk_catalogue(bool rare, bool calm)
             assert_contains(json_at(entry, "evidence.repeat")->valuestring,
                             json_get_text(entry, "id"));
         }
+        free((void *)trial->subject);
     }
-    trials_free(&trials);
-    assert_int_equal(wrong, 0);
+    trials_free(trials);
+    return wrong;
 }
 
-TEST(each_fault_gets_its_grade)
+static void assert_grades(struct matrix *matrix)
 {
-    walk_catalogue(false, false);
-    walk_catalogue(false, true);
+    int wrong = count_wrong(&matrix->trials[false]);
+    assert_int_equal(wrong + count_wrong(&matrix->trials[true]), 0);
+}
+
+TEST(each_fault_gets_its_grade_in_every_api)
+{
+    struct matrix matrix = {0};
+    for (size_t index = 0; dialects[index] != NULL; index++) {
+        const char *known = NULL;
+#ifdef __SANITIZE_ADDRESS__
+        /* The other pairs run no code of the checks that these do not. */
+        known = index > 0 ? dialects[0]->name : NULL;
+#endif
+        add_dialect(&matrix, dialects[index], known);
+    }
+    assert_grades(&matrix);
 }
 
 TEST(a_fault_that_strikes_one_request_in_ten_gets_it_too)
 {
-    walk_catalogue(true, false);
-    walk_catalogue(true, true);
+    struct matrix matrix = {.is_rare = true};
+    add_dialect(&matrix, dialects[0], NULL);
+    assert_grades(&matrix);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_fault_gets_its_grade),
+        cmocka_unit_test(each_fault_gets_its_grade_in_every_api),
         cmocka_unit_test(a_fault_that_strikes_one_request_in_ten_gets_it_too),
     };
 #ifdef __SANITIZE_ADDRESS__

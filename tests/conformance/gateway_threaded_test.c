@@ -1,6 +1,6 @@
 /* Gateway mode against real nginx: a good configuration passes every check, and each bad one fails
  * the check that names its directive. */
-#include "conformance/check.h"
+#include "conformance/checks/check.h"
 #include "tests/conformance/trials.h"
 
 #include <netinet/in.h>
@@ -18,6 +18,8 @@ static const struct {
 } configurations[] = {
     {NULL, GOOD, "chat"},
     {NULL, GOOD, "completions"},
+    {NULL, GOOD, "responses"},
+    {NULL, GOOD, "messages"},
     {NULL, GOOD, "triton --model weir-upstream"},
     {"sub_filter", GOOD "sub_filter_types *; sub_filter_once off; sub_filter 'data:' 'data: ';",
      "chat"},
@@ -28,6 +30,13 @@ static const struct {
      "chat"},
     {"proxy_next_upstream", "proxy_buffering off; proxy_next_upstream error non_idempotent;",
      "chat"},
+    {"sub_filter", GOOD "sub_filter_types *; sub_filter_once off; sub_filter 'ends' 'end';",
+     "responses"},
+    {"sub_filter", GOOD "sub_filter_types *; sub_filter_once off; sub_filter 'ends' 'end';",
+     "messages"},
+    {"proxy_intercept_errors", GOOD "proxy_intercept_errors on; error_page 500 502 = /fine;",
+     "responses"},
+    {"proxy_ignore_client_abort", GOOD "proxy_ignore_client_abort on;", "messages"},
 };
 
 struct gateway {
@@ -49,14 +58,14 @@ static int reserve_port(int *held)
     return ntohs(address.sin_port);
 }
 
-static const struct check *check_that_fails_on(const char *fault)
+static const char *check_that_fails_on(const char *fault)
 {
-    size_t index = 0;
-    while (check_at(index) != NULL && !text_equal(check_at(index)->fails_on, fault)) {
-        index++;
+    enum rule_id rule = 0;
+    while (rule < RULE_COUNT && !text_equal(rules[rule].fails_on, fault)) {
+        rule++;
     }
-    assert_non_null(check_at(index));
-    return check_at(index);
+    assert_true(rule < RULE_COUNT);
+    return rules[rule].id;
 }
 
 static struct gateway start_gateway(size_t index)
@@ -82,7 +91,7 @@ static struct gateway start_gateway(size_t index)
         "exec weir check 127.0.0.1:%d --upstream-port %d --api %s --only %s --silence 4s "
         "--wait-ready 30s --json -",
         port, upstream_port, configurations[index].api,
-        fault != NULL ? check_that_fails_on(fault)->id : "gateway/");
+        fault != NULL ? check_that_fails_on(fault) : "gateway/");
     free(file_name);
     free(configuration);
     free(name);
@@ -104,6 +113,7 @@ TEST(each_configuration_gets_its_verdict)
         assert_status(&gateway->check, is_good ? 0 : 1);
         assert_lacks(gateway->check.out, "\"verdict\": \"inconclusive\"");
         assert_lacks(gateway->check.out, "\"verdict\": \"skip\"");
+        assert_lacks(gateway->check.out, "\"verdict\": \"warn\"");
         program_free(&gateway->check);
         program_free(&gateway->nginx);
         close(gateway->sockets[0]);
@@ -113,14 +123,14 @@ TEST(each_configuration_gets_its_verdict)
 
 TEST(every_gateway_check_has_a_configuration)
 {
-    size_t checks = 0;
-    size_t faults = 0;
-    for (; gateway_checks[checks].id != NULL; checks++) {
-        for (size_t index = 0; index < COUNT_OF(configurations); index++) {
-            faults += text_equal(configurations[index].fault, gateway_checks[checks].fails_on);
+    for (const struct check *check = gateway_checks; check->stimulus != NULL; check++) {
+        size_t index = 0;
+        while (index < COUNT_OF(configurations) &&
+               !text_equal(configurations[index].fault, rules[check->rule].fails_on)) {
+            index++;
         }
+        assert_true(index < COUNT_OF(configurations));
     }
-    assert_int_equal(faults, checks);
 }
 
 TEST(a_target_that_is_no_gateway_to_us_gives_no_verdict)

@@ -3,6 +3,7 @@
 #include "tests/conformance/trials.h"
 
 #define SMALL "--max-running 24 --kv-tokens 16384 --max-context 4096"
+#define REPLIES "order/,stream/,api/" /* all that the spelling of events bears on */
 
 static const struct {
     const char *oddities;
@@ -24,6 +25,16 @@ static const struct {
      "kv-pressure-errors,options-refused,no-usage",
      "--max-context 4096", "", true},
     {"id-varies,retry-event,error-field,batch-dependent-text,options-ignored", SMALL, "", true},
+    {"whole-tool-calls,unknown-fields,reasoning-field,flat-error,comments,crlf", SMALL,
+     "--api responses"},
+    {"first-usage-zero,finish-reason-repeated,empty-tool-input,cut-block-open,pings,unknown-events,"
+     "padded-json,late-headers",
+     SMALL, "--api messages"},
+    {"items-overlap,no-sequence-numbers,empty-final-output,part-unannounced,item-left-open,"
+     "no-event-names,done-sentinel,id-varies,error-in-200",
+     SMALL, "--api responses --only " REPLIES, true},
+    {"new-stop-reason,done-sentinel,error-in-200,no-usage,options-refused", SMALL,
+     "--api messages --only " REPLIES, true},
     /* In three parts, which run side by side. */
     {"slow-model", SMALL, "--only hang/,connection/,overload/"},
     {"slow-model", SMALL, "--only disconnect/,determinism/"},
@@ -36,7 +47,7 @@ TEST(every_oddity_is_in_a_case)
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         text_list_split(&tried, cases[index].oddities, ',');
     }
-    struct text_list oddities = names_listed_by("--list-oddities");
+    struct text_list oddities = names_listed_by("--list-oddities", "");
     for (size_t index = 0; index < oddities.count; index++) {
         if (!text_list_has(&tried, oddities.items[index])) {
             fail_msg("no case has the oddity %s", oddities.items[index]);
@@ -91,7 +102,8 @@ TEST(no_good_server_is_accused)
     }
     const cJSON *entry = NULL;
     cJSON_ArrayForEach (entry, json_at(trials.all.items[0].result, "checks")) {
-        if (text_equal(json_get_text(entry, "verdict"), "skip")) {
+        if (text_equal(json_get_text(entry, "verdict"), "skip") &&
+            !text_starts_with(json_get_text(entry, "summary"), "the chat API ")) {
             trial_explain(&trials.all.items[0]);
             accused++;
         }

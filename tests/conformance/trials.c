@@ -1,6 +1,12 @@
 #include "tests/conformance/trials.h"
 
+#include "lib/base/clock.h"
+
 #include <string.h>
+#include <sys/wait.h>
+
+#define PATIENCE_NS (60 * NS_PER_S)
+#define POLL_NS (20 * NS_PER_MS)
 
 enum {
     AT_ONCE = 36
@@ -12,20 +18,51 @@ void trials_add(struct trials *trials, const void *subject, char *server_options
     *ARRAY_ADD(&trials->all) = (struct trial){server_options, check_options, subject};
 }
 
+/* It is left for program_wait to collect. */
+static bool has_exited(const struct program *program)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)program->process, &info, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           info.si_pid != 0;
+}
+
+static void finish(struct trial *trial)
+{
+    program_wait(&trial->check);
+    test_server_kill(&trial->server);
+    trial->result = must_parse(trial->check.out);
+}
+
+/* Whichever ends first makes room, since some take ten times as long as others. If none does for
+ * long, the oldest is waited for, which fails the test if it never ends. */
+static void make_room(struct trials *trials, size_t started)
+{
+    int64_t until_ns = clock_now_ns() + PATIENCE_NS;
+    for (;; clock_sleep_until(clock_now_ns() + POLL_NS)) {
+        for (size_t index = 0; index < started; index++) {
+            struct trial *trial = &trials->all.items[index];
+            if (trial->result == NULL && (has_exited(&trial->check) || clock_now_ns() > until_ns)) {
+                finish(trial);
+                return;
+            }
+        }
+    }
+}
+
 void trials_run(struct trials *trials)
 {
-    for (size_t index = 0; index < trials->all.count + AT_ONCE; index++) {
+    for (size_t index = 0; index < trials->all.count; index++) {
+        struct trial *trial = &trials->all.items[index];
         if (index >= AT_ONCE) {
-            struct trial *trial = &trials->all.items[index - AT_ONCE];
-            program_wait(&trial->check);
-            test_server_kill(&trial->server);
-            trial->result = must_parse(trial->check.out);
+            make_room(trials, index);
         }
-        if (index < trials->all.count) {
-            struct trial *trial = &trials->all.items[index];
-            trial->server = test_server_start("--quiet %s", trial->server_options);
-            trial->check = program_start("exec weir check %s --json - %s", trial->server.url,
-                                         trial->check_options);
+        trial->server = test_server_start("--quiet %s", trial->server_options);
+        trial->check = program_start("exec weir check %s --json - %s", trial->server.url,
+                                     trial->check_options);
+    }
+    for (size_t index = 0; index < trials->all.count; index++) {
+        if (trials->all.items[index].result == NULL) {
+            finish(&trials->all.items[index]);
         }
     }
 }
@@ -57,6 +94,16 @@ const char *verdict_of(const cJSON *result, const char *id)
 {
     const cJSON *entry = entry_of(result, id);
     return entry != NULL ? json_get_text(entry, "verdict") : "absent";
+}
+
+int count_verdicts(const cJSON *result, const char *verdict)
+{
+    int count = 0;
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, json_at(result, "checks")) {
+        count += text_equal(json_get_text(entry, "verdict"), verdict);
+    }
+    return count;
 }
 
 bool all_say(const struct program *check, const char *verdict, const char *reason)
@@ -91,12 +138,25 @@ void trial_explain(const struct trial *trial)
     }
 }
 
-struct text_list names_listed_by(const char *option)
+struct text_list names_listed_by(const char *option, const char *api)
 {
-    struct program program = program_run("weir serve %s | cut -d ' ' -f 1", option);
+    struct program program =
+        program_run("weir serve %s | grep 'apis=.*%s' | cut -d ' ' -f 1", option, api);
     struct text_list names = {0};
     text_list_split(&names, program.out, '\n');
     assert_true(names.count > 0);
     program_free(&program);
     return names;
+}
+
+struct text_list faults_in(const char *list)
+{
+    struct text_list faults = {0};
+    text_list_split(&faults, list != NULL ? list : "", ',');
+    return faults;
+}
+
+char *fault_name(const char *fault)
+{
+    return text_copy_bytes(fault, strcspn(fault, ":"));
 }

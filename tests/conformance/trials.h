@@ -26,6 +26,7 @@ void trials_free(struct trials *trials);
 /* Of a finished `weir check --json -`. "absent" when the result has no such check. */
 const char *verdict_of(const cJSON *result, const char *id);
 const cJSON *entry_of(const cJSON *result, const char *id);
+int count_verdicts(const cJSON *result, const char *verdict);
 
 /* Whether each check of such a run has that verdict, and `reason` in its summary. Prints the
  * others. */
@@ -34,7 +35,13 @@ bool all_say(const struct program *check, const char *verdict, const char *reaso
 /* Prints every check of the trial that did not pass. */
 void trial_explain(const struct trial *trial);
 
-/* The first word of each line that `weir serve OPTION` prints. */
-struct text_list names_listed_by(const char *option);
+/* The faults or oddities that `weir serve OPTION` lists for that API, or with "", for any. */
+struct text_list names_listed_by(const char *option, const char *api);
+
+/* Those of a rule's list, which may be NULL. Each may have keys. */
+struct text_list faults_in(const char *list);
+
+/* Without its keys. The caller frees it. */
+char *fault_name(const char *fault);
 
 #endif
