@@ -23,7 +23,7 @@ static const struct command_help help = {
 
 static const struct plan_settings defaults = {
     .goal.attainment = 0.99,
-    .most_rate_per_s = 10000,
+    .max_rate_per_s = 10000,
     .time_limit_ns = 3600 * NS_PER_S,
     .headroom = 0.2,
     .gpus_per_replica = 1,
@@ -55,7 +55,7 @@ static void add_options(struct options *options, struct plan_options *chosen)
     options_number(options, "gpu-hour-price", "X", 0, MAX_NUMBER, &settings->gpu_hour_price,
                    "For the cost of a million tokens");
     options_heading(options, "Search");
-    options_number(options, "max-rate", "R", MIN_NUMBER, MAX_NUMBER, &settings->most_rate_per_s,
+    options_number(options, "max-rate", "R", MIN_NUMBER, MAX_NUMBER, &settings->max_rate_per_s,
                    "Never send more requests a second than this");
     options_duration(options, "time-limit", &settings->time_limit_ns,
                      "Start no trial that would end after this long");

@@ -4,6 +4,7 @@
 #include "lib/base/console.h"
 #include "lib/base/units.h"
 
+/* Less than this may be a worker's tick or two, and not the cap. */
 #define NOTABLE_BACKLOG_NS (100 * NS_PER_MS)
 
 /* One stream in this many may come in bursts by chance, when either machine is busy. */
@@ -11,9 +12,9 @@ enum {
     CHANCE_BURSTS_ONE_IN = 10
 };
 
-static void explain_halt(const struct stage *stage, struct bench_run *run)
+static void explain_halt(const struct run_state *shared, struct bench_run *run)
 {
-    enum halt halt = stage->halt;
+    enum halt halt = shared->halt;
     switch (halt) {
     case HALT_NONE:
         break;
@@ -26,21 +27,21 @@ static void explain_halt(const struct stage *stage, struct bench_run *run)
                       "The server is wedged: no stream was advancing, and new one-token requests "
                       "hung too (%s), so the run stopped there. weir check --only hang/ looks for "
                       "the trigger.",
-                      stage->halt_cause);
+                      shared->halt_cause);
         break;
     case HALT_ALL_HANG:
         text_list_add(&run->invalid_reasons, "every request hung, so the run was ended early");
         text_list_add(&run->notes,
                       "The server starts its answers but ends none, even for a request that is "
                       "alone (%s). weir check --only hang/ looks into it.",
-                      stage->halt_cause);
+                      shared->halt_cause);
         break;
     case HALT_DEAD:
         text_list_add(&run->invalid_reasons, "the server went down during the run");
         text_list_add(
             &run->notes,
             "The server went down and takes no new connections (%s), so the run stopped there.",
-            stage->halt_cause);
+            shared->halt_cause);
         break;
     case HALT_REFUSED:
         text_list_add(&run->invalid_reasons, "no request was accepted, so the run was ended early");
@@ -48,11 +49,11 @@ static void explain_halt(const struct stage *stage, struct bench_run *run)
     case HALT_TOLD_TO_WAIT:
         text_list_add(&run->invalid_reasons,
                       "the target asked for a wait of %s, so the run was ended early",
-                      stage->halt_cause);
+                      shared->halt_cause);
         break;
     case HALT_CLIENT_FAULT:
         text_list_add(&run->invalid_reasons, "the client gave out, not the server: %s",
-                      stage->halt_cause);
+                      shared->halt_cause);
         break;
     }
 }
@@ -139,68 +140,70 @@ static void require_some_pace(struct bench_run *run)
     }
 }
 
-static void blame_additions(const struct stage *stage, struct tally *tally)
+static void blame_additions(const struct run_state *shared, struct measurements *measurements)
 {
-    const struct load *load = stage->load;
-    if (tally->sample.outcome == OUTCOME_OK || load->additions_cleared ||
-        (stage->halt != HALT_NONE && stage->halt != HALT_REFUSED)) {
+    const struct load *load = shared->load;
+    if (measurements->sample.outcome == OUTCOME_OK || load->additions_cleared ||
+        (shared->halt != HALT_NONE && shared->halt != HALT_REFUSED)) {
         return;
     }
     console_progress("finding out whether requests failed over something that Weir added");
-    struct target target = load_lone_target(load, tally->sample_target);
-    char *finding = addition_trial_run(&target, &tally->sample, load->concurrency);
+    struct target target = load_lone_target(load, measurements->sample_target);
+    char *finding = addition_trial_run(&target, &measurements->sample, load->concurrency);
     console_progress_end();
     if (finding == NULL) {
         return;
     }
-    struct bench_run *run = &tally->run;
+    struct bench_run *run = &measurements->run;
     *ARRAY_ADD(&run->invalid_reasons) = finding;
     for (size_t i = 0; i < run->records.count; i++) {
         struct request_record *record = &run->records.items[i];
-        record->flags |= record->outcome == tally->sample.outcome ? REQUEST_CLIENT_FAULT : 0;
+        record->flags |= record->outcome == measurements->sample.outcome ? REQUEST_CLIENT_FAULT : 0;
     }
 }
 
-static void explain_load(const struct stage *stage, struct tally *tally)
+static void explain_load(const struct run_state *shared, struct measurements *measurements)
 {
-    const struct load *load = stage->load;
-    struct text_list *notes = &tally->run.notes;
-    if (tally->warmup_failures > 0) {
+    const struct load *load = shared->load;
+    struct text_list *notes = &measurements->run.notes;
+    if (measurements->warmup_failures > 0) {
         text_list_add(notes, "%s warm-up request%s failed, outside the figures: %s",
-                      units_count(tally->warmup_failures).text,
-                      text_plural((size_t)tally->warmup_failures), tally->warmup_cause);
+                      units_count(measurements->warmup_failures).text,
+                      text_plural((size_t)measurements->warmup_failures),
+                      measurements->warmup_cause);
     }
-    if (tally->waits > 0) {
-        text_list_add(notes,
-                      "Streams waited out a Retry-After %s time%s, so fewer were open than asked.",
-                      units_count(tally->waits).text, text_plural((size_t)tally->waits));
+    if (measurements->waits > 0) {
+        text_list_add(
+            notes, "Streams waited out a Retry-After %s time%s, so fewer were open than asked.",
+            units_count(measurements->waits).text, text_plural((size_t)measurements->waits));
     }
-    if (tally->suspended_ns > 0) {
-        text_list_add(&tally->run.invalid_reasons, "Weir was suspended for %s during the run",
-                      units_duration(tally->suspended_ns).text);
+    if (measurements->suspended_ns > 0) {
+        text_list_add(&measurements->run.invalid_reasons,
+                      "Weir was suspended for %s during the run",
+                      units_duration(measurements->suspended_ns).text);
     }
-    if (stage->backlog_ns > NOTABLE_BACKLOG_NS) {
+    if (shared->backlog_ns > NOTABLE_BACKLOG_NS) {
         text_list_add(notes,
                       "The cap on concurrency held the load back: what was due in the last %s was "
                       "still queued at the end, and was not sent.",
-                      units_duration(stage->backlog_ns).text);
+                      units_duration(shared->backlog_ns).text);
     }
     int64_t rows = workload_size(load->workload);
-    if (rows > 0 && load->first_item + stage->schedule.position > rows) {
+    if (rows > 0 && load->first_item + shared->schedule.position > rows) {
         text_list_add(notes, "The dataset ran out and was started over. Rows that are sent again "
                              "may hit the server's prefix cache.");
     }
 }
 
-void diagnose(const struct stage *stage, struct tally *tally)
+void diagnose(const struct run_state *shared, struct measurements *measurements)
 {
-    blame_additions(stage, tally);
-    explain_halt(stage, &tally->run);
-    if (stage->halt != HALT_WEDGED && stage->halt != HALT_ALL_HANG) {
-        explain_hangs(&tally->run);
+    blame_additions(shared, measurements);
+    explain_halt(shared, &measurements->run);
+    if (shared->halt != HALT_WEDGED && shared->halt != HALT_ALL_HANG) {
+        explain_hangs(&measurements->run);
     }
-    require_some_pace(&tally->run);
-    explain_answers(&tally->run);
-    explain_buffering(&tally->run);
-    explain_load(stage, tally);
+    require_some_pace(&measurements->run);
+    explain_answers(&measurements->run);
+    explain_buffering(&measurements->run);
+    explain_load(shared, measurements);
 }

@@ -4,8 +4,8 @@
 
 #include "bench/load/session.h"
 
-/* Adds to the notes and the invalid reasons of the tally's run. After failures it may send a few
- * more requests, to find their cause. */
-void diagnose(const struct stage *stage, struct tally *tally);
+/* Adds to the notes and the invalid reasons of the measured run. After failures it may send a
+ * few more requests, to find their cause. */
+void diagnose(const struct run_state *shared, struct measurements *measurements);
 
 #endif

@@ -6,7 +6,7 @@ void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer
 {
     meter->keeps_answer = keeps_answer;
     buffer_truncate(&meter->answer, 0);
-    buffer_truncate(&meter->asides, 0);
+    buffer_truncate(&meter->other_output, 0);
     meter->has_choices = turn->request.expect.choices > 1;
     meter->events = 0;
     meter->longest_gap_ns = 0;
@@ -18,7 +18,7 @@ void meter_reset(struct meter *meter, const struct turn *turn, bool keeps_answer
 void meter_free(struct meter *meter)
 {
     buffer_free(&meter->answer);
-    buffer_free(&meter->asides);
+    buffer_free(&meter->other_output);
     free(meter->gaps_ns.items);
     free(meter->choice_gaps_ns.items);
 }
@@ -33,7 +33,8 @@ bool meter_observe(struct meter *meter, const struct reply_event *event)
     }
     if (meter->keeps_answer && is_text && event->length > 0) {
         bool is_answer = event->kind == EVENT_TEXT && event->index == 0;
-        buffer_append(is_answer ? &meter->answer : &meter->asides, event->text, event->length);
+        buffer_append(is_answer ? &meter->answer : &meter->other_output, event->text,
+                      event->length);
     }
     if (event->gap_ns > meter->longest_gap_ns) {
         meter->longest_gap_ns = event->gap_ns;
@@ -81,7 +82,7 @@ static struct token_account account_for(const struct meter *meter, const struct 
     struct token_account account = reply_account(call_reply(call), sent_ns, -1);
     if (tokenizer != NULL && (account.source == TOKENS_FROM_EVENTS || account.unconfirmed)) {
         int64_t counted =
-            count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->asides);
+            count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->other_output);
         account = reply_account(call_reply(call), sent_ns, counted);
     }
     return account;
@@ -134,7 +135,7 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
     };
     if (status->outcome == OUTCOME_OK) {
         bool overstates_input =
-            turn->most_input_tokens > 0 && account.input > turn->most_input_tokens;
+            turn->max_input_tokens > 0 && account.input > turn->max_input_tokens;
         record.flags |= (delivery_is_buffered(account.delivery) ? REQUEST_BUFFERED : 0) |
                         (account.empty ? REQUEST_EMPTY : 0) |
                         (overstates_input ? REQUEST_UNCONFIRMED_INPUT : 0) |

@@ -13,9 +13,9 @@ struct meter {
     bool has_choices; /* more than one */
     bool is_lump;     /* known at its end */
     struct buffer answer;
-    struct buffer asides; /* reasoning and tool calls: counted, but not fed back */
-    int64_t events;       /* that bore content */
-    int64_t chunk;        /* the last of those */
+    struct buffer other_output; /* reasoning and tool calls: counted, but not fed back */
+    int64_t events;             /* that bore content */
+    int64_t chunk;              /* the last of those */
     int64_t first_ns;
     int64_t last_ns;
     int64_t longest_gap_ns; /* within a choice */

@@ -14,22 +14,23 @@
 #define USUAL_REQUEST_S 5.0
 
 enum {
+    /* At 100 tokens a second each, and about 10 us an event, these take a quarter of a core. */
     STREAMS_PER_THREAD = 256,
-    MOST_CHOSEN_THREADS = 16,
+    MAX_CHOSEN_THREADS = 16,
 };
 
 static int32_t count_workers(const struct load *load)
 {
-    int64_t lanes = shard_share(load->shard, load->concurrency);
+    int64_t streams = shard_share(load->shard, load->concurrency);
     int64_t wanted = load->threads;
     if (wanted == 0) {
-        double streams =
-            lanes > 0 ? (double)lanes : load_mean_rate(load) * USUAL_REQUEST_S / load->shard.count;
+        double expected = streams > 0 ? (double)streams
+                                      : load_mean_rate(load) * USUAL_REQUEST_S / load->shard.count;
         /* One core is left for the rest of this process, and for a server beside it. */
-        int most = MIN(process_core_count() - 1, MOST_CHOSEN_THREADS);
-        wanted = (int64_t)MIN(ceil(streams / STREAMS_PER_THREAD), most);
+        int most = MIN(process_core_count() - 1, MAX_CHOSEN_THREADS);
+        wanted = (int64_t)MIN(ceil(expected / STREAMS_PER_THREAD), most);
     }
-    return (int32_t)MAX(1, lanes > 0 ? MIN(wanted, lanes) : wanted);
+    return (int32_t)MAX(1, streams > 0 ? MIN(wanted, streams) : wanted);
 }
 
 static void await_start(int64_t start_wall_ns)
@@ -42,7 +43,7 @@ static void await_start(int64_t start_wall_ns)
     console_progress_end();
 }
 
-static void merge_tally(struct tally *whole, struct tally *part)
+static void merge_measurements(struct measurements *whole, struct measurements *part)
 {
     bench_run_merge(&whole->run, &part->run);
     if (whole->first_end_ns == 0 ||
@@ -93,58 +94,58 @@ static void settle_records(struct bench_run *run, int64_t origin_ns)
 
 /* The load is steady from when requests begin to leave, so that as many go as come, until there is
  * nothing more to start. In a closed loop that is a whole number of waves. */
-static void find_steady_window(const struct stage *stage, int64_t first_end_ns,
+static void find_steady_window(const struct run_state *shared, int64_t first_end_ns,
                                struct bench_run *run)
 {
     if (first_end_ns == 0 || run->records.count == 0) {
         return;
     }
-    int64_t origin_ns = stage->origin_ns;
-    int64_t filled_ns = MAX(first_end_ns, stage->began_ns + stage->load->ramp_ns);
+    int64_t origin_ns = shared->origin_ns;
+    int64_t filled_ns = MAX(first_end_ns, shared->began_ns + shared->load->ramp_ns);
     int64_t from_ns = MAX(since(origin_ns, filled_ns), run->records.items[0].sent_ns);
-    int64_t to_ns = MIN(since(origin_ns, stage->dry_ns), run->duration_ns);
+    int64_t to_ns = MIN(since(origin_ns, shared->exhausted_ns), run->duration_ns);
     /* A window much shorter than a request shows only one phase of it. */
-    if (2 * (to_ns - from_ns) >= first_end_ns - stage->began_ns) {
+    if (2 * (to_ns - from_ns) >= first_end_ns - shared->began_ns) {
         run->steady_from_ns = from_ns;
         run->steady_to_ns = to_ns;
     }
 }
 
-static void settle(const struct stage *stage, struct tally *tally)
+static void settle(const struct run_state *shared, struct measurements *measurements)
 {
-    const struct load *load = stage->load;
-    struct bench_run *run = &tally->run;
-    int64_t origin_ns = MIN(stage->origin_ns, clock_now_ns());
+    const struct load *load = shared->load;
+    struct bench_run *run = &measurements->run;
+    int64_t origin_ns = MIN(shared->origin_ns, clock_now_ns());
     run->origin_wall_ns = clock_wall_ns() - (clock_now_ns() - origin_ns);
     settle_records(run, origin_ns);
     /* A sparse open loop may be idle at its end, as may a closed one that was told to wait, and
      * that time counts too. */
-    bool may_idle = load->rate_per_s > 0 || tally->waits > 0;
-    bool lasted = stage->halt == HALT_NONE && may_idle && load->requests == 0;
+    bool may_idle = load->rate_per_s > 0 || measurements->waits > 0;
+    bool lasted = shared->halt == HALT_NONE && may_idle && load->requests == 0;
     run->duration_ns = MAX(run->duration_ns, lasted ? load->duration_ns : 0);
-    find_steady_window(stage, tally->first_end_ns, run);
-    diagnose(stage, tally);
+    find_steady_window(shared, measurements->first_end_ns, run);
+    diagnose(shared, measurements);
 }
 
-static void drive(struct stage *stage, struct event_base *loop, struct worker **workers,
-                  struct tally *tally)
+static void drive(struct run_state *shared, struct event_base *loop, struct worker **workers,
+                  struct measurements *measurements)
 {
-    await_start(stage->load->start_wall_ns);
+    await_start(shared->load->start_wall_ns);
     int64_t cpu_before_ns = clock_cpu_ns();
-    stage_open(stage, clock_now_ns());
+    run_state_open(shared, clock_now_ns());
     if (process_interrupted()) {
-        stage_halt(stage, HALT_INTERRUPTED, NULL);
+        run_state_halt(shared, HALT_INTERRUPTED, NULL);
     }
-    for (int32_t i = 0; i < stage->worker_count; i++) {
+    for (int32_t i = 0; i < shared->worker_count; i++) {
         worker_start(workers[i]);
     }
-    struct tally watched = {0};
-    watch_run(loop, stage, &watched.run);
-    for (int32_t i = 0; i < stage->worker_count; i++) {
-        merge_tally(tally, worker_join(workers[i]));
+    struct measurements watched = {0};
+    watch_run(loop, shared, &watched.run);
+    for (int32_t i = 0; i < shared->worker_count; i++) {
+        merge_measurements(measurements, worker_join(workers[i]));
     }
-    merge_tally(tally, &watched);
-    tally->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
+    merge_measurements(measurements, &watched);
+    measurements->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
 }
 
 static void move_on(struct load *load, int64_t items_used)
@@ -158,39 +159,39 @@ static void move_on(struct load *load, int64_t items_used)
 
 enum halt run_load(struct load *load, struct bench_run *run)
 {
-    struct stage *stage = stage_create(load, count_workers(load));
-    struct worker **workers = MEMORY_NEW(struct worker *, (size_t)stage->worker_count);
+    struct run_state *shared = run_state_create(load, count_workers(load));
+    struct worker **workers = MEMORY_NEW(struct worker *, (size_t)shared->worker_count);
     struct error error;
     struct event_base *loop = client_loop_create(&error);
     int32_t made = 0;
-    while (loop != NULL && made < stage->worker_count &&
-           (workers[made] = worker_create(stage, made, &error)) != NULL) {
+    while (loop != NULL && made < shared->worker_count &&
+           (workers[made] = worker_create(shared, made, &error)) != NULL) {
         made++;
     }
-    struct tally tally = {0};
-    if (made == stage->worker_count) {
-        drive(stage, loop, workers, &tally);
+    struct measurements measurements = {0};
+    if (made == shared->worker_count) {
+        drive(shared, loop, workers, &measurements);
     } else {
-        stage_open(stage, clock_now_ns());
-        stage_halt(stage, HALT_CLIENT_FAULT, error.message);
+        run_state_open(shared, clock_now_ns());
+        run_state_halt(shared, HALT_CLIENT_FAULT, error.message);
     }
     while (made > 0) {
         worker_destroy(workers[--made]);
     }
-    settle(stage, &tally);
+    settle(shared, &measurements);
     load->additions_cleared |=
-        tally.sample.outcome != OUTCOME_OK && tally.run.invalid_reasons.count == 0;
-    *run = tally.run;
+        measurements.sample.outcome != OUTCOME_OK && measurements.run.invalid_reasons.count == 0;
+    *run = measurements.run;
     run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
                                       load_mean_rate(load) / load->shard.count};
-    tally_free(&tally);
+    measurements_free(&measurements);
     free(workers);
     if (loop != NULL) {
         event_base_free(loop);
     }
-    enum halt halt = stage->halt;
-    int64_t items_used = stage->schedule.position;
-    stage_destroy(stage);
+    enum halt halt = shared->halt;
+    int64_t items_used = shared->schedule.position;
+    run_state_destroy(shared);
     move_on(load, items_used);
     return halt;
 }

@@ -3,7 +3,7 @@
 #ifndef WEIR_BENCH_RUN_H
 #define WEIR_BENCH_RUN_H
 
-#include "bench/load/stage.h"
+#include "bench/load/run_state.h"
 #include "lib/measure/bench_result.h"
 
 /* Fills in `run`, whatever happens, and says whether it was cut short. Moves `load` on to new text,

@@ -5,7 +5,7 @@
 #include <math.h>
 
 /* Thirty years: keeps the arithmetic on a time in range, whatever the rate. */
-#define LATEST_ARRIVAL_S 1e9
+#define MAX_ARRIVAL_S 1e9
 
 /* The moment by which a ramped load has offered what the full load offers in `full_s`. */
 static double ramped_s(const struct load *load, double full_s)
@@ -30,7 +30,7 @@ static int64_t due_ns(const struct schedule *schedule, int64_t now_ns)
             ? clock_to_seconds(workload_arrival_ns(load->workload, schedule->position)) /
                   load->speed
             : schedule->arrivals * schedule->gap_scale / load->rate_per_s;
-    return clock_from_seconds(MIN(ramped_s(load, full_s), LATEST_ARRIVAL_S));
+    return clock_from_seconds(MIN(ramped_s(load, full_s), MAX_ARRIVAL_S));
 }
 
 static bool warmup_is_over(const struct schedule *schedule, int64_t at_ns)
@@ -39,14 +39,14 @@ static bool warmup_is_over(const struct schedule *schedule, int64_t at_ns)
     if (load->warmup.duration_ns == 0) {
         return schedule->requests >= load->warmup.requests;
     }
-    /* Closed loops leave a timed warm-up at different slots. Each does so at the start of a round,
-     * so that their shares still add up to the number of requests. */
+    /* Closed loops leave a timed warm-up at different entries. Each does so at the start of a
+     * round, so that their shares still add up to the number of requests. */
     bool starts_round = load_is_open(load) || schedule->position % load->shard.count == 0;
     return starts_round && at_ns >= load->warmup.duration_ns;
 }
 
-/* The next slot of the whole run. */
-static bool advance(struct schedule *schedule, int64_t now_ns, struct slot *slot)
+/* The next entry of the whole run. */
+static bool advance(struct schedule *schedule, int64_t now_ns, struct schedule_entry *entry)
 {
     const struct load *load = schedule->load;
     if (load->speed > 0 && schedule->position == workload_size(load->workload)) {
@@ -67,7 +67,7 @@ static bool advance(struct schedule *schedule, int64_t now_ns, struct slot *slot
     if (turns == 0 || at_ns >= schedule_deadline_ns(schedule)) {
         return false;
     }
-    *slot = (struct slot){item, at_ns, (int32_t)turns, schedule->measuring};
+    *entry = (struct schedule_entry){item, at_ns, (int32_t)turns, schedule->measuring};
     schedule->position++;
     schedule->requests += turns;
     if (load->rate_per_s > 0) {
@@ -80,9 +80,9 @@ static bool advance(struct schedule *schedule, int64_t now_ns, struct slot *slot
 static double exact_gap_scale(struct schedule rehearsal)
 {
     double first = 0;
-    struct slot slot;
-    while (advance(&rehearsal, 0, &slot)) {
-        first = slot.measured ? first : rehearsal.arrivals;
+    struct schedule_entry entry;
+    while (advance(&rehearsal, 0, &entry)) {
+        first = entry.measured ? first : rehearsal.arrivals;
     }
     return rehearsal.arrivals > first ? (double)rehearsal.requests / (rehearsal.arrivals - first)
                                       : 1;
@@ -102,12 +102,12 @@ struct schedule schedule_begin(const struct load *load)
     return schedule;
 }
 
-bool schedule_next(struct schedule *schedule, int64_t now_ns, struct slot *slot)
+bool schedule_next(struct schedule *schedule, int64_t now_ns, struct schedule_entry *entry)
 {
     struct shard shard = schedule->load->shard;
     while (!schedule->ended) {
         bool ours = schedule->position % shard.count == shard.index;
-        schedule->ended = !advance(schedule, now_ns, slot);
+        schedule->ended = !advance(schedule, now_ns, entry);
         if (ours) {
             break;
         }
@@ -133,9 +133,9 @@ size_t schedule_target(const struct load *load, int64_t item)
     return (size_t)(position / load->shard.count + load->shard.index) % load->target_count;
 }
 
-int64_t schedule_lane_opens_ns(const struct load *load, int64_t lane)
+int64_t schedule_stream_opens_ns(const struct load *load, int64_t stream)
 {
-    double share = (double)lane / (double)load->concurrency;
+    double share = (double)stream / (double)load->concurrency;
     if (load_is_open(load) || share <= load->ramp_from) {
         return 0;
     }

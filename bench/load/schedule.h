@@ -9,7 +9,7 @@
 #define SCHEDULE_NOT_YET INT64_MAX
 
 /* One conversation; most are a single request. */
-struct slot {
+struct schedule_entry {
     int64_t item; /* of the workload */
     int64_t at_ns;
     int32_t turns;
@@ -20,8 +20,8 @@ struct schedule {
     const struct load *load;
     struct random gaps;
     double gap_scale;
-    int64_t position; /* among the slots of all shards */
-    double arrivals;  /* when that slot is due, in mean gaps */
+    int64_t position; /* among the entries of all shards */
+    double arrivals;  /* when that entry is due, in mean gaps */
     int64_t requests; /* so far, of the warm-up and then of the measured run */
     bool measuring;   /* the warm-up is over */
     bool ended;
@@ -30,17 +30,18 @@ struct schedule {
 
 struct schedule schedule_begin(const struct load *load);
 
-/* Gives this shard's next slot; false from the end on. A closed loop's slot is due at `now_ns`. */
-bool schedule_next(struct schedule *schedule, int64_t now_ns, struct slot *slot);
+/* Gives this shard's next entry; false from the end on. A closed loop's entry is due at `now_ns`.
+ */
+bool schedule_next(struct schedule *schedule, int64_t now_ns, struct schedule_entry *entry);
 
 /* When sending stops, or SCHEDULE_NOT_YET. */
 int64_t schedule_deadline_ns(const struct schedule *schedule);
 
-/* The item and the target of this shard's `nth` slot, which need no schedule. */
+/* The item and the target of this shard's `nth` entry, which need no schedule. */
 int64_t schedule_item(const struct load *load, int64_t nth);
 size_t schedule_target(const struct load *load, int64_t item);
 
-/* When stream `lane` of the load's `concurrency` may first be used. */
-int64_t schedule_lane_opens_ns(const struct load *load, int64_t lane);
+/* When that stream of the load's `concurrency` may first be used. */
+int64_t schedule_stream_opens_ns(const struct load *load, int64_t stream);
 
 #endif

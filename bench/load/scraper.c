@@ -6,7 +6,7 @@
 #define PAGE_TIMEOUT_NS (5 * NS_PER_S)
 
 enum {
-    MOST_SAMPLES = 2048
+    MAX_SAMPLES = 2048
 };
 
 struct source {
@@ -17,7 +17,7 @@ struct source {
 };
 
 struct scraper {
-    const struct stage *stage;
+    const struct run_state *shared;
     struct client **clients;
     struct bench_run *run;
     struct source *sources;
@@ -28,12 +28,12 @@ struct scraper {
     struct gauges sum;
 };
 
-struct scraper *scraper_create(const struct stage *stage, struct client **clients,
+struct scraper *scraper_create(const struct run_state *shared, struct client **clients,
                                struct bench_run *run)
 {
-    const struct load *load = stage->load;
+    const struct load *load = shared->load;
     struct scraper *scraper = MEMORY_NEW(struct scraper, 1);
-    *scraper = (struct scraper){stage, clients, run, MEMORY_NEW(struct source, load->target_count),
+    *scraper = (struct scraper){shared, clients, run, MEMORY_NEW(struct source, load->target_count),
                                 .interval_ns = FIRST_INTERVAL_NS};
     for (size_t i = 0; i < load->target_count; i++) {
         /* All shards would read the same page. */
@@ -45,7 +45,7 @@ struct scraper *scraper_create(const struct stage *stage, struct client **client
 
 void scraper_destroy(struct scraper *scraper)
 {
-    for (size_t i = 0; i < scraper->stage->load->target_count; i++) {
+    for (size_t i = 0; i < scraper->shared->load->target_count; i++) {
         if (scraper->sources[i].call != NULL) {
             call_destroy(scraper->sources[i].call);
         }
@@ -73,8 +73,8 @@ static void end_round(struct scraper *scraper)
     }
     scraper->sum.kv_usage /= (double)scraper->answers;
     *ARRAY_ADD(&scraper->run->gauges) =
-        (struct gauge_sample){scraper->round_ns - scraper->stage->origin_ns, scraper->sum};
-    if (scraper->run->gauges.count == MOST_SAMPLES) {
+        (struct gauge_sample){scraper->round_ns - scraper->shared->origin_ns, scraper->sum};
+    if (scraper->run->gauges.count == MAX_SAMPLES) {
         thin_out(scraper);
     }
 }
@@ -104,14 +104,14 @@ static void on_page(void *context)
 
 void scraper_poll(struct scraper *scraper, int64_t now_ns)
 {
-    if (scraper->awaited > 0 || now_ns < scraper->stage->origin_ns ||
+    if (scraper->awaited > 0 || now_ns < scraper->shared->origin_ns ||
         now_ns < scraper->round_ns + scraper->interval_ns) {
         return;
     }
     scraper->round_ns = now_ns;
     scraper->answers = 0;
     scraper->sum = (struct gauges){0};
-    for (size_t i = 0; i < scraper->stage->load->target_count; i++) {
+    for (size_t i = 0; i < scraper->shared->load->target_count; i++) {
         struct source *source = &scraper->sources[i];
         if (source->url != NULL) {
             struct call_request request = {

@@ -9,10 +9,11 @@
 #include <math.h>
 
 enum {
+    /* Light enough for a laptop, and long enough to show a steady state. */
     DEFAULT_CONCURRENCY = 8,
     DEFAULT_WAVES = 4,
     DEFAULT_OPEN_S = 10,
-    LEAST_DEFAULT_REQUESTS = 8,
+    MIN_DEFAULT_REQUESTS = 8,
 };
 
 void series_free(struct series *series)
@@ -54,7 +55,7 @@ static int64_t default_requests(const struct load *load)
     int64_t requests = load_is_open(load) ? (int64_t)ceil(load->rate_per_s * DEFAULT_OPEN_S)
                                           : load->concurrency * DEFAULT_WAVES;
     int64_t a_conversation_each = load_is_open(load) ? 1 : load->concurrency;
-    return roundup(MAX(MAX(requests, LEAST_DEFAULT_REQUESTS), a_conversation_each * turns), turns);
+    return roundup(MAX(MAX(requests, MIN_DEFAULT_REQUESTS), a_conversation_each * turns), turns);
 }
 
 struct load series_load(const struct series *series, const struct load *base, size_t index)

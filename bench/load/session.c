@@ -10,18 +10,19 @@
 /* Streams that one wedge stops do not all stop at the same instant. */
 #define SAME_STOP_NS NS_PER_S
 /* Rate limits are mostly counted by the minute. A longer wait means a spent quota. */
-#define LONGEST_WAIT_NS (120 * NS_PER_S)
+#define MAX_WAIT_NS (120 * NS_PER_S)
 
 enum {
     NEVER = -1,
     USUAL_ANSWER_TOKENS = 64,
-    MOST_FRUITLESS_HANGS = 2,
+    /* With the lone request before the run that makes three, which is no longer chance. */
+    MAX_HANGS_WITHOUT_SUCCESS = 2,
 };
 
 struct session {
     struct session_host *host;
-    struct slot slot;
-    struct script script;
+    struct schedule_entry entry;
+    struct prepared prepared;
     struct random random;
     struct event *timer; /* ends a think or a wait, or cancels a request before its first token */
 
@@ -39,12 +40,12 @@ struct session {
 
 static const struct load *load_of(const struct session *session)
 {
-    return session->host->stage->load;
+    return session->host->shared->load;
 }
 
 static const struct target *target_of(const struct session *session)
 {
-    return &load_of(session)->targets[session->script.target];
+    return &load_of(session)->targets[session->prepared.target];
 }
 
 static void set_timer(struct session *session, int64_t delay_ns)
@@ -71,7 +72,7 @@ static void end_session(struct session *session)
     struct session_host *host = session->host;
     DL_DELETE(host->sessions, session);
     event_free(session->timer);
-    script_free(&session->script);
+    prepared_free(&session->prepared);
     meter_free(&session->meter);
     free(session);
     host->on_session_end(host->context);
@@ -81,14 +82,14 @@ static bool others_advanced(const struct session *session, int64_t end_ns)
 {
     int64_t since_ns = call_silent_since_ns(session->call);
     int64_t margin_ns = MIN((end_ns - since_ns) / 2, SAME_STOP_NS);
-    return stage_vitals(session->host->stage).progress_ns > since_ns + margin_ns;
+    return run_state_totals(session->host->shared).progress_ns > since_ns + margin_ns;
 }
 
-static void book_measured(struct session *session, struct request_record record)
+static void record_measured(struct session *session, struct request_record record)
 {
     const struct call_status *status = call_status(session->call);
     struct session_host *host = session->host;
-    struct bench_run *run = &host->tally.run;
+    struct bench_run *run = &host->measurements.run;
     if (status->outcome == OUTCOME_HANG && others_advanced(session, record.end_ns)) {
         record.flags |= REQUEST_OTHERS_ADVANCED;
     }
@@ -98,67 +99,68 @@ static void book_measured(struct session *session, struct request_record record)
     bool ours_until_sent = status->reused_connection && status->sent_ns > 0;
     histogram_add(&run->send_lag,
                   (ours_until_sent ? status->sent_ns : status->started_ns) - session->ready_ns);
-    host->pulse->ended++;
+    host->counters->ended++;
     if (status->outcome == OUTCOME_OK) {
         meter_add_gaps(&session->meter, &run->itl);
     } else if (outcome_is_failure(status->outcome)) {
         bench_run_add_failure(run, status->outcome, status->cause,
-                              load_target_label(load_of(session), session->script.target));
-        host->pulse->failed++;
+                              load_target_label(load_of(session), session->prepared.target));
+        host->counters->failed++;
     }
 }
 
-void tally_free(struct tally *tally)
+void measurements_free(struct measurements *measurements)
 {
-    free(tally->warmup_cause);
-    encoded_request_free(&tally->sample.request);
+    free(measurements->warmup_cause);
+    encoded_request_free(&measurements->sample.request);
 }
 
-static void keep_sample(const struct session *session, struct tally *tally)
+static void keep_sample(const struct session *session, struct measurements *measurements)
 {
     const struct call_status *status = call_status(session->call);
-    const struct turn *turn = &session->script.turn;
-    if (tally->sample.outcome == OUTCOME_OK && !status->client_fault &&
+    const struct turn *turn = &session->prepared.turn;
+    if (measurements->sample.outcome == OUTCOME_OK && !status->client_fault &&
         profile_may_explain(status->outcome, status->http_status)) {
-        encoded_request_copy(&tally->sample.request, &turn->request);
-        tally->sample.outcome = status->outcome;
-        tally->sample_target = session->script.target;
+        encoded_request_copy(&measurements->sample.request, &turn->request);
+        measurements->sample.outcome = status->outcome;
+        measurements->sample_target = session->prepared.target;
     }
 }
 
-static void book(struct session *session)
+static void record_request(struct session *session)
 {
     const struct call_status *status = call_status(session->call);
     struct session_host *host = session->host;
-    struct tally *tally = &host->tally;
+    struct measurements *measurements = &host->measurements;
     struct request_record record =
-        meter_record(&session->meter, session->call, &session->script.turn,
+        meter_record(&session->meter, session->call, &session->prepared.turn,
                      load_of(session)->tokenizer, session->start_ns);
-    int64_t origin_ns = host->stage->origin_ns;
+    int64_t origin_ns = host->shared->origin_ns;
     bool failed = outcome_is_failure(status->outcome);
     if (status->outcome == OUTCOME_OK) {
-        host->pulse->served++;
-        tally->first_end_ns = tally->first_end_ns > 0 ? tally->first_end_ns : record.end_ns;
+        host->counters->served++;
+        measurements->first_end_ns =
+            measurements->first_end_ns > 0 ? measurements->first_end_ns : record.end_ns;
         if (origin_ns != SCHEDULE_NOT_YET) {
             meter_add_arrivals(&session->meter, record.output_tokens, origin_ns,
-                               &tally->run.arrivals);
+                               &measurements->run.arrivals);
         }
     } else if (status->outcome == OUTCOME_HANG || status->outcome == OUTCOME_CONNECTION_ERROR) {
-        host->pulse->hung += status->outcome == OUTCOME_HANG;
-        host->pulse->trouble_target = session->script.target;
-        host->pulse->trouble_ns = record.end_ns;
+        host->counters->hung += status->outcome == OUTCOME_HANG;
+        host->counters->trouble_target = session->prepared.target;
+        host->counters->trouble_ns = record.end_ns;
     } else if (status->outcome == OUTCOME_HTTP_ERROR) {
-        host->pulse->refused++;
+        host->counters->refused++;
     }
     /* What a wedge caught in the warm-up is its proof, so that is measured after all. */
-    enum halt halt = host->stage->halt;
-    if (session->slot.measured || (failed && (halt == HALT_WEDGED || halt == HALT_ALL_HANG) &&
-                                   record.start_ns >= origin_ns)) {
-        book_measured(session, record);
-        keep_sample(session, tally);
-    } else if (failed && tally->warmup_failures++ == 0) {
-        const char *url = load_target_label(load_of(session), session->script.target);
-        tally->warmup_cause =
+    enum halt halt = host->shared->halt;
+    if (session->entry.measured || (failed && (halt == HALT_WEDGED || halt == HALT_ALL_HANG) &&
+                                    record.start_ns >= origin_ns)) {
+        record_measured(session, record);
+        keep_sample(session, measurements);
+    } else if (failed && measurements->warmup_failures++ == 0) {
+        const char *url = load_target_label(load_of(session), session->prepared.target);
+        measurements->warmup_cause =
             text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "", status->cause);
     }
 }
@@ -166,13 +168,13 @@ static void book(struct session *session)
 /* Such a target looks alive, and would cost a deadline for every wave of requests. */
 static bool every_request_hangs(const struct session *session)
 {
-    const struct stage *stage = session->host->stage;
-    if (stage->load->suspect != target_of(session) ||
+    const struct run_state *shared = session->host->shared;
+    if (shared->load->suspect != target_of(session) ||
         call_status(session->call)->outcome != OUTCOME_HANG || session->meter.events == 0) {
         return false;
     }
-    struct vitals vitals = stage_vitals(stage);
-    return vitals.served == 0 && vitals.hung >= MOST_FRUITLESS_HANGS;
+    struct run_totals totals = run_state_totals(shared);
+    return totals.served == 0 && totals.hung >= MAX_HANGS_WITHOUT_SUCCESS;
 }
 
 /* A closed loop would else resend at once, without bound. An open loop's times are fixed. */
@@ -186,28 +188,28 @@ static int64_t told_to_wait_ns(const struct session *session)
 static void seed_session(struct session *session)
 {
     session->random =
-        random_stream(random_hash(load_of(session)->seed, (uint64_t)session->slot.item), "cancel");
+        random_stream(random_hash(load_of(session)->seed, (uint64_t)session->entry.item), "cancel");
 }
 
 /* Makes the next request, which after a wait may be that of another conversation: the session then
  * keeps its stream, so that no other starts in its place. */
 static bool prepare_next(struct session *session, bool answered, bool waits)
 {
-    struct stage *stage = session->host->stage;
-    if (session->slot.turns > 0) {
+    struct run_state *shared = session->host->shared;
+    if (session->entry.turns > 0) {
         /* After a failure filler stands in for the answer, so that failing does not lighten the
          * load. */
-        conversation_next(session->script.conversation, target_of(session),
-                          answered ? session->meter.answer.data : NULL, &session->script.turn);
-        session->slot.at_ns = session->ready_ns;
+        conversation_next(session->prepared.conversation, target_of(session),
+                          answered ? session->meter.answer.data : NULL, &session->prepared.turn);
+        session->entry.at_ns = session->ready_ns;
         return true;
     }
-    struct script script;
-    if (!waits || !stage_take(stage, &session->slot, &script)) {
+    struct prepared prepared;
+    if (!waits || !run_state_take(shared, &session->entry, &prepared)) {
         return false;
     }
-    script_free(&session->script);
-    session->script = script;
+    prepared_free(&session->prepared);
+    session->prepared = prepared;
     seed_session(session);
     return true;
 }
@@ -217,31 +219,31 @@ static void on_end(void *context)
     struct session *session = context;
     const struct call_status *status = call_status(session->call);
     if (status->client_fault) {
-        stage_halt(session->host->stage, HALT_CLIENT_FAULT, status->cause);
+        run_state_halt(session->host->shared, HALT_CLIENT_FAULT, status->cause);
     }
     if (every_request_hangs(session)) {
-        stage_halt(session->host->stage, HALT_ALL_HANG, status->cause);
+        run_state_halt(session->host->shared, HALT_ALL_HANG, status->cause);
     }
-    book(session);
+    record_request(session);
     bool answered = !outcome_is_failure(status->outcome) && session->meter.answer.length > 0;
     int64_t wait_ns = told_to_wait_ns(session);
-    int64_t think_ns = session->slot.turns > 0 ? load_of(session)->think_ns : 0;
+    int64_t think_ns = session->entry.turns > 0 ? load_of(session)->think_ns : 0;
     session->ready_ns = status->ended_ns + MAX(wait_ns, think_ns);
     call_destroy(session->call);
     session->call = NULL;
-    session->host->pulse->open--;
-    struct stage *stage = session->host->stage;
-    bool is_late = session->ready_ns >= stage->deadline_ns;
-    if (stage->halt != HALT_NONE || (is_late && wait_ns == 0) ||
+    session->host->counters->open--;
+    struct run_state *shared = session->host->shared;
+    bool is_late = session->ready_ns >= shared->deadline_ns;
+    if (shared->halt != HALT_NONE || (is_late && wait_ns == 0) ||
         !prepare_next(session, answered, wait_ns > 0)) {
         end_session(session);
         return;
     }
-    session->host->tally.waits += wait_ns > 0;
-    int64_t delay_ns = MIN(session->ready_ns, stage->deadline_ns) - clock_now_ns();
+    session->host->measurements.waits += wait_ns > 0;
+    int64_t delay_ns = MIN(session->ready_ns, shared->deadline_ns) - clock_now_ns();
     if (wait_ns > 0 &&
-        MIN(wait_ns, delay_ns) > MAX(stage->load->silence_timeout_ns, LONGEST_WAIT_NS)) {
-        stage_halt(stage, HALT_TOLD_TO_WAIT, units_duration(wait_ns).text);
+        MIN(wait_ns, delay_ns) > MAX(shared->load->silence_timeout_ns, MAX_WAIT_NS)) {
+        run_state_halt(shared, HALT_TOLD_TO_WAIT, units_duration(wait_ns).text);
     }
     set_timer(session, delay_ns);
 }
@@ -263,7 +265,7 @@ static void on_event(void *context, const struct reply_event *event)
     }
     struct session_host *host = session->host;
     if (event->kind != EVENT_REASONING || !reply_facts(call_reply(session->call))->overran) {
-        atomic_store_explicit(&host->pulse->progress_ns, event->time_ns, memory_order_relaxed);
+        atomic_store_explicit(&host->counters->progress_ns, event->time_ns, memory_order_relaxed);
     }
     if (session->meter.events == 1) {
         host->last_ttft_ns = event->time_ns - call_status(session->call)->started_ns;
@@ -276,7 +278,7 @@ static void on_event(void *context, const struct reply_event *event)
 
 static int64_t draw_cancel(struct session *session)
 {
-    const struct turn *turn = &session->script.turn;
+    const struct turn *turn = &session->prepared.turn;
     if (random_unit(&session->random) >= load_of(session)->cancel_share) {
         return NEVER;
     }
@@ -294,20 +296,20 @@ static void send_turn(struct session *session)
 {
     const struct load *load = load_of(session);
     const struct target *target = target_of(session);
-    const struct turn *turn = &session->script.turn;
-    session->slot.turns--;
+    const struct turn *turn = &session->prepared.turn;
+    session->entry.turns--;
     session->dropped = false;
     session->cancel_after_events = draw_cancel(session);
-    meter_reset(&session->meter, turn, session->slot.turns > 0 || load->tokenizer != NULL);
+    meter_reset(&session->meter, turn, session->entry.turns > 0 || load->tokenizer != NULL);
     struct call_request request = call_request_for(&turn->request, target);
     request.on_sent = on_sent;
     request.on_event = on_event;
     request.on_end = on_end;
     request.context = session;
-    session->host->pulse->open++;
-    session->call = call_start(session->host->clients[session->script.target], &request);
+    session->host->counters->open++;
+    session->call = call_start(session->host->clients[session->prepared.target], &request);
     session->start_ns =
-        load_is_open(load) ? session->slot.at_ns : call_status(session->call)->started_ns;
+        load_is_open(load) ? session->entry.at_ns : call_status(session->call)->started_ns;
 }
 
 static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
@@ -315,20 +317,20 @@ static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *con
     struct session *session = context;
     if (session->call != NULL) {
         drop(session, false);
-    } else if (session->ready_ns >= session->host->stage->deadline_ns) {
+    } else if (session->ready_ns >= session->host->shared->deadline_ns) {
         end_session(session);
     } else {
         send_turn(session);
     }
 }
 
-void session_start(struct session_host *host, const struct slot *slot, struct script script,
-                   int64_t ready_ns)
+void session_start(struct session_host *host, const struct schedule_entry *entry,
+                   struct prepared prepared, int64_t ready_ns)
 {
     struct session *session = MEMORY_NEW(struct session, 1);
     session->host = host;
-    session->slot = *slot;
-    session->script = script;
+    session->entry = *entry;
+    session->prepared = prepared;
     seed_session(session);
     session->timer = evtimer_new(host->loop, on_timer, session);
     session->ready_ns = ready_ns;
@@ -338,7 +340,7 @@ void session_start(struct session_host *host, const struct slot *slot, struct sc
 
 void sessions_wind_down(struct session_host *host)
 {
-    enum halt halt = host->stage->halt;
+    enum halt halt = host->shared->halt;
     struct session *session = NULL;
     struct session *following = NULL;
     DL_FOREACH_SAFE (host->sessions, session, following) {
@@ -352,8 +354,8 @@ void sessions_wind_down(struct session_host *host)
 
 void sessions_check_silence(struct session_host *host, int64_t now_ns)
 {
-    int64_t too_early_ns = now_ns - host->stage->load->silence_timeout_ns;
-    if (MAX(stage_vitals(host->stage).progress_ns, host->stage->began_ns) > too_early_ns) {
+    int64_t too_early_ns = now_ns - host->shared->load->silence_timeout_ns;
+    if (MAX(run_state_totals(host->shared).progress_ns, host->shared->began_ns) > too_early_ns) {
         return;
     }
     struct session *session = NULL;

@@ -1,9 +1,9 @@
 /* One user: sends the turns of a conversation, thinks between them, perhaps walks away from one,
- * and books each request. A session lives on its worker's thread. */
+ * and records each request. A session lives on its worker's thread. */
 #ifndef WEIR_BENCH_SESSION_H
 #define WEIR_BENCH_SESSION_H
 
-#include "bench/load/stage.h"
+#include "bench/load/run_state.h"
 #include "lib/client/target/addition_trial.h"
 #include "lib/client/transport/client.h"
 #include "lib/measure/bench_result.h"
@@ -11,7 +11,7 @@
 struct session;
 
 /* What one worker measured. Times in its records are on the monotonic clock. */
-struct tally {
+struct measurements {
     struct bench_run run;
     int64_t first_end_ns; /* of any ok request, warm-up too; 0 if none */
     int64_t warmup_failures;
@@ -24,27 +24,27 @@ struct tally {
 };
 
 /* Frees all but `run`. */
-void tally_free(struct tally *tally);
+void measurements_free(struct measurements *measurements);
 
 /* What a worker lends to its sessions. */
 struct session_host {
-    struct stage *stage;
-    struct pulse *pulse;
+    struct run_state *shared;
+    struct worker_counters *counters;
     struct event_base *loop;
     struct client **clients; /* one for each target */
-    struct tally tally;
+    struct measurements measurements;
     int64_t last_ttft_ns;
     struct session *sessions;
     void (*on_session_end)(void *context);
     void *context;
 };
 
-/* Takes over `script`, and sends its first request now. That could have been done at `ready_ns`;
+/* Takes over `prepared`, and sends its first request now. That could have been done at `ready_ns`;
  * the difference is the harness's lag. The session frees itself at its end. */
-void session_start(struct session_host *host, const struct slot *slot, struct script script,
-                   int64_t ready_ns);
+void session_start(struct session_host *host, const struct schedule_entry *entry,
+                   struct prepared prepared, int64_t ready_ns);
 
-/* Ends the sessions that are thinking, and treats open requests as the stage's halt demands. */
+/* Ends the sessions that are thinking, and treats open requests as the run's halt demands. */
 void sessions_wind_down(struct session_host *host);
 
 /* Gives up on requests that have waited out the load's silence timeout. */

@@ -9,10 +9,10 @@
 #include <time.h>
 
 enum {
-    MOST_SHARDS = 65536
+    MAX_SHARDS = 65536
 };
 
-#define LATEST_START_S 4e9
+#define MAX_START_S 4e9
 #define SHARD_MARK "{shard}"
 
 struct launcher {
@@ -47,7 +47,7 @@ static bool parse_shard(const char *index, const char *count, struct shard *shar
                         struct error *error)
 {
     int64_t values[2];
-    if (!units_parse_integer(count, 1, MOST_SHARDS, &values[1], error)) {
+    if (!units_parse_integer(count, 1, MAX_SHARDS, &values[1], error)) {
         return error_wrap(error, "the number of shards");
     }
     if (!units_parse_integer(index, 0, values[1] - 1, &values[0], error)) {
@@ -150,10 +150,10 @@ bool shard_parse_start(const char *text, int64_t *wall_ns, struct error *error)
     if (rest != NULL && *rest == '\0') {
         long offset_s = moment.tm_gmtoff;
         seconds = (double)(timegm(&moment) - offset_s);
-    } else if (!units_parse_number(text, 1, LATEST_START_S, &seconds, error)) {
+    } else if (!units_parse_number(text, 1, MAX_START_S, &seconds, error)) {
         seconds = 0;
     }
-    if (seconds < 1 || seconds > LATEST_START_S) {
+    if (seconds < 1 || seconds > MAX_START_S) {
         return error_set(error, "'%s' is not seconds since 1970, or a time such as %s", text,
                          "2030-01-31T08:30:00Z");
     }

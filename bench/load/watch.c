@@ -7,15 +7,16 @@
 #include "lib/base/units.h"
 
 #define TICK_NS (25 * NS_PER_MS)
-#define LULL_NS NS_PER_S
+/* Any stream that is being served advances more often than this. */
+#define QUIET_NS NS_PER_S
 
 enum {
     /* A wrong key or model is refused at once, and a timed run would repeat that at full speed. */
-    MOST_FRUITLESS_REFUSALS = 1000,
+    MAX_REFUSALS_WITHOUT_SUCCESS = 1000,
 };
 
 struct watch {
-    struct stage *stage;
+    struct run_state *shared;
     struct event_base *loop;
     struct client **clients;
     struct scraper *scraper;
@@ -25,28 +26,29 @@ struct watch {
     int64_t probe_ended_ns;
 };
 
-static void show_progress(const struct stage *stage, const struct vitals *vitals, int64_t now_ns)
+static void show_progress(const struct run_state *shared, const struct run_totals *totals,
+                          int64_t now_ns)
 {
-    const struct load *load = stage->load;
-    int64_t origin_ns = stage->origin_ns;
+    const struct load *load = shared->load;
+    int64_t origin_ns = shared->origin_ns;
     struct buffer line = {0};
     if (now_ns < origin_ns) {
-        buffer_printf(&line, "warming up, %.0f s", clock_to_seconds(now_ns - stage->began_ns));
+        buffer_printf(&line, "warming up, %.0f s", clock_to_seconds(now_ns - shared->began_ns));
     } else {
         buffer_printf(&line, "%.0f s", clock_to_seconds(now_ns - origin_ns));
         if (load->duration_ns > 0) {
             buffer_printf(&line, " of %.0f", clock_to_seconds(load->duration_ns));
         }
-        buffer_printf(&line, ", %s", units_count(vitals->ended).text);
+        buffer_printf(&line, ", %s", units_count(totals->ended).text);
         if (load->requests > 0) {
             buffer_printf(&line, " of %s",
                           units_count(shard_share(load->shard, load->requests)).text);
         }
-        buffer_printf(&line, " done, %s failed", units_count(vitals->failed).text);
+        buffer_printf(&line, " done, %s failed", units_count(totals->failed).text);
     }
-    buffer_printf(&line, ", %s open", units_count(vitals->open).text);
-    int64_t silence_s = (now_ns - MAX(vitals->progress_ns, stage->began_ns)) / NS_PER_S;
-    if (vitals->open > 0 && silence_s > 1) {
+    buffer_printf(&line, ", %s open", units_count(totals->open).text);
+    int64_t silence_s = (now_ns - MAX(totals->progress_ns, shared->began_ns)) / NS_PER_S;
+    if (totals->open > 0 && silence_s > 1) {
         buffer_printf(&line, ", no output for %s s", units_count(silence_s).text);
     }
     console_progress("%s", line.data);
@@ -55,7 +57,7 @@ static void show_progress(const struct stage *stage, const struct vitals *vitals
 
 static void start_probe(struct watch *watch, size_t target)
 {
-    const struct load *load = watch->stage->load;
+    const struct load *load = watch->shared->load;
     struct liveness_settings settings = load_liveness_settings(load);
     watch->probed = target;
     watch->probe_started_ns = clock_now_ns();
@@ -64,15 +66,16 @@ static void start_probe(struct watch *watch, size_t target)
 
 /* Any answer clears the target, to the probe or to the load: what is wrong with it is then for the
  * run to show. */
-static void judge_probe(struct watch *watch, const struct vitals *vitals)
+static void judge_probe(struct watch *watch, const struct run_totals *totals)
 {
-    bool cleared = vitals->progress_ns > watch->probe_started_ns || watch->stage->halt != HALT_NONE;
+    bool cleared =
+        totals->progress_ns > watch->probe_started_ns || watch->shared->halt != HALT_NONE;
     enum liveness state = liveness_state(watch->probe);
     if (!cleared && (state == LIVENESS_WEDGED || state == LIVENESS_DEAD)) {
-        const char *url = load_target_label(watch->stage->load, watch->probed);
+        const char *url = load_target_label(watch->shared->load, watch->probed);
         char *cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
                                   call_status(liveness_call(watch->probe))->cause);
-        stage_halt(watch->stage, state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD, cause);
+        run_state_halt(watch->shared, state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD, cause);
         free(cause);
     }
     if (cleared || state != LIVENESS_PENDING) {
@@ -84,50 +87,51 @@ static void judge_probe(struct watch *watch, const struct vitals *vitals)
 
 /* One request that hangs or cannot connect proves nothing about the rest. The target is suspect
  * only when no stream is advancing either. */
-static void probe_if_suspect(struct watch *watch, const struct vitals *vitals, int64_t now_ns)
+static void probe_if_suspect(struct watch *watch, const struct run_totals *totals, int64_t now_ns)
 {
-    bool still = vitals->progress_ns < MAX(vitals->trouble_ns, now_ns - LULL_NS);
-    bool rested = vitals->finished || now_ns > watch->probe_ended_ns + LULL_NS;
-    if (vitals->trouble_ns <= watch->probe_ended_ns || !still || !rested ||
-        watch->stage->halt != HALT_NONE) {
+    bool still = totals->progress_ns < MAX(totals->trouble_ns, now_ns - QUIET_NS);
+    bool rested = totals->finished || now_ns > watch->probe_ended_ns + QUIET_NS;
+    if (totals->trouble_ns <= watch->probe_ended_ns || !still || !rested ||
+        watch->shared->halt != HALT_NONE) {
         return;
     }
-    start_probe(watch, vitals->trouble_target);
+    start_probe(watch, totals->trouble_target);
 }
 
 static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
 {
     struct watch *watch = context;
-    struct stage *stage = watch->stage;
-    struct vitals vitals = stage_vitals(stage);
+    struct run_state *shared = watch->shared;
+    struct run_totals totals = run_state_totals(shared);
     int64_t now_ns = clock_now_ns();
     if (process_interrupted()) {
-        stage_halt(stage, HALT_INTERRUPTED, NULL);
+        run_state_halt(shared, HALT_INTERRUPTED, NULL);
     }
-    if (!vitals.finished && vitals.progress_ns == 0 && vitals.refused > MOST_FRUITLESS_REFUSALS) {
-        stage_halt(stage, HALT_REFUSED, NULL);
+    if (!totals.finished && totals.progress_ns == 0 &&
+        totals.refused > MAX_REFUSALS_WITHOUT_SUCCESS) {
+        run_state_halt(shared, HALT_REFUSED, NULL);
     }
     if (watch->probe != NULL) {
-        judge_probe(watch, &vitals);
+        judge_probe(watch, &totals);
     } else {
-        probe_if_suspect(watch, &vitals, now_ns);
+        probe_if_suspect(watch, &totals, now_ns);
     }
-    if (vitals.finished && watch->probe == NULL) {
+    if (totals.finished && watch->probe == NULL) {
         event_base_loopbreak(watch->loop);
-    } else if (!vitals.finished) {
+    } else if (!totals.finished) {
         scraper_poll(watch->scraper, now_ns);
-        show_progress(stage, &vitals, now_ns);
+        show_progress(shared, &totals, now_ns);
     }
 }
 
-void watch_run(struct event_base *loop, struct stage *stage, struct bench_run *run)
+void watch_run(struct event_base *loop, struct run_state *shared, struct bench_run *run)
 {
-    const struct load *load = stage->load;
-    struct watch watch = {stage, loop, MEMORY_NEW(struct client *, load->target_count)};
+    const struct load *load = shared->load;
+    struct watch watch = {shared, loop, MEMORY_NEW(struct client *, load->target_count)};
     for (size_t i = 0; i < load->target_count; i++) {
         watch.clients[i] = client_create(loop, &load->targets[i]);
     }
-    watch.scraper = scraper_create(stage, watch.clients, run);
+    watch.scraper = scraper_create(shared, watch.clients, run);
     struct event *tick = event_new(loop, -1, EV_PERSIST, on_tick, &watch);
     struct timeval interval = clock_timeval(TICK_NS);
     evtimer_add(tick, &interval);

@@ -3,12 +3,12 @@
 #ifndef WEIR_BENCH_WATCH_H
 #define WEIR_BENCH_WATCH_H
 
-#include "bench/load/stage.h"
+#include "bench/load/run_state.h"
 #include "lib/measure/bench_result.h"
 
 struct event_base;
 
 /* Returns when every worker has finished. Gauge samples go to `run`. */
-void watch_run(struct event_base *loop, struct stage *stage, struct bench_run *run);
+void watch_run(struct event_base *loop, struct run_state *shared, struct bench_run *run);
 
 #endif

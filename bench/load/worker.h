@@ -1,5 +1,5 @@
 /* A thread that sends load. It owns its loop, its connections and its measurements, and shares only
- * the stage. */
+ * the run's state. */
 #ifndef WEIR_BENCH_WORKER_H
 #define WEIR_BENCH_WORKER_H
 
@@ -8,15 +8,15 @@
 struct worker;
 
 /* NULL when the process has no descriptors left for a loop. */
-struct worker *worker_create(struct stage *stage, int32_t index, struct error *error);
+struct worker *worker_create(struct run_state *shared, int32_t index, struct error *error);
 
 /* Closes its connections. */
 void worker_destroy(struct worker *worker);
 
-/* Once the stage is open. The worker's pulse says when it has finished. */
+/* Once the run's state is open. The worker's counters say when it has finished. */
 void worker_start(struct worker *worker);
 
-/* Waits for the thread. The caller may then take what it likes from the tally. */
-struct tally *worker_join(struct worker *worker);
+/* Waits for the thread. The caller may then take what it likes from the measurements. */
+struct measurements *worker_join(struct worker *worker);
 
 #endif

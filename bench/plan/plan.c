@@ -10,12 +10,12 @@
 
 #include <math.h>
 
-#define SHORTEST_REQUEST_S 1e-3
+#define MIN_REQUEST_S 1e-3 /* the first rate is its inverse, which must stay sendable */
 #define SECONDS_PER_HOUR 3600.0
 #define MILLION 1e6
 
 enum {
-    LONE_REQUESTS = 6,
+    LONE_REQUESTS = 6, /* only for a first rate, and to see that any request can meet the SLO */
     /* One stall of this machine should not decide the answer. */
     TRIES_WHEN_LAGGING = 2,
 };
@@ -29,19 +29,25 @@ struct planner {
     enum halt halt; /* of the last run */
 };
 
-static const char *shown_limit(const struct trial *trial)
+static bool is_too_close(const struct trial *trial)
 {
-    return trial->unproven ? NULL : trial->limited_by;
+    return trial->state == TRIAL_TO_BE_EXTENDED || trial->state == TRIAL_UNPROVEN;
 }
 
 static void add_point(struct plan_result *plan, struct bench_run *run, const struct trial *trial)
 {
     *ARRAY_ADD(&plan->points) = (struct plan_point){
         .run = *run,
-        .met = trial_passed(trial),
+        .met = trial->state == TRIAL_PASSED,
         .confirmation = trial->kind == TRIAL_CONFIRMATION,
-        .limited_by = text_copy(shown_limit(trial)),
+        .limited_by = is_too_close(trial) ? NULL : text_copy(trial_limit(trial)),
     };
+}
+
+/* For a run that was no trial. */
+static void add_failed_run(struct plan_result *plan, struct bench_run *run, const char *limit)
+{
+    *ARRAY_ADD(&plan->points) = (struct plan_point){.run = *run, .limited_by = text_copy(limit)};
 }
 
 static bool targets_recover(const struct load *load)
@@ -98,7 +104,7 @@ static void end_early(struct planner *planner, struct bench_run *run, enum plan_
     }
     const char *limit = ending == PLAN_UNMEASURED ? LIMITED_BY_UNMEASURED : LIMITED_BY_HARNESS;
     result->plan.ending = ending;
-    add_point(&result->plan, run, &(struct trial){.limited_by = limit});
+    add_failed_run(&result->plan, run, limit);
 }
 
 /* Whether a run that went to its end is invalid all the same, as when its answers had no text. */
@@ -113,7 +119,7 @@ static bool shows_nothing(const struct planner *planner, const struct bench_run 
 static void keep_last_run(struct plan_result *plan, struct bench_run *run)
 {
     if (plan->ending == PLAN_TARGET_FAILED) {
-        add_point(plan, run, &(struct trial){.limited_by = LIMITED_BY_ERRORS});
+        add_failed_run(plan, run, LIMITED_BY_ERRORS);
     } else {
         bench_run_free(run);
     }
@@ -162,11 +168,11 @@ static bool try_alone(struct planner *planner)
         const char *limit = our_fault ? LIMITED_BY_HARNESS : trial_commonest_miss(&figures);
         plan->ending = our_fault ? PLAN_HARNESS_GAVE_OUT : PLAN_NO_LOAD_MEETS_SLO;
         plan->limited_by = text_copy(limit);
-        add_point(plan, &run, &(struct trial){.limited_by = limit});
+        add_failed_run(plan, &run, limit);
         return false;
     }
     double alone_ms = figures.latency[LATENCY_E2E].mean;
-    planner->search.alone_s = fmax(alone_ms * NS_PER_MS / NS_PER_S, SHORTEST_REQUEST_S);
+    planner->search.alone_s = fmax(alone_ms * NS_PER_MS / NS_PER_S, MIN_REQUEST_S);
     planner->search.queueing.patience_s = patience_s(&plan->slo, &figures);
     console_line("alone, a request takes %s",
                  units_duration(clock_from_seconds(planner->search.alone_s)).text);
@@ -180,17 +186,16 @@ static bool try_alone(struct planner *planner)
 static void show_trial(const struct trial *trial, const struct bench_run *run)
 {
     static const char *const names[] = {
-        [TRIAL_SCOUT] = "scout",
+        [TRIAL_COARSE] = "coarse trial",
         [TRIAL_FULL] = "trial",
         [TRIAL_CONFIRMATION] = "confirmation",
     };
+    const char *limit = is_too_close(trial) ? NULL : trial_limit(trial);
+    const char *word = is_too_close(trial) ? "too close to call" : "held";
     console_line("%s at %s requests/s, %s requests: %s%s", names[trial->kind],
                  units_number(trial->rate_per_s).text,
-                 units_count((int64_t)run->records.count).text,
-                 trial->unproven       ? "too close to call"
-                 : trial_passed(trial) ? "held"
-                                       : "limited by ",
-                 shown_limit(trial) == NULL ? "" : trial->limited_by);
+                 units_count((int64_t)run->records.count).text, limit != NULL ? "limited by " : "",
+                 limit != NULL ? limit : word);
 }
 
 static bool size_load(struct planner *planner, struct trial *trial)
@@ -242,25 +247,23 @@ static bool try_rate(struct planner *planner, struct trial trial)
         }
         trial_judge(&trial, &planner->settings->goal, &run);
         if (planner->halt == HALT_CLIENT_FAULT || shows_nothing(planner, &run)) {
-            trial.limited_by =
-                planner->halt == HALT_CLIENT_FAULT ? LIMITED_BY_HARNESS : LIMITED_BY_UNMEASURED;
-            trial.unproven = trial.undecided = false;
+            trial.state =
+                planner->halt == HALT_CLIENT_FAULT ? TRIAL_HARNESS_LIMITED : TRIAL_UNMEASURED;
         }
         show_trial(&trial, &run);
-        is_ours = text_equal(trial.limited_by, LIMITED_BY_HARNESS) ||
-                  text_equal(trial.limited_by, LIMITED_BY_UNMEASURED);
+        is_ours = trial.state == TRIAL_HARNESS_LIMITED || trial.state == TRIAL_UNMEASURED;
     } while (is_ours && ++tries < TRIES_WHEN_LAGGING);
-    /* A scout may only have overshot. Else a lower rate would find this machine's limit. */
-    if (planner->halt == HALT_CLIENT_FAULT && trial.kind != TRIAL_SCOUT) {
+    /* A coarse trial may only have overshot. Else a lower rate would find this machine's limit. */
+    if (planner->halt == HALT_CLIENT_FAULT && trial.kind != TRIAL_COARSE) {
         end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
         return false;
     }
-    if (text_equal(trial.limited_by, LIMITED_BY_UNMEASURED)) {
+    if (trial.state == TRIAL_UNMEASURED) {
         end_early(planner, &run, PLAN_UNMEASURED);
         return false;
     }
     *ARRAY_ADD(&planner->search.trials) = trial;
-    if (trial.kind == TRIAL_SCOUT) {
+    if (trial.kind == TRIAL_COARSE) {
         bench_run_free(&run);
     } else {
         add_point(plan, &run, &trial);
@@ -290,7 +293,7 @@ static void conclude(const struct planner *planner)
     struct bracket bracket = search_bracket(&planner->search);
     if (bracket.failing != NULL) {
         plan->failing_requests_per_s = search_missed_rate(&planner->search);
-        plan->limited_by = text_copy(bracket.failing->limited_by);
+        plan->limited_by = text_copy(trial_limit(bracket.failing));
     }
     if (bracket.passing == NULL) {
         return;
@@ -338,7 +341,7 @@ void plan_run(const struct plan_settings *settings, const struct load *base, str
         .settings = settings,
         .result = result,
         .load = *base,
-        .search.most_rate_per_s = settings->most_rate_per_s,
+        .search.max_rate_per_s = settings->max_rate_per_s,
         .search.queueing = {gap_variance(base), .miss_share = 1 - settings->goal.attainment},
         .deadline_ns = clock_now_ns() + settings->time_limit_ns,
     };

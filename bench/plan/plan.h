@@ -8,7 +8,7 @@
 
 struct plan_settings {
     struct plan_goal goal;
-    double most_rate_per_s;
+    double max_rate_per_s;
     int64_t time_limit_ns;
     double headroom;
     double gpus_per_replica;

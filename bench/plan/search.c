@@ -2,15 +2,18 @@
 
 #include <math.h>
 
-/* The search stops when its bounds are within this ratio. */
+/* The search stops when its bounds are within this ratio: less than any fleet's headroom, and about
+ * what a full trial's backlog can tell apart. */
 #define PRECISION 1.05
-#define SCOUT_GROWTH 2.0
+/* Coarse trials are cheap, so they double. Full ones follow a guess that is seldom far off, so they
+ * move by about the square root of that. */
+#define COARSE_GROWTH 2.0
 #define GROWTH 1.5
 #define DESCENT 0.7
 /* The first full trial aims to fail, and so to measure the ceiling. */
 #define FIRST_OVERSHOOT 1.15
 /* The share of the measured throughput that is taken for the ceiling, and the share of that which
- * is tried first. */
+ * is tried first: just within PRECISION, so that one pass ends the search. */
 #define CEILING_SHARE 0.99
 #define NEAR_CEILING 0.96
 /* A trial this far above the true throughput would have shown its backlog. */
@@ -19,8 +22,8 @@
  * misses bind, the rate that is confirmed is this share of the best that passed. The confirmation
  * is longer then, as it is when a latency came near its limit, and steps down if it fails. */
 #define LUCK_DISCOUNT 0.92
-#define NEAR_LIMIT 0.5
-#define RETREAT 0.95
+#define NEAR_LIMIT 0.5 /* of the slack: a queue twice the longest seen would miss */
+#define RETREAT 0.95   /* one step of PRECISION */
 /* Requests that overlap less than this are as good as alone. */
 #define LIGHTEST_LOAD 0.1
 
@@ -30,7 +33,7 @@ enum {
 
 static bool is_full(const struct trial *trial)
 {
-    return trial->kind != TRIAL_SCOUT;
+    return trial->kind != TRIAL_COARSE;
 }
 
 static const struct trial *lowest_failure(const struct search *search)
@@ -38,7 +41,7 @@ static const struct trial *lowest_failure(const struct search *search)
     const struct trial *lowest = NULL;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct trial *trial = &search->trials.items[i];
-        if (is_full(trial) && trial->limited_by != NULL &&
+        if (is_full(trial) && trial_failed(trial) &&
             (lowest == NULL || trial->rate_per_s <= lowest->rate_per_s)) {
             lowest = trial;
         }
@@ -52,9 +55,11 @@ double search_missed_rate(const struct search *search)
     double highest_per_s = NAN;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct trial *trial = &search->trials.items[i];
-        if (is_full(trial) && trial->limited_by != NULL && !trial->unproven &&
-            !text_equal(trial->limited_by, LIMITED_BY_HARNESS)) {
-            lowest_per_s = trial->refuted ? fmin(lowest_per_s, trial->rate_per_s) : lowest_per_s;
+        if (is_full(trial) && trial_failed(trial) && trial->state != TRIAL_UNPROVEN &&
+            trial->state != TRIAL_HARNESS_LIMITED) {
+            bool is_clear =
+                trial->state == TRIAL_MISSED_CLEARLY || trial->state == TRIAL_BACKLOGGED;
+            lowest_per_s = is_clear ? fmin(lowest_per_s, trial->rate_per_s) : lowest_per_s;
             highest_per_s = fmax(highest_per_s, trial->rate_per_s);
         }
     }
@@ -66,7 +71,7 @@ static const struct trial *best_pass(const struct search *search, double below_p
     const struct trial *highest = NULL;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct trial *trial = &search->trials.items[i];
-        if (is_full(trial) && trial_passed(trial) && trial->rate_per_s < below_per_s &&
+        if (is_full(trial) && trial->state == TRIAL_PASSED && trial->rate_per_s < below_per_s &&
             (highest == NULL || trial->kind == TRIAL_CONFIRMATION ||
              trial->rate_per_s >= highest->rate_per_s)) {
             highest = trial;
@@ -80,7 +85,7 @@ static double queueing_bound(const struct search *search)
     double bound_per_s = 0;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct trial *trial = &search->trials.items[i];
-        if (is_full(trial) && trial->saturated) {
+        if (is_full(trial) && trial_saturated(trial)) {
             double service_s = fmax(trial->service_s.mean, search->alone_s);
             double variance = fmax(sample_variance(&trial->service_s), 0) / (service_s * service_s);
             bound_per_s =
@@ -102,7 +107,7 @@ static double upper_bound(const struct search *search)
     double ceiling = 0;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct trial *trial = &search->trials.items[i];
-        if (is_full(trial) && trial->limited_by != NULL) {
+        if (is_full(trial) && trial_failed(trial)) {
             ceiling = fmax(ceiling, trial->served_per_s * CEILING_SHARE);
         }
     }
@@ -120,7 +125,7 @@ struct bracket search_bracket(const struct search *search)
 static bool choose(const struct search *search, enum trial_kind kind, double rate_per_s,
                    struct trial *next)
 {
-    *next = (struct trial){kind, fmin(rate_per_s, search->most_rate_per_s)};
+    *next = (struct trial){kind, fmin(rate_per_s, search->max_rate_per_s)};
     return true;
 }
 
@@ -132,18 +137,18 @@ static bool confirm(const struct search *search, double rate_per_s, bool bunched
     return true;
 }
 
-static bool scout_on(const struct search *search, struct trial *next)
+static bool choose_coarse(const struct search *search, struct trial *next)
 {
     if (search->trials.count == 0) {
-        return choose(search, TRIAL_SCOUT, SCOUT_GROWTH / search->alone_s, next);
+        return choose(search, TRIAL_COARSE, COARSE_GROWTH / search->alone_s, next);
     }
     const struct trial *last = &search->trials.items[search->trials.count - 1];
-    if (last->limited_by == NULL) {
-        bool at_limit = last->rate_per_s >= search->most_rate_per_s;
-        return choose(search, at_limit ? TRIAL_FULL : TRIAL_SCOUT, last->rate_per_s * SCOUT_GROWTH,
-                      next);
+    if (!trial_failed(last)) {
+        bool at_limit = last->rate_per_s >= search->max_rate_per_s;
+        return choose(search, at_limit ? TRIAL_FULL : TRIAL_COARSE,
+                      last->rate_per_s * COARSE_GROWTH, next);
     }
-    double guess = fmax(last->served_per_s * FIRST_OVERSHOOT, last->rate_per_s / SCOUT_GROWTH);
+    double guess = fmax(last->served_per_s * FIRST_OVERSHOOT, last->rate_per_s / COARSE_GROWTH);
     return choose(search, TRIAL_FULL, fmin(guess, last->rate_per_s), next);
 }
 
@@ -151,8 +156,8 @@ static int count_failures(const struct search *search, enum trial_kind least_kin
 {
     int failures = 0;
     for (size_t i = 0; i < search->trials.count; i++) {
-        failures += search->trials.items[i].kind >= least_kind &&
-                    search->trials.items[i].limited_by != NULL;
+        failures +=
+            search->trials.items[i].kind >= least_kind && trial_failed(&search->trials.items[i]);
     }
     return failures;
 }
@@ -162,7 +167,7 @@ static enum plan_ending ending_of(struct bracket bracket)
     if (bracket.failing == NULL) {
         return PLAN_REACHED_LIMIT;
     }
-    if (text_equal(bracket.failing->limited_by, LIMITED_BY_HARNESS)) {
+    if (bracket.failing->state == TRIAL_HARNESS_LIMITED) {
         return PLAN_HARNESS_GAVE_OUT;
     }
     return bracket.passing != NULL ? PLAN_BRACKETED : PLAN_NO_LOAD_MEETS_SLO;
@@ -172,10 +177,10 @@ bool search_next(const struct search *search, struct trial *next, enum plan_endi
 {
     size_t count = search->trials.count;
     if (count == 0 || !is_full(&search->trials.items[count - 1])) {
-        return scout_on(search, next);
+        return choose_coarse(search, next);
     }
     const struct trial *last = &search->trials.items[count - 1];
-    if (last->undecided) {
+    if (last->state == TRIAL_TO_BE_EXTENDED) {
         *next = (struct trial){last->kind, last->rate_per_s, last->extensions + 1, last->bunched};
         return true;
     }
@@ -193,10 +198,10 @@ bool search_next(const struct search *search, struct trial *next, enum plan_endi
     }
     bool under_ceiling = bracket.failing != NULL && top * PRECISION < bracket.failing->rate_per_s;
     if (bracket.passing != NULL &&
-        (bottom * PRECISION >= top || bottom >= search->most_rate_per_s)) {
+        (bottom * PRECISION >= top || bottom >= search->max_rate_per_s)) {
         bool knows_throughput = under_ceiling && isfinite(queueing_bound(search));
         bool bound_by_misses = bracket.failing != NULL && !knows_throughput &&
-                               !text_equal(bracket.failing->limited_by, LIMITED_BY_BACKLOG);
+                               bracket.failing->state != TRIAL_BACKLOGGED;
         bool is_random = search->queueing.gap_variance > 0;
         return confirm(search, bottom * (is_random && bound_by_misses ? LUCK_DISCOUNT : 1),
                        is_random && (bound_by_misses || bracket.passing->slack_used > NEAR_LIMIT),

@@ -1,7 +1,7 @@
 /* The search for the highest rate that meets an SLO, as a pure function of the trials so far.
  *
- * Short scouts double the rate until the target is plainly overloaded. They only say where to look.
- * Full trials then close in from both sides, and the best is confirmed by a longer one.
+ * Coarse trials double the rate until the target is plainly overloaded. They only say where to
+ * look. Full trials then close in from both sides, and the best is confirmed by a longer one.
  *
  * No finite trial can tell a load just over the target's throughput from one just under it: the
  * backlog grows too slowly to see. So the rate at which an overloaded trial's requests came out is
@@ -16,7 +16,7 @@
 
 struct search {
     double alone_s; /* how long a request takes on the idle target */
-    double most_rate_per_s;
+    double max_rate_per_s;
     struct queueing queueing;
     ARRAY_OF(struct trial) trials; /* in the order run */
 };

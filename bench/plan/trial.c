@@ -4,29 +4,35 @@
 
 #include <math.h>
 
-#define DOUBT 0.05
-/* A scout fails when this much more of its requests miss than the goal allows. */
-#define SCOUT_MISS_MARGIN 0.2
+#define DOUBT 0.05 /* the usual 95% confidence */
+/* A coarse trial fails when this much more of its requests miss than the goal allows. Of its 16
+ * requests, the two or three that one hiccup delays must not end the doubling. */
+#define COARSE_MISS_MARGIN 0.2
 /* The first and last tenth of the ends belong to filling and draining. */
 #define EDGE_SHARE 0.1
-#define STANDARD_ERRORS 2.0
+#define STANDARD_ERRORS 2.0 /* about the same confidence */
+/* One fills the target, and in the second the requests that met it empty leave. */
 #define WARMUP_LIFETIMES 2.0
 
 enum {
-    LEAST_FIT_POINTS = 4,
-    MOST_EXTENSIONS = 2,
+    MIN_FIT_POINTS = 4, /* a line takes two, and its standard error needs two more */
+    /* Each allows four times the misses. A rate that is still unproven lies on the boundary. */
+    MAX_EXTENSIONS = 2,
     /* Requests that queue together miss together, so this many are taken for one sample. */
     BUNCH = 4,
 };
 
+/* Latency rises by the share of the load that is above the throughput. So each kind's
+ * backlog_growth is the overload that it catches, and is smaller where a longer trial has less
+ * noise. */
 static const struct {
     int64_t misses; /* that it is long enough to survive; -1 if it need show nothing */
-    int64_t least_requests;
+    int64_t min_requests;
     double lifetimes; /* its least length, in requests end to end */
-    double least_s;
+    double min_s;
     double backlog_growth; /* the rise in latency, in seconds a second, that fails it */
 } kinds[] = {
-    [TRIAL_SCOUT] = {-1, 16, 4, 0.25, 0.2},
+    [TRIAL_COARSE] = {-1, 16, 4, 0.25, 0.2},
     [TRIAL_FULL] = {0, 100, 10, 1, 0.06},
     [TRIAL_CONFIRMATION] = {2, 200, 20, 2, 0.03},
 };
@@ -51,9 +57,9 @@ static int64_t bunch(const struct trial *trial)
 struct trial_size trial_size(const struct trial *trial, const struct plan_goal *goal,
                              double alone_s)
 {
-    double length_s = fmax(kinds[trial->kind].lifetimes * alone_s, kinds[trial->kind].least_s);
+    double length_s = fmax(kinds[trial->kind].lifetimes * alone_s, kinds[trial->kind].min_s);
     int64_t requests =
-        MAX((int64_t)ceil(length_s * trial->rate_per_s), kinds[trial->kind].least_requests);
+        MAX((int64_t)ceil(length_s * trial->rate_per_s), kinds[trial->kind].min_requests);
     requests <<= trial->extensions;
     int64_t misses = kinds[trial->kind].misses * (INT64_C(1) << (2 * trial->extensions));
     while (misses >= 0 && !attainment_is_shown(goal->attainment, requests, misses)) {
@@ -81,7 +87,7 @@ static void fit_add(struct fit *fit, double x, double y)
 /* Less `errors` standard errors. 0 when there are too few points to tell. */
 static double fit_slope(const struct fit *fit, double errors)
 {
-    if (fit->x.count < LEAST_FIT_POINTS || fit->x.squares == 0) {
+    if (fit->x.count < MIN_FIT_POINTS || fit->x.squares == 0) {
         return 0;
     }
     double slope = fit->products / fit->x.squares;
@@ -159,45 +165,74 @@ const char *trial_commonest_miss(const struct bench_figures *figures)
     return most == 0 && figures->undecided > 0 ? LIMITED_BY_UNMEASURED : name;
 }
 
-static const char *find_limit(const struct trial *trial, const struct plan_goal *goal,
-                              const struct bench_run *run, const struct bench_figures *figures)
+const char *trial_limit(const struct trial *trial)
 {
-    bool scouts = trial->kind == TRIAL_SCOUT;
-    if (figures->client_faults > 0 || (figures->harness_lagged && !scouts)) {
+    switch (trial->state) {
+    case TRIAL_BACKLOGGED:
+        return LIMITED_BY_BACKLOG;
+    case TRIAL_HARNESS_LIMITED:
         return LIMITED_BY_HARNESS;
+    case TRIAL_UNMEASURED:
+        return LIMITED_BY_UNMEASURED;
+    default:
+        return trial_failed(trial) ? trial->commonest_miss : NULL;
     }
-    double needed = goal->attainment * (scouts ? 1 - SCOUT_MISS_MARGIN : 1);
+}
+
+bool trial_saturated(const struct trial *trial)
+{
+    return trial->backlog_growth > kinds[TRIAL_FULL].backlog_growth;
+}
+
+/* Bunches of misses are taken to fall as a Poisson process, whose variance is its mean. */
+static enum trial_state judge_misses(const struct plan_goal *goal, int64_t judged, int64_t misses)
+{
+    double allowed = (1 - goal->attainment) * (double)judged / BUNCH;
+    return (double)misses / BUNCH > allowed + STANDARD_ERRORS * sqrt(allowed) + 1
+               ? TRIAL_MISSED_CLEARLY
+               : TRIAL_MISSED;
+}
+
+static enum trial_state find_state(const struct trial *trial, const struct plan_goal *goal,
+                                   const struct bench_figures *figures)
+{
+    bool is_coarse = trial->kind == TRIAL_COARSE;
+    int64_t judged = figures->ok + figures->failed;
+    int64_t misses = judged - figures->good;
+    if (figures->client_faults > 0 || (figures->harness_lagged && !is_coarse)) {
+        return TRIAL_HARNESS_LIMITED;
+    }
+    double needed = goal->attainment * (is_coarse ? 1 - COARSE_MISS_MARGIN : 1);
     if (!(figures->attainment >= needed)) {
         /* A load is not too high because its requests could not be measured. */
-        double judged = (double)(figures->ok + figures->failed);
         bool may_have_met = figures->undecided > 0 &&
-                            (double)(figures->good + figures->undecided) >= needed * judged;
-        return may_have_met ? LIMITED_BY_UNMEASURED : trial_commonest_miss(figures);
+                            (double)(figures->good + figures->undecided) >= needed * (double)judged;
+        return may_have_met ? TRIAL_UNMEASURED : judge_misses(goal, judged, misses);
     }
-    return backlog_growth(run) > kinds[trial->kind].backlog_growth ? LIMITED_BY_BACKLOG : NULL;
+    if (trial->backlog_growth > kinds[trial->kind].backlog_growth) {
+        return TRIAL_BACKLOGGED;
+    }
+    if (trial->kind != TRIAL_CONFIRMATION ||
+        attainment_is_shown(goal->attainment, judged / bunch(trial),
+                            howmany(misses, bunch(trial)))) {
+        return TRIAL_PASSED;
+    }
+    /* A slightly lower rate is the quicker cure for bunches of slow requests, but none for errors.
+     */
+    bool extends = !trial->bunched || text_equal(trial->commonest_miss, LIMITED_BY_ERRORS);
+    return extends && trial->extensions < MAX_EXTENSIONS ? TRIAL_TO_BE_EXTENDED : TRIAL_UNPROVEN;
 }
 
 void trial_judge(struct trial *trial, const struct plan_goal *goal, const struct bench_run *run)
 {
     struct bench_figures figures = bench_run_figures(run, &goal->slo);
-    int64_t judged = figures.ok + figures.failed;
+    trial->commonest_miss = trial_commonest_miss(&figures);
     trial->served_per_s = served_rate(run);
-    trial->saturated = backlog_growth(run) > kinds[TRIAL_FULL].backlog_growth;
+    trial->backlog_growth = backlog_growth(run);
     trial->service_s = service_times(run);
     trial->slack_used = slack_used(&goal->slo, &figures);
-    trial->limited_by = find_limit(trial, goal, run, &figures);
-    double allowed = (1 - goal->attainment) * (double)judged / BUNCH;
-    trial->refuted =
-        text_equal(trial->limited_by, LIMITED_BY_BACKLOG) ||
-        (double)(judged - figures.good) / BUNCH > allowed + STANDARD_ERRORS * sqrt(allowed) + 1;
-    trial->unproven = trial->kind == TRIAL_CONFIRMATION && trial->limited_by == NULL &&
-                      !attainment_is_shown(goal->attainment, judged / bunch(trial),
-                                           howmany(judged - figures.good, bunch(trial)));
-    /* A slightly lower rate is the quicker cure for bunches of slow requests, but none for errors.
-     */
-    bool extends = !trial->bunched || text_equal(trial_commonest_miss(&figures), LIMITED_BY_ERRORS);
-    trial->undecided = trial->unproven && extends && trial->extensions < MOST_EXTENSIONS;
-    if (trial->unproven && !trial->undecided) {
-        trial->limited_by = trial_commonest_miss(&figures);
+    trial->state = find_state(trial, goal, &figures);
+    if (trial_failed(trial) && text_equal(trial_limit(trial), LIMITED_BY_UNMEASURED)) {
+        trial->state = TRIAL_UNMEASURED;
     }
 }

@@ -11,32 +11,52 @@
 #define LIMITED_BY_UNMEASURED "unmeasured"
 
 enum trial_kind {
-    TRIAL_SCOUT,        /* too short to prove anything; fails only when plainly overloaded */
+    TRIAL_COARSE,       /* too short to prove anything; fails only when plainly overloaded */
     TRIAL_FULL,         /* passes when it reaches the attainment */
     TRIAL_CONFIRMATION, /* passes when it proves it */
+};
+
+enum trial_state {
+    TRIAL_PASSED,
+    TRIAL_TO_BE_EXTENDED, /* it reached the attainment by too little to prove it, and runs again */
+
+    /* From here on it has failed. */
+    TRIAL_UNPROVEN, /* likewise, but a longer one is not worth its time */
+    TRIAL_MISSED,   /* by so little that it may have been bad luck */
+    TRIAL_MISSED_CLEARLY,
+    TRIAL_BACKLOGGED, /* it met the limits, but its latency kept growing */
+    TRIAL_HARNESS_LIMITED,
+    TRIAL_UNMEASURED,
 };
 
 struct trial {
     enum trial_kind kind;
     double rate_per_s;
-    int32_t extensions; /* undecided confirmations before it; each makes it longer */
-    bool bunched;       /* a confirmation whose misses may come in bunches, and so prove less */
+    int32_t extensions; /* confirmations before it that were too close to call */
+    /* Its misses may come in bunches, so it is longer, and takes several requests for one sample.
+     */
+    bool bunched;
+
     /* Once judged. */
-    bool unproven;           /* it reached the attainment, but by too little to prove it */
-    bool undecided;          /* and a longer one is to be tried; else it counts as failed */
-    const char *limited_by;  /* NULL unless it failed; else a latency's name or one of the above */
-    double served_per_s;     /* the pace at which its ok requests ended; 0 if too few did */
-    bool refuted;            /* it failed by more than bad luck would explain */
-    bool saturated;          /* its backlog grew, so that pace is the target's throughput */
-    struct sample service_s; /* from the first token to the end */
+    enum trial_state state;
+    const char *commonest_miss; /* a latency's name, or LIMITED_BY_ERRORS */
+    double served_per_s;        /* the pace at which its ok requests ended; 0 if too few did */
+    double backlog_growth;      /* the rise in latency, in seconds a second */
+    struct sample service_s;    /* from the first token to the end */
     /* How far a latency's p99 got from its least towards a limit; 1 is all the way. */
     double slack_used;
 };
 
-static inline bool trial_passed(const struct trial *trial)
+static inline bool trial_failed(const struct trial *trial)
 {
-    return trial->limited_by == NULL && !trial->undecided;
+    return trial->state >= TRIAL_UNPROVEN;
 }
+
+/* A latency's name or one of LIMITED_BY_...; NULL unless it failed. */
+const char *trial_limit(const struct trial *trial);
+
+/* Whether its backlog grew, so that the pace of its requests is the target's throughput. */
+bool trial_saturated(const struct trial *trial);
 
 struct plan_goal {
     struct slo slo;

@@ -14,7 +14,8 @@ enum {
     /* In UTF-8, these start the characters from U+4000 to U+9FFF. */
     FIRST_IDEOGRAPH_BYTE = 0xE4,
     LAST_IDEOGRAPH_BYTE = 0xE9,
-    MOST_IDEOGRAPHS_PER_TOKEN = 3,
+    /* On average; vocabularies made for Chinese reach about two. */
+    MAX_IDEOGRAPHS_PER_TOKEN = 3,
     /* A template may add instructions of its own for tools or a schema. */
     TEMPLATE_SLACK_TOKENS = 1024,
 };
@@ -76,7 +77,7 @@ static int64_t count_words(const char *text)
         words += before <= ' ' && isalnum(*at);
         ideographs += *at >= FIRST_IDEOGRAPH_BYTE && *at <= LAST_IDEOGRAPH_BYTE;
     }
-    return words + ideographs / MOST_IDEOGRAPHS_PER_TOKEN;
+    return words + ideographs / MAX_IDEOGRAPHS_PER_TOKEN;
 }
 
 /* What the assistant said is left out, since templates drop its reasoning. */
@@ -191,11 +192,11 @@ static void bound_input(const struct conversation *conversation, const struct ta
         !allows_cutting(target->extra_body)) {
         double least = (double)conversation->words * MIN(workload->filler.tokens_per_word, 1) *
                        WHOLE_PROMPT_SHARE;
-        expect->demands.least_input_tokens = (int32_t)MIN(least, INT32_MAX);
+        expect->demands.min_input_tokens = (int32_t)MIN(least, INT32_MAX);
     }
     int64_t most =
         (int64_t)turn->request.body.length + workload->template_tokens + TEMPLATE_SLACK_TOKENS;
-    turn->most_input_tokens = conversation->has_media || is_replaced ? 0 : most * expect->choices;
+    turn->max_input_tokens = conversation->has_media || is_replaced ? 0 : most * expect->choices;
 }
 
 static void begin(struct conversation *conversation, const struct target *target)

@@ -20,7 +20,7 @@ struct dataset_turn {
     bool is_filler;
 };
 
-enum member_fate {
+enum member_handling {
     MEMBER_IS_SENT,
     MEMBER_IS_NOT_SENT, /* it labels the row, or the run has its own */
     MEMBER_IS_REFUSED,
@@ -29,7 +29,7 @@ enum member_fate {
 /* A name that rows use beside their prompt and lengths. */
 struct dataset_member {
     char *name;
-    enum member_fate fate;
+    enum member_handling handling;
     int64_t line; /* of its first use */
 };
 
@@ -46,7 +46,7 @@ struct dataset_row {
 
 struct dataset {
     const struct tokenizer *tokenizer; /* NULL: lengths of text are estimated */
-    int32_t most_turns;                /* 0: the format's own default */
+    int32_t max_turns;                 /* 0: the format's own default */
     const char *format;
     uint64_t hash;
     bool is_trace;
@@ -58,7 +58,7 @@ struct dataset {
     char *first_left_out; /* its line, and why */
 };
 
-/* Set `tokenizer` and `most_turns` first. Free the dataset even after a failure. */
+/* Set `tokenizer` and `max_turns` first. Free the dataset even after a failure. */
 bool dataset_load(struct dataset *dataset, const char *path, struct error *error);
 void dataset_free(struct dataset *dataset);
 
@@ -79,6 +79,8 @@ bool dataset_take_json_row(struct dataset *dataset, const cJSON *row, int64_t li
  * `own` names those that the row's shape has used, and ends with NULL. */
 bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,
                           cJSON *request, struct error *error);
+bool dataset_note_member(struct dataset *dataset, const char *name, enum member_handling handling,
+                         int64_t line, struct error *error);
 void dataset_set_request(struct dataset *dataset, const cJSON *request);
 
 /* A chat message, as a row would have it. */

@@ -7,10 +7,11 @@
 #include <math.h>
 
 /* A count outside these is no tokenizer's: the target makes its usage up. */
-#define FEWEST_TOKENS_PER_WORD 0.25
-#define MOST_TOKENS_PER_WORD 8.0
+#define MIN_TOKENS_PER_WORD 0.25
+#define MAX_TOKENS_PER_WORD 8.0
 
 enum {
+    /* Enough for an answer to a prompt of one word to end by itself. */
     PROBE_ANSWER_TOKENS = 8,
 };
 
@@ -29,7 +30,7 @@ static double calibrate(const struct workload *workload, struct target *target,
     double per_word =
         probe.usage.input >= 0 ? (double)(probe.usage.input - shortest_tokens) / words : NAN;
     target->profile.counts_prompts =
-        per_word >= FEWEST_TOKENS_PER_WORD && per_word <= MOST_TOKENS_PER_WORD;
+        per_word >= MIN_TOKENS_PER_WORD && per_word <= MAX_TOKENS_PER_WORD;
     if (target->profile.counts_prompts &&
         (settings->dataset != NULL || settings->turns > 1 || settings->prefix_tokens > 0)) {
         struct usage again = profile_probe(target, &request, NULL).usage;
@@ -44,7 +45,7 @@ static void size_prompts(struct workload *workload, int64_t shortest_tokens, dou
 {
     workload->template_tokens = (int32_t)MAX(shortest_tokens - 1, 0);
     workload->filler.tokens_per_word = isnan(per_word) ? 1 : per_word;
-    int32_t least = workload->settings.input_tokens.least;
+    int32_t least = workload->settings.input_tokens.min;
     if (least > 0 && least <= shortest_tokens) {
         text_list_add(notes,
                       "The target's template takes %d tokens, which leaves prompts of %d no "
@@ -55,7 +56,7 @@ static void size_prompts(struct workload *workload, int64_t shortest_tokens, dou
 
 static bool holds_lengths(const struct workload *workload)
 {
-    bool holds = workload->settings.output_tokens.most > 0;
+    bool holds = workload->settings.output_tokens.max > 0;
     for (size_t i = 0; !holds && i < workload->dataset.turns.count; i++) {
         holds = workload->dataset.turns.items[i].holds_length;
     }
@@ -100,7 +101,7 @@ static int64_t tokens_in_all(const struct workload *workload, const struct targe
                              int64_t item)
 {
     int64_t tokens = workload_turn(workload, item, 0).is_filler ? 0 : workload->template_tokens;
-    int32_t longest_answer = workload->settings.output_tokens.most;
+    int32_t longest_answer = workload->settings.output_tokens.max;
     for (int32_t i = 0; i < workload_turns(workload, item); i++) {
         struct dataset_turn turn = workload_turn(workload, item, i);
         tokens += turn.input_tokens;
@@ -151,8 +152,8 @@ static void note_long_synthetic(const struct workload *workload, const struct ta
                                 struct text_list *notes)
 {
     const struct workload_settings *settings = &workload->settings;
-    int64_t turn_tokens = settings->input_tokens.most;
-    turn_tokens += target->dialect->generates ? settings->output_tokens.most : 0;
+    int64_t turn_tokens = settings->input_tokens.max;
+    turn_tokens += target->dialect->generates ? settings->output_tokens.max : 0;
     int64_t longest = turn_tokens + (settings->turns - 1) * (turn_tokens - settings->prefix_tokens);
     if (longest > target->max_context) {
         text_list_add(notes, "Requests reach %s tokens, but the model's context is %s.",

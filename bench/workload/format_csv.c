@@ -15,9 +15,10 @@
     "tokens; a table of prompts needs the column prompt"
 
 enum {
+    /* Room for an export's title and notes, before a file is said to have no header. */
     LINES_ABOVE_HEADER = 30,
-    LONGEST_NAME = 32,
-    MOST_COLUMNS = 16384, /* as in a spreadsheet */
+    MAX_NAME_BYTES = 32,
+    MAX_COLUMNS = 16384, /* as in a spreadsheet */
     NO_COLUMN = -1,
 };
 
@@ -57,15 +58,16 @@ struct table {
     int field; /* how many the row in hand has had */
     int last_filled;
     struct buffer cells[COLUMN_COUNT];
-    bool is_padded;           /* its header has a space after a separator */
+    bool is_padded; /* its header has a space after a separator */
+    struct text_list headings;
     struct text_list members; /* for each position, a name for the column as a row's member */
     cJSON *others;            /* the cells of the row in hand that are in no column above */
 };
 
 static enum column column_named(const char *text, size_t length)
 {
-    char name[LONGEST_NAME + 1] = {0};
-    for (size_t i = 0, kept = 0; i < length && kept < LONGEST_NAME; i++) {
+    char name[MAX_NAME_BYTES + 1] = {0};
+    for (size_t i = 0, kept = 0; i < length && kept < MAX_NAME_BYTES; i++) {
         if (isalpha((unsigned char)text[i])) {
             name[kept++] = (char)tolower((unsigned char)text[i]);
         }
@@ -155,7 +157,8 @@ static void take_field(void *bytes, size_t length, void *context)
         table->positions[named] = position;
         table->names[named] = text_copy_bytes(text, length);
     }
-    if (!table->has_header && position < MOST_COLUMNS) {
+    if (!table->has_header && position < MAX_COLUMNS) {
+        *ARRAY_ADD(&table->headings) = text_copy_bytes(text, length);
         *ARRAY_ADD(&table->members) = member_name(text, named == COLUMN_COUNT ? length : 0);
     } else if (table->has_header && table->positions[COLUMN_PROMPT] != NO_COLUMN) {
         take_other_cell(table, (size_t)position, text, length);
@@ -237,6 +240,27 @@ static bool take_row(const struct table *table)
                                input, output, table->error);
 }
 
+/* A trace holds only times and lengths, so its other columns cannot be sent; nor can a second
+ * column for one purpose, or one that this kind of table has no use for. */
+static bool note_unsent_columns(const struct table *table)
+{
+    bool is_trace = table->positions[COLUMN_PROMPT] == NO_COLUMN;
+    bool noted = true;
+    for (size_t i = 0; noted && i < table->headings.count; i++) {
+        const char *heading = table->headings.items[i];
+        enum column column = column_named(heading, strlen(heading));
+        bool is_used = column == COLUMN_COUNT
+                           ? !is_trace
+                           : table->positions[column] == (int)i &&
+                                 (is_trace ? column != COLUMN_CAP : column >= COLUMN_OUTPUT);
+        if (!is_used && heading[0] != '\0') {
+            noted = dataset_note_member(table->dataset, heading, MEMBER_IS_NOT_SENT,
+                                        table->source->row_line, table->error);
+        }
+    }
+    return noted;
+}
+
 static void forget_header(struct table *table)
 {
     for (int column = 0; column < COLUMN_COUNT; column++) {
@@ -245,6 +269,7 @@ static void forget_header(struct table *table)
         table->names[column] = NULL;
     }
     text_list_free(&table->members);
+    text_list_free(&table->headings);
 }
 
 static void end_row(int terminator UNUSED, void *context)
@@ -259,6 +284,7 @@ static void end_row(int terminator UNUSED, void *context)
         if (!table->has_header) {
             forget_header(table);
         }
+        table->failed = !note_unsent_columns(table);
     } else if (table->last_filled >= 0 && !table->failed) {
         table->failed = !take_row(table);
     }

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-#define LATEST_TIMESTAMP_MS 9e12
+#define MAX_TIMESTAMP_MS 9e12
 
 struct row_reading {
     struct dataset *dataset;
@@ -109,7 +109,7 @@ static bool read_turns(const struct row_reading *reading)
         return false;
     }
     struct dataset_row *row = dataset_add_row(reading->dataset, reading->line);
-    uint32_t most = (uint32_t)reading->dataset->most_turns;
+    uint32_t most = (uint32_t)reading->dataset->max_turns;
     const cJSON *turn = NULL;
     cJSON_ArrayForEach (turn, reading->value) {
         const char *text = cJSON_IsString(turn) ? turn->valuestring : json_get_text(turn, "text");
@@ -264,9 +264,9 @@ static bool read_sharegpt(const struct row_reading *reading)
         }
         if (turns == 0) {
             system_prompt = speaker == SPEAKER_SYSTEM ? text : system_prompt;
-        } else if (turns <= MAX(dataset->most_turns, 1) && asks) {
+        } else if (turns <= MAX(dataset->max_turns, 1) && asks) {
             dataset_add_turn(dataset, text);
-        } else if (turns <= MAX(dataset->most_turns, 1) && speaker == SPEAKER_ASSISTANT) {
+        } else if (turns <= MAX(dataset->max_turns, 1) && speaker == SPEAKER_ASSISTANT) {
             match_answer(dataset, text);
         }
         if (asks && turns == 1 && system_prompt != NULL) {
@@ -312,7 +312,7 @@ static bool read_mooncake(const struct row_reading *reading)
     }
     const cJSON *timestamp = cJSON_GetObjectItemCaseSensitive(reading->row, "timestamp");
     double at_ms = timestamp != NULL ? cJSON_GetNumberValue(timestamp) : 0;
-    if (!(at_ms >= 0 && at_ms <= LATEST_TIMESTAMP_MS)) {
+    if (!(at_ms >= 0 && at_ms <= MAX_TIMESTAMP_MS)) {
         return error_set(reading->error, "`timestamp` is not a number of milliseconds");
     }
     int64_t at_ns = llroundl((long double)at_ms * NS_PER_MS);

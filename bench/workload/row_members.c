@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    MOST_MEMBER_NAMES = 256
+    /* Several times what any API has. More means that the names are data. */
+    MAX_MEMBER_NAMES = 256
 };
 
 static const char *const not_sent[] = {
@@ -61,19 +62,19 @@ bool dataset_is_among(const char *name, const char *const *names)
     return *names != NULL;
 }
 
-static bool note_member(struct dataset *dataset, const char *name, enum member_fate fate,
-                        int64_t line, struct error *error)
+bool dataset_note_member(struct dataset *dataset, const char *name, enum member_handling handling,
+                         int64_t line, struct error *error)
 {
     for (size_t i = 0; i < dataset->members.count; i++) {
         const struct dataset_member *member = &dataset->members.items[i];
-        if (member->fate == fate && text_equal(member->name, name)) {
+        if (member->handling == handling && text_equal(member->name, name)) {
             return true;
         }
     }
-    if (dataset->members.count == MOST_MEMBER_NAMES) {
-        return error_set(error, "the rows have more than %d different members", MOST_MEMBER_NAMES);
+    if (dataset->members.count == MAX_MEMBER_NAMES) {
+        return error_set(error, "the rows have more than %d different members", MAX_MEMBER_NAMES);
     }
-    *ARRAY_ADD(&dataset->members) = (struct dataset_member){text_copy(name), fate, line};
+    *ARRAY_ADD(&dataset->members) = (struct dataset_member){text_copy(name), handling, line};
     return true;
 }
 
@@ -86,7 +87,7 @@ void dataset_set_request(struct dataset *dataset, const cJSON *request)
     buffer_free(&text);
 }
 
-static enum member_fate fate_of(const cJSON *member)
+static enum member_handling handling_of(const cJSON *member)
 {
     const char *name = member->string;
     if (dataset_is_among(name, media) || (text_equal(name, "audio") && !cJSON_IsObject(member)) ||
@@ -140,13 +141,13 @@ bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char 
             dataset_is_blank(member)) {
             continue;
         }
-        enum member_fate fate = fate_of(member);
-        if (!note_member(dataset, name, fate, line, error)) {
+        enum member_handling handling = handling_of(member);
+        if (!dataset_note_member(dataset, name, handling, line, error)) {
             return false;
         }
-        if (fate == MEMBER_IS_SENT && dataset_is_among(name, system_prompts)) {
+        if (handling == MEMBER_IS_SENT && dataset_is_among(name, system_prompts)) {
             add_system_prompt(dataset, request, member->valuestring);
-        } else if (fate == MEMBER_IS_SENT) {
+        } else if (handling == MEMBER_IS_SENT) {
             json_set(request, name, cJSON_Duplicate(member, true));
         }
     }

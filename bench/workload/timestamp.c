@@ -8,7 +8,7 @@
 #include <string.h>
 #include <time.h>
 
-#define LATEST_S INT64_C(9000000000)
+#define MAX_S INT64_C(9000000000)
 
 static const char *const date_spellings[] = {"%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y",
                                              "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"};
@@ -69,8 +69,8 @@ static bool read_moment(const char *text, int64_t *time_ns, bool *is_ambiguous)
     }
     long offset_s = parts.tm_gmtoff;
     int64_t time_s = timegm(&parts) - offset_s;
-    *time_ns = MIN(time_s, LATEST_S) * NS_PER_S + fraction_ns;
-    return time_s < LATEST_S;
+    *time_ns = MIN(time_s, MAX_S) * NS_PER_S + fraction_ns;
+    return time_s < MAX_S;
 }
 
 bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error)
@@ -78,14 +78,14 @@ bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error)
     char *end = NULL;
     long double seconds = strtold(text, &end);
     if (end != text && *end == '\0') {
-        if (!(seconds >= 0 && seconds < LATEST_S)) {
+        if (!(seconds >= 0 && seconds < MAX_S)) {
             return error_set(error, "%.40s is not a time in seconds", text);
         }
         *time_ns = llroundl(seconds * NS_PER_S);
         return true;
     }
     /* A decimal comma, unless it could be one between thousands. */
-    if (end != text && *end == ',' && strlen(end + 1) != 3 && seconds >= 0 && seconds < LATEST_S &&
+    if (end != text && *end == ',' && strlen(end + 1) != 3 && seconds >= 0 && seconds < MAX_S &&
         *read_fraction(end, time_ns) == '\0') {
         *time_ns += llroundl(seconds * NS_PER_S);
         return true;

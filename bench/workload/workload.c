@@ -12,7 +12,7 @@
 enum {
     DEFAULT_SYNTHETIC_TOKENS = 128,
     DEFAULT_ANSWER_CAP = 256, /* for a row that gives no length */
-    FEWEST_FILLER_WORDS = 16,
+    MIN_FILLER_WORDS = 16,
     BYTES_PER_PROMPT_TOKEN = 64, /* while requests are made: a few prompts, in a few copies each */
 };
 
@@ -36,25 +36,26 @@ bool token_range_parse(const char *text, struct token_range *range, struct error
 static bool set_up_synthetic(struct workload_settings *settings, struct error *error)
 {
     const struct token_range usual = {DEFAULT_SYNTHETIC_TOKENS, DEFAULT_SYNTHETIC_TOKENS};
-    if (settings->input_tokens.most == 0) {
-        settings->input_tokens = (struct token_range){usual.least + settings->prefix_tokens,
-                                                      usual.most + settings->prefix_tokens};
+    if (settings->input_tokens.max == 0) {
+        settings->input_tokens = (struct token_range){usual.min + settings->prefix_tokens,
+                                                      usual.max + settings->prefix_tokens};
     }
-    settings->output_tokens = settings->output_tokens.most > 0 ? settings->output_tokens : usual;
+    settings->output_tokens = settings->output_tokens.max > 0 ? settings->output_tokens : usual;
     settings->prefix_count = MAX(settings->prefix_count, 1);
     settings->turns = MAX(settings->turns, 1);
-    return settings->prefix_tokens <= settings->input_tokens.least ||
+    return settings->prefix_tokens <= settings->input_tokens.min ||
            error_set(error,
                      "--prefix-tokens %d is more than the %d input tokens that it is part of",
-                     settings->prefix_tokens, settings->input_tokens.least);
+                     settings->prefix_tokens, settings->input_tokens.min);
 }
 
-static void tell_members(const struct workload *workload, enum member_fate fate, const char *verb)
+static void tell_members(const struct workload *workload, enum member_handling handling,
+                         const char *verb)
 {
     struct buffer names = {0};
     for (size_t i = 0; i < workload->dataset.members.count; i++) {
         const struct dataset_member *member = &workload->dataset.members.items[i];
-        if (member->fate == fate) {
+        if (member->handling == handling) {
             buffer_printf(&names, "%s%.40s", names.length > 0 ? ", " : "", member->name);
         }
     }
@@ -67,13 +68,13 @@ static void tell_members(const struct workload *workload, enum member_fate fate,
 static bool set_up_dataset(struct workload *workload, struct error *error)
 {
     const struct workload_settings *settings = &workload->settings;
-    if (settings->input_tokens.most > 0 || settings->prefix_tokens > 0) {
+    if (settings->input_tokens.max > 0 || settings->prefix_tokens > 0) {
         return error_set(error, "--input-tokens and --prefix-tokens shape synthetic prompts, so "
                                 "they cannot go with --dataset");
     }
     struct dataset *dataset = &workload->dataset;
     dataset->tokenizer = settings->tokenizer;
-    dataset->most_turns = settings->turns;
+    dataset->max_turns = settings->turns;
     if (!dataset_load(dataset, settings->dataset, error)) {
         return false;
     }
@@ -89,7 +90,7 @@ static bool set_up_dataset(struct workload *workload, struct error *error)
 
 static bool admit_longest_prompt(const struct workload *workload, struct error *error)
 {
-    int64_t tokens = workload->settings.input_tokens.most;
+    int64_t tokens = workload->settings.input_tokens.max;
     for (size_t i = 0; i < workload->dataset.turns.count; i++) {
         tokens = MAX(tokens, workload->dataset.turns.items[i].input_tokens);
     }
@@ -116,7 +117,7 @@ bool workload_check(const struct workload *workload, const struct target *target
     const struct dataset *dataset = &workload->dataset;
     for (size_t i = 0; i < dataset->members.count; i++) {
         const struct dataset_member *member = &dataset->members.items[i];
-        if (member->fate == MEMBER_IS_REFUSED &&
+        if (member->handling == MEMBER_IS_REFUSED &&
             !cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(target->extra_body, member->name))) {
             return error_set(error,
                              "%s, line %" PRId64
@@ -143,7 +144,7 @@ struct workload *workload_create(const struct workload_settings *settings, struc
     struct workload *workload = MEMORY_NEW(struct workload, 1);
     workload->settings = *settings;
     filler_init(&workload->filler, settings->tokenizer);
-    if (workload->filler.words.count < FEWEST_FILLER_WORDS) {
+    if (workload->filler.words.count < MIN_FILLER_WORDS) {
         error_format(error, "the tokenizer has too few English words to make prompts from");
     } else if (settings->dataset != NULL ? set_up_dataset(workload, error)
                                          : set_up_synthetic(&workload->settings, error)) {
@@ -194,7 +195,7 @@ static int32_t draw_length(const struct workload *workload, const char *purpose,
 {
     uint64_t stream = random_stream(workload->settings.seed, purpose).state;
     struct random random = {random_hash(random_hash(stream, (uint64_t)item), (uint64_t)turn)};
-    return (int32_t)random_between(&random, range.least, range.most);
+    return (int32_t)random_between(&random, range.min, range.max);
 }
 
 struct dataset_turn workload_turn(const struct workload *workload, int64_t item, int32_t turn)
@@ -209,7 +210,7 @@ struct dataset_turn workload_turn(const struct workload *workload, int64_t item,
         chosen.input_tokens = draw_length(workload, "input", item, turn, settings->input_tokens);
         chosen.input_tokens -= turn > 0 ? settings->prefix_tokens : 0;
     }
-    if (settings->output_tokens.most > 0) {
+    if (settings->output_tokens.max > 0) {
         chosen.output_tokens = draw_length(workload, "output", item, turn, settings->output_tokens);
         chosen.holds_length = true;
     } else if (chosen.output_tokens == 0 && row != NULL && row->dialect == NULL) {
@@ -220,9 +221,9 @@ struct dataset_turn workload_turn(const struct workload *workload, int64_t item,
 
 static void describe_range(cJSON *description, const char *key, struct token_range range)
 {
-    if (range.most > 0) {
-        char *text = range.least == range.most ? text_format("%d", range.least)
-                                               : text_format("%d:%d", range.least, range.most);
+    if (range.max > 0) {
+        char *text = range.min == range.max ? text_format("%d", range.min)
+                                            : text_format("%d:%d", range.min, range.max);
         json_set(description, key, cJSON_CreateString(text));
         free(text);
     }
@@ -244,7 +245,7 @@ void workload_describe(const struct workload *workload, cJSON *description)
         const struct dataset_turn *turn = &workload->dataset.turns.items[i];
         held_tokens += turn->holds_length && !turn->is_filler ? turn->output_tokens : 0;
     }
-    if (held_tokens > 0 && settings->output_tokens.most == 0) {
+    if (held_tokens > 0 && settings->output_tokens.max == 0) {
         json_set(description, "tokenized_answer_tokens", json_create_integer(held_tokens));
     }
     describe_range(description, "input_tokens", settings->input_tokens);

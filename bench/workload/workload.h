@@ -9,8 +9,8 @@
 
 /* Both included. {0, 0} means not given. */
 struct token_range {
-    int32_t least;
-    int32_t most;
+    int32_t min;
+    int32_t max;
 };
 
 /* "128" or "64:256". */
@@ -75,9 +75,9 @@ int32_t conversation_turns_left(const struct conversation *conversation);
 /* All zero to begin with; each request replaces the one before. */
 struct turn {
     struct encoded_request request;
-    int32_t input_tokens;      /* asked for, counted or estimated */
-    int64_t most_input_tokens; /* that a true usage can give; 0 if there is no telling */
-    bool input_is_requested;   /* `input_tokens` is a length that the user or a trace asked for */
+    int32_t input_tokens;     /* asked for, counted or estimated */
+    int64_t max_input_tokens; /* that a true usage can give; 0 if there is no telling */
+    bool input_is_requested;  /* `input_tokens` is a length that the user or a trace asked for */
 };
 
 void turn_free(struct turn *turn);

@@ -89,7 +89,7 @@ double record_number(const struct benching *benching, int index, const char *key
     return cJSON_GetNumberValue(json_at(cJSON_GetArrayItem(benching->records, index), key));
 }
 
-int most_open_at_once(const struct benching *benching)
+int max_open_at_once(const struct benching *benching)
 {
     int most = 0;
     const cJSON *record = NULL;

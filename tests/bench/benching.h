@@ -44,7 +44,7 @@ void exchange_finish(const struct exchange *exchange, const char *reason, int in
 double record_number(const struct benching *benching, int index, const char *key);
 
 /* The most records whose time from sending to the end overlaps. */
-int most_open_at_once(const struct benching *benching);
+int max_open_at_once(const struct benching *benching);
 
 /* An array with a value for each line of `text`. */
 cJSON *parse_lines(const char *text);

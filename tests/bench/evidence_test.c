@@ -102,7 +102,7 @@ TEST(tokens_that_only_usage_shows_pass_no_gate)
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
         struct benching run = benching_against(scripts[i], "weir bench", rules[i]);
         assert_status(&run.program, STATUS_NO_VERDICT);
-        assert_contains(run.program.out, "is undecided");
+        assert_contains(run.program.out, "is inconclusive");
         benching_free(&run);
     }
 }

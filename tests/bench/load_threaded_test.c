@@ -39,7 +39,7 @@ TEST(threads_share_a_closed_loop_exactly)
     assert_no_failure(&run);
     assert_int_equal(result_number(&run, "requests.ok"), 50);
     assert_int_equal(cJSON_GetArraySize(run.records), 50);
-    assert_int_equal(most_open_at_once(&run), 7);
+    assert_int_equal(max_open_at_once(&run), 7);
     /* The window lies inside the run, and the series holds at least the measured tokens. */
     assert_true(result_number(&run, "runs.0.data.steady_to_ns") <
                 result_number(&run, "runs.0.data.duration_ns"));
@@ -85,7 +85,7 @@ TEST(the_queue_behind_a_cap_counts_as_latency)
         "--rate 1000 --arrival constant --concurrency 2 --threads 2 --output-tokens 47";
     struct benching run = benching_run("weir bench %s %s --requests 20", server.url, load);
     assert_no_failure(&run);
-    assert_int_equal(most_open_at_once(&run), 2);
+    assert_int_equal(max_open_at_once(&run), 2);
     /* The last waits for nine rounds of 50 ms, less the 19 ms by which it was due later. */
     assert_true(record_number(&run, 19, "ttft_ms") > 400);
     assert_true(result_number(&run, "client.send_lag_ms.p50") < 100);

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-typedef ARRAY_OF(struct slot) slot_list;
+typedef ARRAY_OF(struct schedule_entry) slot_list;
 
 static struct workload *workload_of(struct workload_settings settings)
 {
@@ -30,33 +30,33 @@ static struct load open_loop(const struct workload *workload, const char *arriva
     };
 }
 
-/* A closed loop is asked for a slot every `step_ns`. */
+/* A closed loop is asked for a entry every `step_ns`. */
 static slot_list walk(const struct load *load, int64_t step_ns)
 {
-    slot_list slots = {0};
-    ARRAY_RESERVE(&slots, 1);
+    slot_list entries = {0};
+    ARRAY_RESERVE(&entries, 1);
     struct schedule schedule = schedule_begin(load);
-    struct slot slot;
-    while (schedule_next(&schedule, (int64_t)slots.count * step_ns, &slot)) {
-        *ARRAY_ADD(&slots) = slot;
+    struct schedule_entry entry;
+    while (schedule_next(&schedule, (int64_t)entries.count * step_ns, &entry)) {
+        *ARRAY_ADD(&entries) = entry;
     }
-    assert_false(schedule_next(&schedule, 0, &slot));
-    return slots;
+    assert_false(schedule_next(&schedule, 0, &entry));
+    return entries;
 }
 
-static int64_t count_requests(slot_list slots, bool measured)
+static int64_t count_requests(slot_list entries, bool measured)
 {
     int64_t requests = 0;
-    for (size_t i = 0; i < slots.count; i++) {
-        requests += slots.items[i].measured == measured ? slots.items[i].turns : 0;
+    for (size_t i = 0; i < entries.count; i++) {
+        requests += entries.items[i].measured == measured ? entries.items[i].turns : 0;
     }
     return requests;
 }
 
-static double count_before(slot_list slots, double time_s)
+static double count_before(slot_list entries, double time_s)
 {
     size_t count = 0;
-    while (count < slots.count && clock_to_seconds(slots.items[count].at_ns) < time_s) {
+    while (count < entries.count && clock_to_seconds(entries.items[count].at_ns) < time_s) {
         count++;
     }
     return (double)count;
@@ -72,15 +72,16 @@ TEST(each_process_has_the_rate_and_its_own_spread)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct load load = open_loop(workload, cases[i].name, 50);
         load.requests = 100000;
-        slot_list slots = walk(&load, 0);
+        slot_list entries = walk(&load, 0);
         struct sample gaps = {0};
-        for (size_t j = 1; j < slots.count; j++) {
-            assert_true(slots.items[j].at_ns >= slots.items[j - 1].at_ns);
-            sample_add(&gaps, clock_to_seconds(slots.items[j].at_ns - slots.items[j - 1].at_ns));
+        for (size_t j = 1; j < entries.count; j++) {
+            assert_true(entries.items[j].at_ns >= entries.items[j - 1].at_ns);
+            sample_add(&gaps,
+                       clock_to_seconds(entries.items[j].at_ns - entries.items[j - 1].at_ns));
         }
         assert_near(gaps.mean * 50, 1, 0.02);
         assert_near(sqrt(sample_variance(&gaps)) / gaps.mean, cases[i].spread, 0.05);
-        free(slots.items);
+        free(entries.items);
     }
     workload_destroy(workload);
 }
@@ -99,10 +100,11 @@ TEST(the_seed_fixes_arrivals_and_an_exact_rate_fixes_their_span)
     assert_int_not_equal(first.items[339].at_ns, other.items[339].at_ns);
     load.exact_rate = true;
     for (load.seed = 0; load.seed < 20; load.seed++) {
-        slot_list slots = walk(&load, 0);
+        slot_list entries = walk(&load, 0);
         /* 30 s, less the gap after the last. */
-        assert_near(clock_to_seconds(slots.items[339].at_ns - slots.items[40].at_ns), 29.6, 0.4);
-        free(slots.items);
+        assert_near(clock_to_seconds(entries.items[339].at_ns - entries.items[40].at_ns), 29.6,
+                    0.4);
+        free(entries.items);
     }
     free(first.items);
     free(again.items);
@@ -119,15 +121,15 @@ TEST(a_ramp_raises_the_rate_evenly)
     static const double starts[] = {0, 0.5, 1};
     for (size_t i = 0; i < COUNT_OF(starts); i++) {
         double from = load.ramp_from = starts[i];
-        slot_list slots = walk(&load, 0);
-        assert_near(count_before(slots, 5), 100 * (from * 5 + (1 - from) * 1.25), 1);
-        assert_near(count_before(slots, 10), 500 * (1 + from), 1);
-        assert_near((double)slots.count - count_before(slots, 10), 1000, 1);
-        free(slots.items);
+        slot_list entries = walk(&load, 0);
+        assert_near(count_before(entries, 5), 100 * (from * 5 + (1 - from) * 1.25), 1);
+        assert_near(count_before(entries, 10), 500 * (1 + from), 1);
+        assert_near((double)entries.count - count_before(entries, 10), 1000, 1);
+        free(entries.items);
     }
     struct load closed = {.concurrency = 10, .ramp_ns = 8 * NS_PER_S, .ramp_from = 0.2};
-    assert_int_equal(schedule_lane_opens_ns(&closed, 1), 0);
-    assert_near(clock_to_seconds(schedule_lane_opens_ns(&closed, 7)), 5, 1e-6);
+    assert_int_equal(schedule_stream_opens_ns(&closed, 1), 0);
+    assert_near(clock_to_seconds(schedule_stream_opens_ns(&closed, 7)), 5, 1e-6);
     workload_destroy(workload);
 }
 
@@ -137,11 +139,11 @@ TEST(rates_and_counts_are_of_requests_not_conversations)
     struct load load = open_loop(workload, "constant", 6);
     load.requests = 10;
     load.warmup.requests = 4;
-    slot_list slots = walk(&load, 0);
-    assert_int_equal(count_requests(slots, false), 4);
-    assert_int_equal(count_requests(slots, true), 10);
-    assert_int_equal(slots.items[1].at_ns, NS_PER_S / 2);
-    free(slots.items);
+    slot_list entries = walk(&load, 0);
+    assert_int_equal(count_requests(entries, false), 4);
+    assert_int_equal(count_requests(entries, true), 10);
+    assert_int_equal(entries.items[1].at_ns, NS_PER_S / 2);
+    free(entries.items);
     workload_destroy(workload);
 }
 
@@ -151,12 +153,12 @@ TEST(a_trace_keeps_its_times_at_any_speed_and_ends)
                                                   "100,10,5\n101,10,5\n101,10,5\n108,10,5\n");
     struct workload *workload = workload_of((struct workload_settings){.dataset = trace});
     struct load load = {.workload = workload, .speed = 4, .requests = 100, .shard = {0, 1}};
-    slot_list slots = walk(&load, 0);
-    assert_int_equal(slots.count, 4);
-    assert_int_equal(slots.items[2].at_ns, NS_PER_S / 4);
-    assert_int_equal(slots.items[3].at_ns, 2 * NS_PER_S);
+    slot_list entries = walk(&load, 0);
+    assert_int_equal(entries.count, 4);
+    assert_int_equal(entries.items[2].at_ns, NS_PER_S / 4);
+    assert_int_equal(entries.items[3].at_ns, 2 * NS_PER_S);
     assert_near(load_mean_rate(&load), 1.5, 1e-9);
-    free(slots.items);
+    free(entries.items);
     workload_destroy(workload);
 }
 
@@ -187,7 +189,8 @@ TEST(shards_deal_out_exactly_the_whole_schedule)
             slot_list part = walk(&load, 0);
             assert_int_equal(part.count, shard_share(load.shard, (int64_t)whole.count));
             for (size_t i = 0; i < part.count; i++) {
-                const struct slot *expected = &whole.items[i * (size_t)count + (size_t)index];
+                const struct schedule_entry *expected =
+                    &whole.items[i * (size_t)count + (size_t)index];
                 assert_int_equal(part.items[i].item, expected->item);
                 assert_int_equal(part.items[i].item, schedule_item(&load, (int64_t)i));
                 assert_int_equal(part.items[i].at_ns, expected->at_ns);

@@ -11,7 +11,7 @@
 #define DEFAULT_HEADROOM 0.2
 
 enum {
-    MOST_TRIALS = 60,
+    MAX_TRIALS = 60,
     SEEDS = 20,
 };
 
@@ -53,20 +53,20 @@ static struct bench_run simulate(const struct model *model, double rate_per_s,
     int64_t *free_ns = MEMORY_NEW(int64_t, (size_t)model->slots);
     struct bench_run run = {0};
     struct schedule schedule = schedule_begin(&load);
-    struct slot slot;
-    while (schedule_next(&schedule, 0, &slot)) {
+    struct schedule_entry entry;
+    while (schedule_next(&schedule, 0, &entry)) {
         int64_t *soonest = free_ns;
         for (int i = 1; i < model->slots; i++) {
             soonest = free_ns[i] < *soonest ? &free_ns[i] : soonest;
         }
         double stretch = 1 + model->service_spread * (2 * random_unit(&random) - 1);
-        int64_t first_ns = MAX(*soonest, slot.at_ns);
+        int64_t first_ns = MAX(*soonest, entry.at_ns);
         *soonest = first_ns + clock_from_seconds(model->service_s * stretch);
         bool fails = random_unit(&random) < model->failure_share;
-        if (slot.measured) {
+        if (entry.measured) {
             *ARRAY_ADD(&run.records) = (struct request_record){
-                slot.at_ns, slot.at_ns, first_ns,
-                *soonest,   *soonest,   .outcome = fails ? OUTCOME_HTTP_ERROR : OUTCOME_OK};
+                entry.at_ns, entry.at_ns, first_ns,
+                *soonest,    *soonest,    .outcome = fails ? OUTCOME_HTTP_ERROR : OUTCOME_OK};
         }
     }
     if (model->harness_rate_per_s > 0 && rate_per_s > model->harness_rate_per_s) {
@@ -83,18 +83,18 @@ struct answer {
     const char *limited_by;
 };
 
-static struct answer search_model(const struct model *model, double most_rate_per_s, uint64_t seed)
+static struct answer search_model(const struct model *model, double max_rate_per_s, uint64_t seed)
 {
     struct search search = {model->service_s,
-                            most_rate_per_s,
+                            max_rate_per_s,
                             {!text_equal(model->arrival, "constant"),
                              clock_to_seconds(model->goal.slo.limit_ns[LATENCY_TTFT]),
                              1 - model->goal.attainment}};
     struct answer answer = {0};
     struct trial trial;
     while (search_next(&search, &trial, &answer.ending)) {
-        assert_true(search.trials.count < MOST_TRIALS);
-        assert_true(trial.rate_per_s > 0 && trial.rate_per_s <= most_rate_per_s);
+        assert_true(search.trials.count < MAX_TRIALS);
+        assert_true(trial.rate_per_s > 0 && trial.rate_per_s <= max_rate_per_s);
         struct bench_run run =
             simulate(model, trial.rate_per_s, trial_size(&trial, &model->goal, model->service_s),
                      random_hash(seed, search.trials.count));
@@ -109,7 +109,7 @@ static struct answer search_model(const struct model *model, double most_rate_pe
     }
     if (bracket.failing != NULL) {
         answer.failing_per_s = search_missed_rate(&search);
-        answer.limited_by = bracket.failing->limited_by;
+        answer.limited_by = trial_limit(bracket.failing);
     }
     free(search.trials.items);
     return answer;

@@ -27,7 +27,7 @@ static void assert_shortfall(const char *members, int32_t least_input, const cha
     assert_true(
         request_encode(&(struct request){&chat_dialect, true, .max_tokens = 50, .members = body},
                        &(struct target){0}, &encoded, &(struct error){0}));
-    encoded.expect.demands.least_input_tokens = least_input;
+    encoded.expect.demands.min_input_tokens = least_input;
     struct reply *reply = reply_create(&encoded.expect, NULL, NULL);
     reply_feed(reply, stream, strlen(stream), 1);
     reply_end(reply, true, 2);

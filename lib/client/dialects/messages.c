@@ -13,7 +13,7 @@
 #define BASE64_MARK ";base64,"
 
 enum {
-    DEFAULT_MAX_TOKENS = 1024,
+    DEFAULT_MAX_TOKENS = 1024,  /* the API needs a cap, and every model allows this one */
     MIN_THINKING_BUDGET = 1024, /* the API's own */
     STATUS_OVERLOADED = 529,
 };

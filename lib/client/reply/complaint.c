@@ -8,7 +8,7 @@
 #include <string.h>
 
 enum {
-    LONGEST_MESSAGE = 300
+    MAX_MESSAGE_BYTES = 300
 };
 
 bool complaint_is_in(const cJSON *payload)
@@ -39,7 +39,7 @@ static void append_line(struct buffer *out, const char *text, size_t length, boo
     size_t start = out->length;
     bool in_tag = false;
     bool wants_space = false;
-    for (size_t i = 0; i < length && out->length - start < LONGEST_MESSAGE; i++) {
+    for (size_t i = 0; i < length && out->length - start < MAX_MESSAGE_BYTES; i++) {
         in_tag |= is_markup && text[i] == '<';
         if (in_tag || isspace((unsigned char)text[i]) || text[i] == '\0') {
             wants_space = out->length > start;

@@ -42,12 +42,12 @@ char *fulfilment_judge_prompt(const struct demands *demands, const struct reply_
 {
     /* Cached tokens are usually part of the count, but some servers give them beside it. */
     if (facts->usage.input <= 0 ||
-        facts->usage.input + MAX(facts->usage.cached, 0) >= demands->least_input_tokens) {
+        facts->usage.input + MAX(facts->usage.cached, 0) >= demands->min_input_tokens) {
         return NULL;
     }
     return text_format("the server cut the prompt: it counts %" PRId64
                        " tokens, of at least %d that were sent",
-                       facts->usage.input, demands->least_input_tokens);
+                       facts->usage.input, demands->min_input_tokens);
 }
 
 /* What is wrong with `text` as JSON, or NULL. If it `may_be_cut`, it need only start with one of

@@ -13,9 +13,9 @@ struct demands {
     bool json_arguments; /* of any tool call */
     bool tool_call;
     bool json_answer;
-    const cJSON *schema;        /* of that answer, or NULL. Must outlive the reply */
-    bool has_stop_strings;      /* which may end an answer anywhere */
-    int32_t least_input_tokens; /* a lower count means that the prompt was cut */
+    const cJSON *schema;      /* of that answer, or NULL. Must outlive the reply */
+    bool has_stop_strings;    /* which may end an answer anywhere */
+    int32_t min_input_tokens; /* a lower count means that the prompt was cut */
 };
 
 /* What is kept of one choice to judge it. All zero to begin with. */

@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+/* OpenAI's largest batch, 2,048 embeddings of 3,072 numbers, takes about 130 MB. */
 #define MAX_PLAIN_BYTES (256 * MIB)
 /* A body that does not start as JSON is read only this far, which holds any error page. */
 #define MAX_FOREIGN_BYTES MIB

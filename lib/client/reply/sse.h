@@ -5,6 +5,7 @@
 
 #include "lib/base/buffer.h"
 
+/* Room for a generated image, or for a whole answer with its logprobs. */
 #define SSE_MAX_EVENT_BYTES (16 * MIB)
 
 /* The lines up to a blank one. The standard dispatches it only when it has data; the others are

@@ -19,9 +19,9 @@ enum {
     /* Speculative decoding may end a step past the cap. */
     CAP_SLACK_TOKENS = 16,
     /* Some servers do not count reasoning against the cap, but none allows more than this. */
-    MOST_REASONING_TOKENS = 256 * 1024,
+    MAX_REASONING_TOKENS = 256 * 1024,
     /* A gateway may send a character at a time, but tokens do not average this many. */
-    MOST_EVENTS_PER_TOKEN = 16,
+    MAX_EVENTS_PER_TOKEN = 16,
     USUAL_BYTES_PER_TOKEN = 4, /* of English, in the common vocabularies */
     /* Hosted APIs put up to about a dozen tokens in an event of a stream that flows. */
     BUFFERED_TOKENS_PER_BURST = 12,
@@ -117,7 +117,7 @@ static int64_t choices_of(const struct reply_expectation *expectation,
 }
 
 /* A token that has text has at least a byte of it. */
-static int64_t most_tokens_in(int64_t bytes, const struct token_evidence *evidence, int64_t choices)
+static int64_t max_tokens_in(int64_t bytes, const struct token_evidence *evidence, int64_t choices)
 {
     return bytes + choices * TEXTLESS_TOKENS_PER_CHOICE +
            evidence->tool_calls * TEXTLESS_TOKENS_PER_TOOL_CALL;
@@ -131,7 +131,7 @@ static bool is_overstated(const struct validator *validator, int64_t answer, int
     bool kept_to_cap = validator->expectation.stream && evidence->all.events <= allowed &&
                        evidence->reasoning.events == 0 && evidence->all.events > choices;
     return allowed > 0 && answer > allowed + choices * CAP_SLACK_TOKENS &&
-           (kept_to_cap || answer > most_tokens_in(evidence->all.bytes, evidence, choices));
+           (kept_to_cap || answer > max_tokens_in(evidence->all.bytes, evidence, choices));
 }
 
 void tokens_judge_usage(struct validator *validator)
@@ -152,12 +152,12 @@ void tokens_judge_usage(struct validator *validator)
                          "usage gives %" PRId64 " completion tokens, for a cap of %" PRId64
                          " and %" PRId64 " bytes of text",
                          usage->output, allowed, facts->tokens.all.bytes);
-    } else if (reading.reasoning > MAX(allowed, MOST_REASONING_TOKENS * choices)) {
+    } else if (reading.reasoning > MAX(allowed, MAX_REASONING_TOKENS * choices)) {
         validator_breach(validator, FINDING_WRONG_USAGE_SUM,
                          "usage gives %" PRId64 " reasoning tokens, more than any model may spend",
                          reading.reasoning);
     } else if (facts->finished && usage->output > 0 &&
-               answer_events > (usage->output + 1) * MOST_EVENTS_PER_TOKEN) {
+               answer_events > (usage->output + 1) * MAX_EVENTS_PER_TOKEN) {
         validator_breach(validator, FINDING_WRONG_USAGE_SUM,
                          "usage gives %" PRId64 " completion tokens, for %" PRId64
                          " chunks of text",
@@ -175,7 +175,7 @@ static int64_t count_by_usage(const struct reply_expectation *expectation,
     account->input = reading.input;
     account->cached = MAX(facts->usage.cached, 0);
     account->output = reading.answer + reading.reasoning;
-    if (reading.answer > most_tokens_in(evidence->all.bytes, evidence, choices)) {
+    if (reading.answer > max_tokens_in(evidence->all.bytes, evidence, choices)) {
         account->output = evidence->all.events > 0 ? account->output : reading.reasoning;
         account->unconfirmed = evidence->all.events > 0;
         bool token_an_event =
@@ -183,7 +183,7 @@ static int64_t count_by_usage(const struct reply_expectation *expectation,
         return token_an_event ? evidence->all.events : -1;
     }
     int64_t reasoning = evidence->reasoning.events > 0 ? reading.reasoning : 0;
-    if (reasoning > most_tokens_in(evidence->reasoning.bytes, evidence, choices)) {
+    if (reasoning > max_tokens_in(evidence->reasoning.bytes, evidence, choices)) {
         /* Only a summary of it came. */
         reasoning =
             MAX(evidence->reasoning.events, evidence->reasoning.bytes / USUAL_BYTES_PER_TOKEN);

@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 enum {
+    /* Far above any real reply: they only bound the memory that a wrong index can take. */
     MAX_CHOICES = 65536,
     MAX_TOOL_CALLS = 4096,
     EXCERPT_BYTES = 400,
@@ -17,6 +18,7 @@ enum {
      * the cap, so a stream is a runaway only far beyond it. */
     RUNAWAY_CHUNKS_PER_TOKEN = 8,
     RUNAWAY_SLACK_CHUNKS = 256,
+    /* Twice the longest answer that hosted models allow. */
     RUNAWAY_UNCAPPED_CHUNKS = 256 * 1024,
     /* The longest tokens of real vocabularies, and room for reasoning or an inline image. */
     RUNAWAY_BYTES_PER_TOKEN = 256,

@@ -4,9 +4,10 @@
 #include "lib/client/transport/client.h"
 
 enum {
+    /* Bench's default concurrency, so that a failure that needs company can recur. */
     ROUND_REQUESTS = 8,
     /* With these, a member that breaks a third of the requests is found nine times in ten. */
-    MOST_ROUNDS = 4,
+    MAX_ROUNDS = 4,
     /* If the member does not matter, this many failures all fall on its side once in 128 times. */
     TELLING_FAILURES = 7,
 };
@@ -73,7 +74,7 @@ static char *run_rounds(const struct experiment *experiment, const cJSON *tree)
         suspects &= ~FEATURE_BIT(FEATURE_STREAM_USAGE);
     }
     int failures = 0;
-    for (int round = 1; round <= MOST_ROUNDS && suspects != 0; round++) {
+    for (int round = 1; round <= MAX_ROUNDS && suspects != 0; round++) {
         failures += count_in_round(experiment, tree, experiment->failed->outcome);
         suspects = failures > 0 ? keep_cures(experiment, tree, suspects) : 0;
         if (suspects != 0 && failures >= TELLING_FAILURES) {
@@ -89,10 +90,10 @@ static char *run_rounds(const struct experiment *experiment, const cJSON *tree)
 }
 
 char *addition_trial_run(const struct target *target, const struct failed_request *failed,
-                         int64_t most_open)
+                         int64_t max_open)
 {
     struct error error;
-    struct experiment experiment = {target, failed, most_open > 0 ? most_open : ROUND_REQUESTS,
+    struct experiment experiment = {target, failed, max_open > 0 ? max_open : ROUND_REQUESTS,
                                     client_loop_create(&error)};
     if (experiment.loop == NULL) {
         return NULL;

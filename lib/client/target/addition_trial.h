@@ -10,10 +10,10 @@ struct failed_request {
     enum outcome outcome;
 };
 
-/* Sends the request again, at most `most_open` at once (0 is any number), with and without each
+/* Sends the request again, at most `max_open` at once (0 is any number), with and without each
  * addition. If it fails with one and never without, returns a sentence that names the member and
  * the remedy, for the caller to free; else NULL. */
 char *addition_trial_run(const struct target *target, const struct failed_request *failed,
-                         int64_t most_open);
+                         int64_t max_open);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include <string.h>
 
+/* Listing models takes no generation, so this is ample even for a busy server. */
 #define LIST_TIMEOUT_NS (10 * NS_PER_S)
 #define RETRY_NS (250 * NS_PER_MS)
 

@@ -8,7 +8,7 @@
 
 /* Keys are made at least this long, and the values of options, such as "json_object", are not. */
 enum {
-    SHORTEST_UNNAMED_KEY = 16
+    MIN_UNNAMED_KEY_BYTES = 16
 };
 
 /* Headers and query parameters whose values any message may rightly hold. */
@@ -110,7 +110,7 @@ static bool names_credential(const char *name)
 static bool looks_like_key(const cJSON *item)
 {
     const char *text = item->valuestring;
-    return strlen(text) >= SHORTEST_UNNAMED_KEY && strchr(text, ' ') == NULL &&
+    return strlen(text) >= MIN_UNNAMED_KEY_BYTES && strchr(text, ' ') == NULL &&
            text[strspn(text, "abcdefghijklmnopqrstuvwxyz_")] != '\0' &&
            !text_equal(item->string, "model");
 }

@@ -8,11 +8,13 @@
 
 #include <assert.h>
 
+/* For metrics and lists of models, of which the largest take a few MB. */
 #define MAX_PAGE_BYTES (32 * MIB)
 #define MAX_REFUSAL_BYTES (64 * KIB)
 /* A call's own buffers and libcurl's, with TLS. */
 #define CALL_BYTES (64 * KIB)
-#define SHORTEST_GRACE_NS (5 * NS_PER_MS)
+/* A few turns of the loop, in which to read what came just before a deadline. */
+#define MIN_GRACE_NS (5 * NS_PER_MS)
 #define INTERRUPT_POLL_NS (50 * NS_PER_MS)
 
 bool call_was_accepted(const struct call *call)
@@ -50,9 +52,9 @@ static void arm_deadline(struct call *call)
     }
 }
 
-static void ask_attention(struct call *call)
+static void defer(struct call *call)
 {
-    event_active(call->attention, EV_TIMEOUT, 0);
+    event_active(call->deferred, EV_TIMEOUT, 0);
 }
 
 static void make_close_a_reset(const struct call *call)
@@ -65,19 +67,19 @@ static void make_close_a_reset(const struct call *call)
 
 static void release_transfer(struct call *call)
 {
-    if (call->slot.easy != NULL) {
+    if (call->transfer.easy != NULL) {
         if (call->added) {
-            curl_multi_remove_handle(call->slot.lane->multi, call->slot.easy);
+            curl_multi_remove_handle(call->transfer.group->multi, call->transfer.easy);
         }
-        client_return_slot(call->client, call->slot);
-        call->slot = (struct slot){0};
+        client_return_transfer(call->client, call->transfer);
+        call->transfer = (struct transfer){0};
     }
 }
 
 void call_transfer_ended(struct call *call, CURLcode code)
 {
     call->status.ended_ns = clock_now_ns();
-    event_del(call->attention);
+    event_del(call->deferred);
     event_del(call->deadline);
     call_judge(call, code);
     release_transfer(call);
@@ -90,18 +92,18 @@ static void stop(struct call *call, enum call_stop why)
 {
     if (call->stop == STOP_NOT && call->status.ended_ns == 0) {
         call->stop = why;
-        ask_attention(call);
+        defer(call);
     }
 }
 
 static void add_transfer(struct call *call)
 {
-    CURLMcode code = curl_multi_add_handle(call->slot.lane->multi, call->slot.easy);
+    CURLMcode code = curl_multi_add_handle(call->transfer.group->multi, call->transfer.easy);
     assert(code == CURLM_OK);
     call->added = true;
 }
 
-static void on_attention(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
+static void on_deferred(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
 {
     struct call *call = context;
     if (call->stop != STOP_NOT) {
@@ -112,7 +114,7 @@ static void on_attention(evutil_socket_t socket UNUSED, short what UNUSED, void 
     } else if (call->libcurl_paused && !call->paused) {
         call->libcurl_paused = false;
         call->client->in_libcurl = true;
-        curl_easy_pause(call->slot.easy, CURLPAUSE_CONT);
+        curl_easy_pause(call->transfer.easy, CURLPAUSE_CONT);
         call->client->in_libcurl = false;
     }
 }
@@ -126,7 +128,7 @@ static void on_deadline(evutil_socket_t socket UNUSED, short what UNUSED, void *
         arm_deadline(call);
     } else if (call->graced_deadline_ns != at_ns) {
         /* If this process was kept waiting, what the server sent meanwhile has yet to be read. */
-        struct timeval grace = clock_timeval(late_ns + SHORTEST_GRACE_NS);
+        struct timeval grace = clock_timeval(late_ns + MIN_GRACE_NS);
         call->graced_deadline_ns = at_ns;
         evtimer_add(call->deadline, &grace);
     } else {
@@ -198,15 +200,15 @@ struct call *call_start(struct client *client, const struct call_request *reques
     call->request.expect.request_bytes = (int64_t)request->body_length;
     call->reply = reply_create(&call->request.expect, request->on_event, request->context);
     call->socket = -1;
-    call->attention = evtimer_new(client->loop, on_attention, call);
+    call->deferred = evtimer_new(client->loop, on_deferred, call);
     call->deadline = evtimer_new(client->loop, on_deadline, call);
-    call->slot = client_take_slot(client);
+    call->transfer = client_take_transfer(client);
     transfer_configure(call);
     arm_deadline(call);
     if (!budget_admit(CALL_BYTES + request->body_length)) {
         stop(call, STOP_OVER_BUDGET);
     } else if (client->in_libcurl) {
-        ask_attention(call);
+        defer(call);
     } else {
         add_transfer(call);
     }
@@ -219,7 +221,7 @@ void call_destroy(struct call *call)
         return;
     }
     release_transfer(call);
-    event_free(call->attention);
+    event_free(call->deferred);
     event_free(call->deadline);
     if (call->own_loop != NULL) {
         client_destroy(call->client);
@@ -250,7 +252,7 @@ void call_pause(struct call *call, bool paused)
     if (resumes) {
         call->resumed_ns = clock_now_ns();
         arm_deadline(call);
-        ask_attention(call);
+        defer(call);
     }
 }
 

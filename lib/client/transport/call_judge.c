@@ -112,7 +112,7 @@ static enum outcome judge_connection(struct call *call, CURLcode code, struct bu
 {
     struct call_status *status = &call->status;
     long os_errno = 0;
-    curl_easy_getinfo(call->slot.easy, CURLINFO_OS_ERRNO, &os_errno);
+    curl_easy_getinfo(call->transfer.easy, CURLINFO_OS_ERRNO, &os_errno);
     status->lost_reused_connection |= status->reused_connection;
     status->client_fault =
         status->sent_ns == 0 && blame_this_machine(call, code, (int)os_errno, cause);

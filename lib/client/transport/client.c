@@ -8,7 +8,7 @@
 
 /* libcurl walks a multi handle's connections for each transfer, so each handle gets few. */
 enum {
-    SLOTS_PER_LANE = 64
+    TRANSFERS_PER_GROUP = 64
 };
 
 enum {
@@ -54,26 +54,26 @@ static struct call *call_of(CURL *easy)
     return (struct call *)call;
 }
 
-static void drive(struct lane *lane, curl_socket_t socket, int readiness)
+static void drive(struct transfer_group *group, curl_socket_t socket, int readiness)
 {
     int running = 0;
-    lane->client->in_libcurl = true;
-    curl_multi_socket_action(lane->multi, socket, readiness, &running);
-    lane->client->in_libcurl = false;
+    group->client->in_libcurl = true;
+    curl_multi_socket_action(group->multi, socket, readiness, &running);
+    group->client->in_libcurl = false;
     int left = 0;
-    for (CURLMsg *message = curl_multi_info_read(lane->multi, &left); message != NULL;
-         message = curl_multi_info_read(lane->multi, &left)) {
+    for (CURLMsg *message = curl_multi_info_read(group->multi, &left); message != NULL;
+         message = curl_multi_info_read(group->multi, &left)) {
         call_transfer_ended(call_of(message->easy_handle), message->data.result);
     }
 }
 
 static void on_socket_ready(evutil_socket_t socket, short what, void *context)
 {
-    struct lane *lane = context;
+    struct transfer_group *group = context;
     if (what & EV_READ) {
-        read_lag_before_read(lane->client->read_lag, socket);
+        read_lag_before_read(group->client->read_lag, socket);
     }
-    drive(lane, socket,
+    drive(group, socket,
           (what & EV_READ ? CURL_CSELECT_IN : 0) | (what & EV_WRITE ? CURL_CSELECT_OUT : 0));
 }
 
@@ -84,7 +84,7 @@ static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *con
 
 static int watch_socket(CURL *easy, curl_socket_t socket, int action, void *context, void *watcher)
 {
-    struct lane *lane = context;
+    struct transfer_group *group = context;
     if (watcher != NULL) {
         event_free(watcher);
         watcher = NULL;
@@ -92,37 +92,38 @@ static int watch_socket(CURL *easy, curl_socket_t socket, int action, void *cont
     if (action != CURL_POLL_REMOVE) {
         int what = EV_PERSIST | (action & CURL_POLL_IN ? EV_READ : 0) |
                    (action & CURL_POLL_OUT ? EV_WRITE : 0);
-        watcher = event_new(lane->client->loop, socket, (short)what, on_socket_ready, lane);
+        watcher = event_new(group->client->loop, socket, (short)what, on_socket_ready, group);
         event_add(watcher, NULL);
         struct call *call = call_of(easy);
         if (call != NULL) {
             call->socket = socket;
         }
     }
-    curl_multi_assign(lane->multi, socket, watcher);
+    curl_multi_assign(group->multi, socket, watcher);
     return 0;
 }
 
 static int set_timer(CURLM *multi UNUSED, long delay_ms, void *context)
 {
-    struct lane *lane = context;
+    struct transfer_group *group = context;
     struct timeval delay = clock_timeval(delay_ms * NS_PER_MS);
-    return delay_ms < 0 ? evtimer_del(lane->timer) : evtimer_add(lane->timer, &delay);
+    return delay_ms < 0 ? evtimer_del(group->timer) : evtimer_add(group->timer, &delay);
 }
 
-static void add_lane(struct client *client)
+static void add_group(struct client *client)
 {
-    struct lane *lane = MEMORY_NEW(struct lane, 1);
-    *lane = (struct lane){client, curl_multi_init(), evtimer_new(client->loop, on_timer, lane)};
-    assert(lane->multi != NULL);
-    curl_multi_setopt(lane->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
-    curl_multi_setopt(lane->multi, CURLMOPT_SOCKETDATA, lane);
-    curl_multi_setopt(lane->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(lane->multi, CURLMOPT_TIMERDATA, lane);
-    curl_multi_setopt(lane->multi, CURLMOPT_MAXCONNECTS, (long)SLOTS_PER_LANE);
+    struct transfer_group *group = MEMORY_NEW(struct transfer_group, 1);
+    *group = (struct transfer_group){client, curl_multi_init(),
+                                     evtimer_new(client->loop, on_timer, group)};
+    assert(group->multi != NULL);
+    curl_multi_setopt(group->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(group->multi, CURLMOPT_SOCKETDATA, group);
+    curl_multi_setopt(group->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(group->multi, CURLMOPT_TIMERDATA, group);
+    curl_multi_setopt(group->multi, CURLMOPT_MAXCONNECTS, (long)TRANSFERS_PER_GROUP);
     /* One HTTP/2 stream to a connection: libcurl 7.88 overruns a buffer when they share one. */
-    curl_multi_setopt(lane->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
-    *ARRAY_ADD(&client->lanes) = lane;
+    curl_multi_setopt(group->multi, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
+    *ARRAY_ADD(&client->groups) = group;
 }
 
 static void set_awaiting(struct client *client, bool awaiting)
@@ -136,23 +137,23 @@ struct suspension client_suspension(const struct client *client)
     return suspension_last(client->suspensions);
 }
 
-struct slot client_take_slot(struct client *client)
+struct transfer client_take_transfer(struct client *client)
 {
     set_awaiting(client, true);
-    if (client->free_slots.count > 0) {
-        return client->free_slots.items[--client->free_slots.count];
+    if (client->free_transfers.count > 0) {
+        return client->free_transfers.items[--client->free_transfers.count];
     }
-    if (client->slot_count++ % SLOTS_PER_LANE == 0) {
-        add_lane(client);
+    if (client->transfer_count++ % TRANSFERS_PER_GROUP == 0) {
+        add_group(client);
     }
-    return (struct slot){client->lanes.items[client->lanes.count - 1], curl_easy_init()};
+    return (struct transfer){client->groups.items[client->groups.count - 1], curl_easy_init()};
 }
 
-void client_return_slot(struct client *client, struct slot slot)
+void client_return_transfer(struct client *client, struct transfer transfer)
 {
-    curl_easy_reset(slot.easy);
-    *ARRAY_ADD(&client->free_slots) = slot;
-    set_awaiting(client, client->free_slots.count < client->slot_count);
+    curl_easy_reset(transfer.easy);
+    *ARRAY_ADD(&client->free_transfers) = transfer;
+    set_awaiting(client, client->free_transfers.count < client->transfer_count);
 }
 
 /* A header that the user gave takes the place of ours. Takes `header`. */
@@ -209,20 +210,20 @@ void client_destroy(struct client *client)
     if (client == NULL) {
         return;
     }
-    assert(client->free_slots.count == client->slot_count);
-    for (size_t i = 0; i < client->free_slots.count; i++) {
-        curl_easy_cleanup(client->free_slots.items[i].easy);
+    assert(client->free_transfers.count == client->transfer_count);
+    for (size_t i = 0; i < client->free_transfers.count; i++) {
+        curl_easy_cleanup(client->free_transfers.items[i].easy);
     }
-    for (size_t i = 0; i < client->lanes.count; i++) {
-        curl_multi_cleanup(client->lanes.items[i]->multi);
-        event_free(client->lanes.items[i]->timer);
-        free(client->lanes.items[i]);
+    for (size_t i = 0; i < client->groups.count; i++) {
+        curl_multi_cleanup(client->groups.items[i]->multi);
+        event_free(client->groups.items[i]->timer);
+        free(client->groups.items[i]);
     }
     read_lag_destroy(client->read_lag);
     suspension_watch_destroy(client->suspensions);
     curl_slist_free_all(client->headers);
-    free(client->free_slots.items);
-    free(client->lanes.items);
+    free(client->free_transfers.items);
+    free(client->groups.items);
     free(client);
 }
 

@@ -6,7 +6,7 @@
 
 #include <time.h>
 
-#define BEAT_NS (100 * NS_PER_MS)
+#define TICK_NS (100 * NS_PER_MS)
 /* A busy machine keeps a process waiting for less than this. */
 #define SUSPENDED_NS NS_PER_S
 /* Servers close an idle or unread connection after 5 s or more, some of which may have passed. */
@@ -58,7 +58,7 @@ void suspension_watch_set_awaiting(struct suspension_watch *watch, bool awaiting
         watch->awake_ns = 0;
         evtimer_del(watch->beat);
     } else if (watch->awake_ns == 0) {
-        struct timeval interval = clock_timeval(BEAT_NS);
+        struct timeval interval = clock_timeval(TICK_NS);
         watch->awake_ns = boot_time_ns();
         evtimer_add(watch->beat, &interval);
     }

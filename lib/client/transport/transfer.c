@@ -17,8 +17,8 @@ enum {
     UPLOAD_BUFFER_BYTES = 16384,
     /* uvicorn, Node and Apache close a connection that has been idle for 5 s. A request that
      * crossed that close would be lost through no fault of the server. */
-    LONGEST_IDLE_S = 3,
-    LONGEST_RETRY_S = 365 * 24 * 3600, /* keeps the sum of times in range */
+    MAX_IDLE_S = 3,
+    MAX_RETRY_S = 365 * 24 * 3600, /* keeps the sum of times in range */
     SMALL_SEGMENT_BYTES = 536,
     FIRST_FINAL_STATUS = 200,
     LIBCURL_8 = 0x080000,
@@ -53,7 +53,7 @@ static int before_request(void *context, char *server_address, char *own_address
     }
     call->status.sent_ns = clock_now_ns();
     long connections = 0;
-    curl_easy_getinfo(call->slot.easy, CURLINFO_NUM_CONNECTS, &connections);
+    curl_easy_getinfo(call->transfer.easy, CURLINFO_NUM_CONNECTS, &connections);
     call->status.reused_connection = connections == 0;
     if (connections > 0) {
         call->status.address_family = strchr(server_address, ':') != NULL ? AF_INET6 : AF_INET;
@@ -85,16 +85,16 @@ static bool header_value(const char *line, size_t length, const char *name, char
 static void end_headers(struct call *call)
 {
     long http_status = 0;
-    curl_easy_getinfo(call->slot.easy, CURLINFO_RESPONSE_CODE, &http_status);
+    curl_easy_getinfo(call->transfer.easy, CURLINFO_RESPONSE_CODE, &http_status);
     if (http_status >= FIRST_FINAL_STATUS) {
         call->status.http_status = (int)http_status;
         call->status.headers_ns = clock_now_ns();
         long version = 0;
-        curl_easy_getinfo(call->slot.easy, CURLINFO_HTTP_VERSION, &version);
+        curl_easy_getinfo(call->transfer.easy, CURLINFO_HTTP_VERSION, &version);
         call->status.lacks_http2 = call->client->target->http2 && version < CURL_HTTP_VERSION_2_0;
         curl_off_t wait_s = 0;
-        curl_easy_getinfo(call->slot.easy, CURLINFO_RETRY_AFTER, &wait_s);
-        call->status.retry_after_ns = MAX(MIN(wait_s, LONGEST_RETRY_S), 0) * NS_PER_S;
+        curl_easy_getinfo(call->transfer.easy, CURLINFO_RETRY_AFTER, &wait_s);
+        call->status.retry_after_ns = MAX(MIN(wait_s, MAX_RETRY_S), 0) * NS_PER_S;
         /* A body without framing can end only with its connection. */
         call->status.announced_close |= version == CURL_HTTP_VERSION_1_1 && !call->has_framing;
         if (call->request.on_headers != NULL && call->stop == STOP_NOT) {
@@ -202,11 +202,11 @@ static void configure_request(CURL *easy, struct call *call)
 
 void transfer_configure(struct call *call)
 {
-    CURL *easy = call->slot.easy;
+    CURL *easy = call->transfer.easy;
     configure_route(easy, call->client->target);
     configure_request(easy, call);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
-    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)LONGEST_IDLE_S);
+    curl_easy_setopt(easy, CURLOPT_MAXAGE_CONN, (long)MAX_IDLE_S);
     curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, (long)UPLOAD_BUFFER_BYTES);
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, call->message);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, call);

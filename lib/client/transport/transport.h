@@ -10,16 +10,16 @@
 #define OUT_OF_DESCRIPTORS \
     "this machine ran out of file descriptors: raise the limit with ulimit -n, or lower the load"
 
-/* One multi handle, with the connections of its slots. */
-struct lane {
+/* One multi handle, with the connections of its transfers. */
+struct transfer_group {
     struct client *client;
     CURLM *multi;
     struct event *timer;
 };
 
 /* Room for one transfer. */
-struct slot {
-    struct lane *lane;
+struct transfer {
+    struct transfer_group *group;
     CURL *easy;
 };
 
@@ -27,9 +27,10 @@ struct client {
     struct event_base *loop;
     const struct target *target;
     struct curl_slist *headers;
-    ARRAY_OF(struct lane *) lanes;
-    ARRAY_OF(struct slot) free_slots; /* the last freed is the likeliest to have a connection */
-    size_t slot_count;
+    ARRAY_OF(struct transfer_group *) groups;
+    ARRAY_OF(struct transfer)
+    free_transfers; /* the last freed is the likeliest to have a connection */
+    size_t transfer_count;
     struct read_lag *read_lag; /* or NULL */
     struct suspension_watch *suspensions;
     bool in_libcurl; /* handles cannot be added from within a callback */
@@ -52,7 +53,7 @@ struct call {
     struct call_status status;
     struct reply *reply;
     struct curl_slist own_header; /* request.header, before the client's */
-    struct slot slot;             /* all zero once the transfer is over */
+    struct transfer transfer;     /* all zero once the transfer is over */
     bool added;
     int socket;       /* -1 until known */
     int socket_errno; /* why one could not be made */
@@ -62,7 +63,7 @@ struct call {
 
     struct event *deadline;
     int64_t graced_deadline_ns;
-    struct event *attention; /* for whatever could not be done inside a callback */
+    struct event *deferred; /* for whatever could not be done inside a callback */
     enum call_stop stop;
     bool reset;
     bool paused;
@@ -72,8 +73,8 @@ struct call {
 
 bool client_can_open_descriptors(int count);
 
-struct slot client_take_slot(struct client *client);
-void client_return_slot(struct client *client, struct slot slot);
+struct transfer client_take_transfer(struct client *client);
+void client_return_transfer(struct client *client, struct transfer transfer);
 
 /* Sets every option of the call's easy handle, the callbacks in call.c too. */
 void transfer_configure(struct call *call);

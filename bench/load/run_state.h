@@ -1,11 +1,11 @@
 /* All that the threads of one run share: the schedule, the order to stop, and a few live counts.
  * Measurements are not here; each worker keeps its own. Any thread may call any function between
- * stage_open and the joining of the workers. Times are on the monotonic clock. */
-#ifndef WEIR_BENCH_STAGE_H
-#define WEIR_BENCH_STAGE_H
+ * run_state_open and the joining of the workers. Times are on the monotonic clock. */
+#ifndef WEIR_BENCH_RUN_STATE_H
+#define WEIR_BENCH_RUN_STATE_H
 
+#include "bench/load/prefetch.h"
 #include "bench/load/schedule.h"
-#include "bench/load/supply.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -27,7 +27,7 @@ enum {
 };
 
 /* One worker's live counts. Only it writes them. */
-struct pulse {
+struct worker_counters {
     _Atomic int64_t progress_ns; /* when a stream last advanced */
     _Atomic int64_t trouble_ns;  /* when a request last hung or could not connect */
     _Atomic size_t trouble_target;
@@ -41,8 +41,8 @@ struct pulse {
     char apart[CACHE_LINE_BYTES]; /* from the next worker's */
 };
 
-/* The pulses of all workers together. */
-struct vitals {
+/* The counters of all workers together. */
+struct run_totals {
     int64_t progress_ns;
     int64_t trouble_ns;
     size_t trouble_target;
@@ -55,36 +55,37 @@ struct vitals {
     bool finished;
 };
 
-struct stage {
+struct run_state {
     const struct load *load;
     int32_t worker_count;
-    struct pulse *pulses;
+    struct worker_counters *counters;
     int64_t began_ns;
-    _Atomic int64_t origin_ns;   /* the start of the measured run, or SCHEDULE_NOT_YET */
-    _Atomic int64_t deadline_ns; /* when sending stops, or SCHEDULE_NOT_YET */
-    _Atomic int64_t dry_ns; /* when there was first nothing more to start, or SCHEDULE_NOT_YET */
+    _Atomic int64_t origin_ns;    /* the start of the measured run, or SCHEDULE_NOT_YET */
+    _Atomic int64_t deadline_ns;  /* when sending stops, or SCHEDULE_NOT_YET */
+    _Atomic int64_t exhausted_ns; /* since when there is nothing to start, or SCHEDULE_NOT_YET */
     _Atomic enum halt halt;
 
     pthread_mutex_t lock; /* guards all below */
     struct schedule schedule;
-    struct supply *supply;
+    struct prefetch *prefetch;
     int64_t backlog_ns; /* how long the queue behind the cap was at the deadline */
     char *halt_cause;
 };
 
-struct stage *stage_create(const struct load *load, int32_t worker_count);
-void stage_destroy(struct stage *stage);
+struct run_state *run_state_create(const struct load *load, int32_t worker_count);
+void run_state_destroy(struct run_state *shared);
 
 /* Starts the schedule's clock. */
-void stage_open(struct stage *stage, int64_t began_ns);
+void run_state_open(struct run_state *shared, int64_t began_ns);
 
 /* The next conversation, with its time on the monotonic clock; false when sending is over. A worker
  * takes one only when it has room, so the queue behind a cap is just the rest of the schedule. */
-bool stage_take(struct stage *stage, struct slot *slot, struct script *script);
+bool run_state_take(struct run_state *shared, struct schedule_entry *entry,
+                    struct prepared *prepared);
 
 /* The first reason stands. `cause` may be NULL. */
-void stage_halt(struct stage *stage, enum halt halt, const char *cause);
+void run_state_halt(struct run_state *shared, enum halt halt, const char *cause);
 
-struct vitals stage_vitals(const struct stage *stage);
+struct run_totals run_state_totals(const struct run_state *shared);
 
 #endif
