@@ -129,6 +129,10 @@ static void append_whole_characters(struct answer *answer, int32_t token)
     size_t length = 0;
     const char *piece = tokenizer_piece(answer->tokenizer, token, &length);
     struct buffer *bytes = &answer->cut_character;
+    if (bytes->length == 0 && utf8_valid_prefix(piece, length) == length) {
+        buffer_append(&answer->text, piece, length); /* nearly every token */
+        return;
+    }
     buffer_append(bytes, piece, length);
     size_t whole = utf8_whole_prefix(bytes->data, bytes->length);
     utf8_append_repaired(&answer->text, bytes->data, whole);

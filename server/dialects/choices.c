@@ -75,7 +75,10 @@ void choices_gather(struct encoder *encoder, const struct reply_event *event)
         http_body_take(&encoder->body, &json);
         return;
     }
-    struct choice_output *choice = choices_add_logprobs(encoder, event);
+    struct choice_output *choice = choice_at(encoder, event->choice);
+    if (event->logprob_count > 0) {
+        choices_add_logprobs(encoder, event);
+    }
     switch (event->kind) {
     case EVENT_TEXT:
         append(&choice->text, event->text);

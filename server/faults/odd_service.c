@@ -115,7 +115,7 @@ const struct fault_row service_oddities[] = {
     {"options-ignored", NULL, "Optional fields, such as ignore_eos, seed and n, are ignored.",
      HAS_STREAMS, .body = ignore_options},
     {"options-refused", NULL, "Optional fields, such as ignore_eos, seed and n, get HTTP 400.",
-     HAS_STREAMS, .body = find_option, .admit = refuse_option},
+     .body = find_option, .admit = refuse_option},
     {"no-usage", NULL, "No reply has usage.", HAS_USAGE | HAS_EMBEDDINGS, .event = omit_usage},
     {"lagging-gauges", "delay=2s", "The gauges of /metrics are up to `delay` old.",
      .gauges = show_old_gauges},

@@ -82,6 +82,9 @@ size_t outlet_memory(const struct outlet *outlet)
 void outlet_flush(struct outlet *outlet)
 {
     struct buffer *wire = &outlet->encoder.wire;
+    if (wire->length == 0) {
+        return;
+    }
     if (outlet->exchange != NULL) {
         http_stream_write(outlet->exchange, wire);
     }

@@ -97,7 +97,7 @@ static bool collect(struct executor *executor, struct span_result *results,
 {
     struct sim *sim = (struct sim *)executor;
     memcpy(results, sim->results, (size_t)sim->result_count * sizeof *results);
-    if (sim->timetable.due_ns > clock_now_ns()) {
+    if (sim->timetable.due_ns > sim->timetable.last_plan_ns) {
         clock_sleep_until(sim->timetable.due_ns);
     }
     timetable_end_step(&sim->timetable, clock_now_ns());
