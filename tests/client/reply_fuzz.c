@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static enum outcome judge(uint8_t mode, const char *body, size_t length, size_t piece)
 {
-    struct reply_expectation expectation = {dialects[mode % 5], mode & 8, mode >> 6};
+    struct reply_expectation expectation = {dialects[MIN(mode % 8, 6)], mode & 8, mode >> 6};
     expectation.demands = (struct demands){.json_arguments = true, .json_answer = mode & 32};
     struct reply *reply = reply_create(&expectation, NULL, NULL);
     for (size_t at = 0; at < length; at += piece) {

@@ -197,6 +197,31 @@ TEST(a_lump_has_no_pace_but_blocks_have_the_true_one)
     assert_true(delivery_is_buffered(ending.account.delivery));
 }
 
+TEST(a_buffer_shows_by_its_inner_blocks_and_one_stall_is_no_buffer)
+{
+    static const struct {
+        int bursts[6]; /* in tokens; then single ones, up to 45 in all */
+        enum delivery delivery;
+    } cases[] = {
+        {{12, 14, 14, 5}, DELIVERY_IN_BURSTS},
+        {{45}, DELIVERY_IN_ONE_LUMP},
+        {{1, 1, 30}, DELIVERY_FLOWED},
+        {{8, 8, 8, 8, 8, 5}, DELIVERY_FLOWED},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct stream stream = begin(45, 1);
+        for (size_t burst = 0, sent = 0; sent < 45; burst++) {
+            int size = burst < COUNT_OF(cases[i].bursts) ? MAX(cases[i].bursts[burst], 1) : 1;
+            stream.now_ns += (int64_t)size * TOKEN_MS * NS_PER_MS;
+            for (int token = 0; token < size; token++, sent++) {
+                send_words(&stream, 0, "content", 1);
+            }
+        }
+        assert_int_equal(end(&stream, "length", COUNTS(9, 45, 54)).account.delivery,
+                         cases[i].delivery);
+    }
+}
+
 TEST(impossible_usage_is_malformed)
 {
     static const struct {
@@ -329,6 +354,7 @@ int main(void)
         cmocka_unit_test(any_chunking_of_any_number_of_choices_gives_the_true_pace),
         cmocka_unit_test(a_running_count_tells_what_the_first_event_held),
         cmocka_unit_test(a_lump_has_no_pace_but_blocks_have_the_true_one),
+        cmocka_unit_test(a_buffer_shows_by_its_inner_blocks_and_one_stall_is_no_buffer),
         cmocka_unit_test(impossible_usage_is_malformed),
         cmocka_unit_test(tokens_without_any_text_are_not_believed),
         cmocka_unit_test(without_usage_events_are_counted),

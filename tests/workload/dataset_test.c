@@ -248,6 +248,27 @@ TEST(what_cannot_be_sent_is_refused_by_name)
     } cases[] = {
         {picture, "", 0, ""},
         {picture, "--api completions", 2, "line 2: the completions API cannot carry `image_url`"},
+        {"{\"prompt\":\"a\",\"stop\":\"b\"}", "--api responses", 2,
+         "the responses API cannot carry `stop`"},
+        {"{\"prompt\":\"a\",\"n\":2}", "--api messages", 2, "`n`"},
+        {"{\"prompt\":\"a\",\"n\":1,\"logprobs\":false,\"top_k\":3}", "--api messages", 0, ""},
+        {"{\"prompt\":\"a\",\"presence_penalty\":1}", "--api messages", 2, "`presence_penalty`"},
+        {"{\"prompt\":\"a\",\"logit_bias\":{\"1\":1}}", "--api responses", 2, "`logit_bias`"},
+        {"{\"prompt\":\"a\",\"tools\":[{\"type\":\"custom\"}]}", "--api responses", 2,
+         "`tools` has a value"},
+        {"{\"prompt\":\"a\",\"response_format\":{\"type\":\"json_object\"}}", "--api messages", 2,
+         "`json_object`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\",\"name\":\"b\"}]}", "--api responses",
+         2, "`name`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":[{\"type\":\"input_audio\"}]}]}",
+         "--api messages", 2, "`input_audio`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\"},{\"role\":\"system\",\"content\":"
+         "\"b\"}]}",
+         "--api messages", 2, "`system`"},
+        {"timestamp,input_tokens,output_tokens,Model,max_tokens\n1,2,3,x,4", "", 0,
+         "not sending the rows' Model, max_tokens"},
+        {"{\"prompt\":\"a\",\"stop\":\"b\"}", "--api responses --extra-body '{\"stop\":null}'", 0,
+         ""},
         {picture, "--api embeddings", 2, "`image_url`"},
         {"{\"prompt\":\"a\",\"tools\":[{}]}", "--api triton", 2, "`tools`"},
         {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "", 2, "`image` cannot be sent"},
@@ -256,11 +277,35 @@ TEST(what_cannot_be_sent_is_refused_by_name)
         {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "", 0, "not sending the rows' model, id"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct program run =
-            program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
-                        scratch_file("rows.jsonl", cases[i].rows), cases[i].options);
+        struct program run = program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
+                                         scratch_file("rows", cases[i].rows), cases[i].options);
         assert_status(&run, cases[i].status);
         assert_contains(run.err, cases[i].said);
+        program_free(&run);
+    }
+}
+
+TEST(a_chat_row_is_converted_for_other_apis)
+{
+    static const char *const cases[][3] = {
+        {"{\"prompt\":\"a\",\"system\":\"b\",\"stop\":\"c\"}", "messages",
+         "\"system\":\"b\",\"messages\":[{\"role\":\"user\",\"content\":\"a\"}],\"max_tokens\":256,"
+         "\"stop_sequences\":[\"c\"]"},
+        {"{\"prompt\":\"a\",\"user\":\"b\",\"top_k\":3}", "messages",
+         "\"metadata\":{\"user_id\":\"b\"},\"top_k\":3}"},
+        {"{\"prompt\":\"a\",\"max_completion_tokens\":9,\"reasoning_effort\":\"low\"}", "responses",
+         "\"max_output_tokens\":9,\"stream\":true,\"store\":false,\"reasoning\":{\"effort\":"
+         "\"low\"}}"},
+        {"{\"prompt\":\"a\",\"response_format\":{\"type\":\"json_object\"},\"verbosity\":\"low\"}",
+         "responses", "\"text\":{\"format\":{\"type\":\"json_object\"},\"verbosity\":\"low\"}"},
+        {"{\"url\":\"/v1/responses\",\"body\":{\"input\":\"a\",\"max_output_tokens\":9}}",
+         "responses", "\"input\":\"a\",\"max_output_tokens\":9,"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct program run = program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s --api %s",
+                                         scratch_file("rows", cases[i][0]), cases[i][1]);
+        assert_status(&run, 0);
+        assert_contains(run.out, cases[i][2]);
         program_free(&run);
     }
 }
@@ -275,6 +320,7 @@ int main(void)
         cmocka_unit_test(rows_survive_every_window_boundary),
         cmocka_unit_test(public_samples_load),
         cmocka_unit_test(every_member_of_a_row_is_sent),
+        cmocka_unit_test(a_chat_row_is_converted_for_other_apis),
         cmocka_unit_test(what_cannot_be_sent_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -42,12 +42,12 @@ struct dialect {
     const struct chat_member_place *chat_member_places; /* else these; ends with all zero */
 
     /* What it answers. */
-    bool generates;        /* text, in place of embeddings */
-    bool may_echo;         /* an answer may start with its prompt */
-    bool has_finish;       /* a whole answer has a finish reason, and usage */
-    bool has_reasoning;    /* apart from the text */
-    bool has_typed_events; /* with items or blocks that open and close */
-    bool numbers_events;
+    bool generates;            /* text, in place of embeddings */
+    bool may_echo;             /* an answer may start with its prompt */
+    bool has_finish;           /* a whole answer has a finish reason, and usage */
+    bool has_reasoning;        /* apart from the text */
+    bool has_typed_events;     /* with items or blocks that open and close */
+    bool numbers_events;       /* or those items or blocks */
     bool repeats_text;         /* whole, after its deltas */
     const char *closing_event; /* that follows the finish in a stream, for messages; or NULL */
     const char *cap_ending;    /* its word for an answer that was cut at its cap; or NULL */

@@ -267,7 +267,7 @@ static void start_block(struct validator *validator, struct stream *stream, cons
                                "block %d started while block %d was open", index,
                                stream->blocks - 1);
     } else if (index != stream->blocks) {
-        validator_breach_order(validator, FINDING_BAD_LIFECYCLE,
+        validator_breach_order(validator, FINDING_BAD_NUMBERING,
                                "a block has index %d, where the next is %d", index, stream->blocks);
     } else if (validator->facts.finished) {
         validator_breach_order(validator, FINDING_BAD_LIFECYCLE,
@@ -509,6 +509,7 @@ const struct dialect messages_dialect = {
     .has_finish = true,
     .has_reasoning = true,
     .has_typed_events = true,
+    .numbers_events = true,
     .closing_event = CLOSING_EVENT,
     .cap_ending = "max_tokens",
     .write_prompt = write_prompt,

@@ -306,7 +306,7 @@ static void add_item(struct validator *validator, struct stream *stream, const c
         return;
     }
     if (index != NO_INDEX && (size_t)index != stream->items.count) {
-        validator_breach_order(validator, FINDING_BAD_LIFECYCLE,
+        validator_breach_order(validator, FINDING_BAD_NUMBERING,
                                "an item has index %d, where the next is %zu", index,
                                stream->items.count);
     } else if (stream->open_items > 0) {
@@ -368,7 +368,7 @@ static struct part *find_part(struct validator *validator, struct item *item, co
         read_index(validator, payload, kind == PART_SUMMARY ? "summary_index" : "content_index");
     size_t place = index != NO_INDEX ? (size_t)index : parts->count - (!opens && parts->count > 0);
     if (place > parts->count || place >= MAX_PARTS || (opens && place < parts->count)) {
-        validator_breach_order(validator, FINDING_BAD_LIFECYCLE,
+        validator_breach_order(validator, FINDING_BAD_NUMBERING,
                                "a part has index %d, where the next new one is %zu", index,
                                parts->count);
         return NULL;

@@ -80,13 +80,14 @@ const struct finding_rule finding_rules[FINDING_COUNT] = {
                              "every line of a stream is a field or a comment",
                              "a log goes to the socket"},
     [FINDING_BAD_NUMBERING] =
-        {"order/numbering", FINDING_FAILS, "events are numbered from 0, without gaps or repeats",
+        {"order/numbering", FINDING_FAILS,
+         "events, items, parts and blocks are numbered from 0, without gaps or repeats",
          "the number is a constant, or events are added or dropped after they were numbered"},
     [FINDING_NO_NUMBERING] = {"order/numbering", FINDING_WARNS, "every event has a sequence number",
                               "chat chunks are translated one by one, with no count kept"},
     [FINDING_BAD_LIFECYCLE] =
         {"order/lifecycle", FINDING_FAILS,
-         "each item or block has the next index, opens before its deltas and closes after them",
+         "each item or block opens once before its deltas and closes after them",
          "a change from reasoning to text or to a tool call does not close and open a block"},
     [FINDING_LOOSE_LIFECYCLE] =
         {"order/lifecycle", FINDING_WARNS,

@@ -73,7 +73,8 @@ void validator_breach(struct validator *validator, enum finding finding, const c
 void validator_breach_order(struct validator *validator, enum finding finding, const char *format,
                             ...)
 {
-    if (!validator->lost_chunk && validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
+    if (!validator->lost_chunk && validator_finding(validator, FINDING_BAD_NUMBERING) == NULL &&
+        validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
         va_list arguments;
         va_start(arguments, format);
         record_breach(validator, finding, format, arguments);

@@ -62,8 +62,8 @@ void validator_take_error(struct validator *validator, const char *body, size_t 
 PRINTF_LIKE(3, 4)
 void validator_breach(struct validator *validator, enum finding finding, const char *format, ...);
 
-/* The same, for a rule that a lost event would also break. After an error or an unreadable event
- * that is only their consequence, and is not recorded. */
+/* The same, for a rule that a lost event would also break. After an error, an unreadable event or a
+ * wrong number, that is only their consequence, and is not recorded. */
 PRINTF_LIKE(3, 4)
 void validator_breach_order(struct validator *validator, enum finding finding, const char *format,
                             ...);
