@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 enum {
+    /* Far above any real reply: they only bound the memory that a wrong index can take. */
     MAX_CHOICES = 65536,
     MAX_TOOL_CALLS = 4096,
     EXCERPT_BYTES = 400,
@@ -17,6 +18,7 @@ enum {
      * the cap, so a stream is a runaway only far beyond it. */
     RUNAWAY_CHUNKS_PER_TOKEN = 8,
     RUNAWAY_SLACK_CHUNKS = 256,
+    /* Twice the longest answer that hosted models allow. */
     RUNAWAY_UNCAPPED_CHUNKS = 256 * 1024,
     /* The longest tokens of real vocabularies, and room for reasoning or an inline image. */
     RUNAWAY_BYTES_PER_TOKEN = 256,
@@ -71,7 +73,8 @@ void validator_breach(struct validator *validator, enum finding finding, const c
 void validator_breach_order(struct validator *validator, enum finding finding, const char *format,
                             ...)
 {
-    if (!validator->lost_chunk && validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
+    if (!validator->lost_chunk && validator_finding(validator, FINDING_BAD_NUMBERING) == NULL &&
+        validator_finding(validator, FINDING_ERROR_EVENT) == NULL) {
         va_list arguments;
         va_start(arguments, format);
         record_breach(validator, finding, format, arguments);
