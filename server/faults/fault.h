@@ -98,7 +98,7 @@ struct proxy {
     ARRAY_OF(struct injection) injections;
     struct event *timer;
     bool admitted;
-    bool streams;             /* the source has started a stream */
+    bool streams;             /* EVENT_START is on its way */
     bool cut;                 /* nothing more from the source reaches the client */
     bool waiting;             /* a fault holds it in a queue */
     bool blocks_others;       /* while its client is not reading */

@@ -74,6 +74,7 @@ static void note_streaming(struct injection *injection, cJSON *body)
 static void refuse_in_stream(struct injection *injection, struct reply_event event)
 {
     if (injection->count > 0 && injection_refuses(injection, event)) {
+        injection->proxy->streams = true;
         injection_pass(injection, (struct reply_event){EVENT_START, .content_type = EVENT_STREAM});
     }
     injection_pass(injection, event);

@@ -252,6 +252,23 @@ char *join_events(const struct call *call, int choice_index, const char *path)
     return buffer_take(&joined);
 }
 
+static void append_typed(struct buffer *out, const cJSON *list, const char *type, const char *path)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, list) {
+        if (text_equal(json_get_text(item, "type"), type) && find_string(item, path) != NULL) {
+            buffer_append_text(out, find_string(item, path));
+        }
+    }
+}
+
+char *join_typed(const struct call *call, const char *type, const char *path)
+{
+    struct buffer joined = {0};
+    append_typed(&joined, call->json, type, path);
+    return buffer_take(&joined);
+}
+
 static void collect_text(struct call *call)
 {
     static const char *const paths[] = {"choices.0.message.content", "choices.0.delta.content",
@@ -262,6 +279,10 @@ static void collect_text(struct call *call)
         buffer_append_text(&call->text, text != NULL ? text : "");
         free(text);
     }
+    append_typed(&call->text, call->json, "response.output_text.delta", "delta");
+    append_typed(&call->text, call->json, "content_block_delta", "delta.text");
+    append_typed(&call->text, json_get(call->json, "output"), "message", "content.0.text");
+    append_typed(&call->text, json_get(call->json, "content"), "text", "text");
 }
 
 /* An event that is not JSON becomes a string. */

@@ -7,6 +7,8 @@
 
 #define CHAT "/v1/chat/completions"
 #define COMPLETIONS "/v1/completions"
+#define RESPONSES "/v1/responses"
+#define MESSAGES "/v1/messages"
 #define EMBEDDINGS "/v1/embeddings"
 #define GENERATE "/v2/models/simulated/generate"
 #define GENERATE_STREAM GENERATE "_stream"
@@ -19,6 +21,10 @@
     "'tools':[{'type':'function','function':{'name':'weather','parameters':{'type':"   \
     "'object','properties':{'city':{'type':'string'}},'required':['city']}}},{'type':" \
     "'function','function':{'name':'clock'}}]"
+/* The same two, as Responses and as Messages spell them. */
+#define FLAT_TOOLS(schema_key)                                                                   \
+    "'tools':[{'name':'weather','" schema_key "':{'type':'object','properties':{'city':{'type':" \
+    "'string'}},'required':['city']}},{'name':'clock'}]"
 #define THINKING "'chat_template_kwargs':{'enable_thinking':true}"
 
 enum call_state {
@@ -92,6 +98,9 @@ const cJSON *event_from_end(const struct call *call, int distance); /* 0 is the 
 
 /* Joins the strings at `path` in the events that have one. The caller frees the result. */
 char *join_events(const struct call *call, int choice_index, const char *path);
+
+/* Joins the strings at `path` in the events of that type. The caller frees the result. */
+char *join_typed(const struct call *call, const char *type, const char *path);
 
 double metric(const struct test_server *server, const char *name);
 void await_metric(const struct test_server *server, const char *name, double value);

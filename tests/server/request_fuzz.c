@@ -35,6 +35,10 @@ static void check_request(const struct request *request)
         return;
     }
     assert(request->prompts.count * (size_t)request->choices_per_prompt <= MAX_REQUEST_SEQUENCES);
+    struct buffer reply = {0};
+    buffer_printf(&reply, "{\"id\":0%s}", buffer_text(&request->repeated));
+    check_json(&reply);
+    buffer_free(&reply);
     assert(generation->max_tokens >= 1);
     assert(generation->sampling.top_logprobs <= MAX_TOP_LOGPROBS);
     assert(generation->sampling.top_p > 0 && generation->sampling.top_k >= 0);
