@@ -101,7 +101,7 @@ static void declare_service(struct options *options, struct serve_options *serve
     options_text(options, "served-model-name", "NAME", &server->model_name,
                  "What clients call the model (default MODEL, or " SIMULATOR_NAME ")");
     options_text(options, "api-key", "KEY", &server->api.key,
-                 "Require this bearer key on every route but health");
+                 "Require this key, as a bearer or in x-api-key, on every route but health");
     options_flag(options, "quiet", &server->api.quiet, "Do not log requests");
     options_int32(options, "max-queue", 0, MAX_SEQUENCES, &server->api.max_queue,
                   "Hold this many sequences beyond --max-running, then answer 429 (default 4096)");

@@ -7,6 +7,10 @@
 
 #include <inttypes.h>
 
+/* A stream has what a response repeats three times, and the loop copies it. This is a few
+ * milliseconds, and more than the tools and instructions that fit a million tokens. */
+#define MAX_REPEATED_BYTES (4 * MIB)
+
 static const struct unsupported unsupported[] = {
     {"background", "false"},
     {"context_management", "[]"},
@@ -194,7 +198,13 @@ static bool read_request(struct reader *reader)
         return false;
     }
     repeat_members(reader);
-    return turns_read_tools(reader, "function", "parameters") && read_conversation_prompt(reader);
+    if (!turns_read_tools(reader, "function", "parameters") || !read_conversation_prompt(reader)) {
+        return false;
+    }
+    return reader->request->repeated.length <= MAX_REPEATED_BYTES ||
+           refuse_field(reader, "metadata",
+                        "with instructions and tools it may take at most %zu MiB",
+                        (size_t)(MAX_REPEATED_BYTES / MIB));
 }
 
 static const struct {

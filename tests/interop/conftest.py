@@ -99,6 +99,14 @@ def smollm2_server(weir, smollm2, tmp_path_factory):
         yield url
 
 
+@pytest.fixture(params=["simulated", SMOLLM2])
+def target(request, serve):
+    """The URL and the model's name."""
+    if request.param == SMOLLM2:
+        return request.getfixturevalue("smollm2_server"), SMOLLM2
+    return serve("--itl", "1ms"), request.param
+
+
 @pytest.fixture(scope="session")
 def smollm2_gguf(smollm2, build):
     """The same model for llama.cpp, converted once and kept in the build folder."""

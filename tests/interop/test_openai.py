@@ -38,14 +38,6 @@ def running_sequences(url):
     return float(re.search(r"^vllm:num_requests_running\{.*\} (\S+)$", page, re.MULTILINE)[1])
 
 
-@pytest.fixture(params=["simulated", SMOLLM2])
-def target(request, serve):
-    """The URL and the model's name."""
-    if request.param == SMOLLM2:
-        return request.getfixturevalue("smollm2_server"), SMOLLM2
-    return serve("--itl", "1ms"), request.param
-
-
 def test_chat_streamed_and_plain(target):
     url, model = target
     with connect(url) as client:
