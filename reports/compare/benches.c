@@ -1,5 +1,6 @@
 /* Compares results of `bench`: pairs their runs by load, and picks the metrics. */
 #include "lib/base/json.h"
+#include "reports/compare/abilities.h"
 #include "reports/compare/compare.h"
 #include "reports/compare/metrics.h"
 
@@ -133,10 +134,11 @@ static void compare_load(struct result *result, struct metric_pair pair,
                          const struct text_list *metrics, bool name_load)
 {
     struct units_text load = offered_load_text(&pair.base->load);
+    char *place = name_load ? text_format(" at %s", load.text) : text_copy("");
     for (size_t i = 0; i < metrics->count; i++) {
         struct comparison *row = ARRAY_ADD(&result->compare.comparisons);
         *row = (struct comparison){
-            .name = text_format(name_load ? "%s at %s" : "%s", metrics->items[i], load.text),
+            .name = text_format("%s%s", metrics->items[i], place),
             .metric = text_copy(metrics->items[i]),
         };
         struct buffer summary = {0};
@@ -145,6 +147,8 @@ static void compare_load(struct result *result, struct metric_pair pair,
         check_result_add(&result->check, row->name, row->verdict, "%s", buffer_text(&summary));
         buffer_free(&summary);
     }
+    abilities_compare(pair.base, pair.new, place, &result->check);
+    free(place);
     if (pair.base->figures.ok == 0) {
         text_list_add(&result->invalid_reasons, "no base request succeeded at %s", load.text);
     }

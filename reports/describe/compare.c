@@ -35,7 +35,14 @@ static void add_verdict(struct document *document, const struct assessment *asse
         text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s.",
                       tolerance.text);
     } else if (assessment->status == STATUS_PASSED) {
-        text_list_add(&document->verdict, "No check newly fails, and no ability was lost.");
+        size_t skipped = check_result_count(assessment->checks, VERDICT_SKIP);
+        text_list_add(&document->verdict, "No check newly fails, and no ability was lost%s.",
+                      skipped > 0 ? ", among those that were compared" : "");
+        if (skipped > 0) {
+            text_list_add(&document->verdict,
+                          "%zu of %zu were not run or had no verdict this time.", skipped,
+                          assessment->checks->checks.count);
+        }
     } else if (assessment->invalid_reasons.count == 0) {
         describe_append_ids(&ids, assessment->checks, VERDICT_INCONCLUSIVE);
         text_list_add(&document->verdict, "A regression%s%s can be neither shown nor ruled out.",
@@ -144,6 +151,9 @@ void describe_compare(struct document *document, const struct assessment *assess
         const struct check_entry *check = &assessment->checks->checks.items[i];
         if (check->verdict == VERDICT_INCONCLUSIVE) {
             document_add_note(document, TONE_WARN, "%s is inconclusive: %s.", check->id,
+                              check->summary);
+        } else if (check->evidence.expected != NULL) { /* of an ability, which has no row */
+            document_add_note(document, TONE_WARN, "The target lost %s: %s.", check->id,
                               check->summary);
         }
     }

@@ -215,7 +215,13 @@ double metric_value_at_worst(const struct metric *metric, const struct measured_
     const struct bench_figures *figures = &measured->figures;
     if (metric->latency != LATENCY_COUNT) {
         int64_t failed = figures->failed - figures->client_faults;
-        return value_ranking(metric, measured, failed + figures->unmeasured[metric->latency]);
+        double value =
+            value_ranking(metric, measured, failed + figures->unmeasured[metric->latency]);
+        /* The events of a buffered block have gaps of nothing, which hide the waits between blocks.
+         */
+        bool has_blocks =
+            metric->latency == LATENCY_ITL && figures->buffered > figures->unmeasured[LATENCY_ITL];
+        return has_blocks ? fmax(value, figures->latency[LATENCY_ITL].max) : value;
     }
     double value = metric_value(metric, measured);
     bool is_input = strstr(metric->field.key, "input") != NULL;

@@ -63,7 +63,11 @@ static bool is_met(const struct requirement *requirement, double value)
 static void append_doubt(struct buffer *summary, const struct metric *metric,
                          const struct bench_figures *figures)
 {
-    if (metric->latency != LATENCY_COUNT) {
+    if (metric->latency == LATENCY_ITL && figures->buffered > 0) {
+        buffer_printf(summary, ", but %s of the streams were buffered, with gaps of up to %s",
+                      units_count(figures->buffered).text,
+                      metric_text(UNIT_MS, figures->latency[LATENCY_ITL].max).text);
+    } else if (metric->latency != LATENCY_COUNT) {
         buffer_printf(summary, ", but %s of the requests had no %s that could be measured",
                       units_count(figures->unmeasured[metric->latency]).text,
                       latency_name(metric->latency));

@@ -180,6 +180,36 @@ TEST(tokens_do_not_compare_with_events)
     assert_int_equal(status_of(usual(), new), STATUS_NO_VERDICT);
 }
 
+static struct result *degraded(size_t count, uint8_t flags, enum token_source source)
+{
+    struct result *result = usual();
+    for (size_t i = 0; i < count; i++) {
+        result->bench.runs.items->records.items[i].flags |= flags;
+        result->bench.runs.items->records.items[i].token_source = source;
+    }
+    return result;
+}
+
+static struct result *buffered(size_t count)
+{
+    return degraded(count, REQUEST_BUFFERED, TOKENS_FROM_USAGE);
+}
+
+TEST(a_bench_that_lost_streaming_or_usage_has_regressed)
+{
+    assert_int_equal(status_of(buffered(2), buffered(40)), STATUS_FAILED);
+    assert_int_equal(status_of(usual(), buffered(10)), STATUS_PASSED);
+    assert_int_equal(status_of(buffered(50), buffered(50)), STATUS_PASSED);
+    assert_int_equal(status_of(buffered(50), usual()), STATUS_PASSED);
+    assert_int_equal(status_of(usual(), lagging(buffered(50))), STATUS_NO_VERDICT);
+    struct program program =
+        program_run("weir compare %s %s", save_result(usual(), "base.json"),
+                    save_result(degraded(50, 0, TOKENS_FROM_TOKENIZER), "new.json"));
+    assert_status(&program, STATUS_FAILED);
+    assert_contains(program.out, "lost usage: 100% of the new answers had no usage, against 0%");
+    program_free(&program);
+}
+
 TEST(a_figure_that_one_new_run_lacks_does_not_pass)
 {
     struct result *sides[] = {usual(), usual()};
@@ -278,6 +308,18 @@ TEST(a_lost_ability_is_a_regression)
                      STATUS_NO_VERDICT);
 }
 
+TEST(a_pass_says_how_many_checks_were_left_out)
+{
+    struct result *base = checked(VERDICT_PASS, VERDICT_PASS);
+    check_result_add(&base->check, "api/usage", VERDICT_PASS, "before");
+    struct program program =
+        program_run("weir compare %s %s", save_result(base, "base.json"),
+                    save_result(checked(VERDICT_PASS, VERDICT_PASS), "new.json"));
+    assert_status(&program, STATUS_PASSED);
+    assert_contains(program.out, "1 of 3 were not run");
+    program_free(&program);
+}
+
 TEST(another_extra_body_is_refused)
 {
     static const char *const commands[] = {"check --demo --only hang/plain",
@@ -324,6 +366,8 @@ int main(void)
         cmocka_unit_test(what_differs_is_refused),
         cmocka_unit_test(a_check_that_newly_fails_is_a_regression),
         cmocka_unit_test(a_lost_ability_is_a_regression),
+        cmocka_unit_test(a_bench_that_lost_streaming_or_usage_has_regressed),
+        cmocka_unit_test(a_pass_says_how_many_checks_were_left_out),
         cmocka_unit_test(another_extra_body_is_refused),
         cmocka_unit_test(results_that_share_no_check_do_not_pass),
     };

@@ -276,6 +276,24 @@ TEST(what_could_not_be_measured_neither_passes_nor_fails)
     result_destroy(saved);
 }
 
+TEST(the_empty_gaps_of_buffered_blocks_pass_no_gate)
+{
+    const struct {
+        const char *requirement;
+        enum status status;
+    } cases[] = {{"itl.p90<1ms", STATUS_NO_VERDICT},
+                 {"itl.p90<20ms", STATUS_PASSED},
+                 {"itl.max<1ms", STATUS_FAILED}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct result *result = made_up_bench(1, 100, 10);
+        result->bench.runs.items->records.items->flags |= REQUEST_BUFFERED;
+        histogram_add_many(&result->bench.runs.items->itl, 0, 190);
+        text_list_add(&result->bench.gate.requirements, "%s", cases[i].requirement);
+        assert_int_equal(result_status(result), cases[i].status);
+        result_destroy(result);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +310,7 @@ int main(void)
         cmocka_unit_test(checks_give_their_exit_codes),
         cmocka_unit_test(plans_give_their_exit_codes),
         cmocka_unit_test(what_could_not_be_measured_neither_passes_nor_fails),
+        cmocka_unit_test(the_empty_gaps_of_buffered_blocks_pass_no_gate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
