@@ -3,7 +3,7 @@
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
-#include "lib/client/reply/complaint.h"
+#include "lib/client/reply/error_body.h"
 
 #include <string.h>
 
@@ -124,7 +124,7 @@ bool recording_read(struct recording *recording, FILE *input, const struct diale
     size_t body_length = length - (size_t)(body - block);
     if (recording->http_status != 0 && recording->http_status / 100 != 2) {
         struct buffer said = {0};
-        complaint_append(&said, body, body_length);
+        error_body_append_message(&said, body, body_length);
         recording->refusal = buffer_take(&said);
     } else if (!is_utf16) {
         read_body(recording, input, dialect, block, body, body_length);

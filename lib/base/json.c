@@ -11,12 +11,14 @@
 
 const cJSON *json_get(const cJSON *object, const char *key)
 {
-    const cJSON *member = cJSON_IsObject(object) && key != NULL ? object->child : NULL;
-    /* Every event of a load test is searched a dozen times, mostly past other keys. */
+    /* Every event of a load test is searched a dozen times, mostly past other keys. So types are
+     * tested here, and not by calls into the library. */
+    bool is_object = object != NULL && (object->type & cJSON_Object) != 0;
+    const cJSON *member = is_object && key != NULL ? object->child : NULL;
     while (member != NULL && (member->string[0] != key[0] || strcmp(member->string, key) != 0)) {
         member = member->next;
     }
-    return cJSON_IsNull(member) ? NULL : member;
+    return member != NULL && (member->type & cJSON_NULL) != 0 ? NULL : member;
 }
 
 const char *json_get_text(const cJSON *object, const char *key)

@@ -115,6 +115,7 @@ TEST(every_finding_belongs_to_a_rule_that_check_has)
     struct program list = program_run("weir check --list");
     for (int finding = 0; finding < FINDING_COUNT; finding++) {
         assert_int_not_equal(rule_of_finding((enum finding)finding), RULE_COUNT);
+        assert_contains(list.out, finding_rules[finding].id);
     }
     program_free(&list);
 }

@@ -7,10 +7,13 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static void make_first_item(const struct workload *workload)
+static void make_first_item(const struct workload *workload, const struct dialect *dialect)
 {
     static char model[] = "m";
-    struct target target = {.dialect = &chat_dialect, .model = model};
+    struct target target = {.dialect = dialect, .model = model};
+    if (!workload_check(workload, &target, &(struct error){0})) {
+        return;
+    }
     struct conversation *conversation = conversation_create(workload, 0, 1);
     struct turn turn = {0};
     while (conversation_turns_left(conversation) > 0) {
@@ -40,8 +43,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct error error;
     struct workload *workload =
         workload_create(&(struct workload_settings){paths[kind], .turns = data[0] >> 6}, &error);
-    if (workload != NULL) {
-        make_first_item(workload);
+    for (size_t i = 0; workload != NULL && dialects[i] != NULL; i++) {
+        make_first_item(workload, dialects[i]);
     }
     workload_destroy(workload);
     return 0;

@@ -4,7 +4,7 @@
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
-#include "lib/client/reply/complaint.h"
+#include "lib/client/reply/error_body.h"
 #include "lib/client/reply/sse.h"
 #include "lib/client/reply/validator.h"
 
@@ -89,7 +89,7 @@ static void take_payload(struct validator *validator, const char *name)
         return;
     }
     validator->payload = payload;
-    if (text_equal(name, "error") || complaint_is_in(payload)) {
+    if (text_equal(name, "error") || error_body_recognizes(payload)) {
         validator_judge_lateness(validator);
         validator_take_error(validator, data, length);
     } else if (payload != NULL) {
@@ -183,7 +183,8 @@ bool reply_feed(struct reply *reply, const char *bytes, size_t length, int64_t t
 static bool holds_payload(const char *line, const struct dialect *dialect)
 {
     cJSON *payload = dialect_json(strchr(line, '{'));
-    bool holds = payload != NULL && (complaint_is_in(payload) || dialect->recognizes(payload));
+    bool holds =
+        payload != NULL && (error_body_recognizes(payload) || dialect->recognizes(payload));
     cJSON_Delete(payload);
     return holds;
 }
@@ -215,7 +216,7 @@ static void judge_stray_lines(struct validator *validator, const struct buffer *
     cJSON *payload = json_parse(stray->data, stray->length, &ignored);
     validator_begin_chunk(validator, stray->data, stray->length);
     validator->payload = payload;
-    if (complaint_is_in(payload)) {
+    if (error_body_recognizes(payload)) {
         validator_breach(validator, FINDING_ERROR_FIELD, "an error came outside any event");
         validator_take_error(validator, stray->data, stray->length);
     } else if (validator->facts.chunks == 0 && whole) {

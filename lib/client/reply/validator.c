@@ -2,7 +2,7 @@
 
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
-#include "lib/client/reply/complaint.h"
+#include "lib/client/reply/error_body.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -364,7 +364,7 @@ void validator_take_usage(struct validator *validator, struct usage usage)
 void validator_take_error(struct validator *validator, const char *body, size_t length)
 {
     struct buffer message = {0};
-    complaint_append(&message, body, length);
+    error_body_append_message(&message, body, length);
     struct reply_event event = {
         .kind = EVENT_ERROR, .text = buffer_text(&message), .length = message.length};
     validator_take(validator, &event);

@@ -2,7 +2,7 @@
 #include "lib/base/http_status.h"
 #include "lib/base/units.h"
 #include "lib/client/budget.h"
-#include "lib/client/reply/complaint.h"
+#include "lib/client/reply/error_body.h"
 #include "lib/client/transport/transport.h"
 
 #include <errno.h>
@@ -23,7 +23,7 @@ static enum outcome judge_refusal(const struct call *call, struct buffer *cause)
         buffer_printf(cause, ", a redirect to %s: use that URL", call->location);
     } else if (status->body.length > 0) {
         buffer_append_text(cause, ": ");
-        complaint_append(cause, status->body.data, status->body.length);
+        error_body_append_message(cause, status->body.data, status->body.length);
         target_redact(call->client->target, cause);
     }
     if (status->http_status == HTTP_STATUS_UNAUTHORIZED ||

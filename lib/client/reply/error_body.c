@@ -1,4 +1,4 @@
-#include "lib/client/reply/complaint.h"
+#include "lib/client/reply/error_body.h"
 
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
@@ -11,7 +11,7 @@ enum {
     MAX_MESSAGE_BYTES = 300
 };
 
-bool complaint_is_in(const cJSON *payload)
+bool error_body_recognizes(const cJSON *payload)
 {
     const cJSON *error = json_get(payload, "error");
     if (cJSON_IsString(error)) {
@@ -55,7 +55,7 @@ static void append_line(struct buffer *out, const char *text, size_t length, boo
     buffer_truncate(out, utf8_whole_prefix(buffer_text(out), out->length));
 }
 
-void complaint_append(struct buffer *out, const char *body, size_t length)
+void error_body_append_message(struct buffer *out, const char *body, size_t length)
 {
     struct error ignored;
     cJSON *tree = budget_parse_json(body, length, &(bool){false}, &ignored);
