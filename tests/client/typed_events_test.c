@@ -69,7 +69,8 @@ static struct text_list frame(const char *events)
                 buffer_append_char(&data, (char)(*at == '\'' ? '"' : *at));
             }
         }
-        const char *type = data.data[0] == '{' ? data.data + strlen("{\"type\":\"") : "";
+        const char *type =
+            buffer_text(&data)[0] == '{' ? buffer_text(&data) + strlen("{\"type\":\"") : "";
         text_list_add(&framed, "event: %.*s\ndata: %s\n\n", (int)strcspn(type, "\""), type,
                       data.data);
         buffer_free(&data);

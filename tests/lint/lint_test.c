@@ -94,7 +94,7 @@ TEST(an_unknown_api_gets_no_verdict)
 {
     static const char *const recordings[] = {
         "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"a\"}]}}]}\n\n",
-        "event: content-delta\ndata: {\"type\":\"content-delta\"}\n\n" DONE,
+        "event: content-delta\ndata: {\"type\":\"content-delta\"}\n\ndata: [DONE]\n\n",
         "{\"response\":\"a\",\"done\":false}\n{\"response\":\"\",\"done\":true}\n",
         "{\n  \"generated_text\": \"a\"\n}",
         "[{\n\"candidates\": []}]",
