@@ -72,7 +72,7 @@ TEST(streams_survive_tls_and_http2)
             "--concurrency 70 --requests 210 --cancel 20%% --output-tokens 40",
             routes[i].scheme, routes[i].port, scratch_path("certificate.pem"), routes[i].option);
         /* A reader that falls behind must still get the end of every stream. */
-        free(program_await(&run.program, " open"));
+        free(program_await(&run.program, "70 streams"));
         for (int pause = 0; pause < PAUSES; pause++) {
             kill(run.program.process, SIGSTOP);
             clock_sleep_until(clock_now_ns() + 100 * NS_PER_MS);
