@@ -47,7 +47,7 @@ const struct rule rules[RULE_COUNT] = {
                            "held-back text is flushed after the finish instead of before it",
                            .fails_on = "text-after-finish"},
     [RULE_ORDER_NUMBERING] = {"order/numbering",
-                              "events are numbered from 0, without gaps or repeats",
+                              "events, items and blocks are numbered from 0, without gaps or repeats",
                               "the counter is left out, or is advanced in several places",
                               .fails_on = "event-numbering"},
     [RULE_ORDER_LIFECYCLE] =
@@ -198,7 +198,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_HANG_UNCAPPED] =
         {"hang/uncapped", "a long request with no token cap and an unknown member keeps advancing",
          "the answer outgrew the KV cache, and the scheduler waits for room that never comes",
-         .fails_on = "stall-mid-stream:at=25"},
+         .fails_on = "kv-deadlock:size=2000"},
     [RULE_GATEWAY_BYTES] = {"gateway/bytes",
                             "text survives splits at any offset, CRLF and comments",
                             "the gateway parses each read as a whole event, or rewrites the body",

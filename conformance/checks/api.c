@@ -57,6 +57,14 @@ static void repeat_one_answer(struct check_context *check)
     if (record_is_ok(control) && control->facts->has_usage) {
         send_capped(check, LOW_CAP);
     }
+    /* One prompt's tokens may be too short to show in its events. */
+    bool is_over = false;
+    FOR_EACH_RECORD (record, check_history(check)) {
+        is_over |= record_is_ok(record) && exceeds_cap(record);
+    }
+    for (int32_t topic = 1; is_over && topic < TOPIC_COUNT; topic++) {
+        probe_run(check, (struct ask){PURPOSE_LOAD, .stream = true, .tokens = LOW_CAP, .topic = topic});
+    }
 }
 
 static void provoke_errors(struct check_context *check)

@@ -15,18 +15,17 @@ enum need {
     NEEDS_FINISH = 1 << 1, /* a finish reason, and usage */
     NEEDS_REASONING = 1 << 2,
     NEEDS_TYPED_EVENTS = 1 << 3,
-    NEEDS_NUMBERED_EVENTS = 1 << 4,
-    NEEDS_REPEATED_TEXT = 1 << 5,
-    NEEDS_OPTIONAL_CAP = 1 << 6,
-    NEEDS_OTHER_ROUTES = 1 << 7, /* OpenAI's, beside the target's own */
+    NEEDS_REPEATED_TEXT = 1 << 4,
+    NEEDS_OPTIONAL_CAP = 1 << 5,
+    NEEDS_OTHER_ROUTES = 1 << 6, /* OpenAI's, beside the target's own */
     /* Of the target. */
-    NEEDS_STREAMS = 1 << 8,
-    NEEDS_PLAIN = 1 << 9,
-    NEEDS_PAIRS = 1 << 10,
+    NEEDS_STREAMS = 1 << 7,
+    NEEDS_PLAIN = 1 << 8,
+    NEEDS_PAIRS = 1 << 9,
     /* Of the run. */
-    NEEDS_HTTP1 = 1 << 11,
-    NEEDS_UPSTREAM = 1 << 12,
-    NEEDS_SOAK = 1 << 13,
+    NEEDS_HTTP1 = 1 << 10,
+    NEEDS_UPSTREAM = 1 << 11,
+    NEEDS_SOAK = 1 << 12,
 };
 
 struct check {

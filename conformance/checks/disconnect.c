@@ -166,7 +166,7 @@ static void drop_in_phase(struct check_context *check, enum phase phase)
         int32_t count = try_cell(check, phase, cell);
         streams += cell < CELLS_IN_A_PHASE / 2 ? count : 0;
     }
-    int32_t wanted = phase == PHASE_DECODE ? AMPLE_REQUESTS : 2 * CROWD;
+    int32_t wanted = phase == PHASE_DECODE || phase == PHASE_END ? AMPLE_REQUESTS : 2 * CROWD;
     int32_t busy = check_traits(check)->pairs.works ? 2 : 0;
     for (int32_t round = 0;
          streams > 0 && round < wanted &&

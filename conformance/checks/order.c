@@ -199,7 +199,7 @@ const struct check order_checks[] = {
     {RULE_ORDER_UNDER_LOAD, stream_under_load, judge_order_under_load, BOTH_MODES | NEEDS_PAIRS},
     {RULE_ORDER_SLOW_READER, read_slowly, judge_order_read_slowly, BOTH_MODES, .is_serial = true},
     {RULE_ORDER_EVENTS, survey_streams, NULL, NEEDS_STREAMS},
-    {RULE_ORDER_NUMBERING, survey_streams, NULL, NEEDS_STREAMS | NEEDS_NUMBERED_EVENTS},
+    {RULE_ORDER_NUMBERING, survey_streams, NULL, NEEDS_STREAMS | NEEDS_TYPED_EVENTS},
     {RULE_ORDER_LIFECYCLE, survey_streams, NULL, NEEDS_STREAMS | NEEDS_TYPED_EVENTS},
     {RULE_ORDER_FINAL_TEXT, survey_streams, NULL, NEEDS_STREAMS | NEEDS_REPEATED_TEXT},
     {RULE_ORDER_ISOLATION, send_unlike_answers, judge_isolation, PLAIN_BATCHES},

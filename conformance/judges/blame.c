@@ -50,6 +50,7 @@ static const struct explanation {
     {SYMPTOM_WRONG_TEXT, RULE_DISCONNECT_DECODE, SYMPTOM_WRONG_TEXT, AFTER_A_DROP},
 
     {SYMPTOM_TOO_LONG, RULE_ORDER_ALONE, SYMPTOM_WRONG_TEXT},
+    {SYMPTOM_TOO_LONG, RULE_API_USAGE, SYMPTOM_TOO_LONG},
     {SYMPTOM_TOO_LONG, RULE_API_TOKEN_CAPS, SYMPTOM_TOO_LONG},
 };
 
@@ -77,21 +78,30 @@ static bool explains(const struct report *cause, const struct report *effect)
            (cause->entry.verdict == VERDICT_WARN && effect->entry.verdict == VERDICT_WARN);
 }
 
-static const struct explanation *find_explanation(const struct judgement *all, enum rule_id rule,
-                                                  enum symptom symptom)
+static const struct explanation *find_explanation(const struct judgement *all,
+                                                  const struct judgement *judgement, enum symptom symptom)
 {
-    const struct explanation *row = next_row(&all[rule], symptom, NULL);
-    while (row != NULL &&
-           !explains(&all[row->rule].reports[row->shown], &all[rule].reports[symptom])) {
-        row = next_row(&all[rule], symptom, row);
+    const struct explanation *row = next_row(judgement, symptom, NULL);
+    while (row != NULL && !explains(&all[row->rule].reports[row->shown], &judgement->reports[symptom])) {
+        row = next_row(judgement, symptom, row);
     }
     return row;
 }
 
 static enum rule_id find_cause(const struct judgement *all, enum rule_id rule, enum symptom symptom)
 {
-    const struct explanation *row = find_explanation(all, rule, symptom);
+    const struct explanation *row = find_explanation(all, &all[rule], symptom);
     return row != NULL ? find_cause(all, row->rule, row->shown) : rule;
+}
+
+bool blame_leaves_failure(const struct judgement *all, const struct judgement *judgement)
+{
+    bool fails = false;
+    for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {
+        fails |= judgement->reports[symptom].entry.verdict == VERDICT_FAIL &&
+                 find_explanation(all, judgement, symptom) == NULL;
+    }
+    return fails;
 }
 
 struct ruling blame_settle(const struct judgement *all, enum rule_id rule)
@@ -117,7 +127,7 @@ struct ruling blame_settle(const struct judgement *all, enum rule_id rule)
 static enum rule_id next_control_for(const struct judgement *all, enum rule_id rule,
                                      enum symptom symptom, const bool *can_run)
 {
-    const struct explanation *row = find_explanation(all, rule, symptom);
+    const struct explanation *row = find_explanation(all, &all[rule], symptom);
     if (row != NULL) {
         return next_control_for(all, row->rule, row->shown, can_run);
     }

@@ -16,6 +16,9 @@ struct ruling {
 /* `all` has a judgement for each rule. */
 struct ruling blame_settle(const struct judgement *all, enum rule_id rule);
 
+/* Whether `judgement`, which need not be one of them, has a failure that none explains. */
+bool blame_leaves_failure(const struct judgement *all, const struct judgement *judgement);
+
 /* The next check that could explain a report of `rule`, among those that `can_run`; or RULE_COUNT.
  */
 enum rule_id blame_next_control(const struct judgement *all, enum rule_id rule,

@@ -14,6 +14,12 @@ static bool has_content(const struct record *record)
     return record->facts->content_chunks > 0;
 }
 
+/* What a broken reply holds may be anything, such as the prompt. */
+static bool has_sound_content(const struct record *record)
+{
+    return has_content(record) && record_first_failure(record) == NULL;
+}
+
 static bool judge_any_reply(struct judgement *judgement UNUSED, const struct record *record)
 {
     return has_content(record);
@@ -156,7 +162,7 @@ bool exceeds_cap(const struct record *record)
 
 static bool judge_cap(struct judgement *judgement, const struct record *record)
 {
-    if (record->cap == 0 || !has_content(record)) {
+    if (record->cap == 0 || !has_sound_content(record)) {
         return false;
     }
     if (exceeds_cap(record)) {
@@ -172,7 +178,7 @@ static bool judge_cap(struct judgement *judgement, const struct record *record)
 static bool judge_usage_count(struct judgement *judgement, const struct record *record)
 {
     const struct usage *usage = &record->facts->usage;
-    if (!has_content(record) || !record->facts->has_usage) {
+    if (!has_sound_content(record) || !record->facts->has_usage) {
         return false;
     }
     int32_t events = record->ask.stream ? (int32_t)record->deltas.count : INT32_MAX;

@@ -1,6 +1,7 @@
 /* The life of an attempt, and what a check may ask about its own. */
 #include "conformance/probes/context.h"
 
+#include "conformance/judges/blame.h"
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/waiting.h"
 
@@ -65,7 +66,7 @@ static struct judgement *judge_so_far(struct check_context *check)
 
 bool check_is_undecided(struct check_context *check)
 {
-    return check_goes_on(check) && !judgement_fails(judge_so_far(check));
+    return check_goes_on(check) && !blame_leaves_failure(check->judgements, judge_so_far(check));
 }
 
 int64_t check_elapsed_ns(const struct check_context *check)

@@ -33,6 +33,7 @@ struct check_context {
     const struct check_settings *settings;
     struct upstream *upstream;
     struct check_result *totals;
+    const struct judgement *judgements; /* of every rule, for the table of blame */
     struct event_base *loop;
     struct client *client;
     struct event *tick;

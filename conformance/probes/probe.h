@@ -31,7 +31,8 @@ int64_t check_random(struct check_context *check, int64_t least, int64_t most);
  * has not stopped. */
 bool check_goes_on(const struct check_context *check);
 
-/* The same, and its judge has found no failure so far. No request may be open. */
+/* The same, and its judge has found no failure so far but what another rule is known to explain. No
+ * request may be open. */
 bool check_is_undecided(struct check_context *check);
 
 /* The same, while `done` is under `wanted` and the check has run for less than `budget_ns`. So a

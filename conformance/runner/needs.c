@@ -12,7 +12,6 @@ static bool api_suits(const struct check *check, struct judgement *judgement)
         {NEEDS_FINISH, dialect->has_finish, "has no finish reason and no usage"},
         {NEEDS_REASONING, dialect->has_reasoning, "has no reasoning apart from the text"},
         {NEEDS_TYPED_EVENTS, dialect->has_typed_events, "has no typed events"},
-        {NEEDS_NUMBERED_EVENTS, dialect->numbers_events, "does not number its events"},
         {NEEDS_REPEATED_TEXT, dialect->repeats_text, "does not repeat a stream's text at its end"},
         {NEEDS_OPTIONAL_CAP, dialect->default_cap == 0, "needs a cap in every request"},
         {NEEDS_OTHER_ROUTES, !dialect->paths_from_root, "has none of OpenAI's routes beside it"},

@@ -268,7 +268,7 @@ static void run_check(struct run *run, enum rule_id rule)
             run_controls_for_drops(run);
         }
         if (context->stopped == NULL &&
-            blame_settle(run->verdicts.judgements, rule).verdict != VERDICT_FAIL) {
+            !blame_leaves_failure(run->verdicts.judgements, judgement)) {
             perform(run, check);
         }
     }
@@ -310,6 +310,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
                                   .settings = settings,
                                   .upstream = upstream,
                                   .totals = &result->check,
+.judgements = run.verdicts.judgements,
                                   .loop = loop,
                                   .client = client_create(loop, &profiled),
                                   .random = random_stream(random_entropy(), "checks")},

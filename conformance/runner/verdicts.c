@@ -67,14 +67,16 @@ static bool share_group(enum rule_id left, enum rule_id right)
     return strncmp(rules[left].id, rules[right].id, strcspn(rules[left].id, "/") + 1) == 0;
 }
 
-/* One that was not chosen is shown if it kept one that was from a verdict. A check that the user
- * left out stays out, unless it ended the run. */
+/* One that was not chosen is shown if it kept one that was from a verdict, or answers for a hang,
+ * which is never passed over. A check that the user left out stays out, unless it ended the run. */
 static void choose_shown(const struct verdicts *verdicts, const struct check_settings *settings,
                          const struct ruling *rulings, bool *shown)
 {
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         enum rule_id blamed = rulings[rule].blamed;
-        shown[rule] |= check_is_chosen(settings, rule) || rule == verdicts->stopped_by;
+        shown[rule] |= check_is_chosen(settings, rule) || rule == verdicts->stopped_by ||
+                       (rulings[rule].verdict == VERDICT_FAIL && !check_is_skipped(settings, rule) &&
+                        rulings[rule].report == &verdicts->judgements[rule].reports[SYMPTOM_HANG]);
         if (check_is_chosen(settings, rule) && blamed != RULE_COUNT &&
             !check_is_skipped(settings, blamed)) {
             shown[blamed] = true;

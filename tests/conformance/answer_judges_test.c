@@ -203,6 +203,19 @@ TEST(usage_must_not_depend_on_the_mode)
     made_up_destroy(made_up);
 }
 
+TEST(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long)
+{
+    struct made_up *made_up = made_up_create(RULE_API_USAGE);
+    made_up_add(made_up, (struct sketch){{PURPOSE_CONTROL, .tokens = 6}, .text = WHOLE, .usage = 7});
+    for (int32_t topic = 0; topic < TOPIC_COUNT; topic++) {
+        made_up_add(made_up, (struct sketch){question(topic, true), .text = WHOLE, .usage = 7});
+    }
+    assert_judged(made_up, judge_usage, VERDICT_FAIL, "counts 7 tokens");
+    made_up_add(made_up, (struct sketch){question(1, true), .text = WHOLE " seven", .usage = 7});
+    assert_judged(made_up, judge_usage, VERDICT_PASS, "");
+    made_up_destroy(made_up);
+}
+
 TEST(no_part_of_a_stop_string_may_come_and_all_of_a_near_miss_must)
 {
     static const struct {
@@ -305,6 +318,7 @@ int main(void)
         cmocka_unit_test(a_request_with_an_option_or_a_flaw_is_not_ordinary),
         cmocka_unit_test(an_answer_at_its_cap_must_say_so_and_go_no_further),
         cmocka_unit_test(usage_must_not_depend_on_the_mode),
+        cmocka_unit_test(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long),
         cmocka_unit_test(no_part_of_a_stop_string_may_come_and_all_of_a_near_miss_must),
         cmocka_unit_test(broken_arguments_are_the_servers_fault_only_if_the_plain_call_is_whole),
         cmocka_unit_test(reasoning_must_not_move_into_the_content),

@@ -22,9 +22,17 @@ static const struct {
     const char *fault;
     enum rule_id rule;
 } exceptions[] = {
-    {"messages", "event-numbering", RULE_ORDER_LIFECYCLE}, /* only its blocks have numbers */
+    {"triton", "truncate", RULE_ORDER_ALONE}, /* it has no event that ends a stream */
+    {"triton", "never-closes", RULE_HANG_STREAMED}, /* likewise */
+    {"embeddings", "embeddings-500", RULE_HANG_PLAIN}, /* no request at all is answered */
     {"responses", "leak-stop", RULE_COUNT},                /* the API has no stop strings */
     {"triton", "leak-stop", RULE_COUNT},                   /* they are up to the back end */
+    {"embeddings", "kills-bystander", RULE_DISCONNECT_PREFILL}, /* there is no decode */
+    /* No request lasts long enough for its abort or its slot to be seen, and none has tokens. */
+    {"embeddings", "ignore-disconnect", RULE_COUNT},
+    {"embeddings", "ignore-queued-disconnect", RULE_COUNT},
+    {"embeddings", "leak-slot", RULE_COUNT},
+    {"embeddings", "stale-tokens", RULE_COUNT},
 };
 
 /* Where a rare fault is left to another check of the group, with the reason. */
@@ -97,6 +105,9 @@ static void add_trial(struct matrix *matrix, enum rule_id rule, const char *faul
     struct expectation expectation = {rule, grade, matrix->is_rare};
     const char *server_options = settings[rule].server_options;
     const char *check_options = settings[rule].check_options;
+    if (rule == RULE_OVERLOAD_BURST && !matrix->dialect->generates) {
+        server_options = "--ttft 500ms"; /* or they would end as fast as they are sent */
+    }
     trials_add(&matrix->trials[needs_calm(rule)], memory_copy(&expectation, 1, sizeof expectation),
                text_format("--fault %s%s %s", fault, matrix->is_rare ? ":probability=0.1" : "",
                            server_options != NULL ? server_options : ""),
@@ -131,6 +142,9 @@ static void add_dialect(struct matrix *matrix, const struct dialect *dialect, co
     matrix->dialect = dialect;
     matrix->takes_each_pair = dialect == dialects[0];
     matrix->faults = names_listed_by("--list-faults", dialect->name);
+    if (matrix->takes_each_pair) {
+        text_list_add(&matrix->faults, "embeddings-500"); /* its check asks on that other route */
+    }
     matrix->tried = known != NULL ? names_listed_by("--list-faults", known) : (struct text_list){0};
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         add_faults(matrix, rule, rules[rule].fails_on, "fail");
