@@ -206,5 +206,5 @@ bool figures_read(const cJSON *object, struct bench_figures *figures, struct err
         read = read_distribution(object, &distribution_fields[i], figures, error);
     }
     derive_counts(requests, figures);
-    return read;
+    return read && ((double)figures->sent <= MAX_FIGURE || members_refuse(error, "requests"));
 }
