@@ -24,6 +24,8 @@ Body = dict[str, Any]
 
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
+RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
 EMBEDDINGS = "/v1/embeddings"
 SIMULATOR = "--ttft 0 --itl 0 --max-context 1000000"
 WORDS = (Path(__file__).parents[1] / "LICENSE").read_text().split()
@@ -101,6 +103,11 @@ API_CASES = [
     Case("plain answer, tokens", CHAT, 3000, answer),
     Case("streamed answer, tokens", CHAT, 3000, lambda n: answer(n, stream=True)),
     Case("Triton stream, tokens", TRITON, 3000, lambda n: answer(n, text_input=text(9))),
+    Case(
+        "Responses stream, tokens", RESPONSES, 3000, lambda n: answer(n, input=text(9), stream=True)
+    ),
+    Case("Messages stream, tokens", MESSAGES, 3000, lambda n: answer(n, stream=True)),
+    Case("Messages, turns", MESSAGES, 900, lambda n: conversation(n + 1)),
     Case("20 logprobs, tokens", CHAT, 900, lambda n: answer(n, **TOP_20)),
     Case("20 logprobs, streamed", CHAT, 900, lambda n: answer(n, stream=True, **TOP_20)),
     Case("penalties, tokens", CHAT, 3000, lambda n: answer(n, **PENALTIES)),

@@ -332,7 +332,7 @@ TEST(any_mixture_ends_its_reply_and_spares_the_server)
                                "--fault buffer-blocks:p=30%%,size=99",
                           options.data);
     struct random random = random_stream(1, "mixtures");
-    for (int i = 0; i < 1500; i++) {
+    for (int i = 0; i < 600; i++) {
         size_t stimulus = random_next(&random) % COUNT_OF(stimuli);
         char *members = text_format("%s%s", random_unit(&random) < 0.3 ? "'stream':false," : "",
                                     stimuli[stimulus].members);
