@@ -95,32 +95,31 @@ static void declare_service(struct options *options, struct serve_options *serve
 {
     struct server_settings *server = &serve->server;
     options_heading(options, "Service");
-    options_text(options, "host", "ADDRESS", &serve->host, "Listen here (default 127.0.0.1)");
+    options_text(options, "host", "ADDRESS", &serve->host, "Listen here");
     options_int32(options, "port", 0, UINT16_MAX, &serve->port,
-                  "Listen on this port; 0 takes a free one (default 8000)");
+                  "Listen on this port; 0 takes a free one");
     options_text(options, "served-model-name", "NAME", &server->model_name,
                  "What clients call the model (default MODEL, or " SIMULATOR_NAME ")");
     options_text(options, "api-key", "KEY", &server->api.key,
                  "Require this key, as a bearer or in x-api-key, on every route but health");
     options_flag(options, "quiet", &server->api.quiet, "Do not log requests");
     options_int32(options, "max-queue", 0, MAX_SEQUENCES, &server->api.max_queue,
-                  "Hold this many sequences beyond --max-running, then answer 429 (default 4096)");
+                  "Hold this many sequences beyond --max-running, then answer 429");
     options_int32(options, "request-memory", MIN_REQUEST_MEMORY_MIB, MAX_REQUEST_MEMORY_MIB,
                   &server->api.request_memory_mib,
                   "MiB that all requests together may hold, then answer 429 (default 2048, or a "
                   "quarter of the available memory if that is less)");
     options_int32(options, "max-connections", 1, MAX_SEQUENCES, &server->limits.max_connections,
-                  "Answer 503 beyond this many connections (default 65536)");
+                  "Answer 503 beyond this many connections");
     options_duration(options, "idle-timeout", &server->limits.idle_timeout_ns,
                      "Close a connection that is idle, or still sending its request, after this "
-                     "long (default 2m)");
+                     "long");
     options_duration(options, "write-timeout", &server->limits.write_timeout_ns,
-                     "Drop a client that reads nothing for this long (default 1m)");
+                     "Drop a client that reads nothing for this long");
     options_duration(options, "health-timeout", &server->api.health_timeout_ns,
-                     "Fail /health when the engine has work and finishes no step for this long "
-                     "(default 1m)");
+                     "Fail /health when the engine has work and finishes no step for this long");
     options_duration(options, "drain-timeout", &server->drain_timeout_ns,
-                     "On SIGTERM, let open requests run for this long (default 25s)");
+                     "On SIGTERM, let open requests run for this long");
 }
 
 static void declare_engine(struct options *options, struct serve_options *serve)
@@ -150,13 +149,12 @@ static void declare_engine(struct options *options, struct serve_options *serve)
 
     options_heading(options, "Simulator");
     options_duration(options, "ttft", &serve->sim.ttft_ns,
-                     "Time to the first token of a lone short request (default 20ms)");
-    options_duration(options, "itl", &serve->sim.itl_ns,
-                     "Time between a lone request's tokens (default 4ms)");
+                     "Time to the first token of a lone short request");
+    options_duration(options, "itl", &serve->sim.itl_ns, "Time between a lone request's tokens");
     options_duration(options, "prefill-token-time", &serve->sim.prefill_token_ns,
-                     "Added to a step for each prompt token in it (default 0)");
+                     "Added to a step for each prompt token in it");
     options_duration(options, "decode-sequence-time", &serve->sim.decode_sequence_ns,
-                     "Added to a step for each sequence after the first (default 0)");
+                     "Added to a step for each sequence after the first");
 }
 
 static void declare_faults(struct options *options, struct serve_options *serve)
