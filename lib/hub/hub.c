@@ -273,8 +273,8 @@ static bool find_by_name(struct walk *walk, const char *name, const char *revisi
     return found;
 }
 
-/* Whether `path` is at most `most_parts` plain names, with single slashes between them. */
-static bool is_plain_path(const char *path, size_t most_parts)
+/* Whether `path` is at most `max_parts` plain names, with single slashes between them. */
+static bool is_plain_path(const char *path, size_t max_parts)
 {
     char *copy = text_copy(path);
     bool plain = true;
@@ -283,7 +283,7 @@ static bool is_plain_path(const char *path, size_t most_parts)
         plain = hub_name_is_plain(strsep(&rest, "/"));
     }
     free(copy);
-    return plain && parts <= most_parts;
+    return plain && parts <= max_parts;
 }
 
 static bool find_on_hub(struct walk *walk)

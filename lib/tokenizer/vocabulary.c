@@ -13,10 +13,10 @@ static size_t table_size(size_t count)
     return size;
 }
 
-void vocabulary_init(struct vocabulary *vocabulary, int32_t size, size_t most_merges)
+void vocabulary_init(struct vocabulary *vocabulary, int32_t size, size_t max_merges)
 {
     size_t index_size = table_size((size_t)size);
-    size_t merges_size = table_size(most_merges);
+    size_t merges_size = table_size(max_merges);
     *vocabulary = (struct vocabulary){
         .pieces = MEMORY_NEW(struct piece, (size_t)size),
         .size = size,

@@ -41,7 +41,7 @@ struct vocabulary {
     bool ignore_merges; /* a word that is a token is taken whole, whatever the merges would give */
 };
 
-void vocabulary_init(struct vocabulary *vocabulary, int32_t size, size_t most_merges);
+void vocabulary_init(struct vocabulary *vocabulary, int32_t size, size_t max_merges);
 void vocabulary_free(struct vocabulary *vocabulary);
 
 /* Gives a token its bytes. Only vocabulary_add also lets text be encoded to it. */

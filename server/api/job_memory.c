@@ -44,7 +44,7 @@ static size_t sequence_size(const struct job *job, const struct prompt *prompt, 
 }
 
 /* What one choice is sure to add to a plain reply. */
-static size_t least_choice_size(const struct job *job, const struct prompt *prompt)
+static size_t min_choice_size(const struct job *job, const struct prompt *prompt)
 {
     const struct request *request = &job->request;
     const struct generation_request *generation = &request->generation;
@@ -97,7 +97,7 @@ bool job_reserve_memory(struct job *job, size_t sequence_count)
         size_t size = sequence_size(job, prompt, 0) + tokens * (TOKEN_BYTES + TEXT_BYTES_PER_TOKEN);
         all += choices * size;
         largest = MAX(largest, size);
-        reply += request->streams ? 0 : choices * least_choice_size(job, prompt);
+        reply += request->streams ? 0 : choices * min_choice_size(job, prompt);
     }
     job->fixed_memory = sizeof *job + request_size(request) +
                         sequence_count * (sizeof(struct choice) + sizeof(struct choice_output));
