@@ -46,10 +46,10 @@ const struct rule rules[RULE_COUNT] = {
                            "text comes before its finish, and nothing comes after the end",
                            "held-back text is flushed after the finish instead of before it",
                            .fails_on = "text-after-finish"},
-    [RULE_ORDER_NUMBERING] = {"order/numbering",
-                              "events, items and blocks are numbered from 0, without gaps or repeats",
-                              "the counter is left out, or is advanced in several places",
-                              .fails_on = "event-numbering"},
+    [RULE_ORDER_NUMBERING] =
+        {"order/numbering", "events, items and blocks are numbered from 0, without gaps or repeats",
+         "the counter is left out, or is advanced in several places",
+         .fails_on = "event-numbering"},
     [RULE_ORDER_LIFECYCLE] =
         {"order/lifecycle", "each item, part and block is opened, filled and closed, in that order",
          "the encoder does not keep track of what is open", .fails_on = "part-lifecycle"},

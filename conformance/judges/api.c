@@ -11,7 +11,8 @@ enum {
 void judge_other_cap_name(const struct history *history, struct judgement *judgement)
 {
     FOR_EACH_RECORD (record, history) {
-        if (record->ask.extra == EXTRA_OTHER_CAP_NAME && record_is_ok(record) && exceeds_cap(record)) {
+        if (record->ask.extra == EXTRA_OTHER_CAP_NAME && record_is_ok(record) &&
+            exceeds_cap(record)) {
             verdict_give(judgement, VERDICT_FAIL, SYMPTOM_TOO_LONG, record,
                          "%s was %d, but the answer has %d tokens",
                          history->target->dialect->members[FEATURE_OTHER_CAP], record->cap,
@@ -94,14 +95,15 @@ static struct usages usages_of(const struct record *control, bool stream)
     return usages;
 }
 
-/* Usage over the cap is a wrong count, and no overrun, if on no prompt the answer shows more events or
- * words than the cap allows. In an API whose usage has no total, nothing else shows that. */
+/* Usage over the cap is a wrong count, and no overrun, if on no prompt the answer shows more events
+ * or words than the cap allows. In an API whose usage has no total, nothing else shows that. */
 static void judge_overcount(const struct history *history, struct judgement *judgement)
 {
     const struct record *culprit = NULL;
     unsigned topics = 0;
     FOR_EACH_RECORD (record, history) {
-        if (!record->ask.stream || !record_is_ok(record) || record->ask.purpose == PURPOSE_MEASUREMENT) {
+        if (!record->ask.stream || !record_is_ok(record) ||
+            record->ask.purpose == PURPOSE_MEASUREMENT) {
             continue;
         }
         if (MAX((int32_t)record->deltas.count, record_words(record)) > record->cap) {

@@ -79,10 +79,12 @@ static bool explains(const struct report *cause, const struct report *effect)
 }
 
 static const struct explanation *find_explanation(const struct judgement *all,
-                                                  const struct judgement *judgement, enum symptom symptom)
+                                                  const struct judgement *judgement,
+                                                  enum symptom symptom)
 {
     const struct explanation *row = next_row(judgement, symptom, NULL);
-    while (row != NULL && !explains(&all[row->rule].reports[row->shown], &judgement->reports[symptom])) {
+    while (row != NULL &&
+           !explains(&all[row->rule].reports[row->shown], &judgement->reports[symptom])) {
         row = next_row(judgement, symptom, row);
     }
     return row;

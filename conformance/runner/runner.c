@@ -166,8 +166,21 @@ static void measure_baseline(struct run *run)
     profile_explain(run->context.target, "The target", &run->result->notes);
 }
 
-/* What ended with the target down says nothing of other rules. What was measured under a rate limit
- * is not the target's nature. */
+/* What was measured under a rate limit is not the target's nature. */
+static void require_service(struct run *run, const struct history *history,
+                            const struct traits *before)
+{
+    struct rejections rejections = rejections_of(history);
+    if (rejections_starve(&rejections)) {
+        char *account = rejections_describe(&rejections);
+        invalidate(run, "the target's limits kept %s from running, as %s", rules[history->rule].id,
+                   account);
+        free(account);
+        run->context.traits = *before;
+    }
+}
+
+/* What ended with the target down says nothing of other rules. */
 static void judge_history(struct run *run, const struct check *check, const struct history *history,
                           const struct traits *before)
 {
@@ -184,18 +197,9 @@ static void judge_history(struct run *run, const struct check *check, const stru
     judge_under_every_rule(run, history);
     judge_hangs(history, judgement);
     require_content(run, history, rules[check->rule].id);
-    struct rejections rejections = rejections_of(history);
-    if (rejections_starve(&rejections)) {
-        char *account = rejections_describe(&rejections);
-        invalidate(run, "the target's limits kept %s from running, as %s", rules[check->rule].id,
-                   account);
-        free(account);
-    }
     if (check == check_for(check->rule)) {
         judge_rejections(history, judgement);
-    }
-    if (rejections_starve(&rejections)) {
-        run->context.traits = *before;
+        require_service(run, history, before);
     }
 }
 
@@ -310,7 +314,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
                                   .settings = settings,
                                   .upstream = upstream,
                                   .totals = &result->check,
-.judgements = run.verdicts.judgements,
+                                  .judgements = run.verdicts.judgements,
                                   .loop = loop,
                                   .client = client_create(loop, &profiled),
                                   .random = random_stream(random_entropy(), "checks")},

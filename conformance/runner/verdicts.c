@@ -74,9 +74,10 @@ static void choose_shown(const struct verdicts *verdicts, const struct check_set
 {
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         enum rule_id blamed = rulings[rule].blamed;
-        shown[rule] |= check_is_chosen(settings, rule) || rule == verdicts->stopped_by ||
-                       (rulings[rule].verdict == VERDICT_FAIL && !check_is_skipped(settings, rule) &&
-                        rulings[rule].report == &verdicts->judgements[rule].reports[SYMPTOM_HANG]);
+        shown[rule] |=
+            check_is_chosen(settings, rule) || rule == verdicts->stopped_by ||
+            (rulings[rule].verdict == VERDICT_FAIL && !check_is_skipped(settings, rule) &&
+             rulings[rule].report == &verdicts->judgements[rule].reports[SYMPTOM_HANG]);
         if (check_is_chosen(settings, rule) && blamed != RULE_COUNT &&
             !check_is_skipped(settings, blamed)) {
             shown[blamed] = true;

@@ -206,7 +206,8 @@ TEST(usage_must_not_depend_on_the_mode)
 TEST(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long)
 {
     struct made_up *made_up = made_up_create(RULE_API_USAGE);
-    made_up_add(made_up, (struct sketch){{PURPOSE_CONTROL, .tokens = 6}, .text = WHOLE, .usage = 7});
+    made_up_add(made_up,
+                (struct sketch){{PURPOSE_CONTROL, .tokens = 6}, .text = WHOLE, .usage = 7});
     for (int32_t topic = 0; topic < TOPIC_COUNT; topic++) {
         made_up_add(made_up, (struct sketch){question(topic, true), .text = WHOLE, .usage = 7});
     }

@@ -50,7 +50,7 @@ static void stream_nothing(const struct exchange *exchange)
 
 static void fall_silent(const struct exchange *exchange)
 {
-    exchange_answer(exchange, exchange->number > 8 ? "" : NULL);
+    exchange_answer(exchange, exchange->number > 16 ? "" : NULL);
 }
 
 /* One token of text, and the rest of the cap spent on reasoning that is counted but not sent. */

@@ -22,11 +22,11 @@ static const struct {
     const char *fault;
     enum rule_id rule;
 } exceptions[] = {
-    {"triton", "truncate", RULE_ORDER_ALONE}, /* it has no event that ends a stream */
-    {"triton", "never-closes", RULE_HANG_STREAMED}, /* likewise */
+    {"triton", "truncate", RULE_ORDER_ALONE},          /* it has no event that ends a stream */
+    {"triton", "never-closes", RULE_HANG_STREAMED},    /* likewise */
     {"embeddings", "embeddings-500", RULE_HANG_PLAIN}, /* no request at all is answered */
-    {"responses", "leak-stop", RULE_COUNT},                /* the API has no stop strings */
-    {"triton", "leak-stop", RULE_COUNT},                   /* they are up to the back end */
+    {"responses", "leak-stop", RULE_COUNT},            /* the API has no stop strings */
+    {"triton", "leak-stop", RULE_COUNT},               /* they are up to the back end */
     {"embeddings", "kills-bystander", RULE_DISCONNECT_PREFILL}, /* there is no decode */
     /* No request lasts long enough for its abort or its slot to be seen, and none has tokens. */
     {"embeddings", "ignore-disconnect", RULE_COUNT},
