@@ -94,7 +94,7 @@ TEST(an_unknown_api_gets_no_verdict)
 {
     static const char *const recordings[] = {
         "data: {\"candidates\":[{\"content\":{\"parts\":[{\"text\":\"a\"}]}}]}\n\n",
-        "event: content-delta\ndata: {\"type\":\"content-delta\"}\n\n" DONE,
+        "event: content-delta\ndata: {\"type\":\"content-delta\"}\n\ndata: [DONE]\n\n",
         "{\"response\":\"a\",\"done\":false}\n{\"response\":\"\",\"done\":true}\n",
         "{\n  \"generated_text\": \"a\"\n}",
         "[{\n\"candidates\": []}]",
@@ -115,6 +115,7 @@ TEST(every_finding_belongs_to_a_rule_that_check_has)
     struct program list = program_run("weir check --list");
     for (int finding = 0; finding < FINDING_COUNT; finding++) {
         assert_int_not_equal(rule_of_finding((enum finding)finding), RULE_COUNT);
+        assert_contains(list.out, finding_rules[finding].id);
     }
     program_free(&list);
 }
