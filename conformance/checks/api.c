@@ -16,6 +16,55 @@ static void send_under_both_cap_names(struct check_context *check)
     bool can_rename = target_takes(target, FEATURE_OTHER_CAP) &&
                       json_get(target->extra_body, target->dialect->members[FEATURE_CAP]) == NULL;
     for (int mode = 0; mode < 2 && can_rename && check_is_undecided(check); mode++) {
+        probe_run(
+            check,
+            (struct ask){.stream = mode == 0, .tokens = LOW_CAP, .extra = EXTRA_OTHER_CAP_NAME});
+    }
+}
+
+/* One prompt, cut short at the same token, in both modes. */
+static void send_capped(struct check_context *check, int32_t cap)
+{
+    struct ask ask = {.tokens = cap};
+    for (int32_t sent = 0; check_repeats(check, sent, 2 * AMPLE_REQUESTS, CAPPED_NS);) {
+        int32_t count = concurrency_affordable(check, ask, CAPPED_NS / 2, MAX_ORDINARY_COMPANY);
+        struct batch batch = {check};
+        while (batch.count < count) {
+            ask.stream = sent++ % 2 == 0;
+            batch_add(&batch, ask);
+        }
+        wait_for_all(check);
+    }
+}
+
+static void cut_a_longer_answer(struct check_context *check)
+{
+    struct ask ask = with_purpose(short_answer(check, 0, false), PURPOSE_CONTROL);
+    if (!target_takes(check_target(check), FEATURE_SMALL_CAP)) {
+        ask.tokens = 2 * PROFILE_USUAL_MIN_CAP;
+    }
+    const struct record *longer = probe_run(check, ask);
+    int32_t cap = MIN(record_tokens(longer) / 2, LOW_CAP);
+    if (record_was_served(longer) && cap > 0) {
+        send_capped(check, cap);
+    }
+}
+
+/* The control is the second of two, which has hit any prefix cache as the subjects will. */
+static void repeat_one_answer(struct check_context *check)
+{
+    struct ask ask = {.purpose = PURPOSE_CONTROL, .tokens = LOW_CAP};
+    probe_run(check, ask);
+    const struct record *control = probe_run(check, ask);
+    if (record_is_ok(control) && control->facts->has_usage) {
+        send_capped(check, LOW_CAP);
+    }
+    /* One prompt's tokens may be too short to show in its events. */
+    bool is_over = false;
+    FOR_EACH_RECORD (record, check_history(check)) {
+        is_over |= record_is_ok(record) && exceeds_cap(record);
+    }
+    for (int32_t topic = 1; is_over && topic < TOPIC_COUNT; topic++) {
         probe_run(check,
                   (struct ask){PURPOSE_LOAD, .stream = true, .tokens = LOW_CAP, .topic = topic});
     }
