@@ -142,7 +142,8 @@ static int32_t try_cell(struct check_context *check, enum phase phase, int32_t n
     }
     concurrency_measure(check);
     cell.witness = with_purpose(forced_answer(check, 2), PURPOSE_BYSTANDER);
-    cell.witness.topic = 1;
+    /* Unless it is forced, the second topic would test split characters too. */
+    cell.witness.topic = cell.witness.sampling == SAMPLING_FORCED ? 1 : TOPIC_UNICODE + 1;
     /* Before any drop, because what a drop leaves behind would make it seem unsteady. */
     reference_confirm(check, cell.witness);
     if (phase == PHASE_PREFILL) {

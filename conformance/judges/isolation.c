@@ -120,14 +120,16 @@ void judge_isolation(const struct history *history, struct judgement *judgement)
             continue;
         }
         is_forced = first->ask.sampling == SAMPLING_FORCED;
-        mixable += batch_served(first) > 1 ? batch_served(first) : 0;
+        int32_t answered = 0;
         FOR_EACH_IN_BATCH (record, first) {
+            answered += record->facts->content_chunks > 0;
             if (is_forced) {
                 judge_forced(judgement, record);
             } else {
                 find_borrowed_words(&borrowing, record);
             }
         }
+        mixable += answered > 1 ? batch_served(first) : 0;
     }
     const struct mismatches *suspects = &borrowing.suspects;
     judgement->suspects =

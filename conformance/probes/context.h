@@ -22,7 +22,7 @@ struct attempt {
     struct history history;
     judge_function *judge;
     struct judgement interim; /* as of the last time that the check asked */
-    int64_t measuring_ns;     /* spent on traits, which does not count against its budget */
+    int64_t measuring_ns;     /* on traits and references, which its budget leaves out */
     int32_t retries;
     bool saw_hang;
     bool was_paused; /* Weir itself was, so this attempt proves nothing more */

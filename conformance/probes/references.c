@@ -1,6 +1,7 @@
 #include "conformance/probes/references.h"
 
 #include "conformance/probes/asks.h"
+#include "conformance/probes/context.h"
 #include "conformance/probes/waiting.h"
 
 #define ALL_TOPICS_NS (4500 * NS_PER_MS)
@@ -34,7 +35,9 @@ static struct reference ask_until(struct check_context *check, struct ask questi
     while (reference.answers < answers && !is_hopeless(&reference) && check_goes_on(check)) {
         question.first_use =
             reference.asked == 0 && question.topic == 0 && question.sampling != SAMPLING_GREEDY;
+        int64_t began_ns = clock_now_ns();
         probe_run(check, question);
+        check->attempt.measuring_ns += clock_now_ns() - began_ns;
         reference = reference_of(check_history(check), question);
     }
     return reference;
