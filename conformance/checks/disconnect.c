@@ -17,6 +17,7 @@ enum {
     CROWD = 16,
     CONTROLS = 4,
     MAX_PREFILL_WORDS = 1000,
+    MAX_CROWD_WORDS = 4000, /* a full cache is for hang/kv-pressure to try */
     ENDING_TOKENS = 3,
     MAX_DECODE_TOKENS = 4,
     MAX_SOAK_ROUNDS_KEPT = 20, /* one that warns again and again has shown enough by then */
@@ -80,7 +81,7 @@ static int32_t count_leavers(struct check_context *check, const struct cell *cel
     if ((cell->phase != PHASE_QUEUED || !cell->stream) && concurrency->is_limit) {
         count = MIN(count, 2 * concurrency->streams);
     }
-    return wait_is_slow(check) ? 1 : count;
+    return wait_is_slow(check) ? 1 : MIN(count, MAX_CROWD_WORDS / MAX(cell->prefill_words, 1));
 }
 
 /* Displaced text counts unless the same comes of a batch with no drop in it. */

@@ -2,8 +2,9 @@
 
 enum scope {
     ANYWHERE,
-    BEFORE_DROPS, /* anywhere too, and its check is run before the first drop */
-    AFTER_A_DROP, /* it explains only what followed one */
+    BEFORE_DROPS,   /* anywhere too, and its check is run before the first drop */
+    AFTER_A_DROP,   /* it explains only what followed one */
+    UNDER_PRESSURE, /* only what came with a full cache, and before any drop */
 };
 
 /* For each symptom, the rules that may explain it, lightest stimulus first. A rule looks no further
@@ -17,6 +18,7 @@ static const struct explanation {
     {SYMPTOM_HANG, RULE_HANG_PLAIN, SYMPTOM_HANG, BEFORE_DROPS},
     {SYMPTOM_HANG, RULE_HANG_STREAMED, SYMPTOM_HANG, BEFORE_DROPS},
     {SYMPTOM_HANG, RULE_HANG_CONCURRENT, SYMPTOM_HANG, BEFORE_DROPS},
+    {SYMPTOM_HANG, RULE_HANG_KV_PRESSURE, SYMPTOM_HANG, UNDER_PRESSURE},
     {SYMPTOM_HANG, RULE_DISCONNECT_DECODE, SYMPTOM_HANG, AFTER_A_DROP},
 
     {SYMPTOM_LEFT_OPEN, RULE_HANG_BODY_ENDS, SYMPTOM_OWN},
@@ -24,12 +26,15 @@ static const struct explanation {
     {SYMPTOM_FAILED, RULE_HANG_PLAIN, SYMPTOM_FAILED},
     {SYMPTOM_FAILED, RULE_HANG_STREAMED, SYMPTOM_FAILED},
     {SYMPTOM_FAILED, RULE_HANG_CONCURRENT, SYMPTOM_FAILED},
+    {SYMPTOM_FAILED, RULE_HANG_KV_PRESSURE, SYMPTOM_FAILED, UNDER_PRESSURE},
     {SYMPTOM_FAILED, RULE_DISCONNECT_DECODE, SYMPTOM_FAILED, AFTER_A_DROP},
 
     {SYMPTOM_TRUNCATED, RULE_STREAM_ENDING, SYMPTOM_OWN},
+    {SYMPTOM_TRUNCATED, RULE_HANG_KV_PRESSURE, SYMPTOM_TRUNCATED, UNDER_PRESSURE},
     {SYMPTOM_TRUNCATED, RULE_DISCONNECT_DECODE, SYMPTOM_TRUNCATED, AFTER_A_DROP},
 
     {SYMPTOM_ERROR_EVENT, RULE_STREAM_NO_ERROR, SYMPTOM_OWN},
+    {SYMPTOM_ERROR_EVENT, RULE_HANG_KV_PRESSURE, SYMPTOM_ERROR_EVENT, UNDER_PRESSURE},
     {SYMPTOM_ERROR_EVENT, RULE_DISCONNECT_DECODE, SYMPTOM_ERROR_EVENT, AFTER_A_DROP},
 
     {SYMPTOM_MALFORMED, RULE_STREAM_JSON, SYMPTOM_OWN},
@@ -44,6 +49,10 @@ static const struct explanation {
     {SYMPTOM_MALFORMED, RULE_API_TOKEN_CAPS, SYMPTOM_OWN},
     {SYMPTOM_MALFORMED, RULE_STREAM_CHARACTERS, SYMPTOM_OWN},
 
+    {SYMPTOM_WRONG_INDEX, RULE_ORDER_EVENTS, SYMPTOM_OWN},
+    {SYMPTOM_WRONG_INDEX, RULE_API_SHAPE, SYMPTOM_OWN},
+    {SYMPTOM_WRONG_INDEX, RULE_ORDER_INDICES, SYMPTOM_WRONG_INDEX},
+
     {SYMPTOM_WRONG_TEXT, RULE_ORDER_ALONE, SYMPTOM_WRONG_TEXT, BEFORE_DROPS},
     {SYMPTOM_WRONG_TEXT, RULE_ORDER_ISOLATION, SYMPTOM_OWN, BEFORE_DROPS},
     {SYMPTOM_WRONG_TEXT, RULE_ORDER_UNDER_LOAD, SYMPTOM_WRONG_TEXT, BEFORE_DROPS},
@@ -53,6 +62,12 @@ static const struct explanation {
     {SYMPTOM_TOO_LONG, RULE_API_USAGE, SYMPTOM_TOO_LONG},
     {SYMPTOM_TOO_LONG, RULE_API_TOKEN_CAPS, SYMPTOM_TOO_LONG},
 };
+
+static bool is_in_scope(const struct report *report, enum scope scope)
+{
+    return scope == UNDER_PRESSURE ? report->under_pressure && !report->after_drop
+                                   : scope != AFTER_A_DROP || report->after_drop;
+}
 
 /* The row after `row`, or the first, that could explain the rule's report; or NULL. */
 static const struct explanation *next_row(const struct judgement *judgement, enum symptom symptom,
@@ -64,7 +79,7 @@ static const struct explanation *next_row(const struct judgement *judgement, enu
         if (row->symptom == symptom && row->rule == judgement->rule) {
             return NULL;
         }
-        if (row->symptom == symptom && (row->scope != AFTER_A_DROP || report->after_drop)) {
+        if (row->symptom == symptom && is_in_scope(report, row->scope)) {
             return row;
         }
     }

@@ -4,7 +4,8 @@
 #include <string.h>
 
 enum {
-    LEAST_REPEATS = 3
+    /* Twice may be chance, as in "that that". */
+    MIN_REPEATS = 3
 };
 
 static bool is_subsequence(const char *part, const char *whole)
@@ -62,7 +63,8 @@ static enum difference_kind classify(const char *expected, const char *actual, s
     if (strstr(actual + offset, "\xBF\xBD") != NULL && has_same_ascii(expected, actual)) {
         return DIFFERENCE_CHARACTERS;
     }
-    /* A short text is a subsequence of almost any long one. */
+    /* A short text is a subsequence of almost any long one. So a gap takes half of the text at
+     * most, and extra text is little more than each token twice. */
     if (offset == actual_length ||
         (2 * actual_length >= expected_length && is_subsequence(actual, expected))) {
         return DIFFERENCE_GAP;
@@ -105,7 +107,7 @@ const char *difference_verb(enum difference_kind kind)
 size_t text_period(const char *text)
 {
     size_t length = strlen(text);
-    for (size_t period = 1; period * LEAST_REPEATS <= length + 1; period++) {
+    for (size_t period = 1; period * MIN_REPEATS <= length + 1; period++) {
         if (memcmp(text, text + period, length - period) == 0) {
             return period;
         }

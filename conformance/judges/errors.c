@@ -89,6 +89,9 @@ static void judge_embedding(struct judgement *judgement, const struct record *re
         verdict_warn(judgement, record,
                      "embeddings got HTTP %d, where a server that has none answers 4xx or 501",
                      record->status->http_status);
+    } else if (record_finding(record, FINDING_BAD_CHOICE_INDEX) != NULL) {
+        verdict_give(judgement, VERDICT_FAIL, SYMPTOM_WRONG_INDEX, record,
+                     "embeddings have wrong indices for %s", what);
     } else if (!record_is_ok(record) && !record_was_rejected(record)) {
         verdict_fail_by_outcome(judgement, record, "embeddings failed for %s", what);
     } else if (sound != NULL && record_is_ok(record) && got != sound->choices[0].vector.count) {

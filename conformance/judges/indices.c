@@ -82,7 +82,7 @@ void judge_indices(const struct history *history, struct judgement *judgement)
         for (size_t index = 0; index < COUNT_OF(misplaced); index++) {
             const struct reply_finding *finding = record_finding(record, misplaced[index]);
             if (finding != NULL) {
-                verdict_of_finding(judgement, SYMPTOM_MALFORMED, record, finding);
+                verdict_of_finding(judgement, SYMPTOM_WRONG_INDEX, record, finding);
             }
         }
         if (record->choices[0].vector.count == 0) {

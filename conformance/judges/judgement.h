@@ -13,6 +13,7 @@ struct report {
     enum rule_id seen_in;
     int32_t number;
     bool after_drop; /* a client had left by then, in the same check */
+    bool under_pressure;
 };
 
 struct judgement {

@@ -42,12 +42,16 @@ bool record_finished(const struct record *record)
 }
 
 /* Three quarters of the cache are enough, since the count leaves out the chat template. */
-static bool failed_under_pressure(const struct record *record)
+bool record_was_under_pressure(const struct record *record)
 {
     int32_t context = record->history->target->max_context;
     int64_t cache = context > 0 ? MIN(context, SMALLEST_CACHE_TOKENS) : SMALLEST_CACHE_TOKENS;
-    return record->had_company && 4 * record->tokens_in_flight >= 3 * cache &&
-           record_has_readable_error(record);
+    return record->had_company && 4 * record->tokens_in_flight >= 3 * cache;
+}
+
+static bool failed_under_pressure(const struct record *record)
+{
+    return record_was_under_pressure(record) && record_has_readable_error(record);
 }
 
 /* No API has a code for a full cache. It differs from a full queue in that it also ends streams

@@ -15,6 +15,7 @@ enum symptom {
     SYMPTOM_TRUNCATED, /* a stream */
     SYMPTOM_ERROR_EVENT,
     SYMPTOM_MALFORMED,
+    SYMPTOM_WRONG_INDEX,
     SYMPTOM_WRONG_TEXT,
     SYMPTOM_TOO_LONG,
     SYMPTOM_COUNT,
@@ -25,6 +26,9 @@ enum symptom record_symptom(const struct record *record);
 
 /* The reply came to its end, whatever it held, or the request was rejected or dropped. */
 bool record_finished(const struct record *record);
+
+/* When it ended, enough tokens were in flight to fill a small KV cache. */
+bool record_was_under_pressure(const struct record *record);
 
 /* It was ended with a readable error, to all appearances because the KV cache was full, as
  * llama.cpp does on purpose. */

@@ -77,6 +77,7 @@ struct finding_of_check {
     enum verdict verdict;
     enum symptom symptom;
     bool after_drop;
+    bool under_pressure;
 };
 
 /* As the runner does, less the stimuli. */
@@ -86,6 +87,7 @@ static void run_check(const struct finding_of_check *truth, enum rule_id rule, b
     if (truth[rule].verdict != VERDICT_PASS) {
         report(rule, truth[rule].verdict, truth[rule].symptom);
         all[rule].reports[truth[rule].symptom].after_drop = truth[rule].after_drop;
+        all[rule].reports[truth[rule].symptom].under_pressure = truth[rule].under_pressure;
     }
     for (enum rule_id control = blame_next_control(all, rule, can_run); control != RULE_COUNT;
          control = blame_next_control(all, rule, can_run)) {
@@ -120,7 +122,7 @@ TEST(no_choice_of_checks_changes_a_verdict_and_the_blamed_check_objects)
             truth[rule] = (struct finding_of_check){
                 (enum verdict)random_between(&random, VERDICT_PASS, VERDICT_FAIL),
                 (enum symptom)random_between(&random, 0, SYMPTOM_COUNT - 1),
-                random_between(&random, 0, 1) == 0};
+                random_between(&random, 0, 1) == 0, random_between(&random, 0, 1) == 0};
         }
         enum rule_id rule = (enum rule_id)random_between(&random, 0, RULE_COUNT - 1);
         enum verdict alone = settle_among(truth, rule, &random, 0).verdict;

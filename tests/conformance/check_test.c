@@ -165,6 +165,7 @@ static const struct {
     {"swap", "order/alone", "order/under-load", "inconclusive"},
     {"cross-talk", "order/isolation", "disconnect/at-the-end", "inconclusive"},
     {"text-after-finish", "order/events", "order/indices", "inconclusive"},
+    {"wrong-index", "order/indices", "api/embeddings", "inconclusive"},
     {"kills-bystander", "disconnect/decode", "disconnect/prefill", "inconclusive"},
 };
 
