@@ -11,8 +11,8 @@ enum {
 void judge_other_cap_name(const struct history *history, struct judgement *judgement)
 {
     FOR_EACH_RECORD (record, history) {
-        if (record->ask.extra == EXTRA_OTHER_CAP_NAME && record_is_ok(record) &&
-            exceeds_cap(record)) {
+        bool is_readable = record_is_ok(record) || record_finding(record, FINDING_RUNAWAY) != NULL;
+        if (record->ask.extra == EXTRA_OTHER_CAP_NAME && is_readable && exceeds_cap(record)) {
             verdict_give(judgement, VERDICT_FAIL, SYMPTOM_TOO_LONG, record,
                          "%s was %d, but the answer has %d tokens",
                          history->target->dialect->members[FEATURE_OTHER_CAP], record->cap,

@@ -192,6 +192,18 @@ TEST(an_answer_at_its_cap_must_say_so_and_go_no_further)
     made_up_destroy(made_up);
 }
 
+TEST(a_stream_that_runs_away_shows_that_the_other_cap_name_is_ignored)
+{
+    struct made_up *made_up = made_up_create(RULE_API_TOKEN_CAPS);
+    struct ask ask = {.stream = true, .tokens = 2, .extra = EXTRA_OTHER_CAP_NAME};
+    struct record *record =
+        made_up_add(made_up, (struct sketch){ask, .outcome = OUTCOME_MALFORMED, .text = WHOLE});
+    assert_judged(made_up, judge_other_cap_name, VERDICT_PASS, "");
+    add_finding(record, FINDING_RUNAWAY);
+    assert_judged(made_up, judge_other_cap_name, VERDICT_FAIL, "max_completion_tokens was 2");
+    made_up_destroy(made_up);
+}
+
 TEST(usage_must_not_depend_on_the_mode)
 {
     struct made_up *made_up = made_up_create(RULE_API_USAGE);
@@ -318,6 +330,7 @@ int main(void)
         cmocka_unit_test(only_the_first_failure_of_a_reply_is_reported),
         cmocka_unit_test(a_request_with_an_option_or_a_flaw_is_not_ordinary),
         cmocka_unit_test(an_answer_at_its_cap_must_say_so_and_go_no_further),
+        cmocka_unit_test(a_stream_that_runs_away_shows_that_the_other_cap_name_is_ignored),
         cmocka_unit_test(usage_must_not_depend_on_the_mode),
         cmocka_unit_test(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long),
         cmocka_unit_test(no_part_of_a_stop_string_may_come_and_all_of_a_near_miss_must),
