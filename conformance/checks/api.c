@@ -12,8 +12,10 @@ static void send_under_both_cap_names(struct check_context *check)
 {
     survey_replies(check);
     const struct target *target = check_target(check);
-    for (int mode = 0;
-         mode < 2 && target_takes(target, FEATURE_OTHER_CAP) && check_is_undecided(check); mode++) {
+    /* A cap in --extra-body would go beside this one. */
+    bool can_rename = target_takes(target, FEATURE_OTHER_CAP) &&
+                      json_get(target->extra_body, target->dialect->members[FEATURE_CAP]) == NULL;
+    for (int mode = 0; mode < 2 && can_rename && check_is_undecided(check); mode++) {
         probe_run(
             check,
             (struct ask){.stream = mode == 0, .tokens = LOW_CAP, .extra = EXTRA_OTHER_CAP_NAME});
@@ -63,7 +65,8 @@ static void repeat_one_answer(struct check_context *check)
         is_over |= record_is_ok(record) && exceeds_cap(record);
     }
     for (int32_t topic = 1; is_over && topic < TOPIC_COUNT; topic++) {
-        probe_run(check, (struct ask){PURPOSE_LOAD, .stream = true, .tokens = LOW_CAP, .topic = topic});
+        probe_run(check,
+                  (struct ask){PURPOSE_LOAD, .stream = true, .tokens = LOW_CAP, .topic = topic});
     }
 }
 
