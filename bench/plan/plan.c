@@ -11,8 +11,6 @@
 #include <math.h>
 
 #define MIN_REQUEST_S 1e-3 /* the first rate is its inverse, which must stay sendable */
-#define SECONDS_PER_HOUR 3600.0
-#define MILLION 1e6
 
 enum {
     LONE_REQUESTS = 6, /* only for a first rate, and to see that any request can meet the SLO */
@@ -271,22 +269,6 @@ static bool try_rate(struct planner *planner, struct trial trial)
     return true;
 }
 
-static void take_capacity(struct plan_result *plan, double rate_per_s)
-{
-    const struct plan_point *point = &plan->points.items[plan->points.count - 1];
-    while (!point->met || point->run.load.rate_per_s != rate_per_s) {
-        point--;
-    }
-    struct bench_figures figures = bench_run_figures(&point->run, &plan->slo);
-    double ok_per_s = rate_per_s * (double)figures.ok / (double)figures.sent;
-    plan->requests_per_s = rate_per_s;
-    plan->concurrency = figures.mean_concurrency;
-    plan->output_tokens_per_s = ok_per_s * (double)figures.output_tokens / (double)figures.ok;
-    if (figures.token_source != TOKENS_FROM_EVENTS) {
-        plan->input_tokens_per_s = ok_per_s * (double)figures.input_tokens / (double)figures.ok;
-    }
-}
-
 static void conclude(const struct planner *planner)
 {
     struct plan_result *plan = &planner->result->plan;
@@ -298,26 +280,11 @@ static void conclude(const struct planner *planner)
     if (bracket.passing == NULL) {
         return;
     }
-    take_capacity(plan, bracket.passing->rate_per_s);
+    plan->requests_per_s = bracket.passing->rate_per_s;
     if (bracket.passing->kind != TRIAL_CONFIRMATION) {
         text_list_add(&planner->result->notes, "The best rate passed one trial, but the search "
                                                "ended before a longer one could confirm it.");
     }
-}
-
-void plan_size_fleet(const struct plan_settings *settings, struct plan_result *plan)
-{
-    plan->demand_per_s = settings->demand_per_s;
-    plan->headroom = settings->headroom;
-    plan->gpus_per_replica = settings->gpus_per_replica;
-    plan->gpu_hour_price = settings->gpu_hour_price;
-    plan->replicas = ceil(plan->demand_per_s / (plan->requests_per_s * (1 - plan->headroom)));
-    plan->gpus = plan->replicas * plan->gpus_per_replica;
-    double price_per_s = plan->gpu_hour_price * plan->gpus_per_replica / SECONDS_PER_HOUR;
-    plan->cost_per_million_output_tokens =
-        plan->output_tokens_per_s > 0 ? price_per_s * MILLION / plan->output_tokens_per_s : NAN;
-    plan->cost_per_million_tokens =
-        price_per_s * MILLION / (plan->output_tokens_per_s + plan->input_tokens_per_s);
 }
 
 static double gap_variance(const struct load *load)
@@ -336,6 +303,10 @@ void plan_run(const struct plan_settings *settings, const struct load *base, str
         .concurrency = NAN,
         .output_tokens_per_s = NAN,
         .input_tokens_per_s = NAN,
+        .demand_per_s = settings->demand_per_s,
+        .headroom = settings->headroom,
+        .gpus_per_replica = settings->gpus_per_replica,
+        .gpu_hour_price = settings->gpu_hour_price,
     };
     struct planner planner = {
         .settings = settings,
@@ -351,6 +322,6 @@ void plan_run(const struct plan_settings *settings, const struct load *base, str
         searching = try_rate(&planner, next);
     }
     conclude(&planner);
-    plan_size_fleet(settings, plan);
+    plan_result_derive(plan);
     free(planner.search.trials.items);
 }

@@ -19,7 +19,4 @@ struct plan_settings {
 /* `base` gives the workload, the targets and the kind of arrivals. */
 void plan_run(const struct plan_settings *settings, const struct load *base, struct result *result);
 
-/* Works out replicas, GPUs and cost from the capacity that is in `plan`. */
-void plan_size_fleet(const struct plan_settings *settings, struct plan_result *plan);
-
 #endif

@@ -242,11 +242,14 @@ TEST(the_other_endings_are_told_apart)
 
 TEST(a_fleet_is_sized_with_headroom_and_priced_at_capacity)
 {
-    struct plan_result plan = {
-        .requests_per_s = 10, .output_tokens_per_s = 1000, .input_tokens_per_s = 3000};
-    struct plan_settings settings = {
-        .headroom = 0.2, .gpus_per_replica = 2, .demand_per_s = 81, .gpu_hour_price = 1.8};
-    plan_size_fleet(&settings, &plan);
+    struct plan_result plan = {.requests_per_s = 10,
+                               .output_tokens_per_s = 1000,
+                               .input_tokens_per_s = 3000,
+                               .headroom = 0.2,
+                               .gpus_per_replica = 2,
+                               .demand_per_s = 81,
+                               .gpu_hour_price = 1.8};
+    plan_result_derive(&plan);
     assert_near(plan.replicas, 11, 0);
     assert_near(plan.gpus, 22, 0);
     assert_near(plan.cost_per_million_output_tokens, 1, 1e-9);
