@@ -54,7 +54,6 @@ enum status command_compare(int argc, char **argv)
     struct compare_request request = {.tolerance = COMPARE_DEFAULT_TOLERANCE};
     struct output_paths paths = {0};
     struct options *options = options_create(&help);
-    options_refuse_repeats(options);
     options_heading(options, "Judging");
     options_fraction(options, "tolerance", &request.tolerance, "How much worse a metric may get");
     options_custom(options, "metrics", "NAME,...", parse_metrics, &request.metrics,

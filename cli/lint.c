@@ -74,7 +74,6 @@ enum status command_lint(int argc, char **argv)
 {
     struct lint_settings settings = {0};
     struct options *options = options_create(&help);
-    options_refuse_repeats(options);
     options_heading(options, "Judging");
     target_options_add_api(options, &settings.dialect);
     options_extend_help(options, " (default: by the stream)");

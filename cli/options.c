@@ -35,7 +35,6 @@ struct options {
     struct command_help help;
     ARRAY_OF(struct row) rows;
     struct text_list arguments;
-    bool refuses_repeats;
     bool wants_help;
 };
 
@@ -232,11 +231,6 @@ void options_custom_once(struct options *options, const char *name, const char *
     add(options, (struct row){name, value_name, help, value, set_custom, parse});
 }
 
-void options_refuse_repeats(struct options *options)
-{
-    options->refuses_repeats = true;
-}
-
 enum status options_refuse(const struct options *options, const char *format, ...)
 {
     struct buffer message = {0};
@@ -325,7 +319,7 @@ static error_t take_option(int key, char *text, struct argp_state *state)
     const char *value = text != NULL ? text : "";
     if (row->given.count == 0 || row->adds) {
         text_list_add(&row->given, "%s", value);
-    } else if (options->refuses_repeats && !text_list_has(&row->given, value)) {
+    } else if (!text_list_has(&row->given, value)) {
         options_refuse(options, "--%s is given twice; give it once", row->name);
         return EINVAL;
     }
@@ -402,7 +396,6 @@ bool options_given(const struct options *options, const char *name)
 
 void options_append_given(const struct options *options, struct buffer *line)
 {
-    assert(options->refuses_repeats); /* else the last value counts, and the first is kept */
     for (size_t i = 0; i < options->rows.count; i++) {
         const struct row *row = &options->rows.items[i];
         for (size_t j = 0; row->write != NULL && j < row->given.count; j++) {

@@ -1,6 +1,7 @@
 /* A command's options, over argp. Each is declared once, with the variable that it sets and its
  * help. The variable's value beforehand is the default. --help adds it, unless it is NULL, a time
- * of 0 or a number that the option would refuse, or the help has a "(default" of its own. */
+ * of 0 or a number that the option would refuse, or the help has a "(default" of its own. Two
+ * values for an option that holds one are wrong usage. */
 #ifndef WEIR_CLI_OPTIONS_H
 #define WEIR_CLI_OPTIONS_H
 
@@ -56,9 +57,6 @@ typedef void (*option_writer)(struct buffer *line, const char *text, const void 
 
 /* How options_append_given writes the option that was declared last. NULL leaves it out. */
 void options_write_with(struct options *options, option_writer write);
-
-/* Makes it wrong usage to give an option two values, of which only the last would count. */
-void options_refuse_repeats(struct options *options);
 
 /* `argv[0]` is the command's name. False means that the command should return `*status` now: help
  * was shown, or a usage error was reported. */

@@ -50,7 +50,6 @@ enum status command_report(int argc, char **argv)
 {
     struct output_paths paths = {0};
     struct options *options = options_create(&help);
-    options_refuse_repeats(options);
     output_options_add(options, &paths);
     output_options_add_vllm(options, &paths);
     enum status status = STATUS_USAGE;

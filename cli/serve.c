@@ -127,10 +127,10 @@ static void declare_engine(struct options *options, struct serve_options *serve)
     struct model_settings *model = &serve->model;
     options_heading(options, "Engine");
     options_texts(options, "model", "MODEL", &serve->models, "The same as the argument");
-    options_custom(options, "device", "KIND", parse_device, &serve->device,
-                   "auto, cuda or cpu (default auto)");
-    options_custom(options, "gpus", "LIST", parse_gpus, &serve->gpus,
-                   "Run a replica on each, as in 0,1; the simulator runs one for each entry");
+    options_custom_once(options, "device", "KIND", parse_device, &serve->device,
+                        "auto, cuda or cpu (default auto)");
+    options_custom_once(options, "gpus", "LIST", parse_gpus, &serve->gpus,
+                        "Run a replica on each, as in 0,1; the simulator runs one for each entry");
     options_int32(options, "threads", 1, MAX_THREADS, &model->threads,
                   "Threads for a model on the CPU (default: one for each core)");
     options_flag(options, "random-weights", &model->random_weights,

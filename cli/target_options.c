@@ -100,7 +100,6 @@ void target_options_add_api(struct options *options, const struct dialect **dial
 void target_options_add(struct options *options, struct target_options *chosen)
 {
     struct target *pattern = &chosen->pattern;
-    options_refuse_repeats(options);
     options_heading(options, "Target");
     options_flag(options, "demo", &chosen->demo, "Start a simulated server, in place of a URL");
     options_write_with(options, NULL);

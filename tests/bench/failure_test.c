@@ -4,11 +4,14 @@
 #include "tests/bench/benching.h"
 
 #include <signal.h>
+#include <string.h>
 
 /* Gives a fault to the measured requests and to the probes before them alike. */
 static struct benching bench_with_fault(const char *server_options, const char *options)
 {
-    struct test_server server = test_server_start(QUICK_SERVER " %s", server_options);
+    struct test_server server = test_server_start(
+        "--quiet %s %s %s", strstr(server_options, "--ttft") != NULL ? "" : "--ttft 4ms",
+        strstr(server_options, "--itl") != NULL ? "" : "--itl 1ms", server_options);
     struct benching run = benching_run("weir bench %s %s", server.url, options);
     test_server_kill(&server);
     return run;
@@ -149,7 +152,7 @@ static struct benching start_endless(const struct test_server *server)
 
 TEST(a_server_that_dies_ends_the_run_early)
 {
-    struct test_server server = test_server_start(QUICK_SERVER " --itl 1s");
+    struct test_server server = test_server_start("--quiet --ttft 4ms --itl 1s");
     struct benching run = start_endless(&server);
     test_server_kill(&server);
     benching_wait(&run);
@@ -164,7 +167,7 @@ TEST(a_server_that_dies_ends_the_run_early)
 
 TEST(an_interrupt_still_writes_what_was_measured)
 {
-    struct test_server server = test_server_start(QUICK_SERVER " --itl 100ms");
+    struct test_server server = test_server_start("--quiet --ttft 4ms --itl 100ms");
     struct benching run = start_endless(&server);
     kill(run.program.process, SIGINT);
     benching_wait(&run);

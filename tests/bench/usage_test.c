@@ -27,6 +27,8 @@ TEST(mistakes_are_refused_with_a_remedy)
         {"bench " URL " --slo ttft:1s --slo ttft:2s", "ttft is limited twice"},
         {"plan " URL " --slo ttft:1s --model a --model b", "--model is given twice"},
         {"check " URL " --json a --json b", "--json is given twice"},
+        {"serve --list-faults --port 1 --port 2", "--port is given twice"},
+        {"serve --list-faults --gpus 0 --gpus 1", "--gpus is given twice"},
         {"bench " URL "/v1/completions --api chat", "but --api is chat"},
         {"bench " URL "/v1/completions " URL, "two APIs"},
         {"bench " URL " --shard 2/2", "numbered from 0"},

@@ -83,7 +83,6 @@ TEST(a_new_option_is_repeated_without_being_listed_again)
     const char *unused = NULL;
     struct text_list texts = {0};
     struct options *options = options_create(&(struct command_help){"try"});
-    options_refuse_repeats(options);
     options_flag(options, "flag", &flag, "");
     options_duration(options, "time", &time_ns, "");
     options_text(options, "unused", "X", &unused, "");

@@ -4,6 +4,7 @@
 #include "lib/base/random.h"
 #include "tests/server/call.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 enum {
@@ -90,11 +91,24 @@ static struct text_list ask_all(const struct test_server *server)
     return choices;
 }
 
-static void compare(const char *model, struct arrangement arrangement,
+struct device {
+    const char *options;
+    const char *defaults; /* for an arrangement that does not give the first of them itself */
+};
+
+static struct test_server start(struct device device, const char *options)
+{
+    bool gives_them =
+        memmem(options, strlen(options), device.defaults, strcspn(device.defaults, " ")) != NULL;
+    return test_server_start("%s %s %s", device.options, gives_them ? "" : device.defaults,
+                             options);
+}
+
+static void compare(struct device device, struct arrangement arrangement,
                     const struct text_list *alone)
 {
     print_message("  options: [%s]\n", arrangement.options);
-    struct test_server server = test_server_start("%s %s", model, arrangement.options);
+    struct test_server server = start(device, arrangement.options);
     bool proven = false;
     for (int round = 0; round < MAX_ROUNDS && !proven; round++) {
         struct text_list choices = ask_all(&server);
@@ -112,34 +126,33 @@ static void compare(const char *model, struct arrangement arrangement,
 }
 
 /* `variants` are further options that this device has, ended by NULL. */
-static void check_device(const char *model, const char *const *variants)
+static void check_device(struct device device, const char *const *variants)
 {
-    struct test_server server = test_server_start("%s --max-running 1 --no-prefix-cache", model);
+    struct test_server server = start(device, "--max-running 1 --no-prefix-cache");
     struct text_list alone = ask_all(&server);
     stop_server(&server);
     for (size_t index = 0; index < COUNT_OF(arrangements); index++) {
-        compare(model, arrangements[index], &alone);
+        compare(device, arrangements[index], &alone);
     }
     for (; *variants != NULL; variants++) {
-        compare(model, (struct arrangement){*variants}, &alone);
+        compare(device, (struct arrangement){*variants}, &alone);
     }
     text_list_free(&alone);
 }
 
-/* An arrangement's own --kv-tokens comes later, and so overrides this one. */
 static void check_model(const char *device, const char *const *variants)
 {
     mkdir(scratch_path("model"), S_IRWXU);
     scratch_file("model/config.json", config);
-    char *model = text_format("%s --random-weights --kv-tokens 16384 --device %s",
-                              scratch_path("model"), device);
-    check_device(model, variants);
+    char *model = text_format("%s --random-weights --device %s", scratch_path("model"), device);
+    check_device((struct device){model, "--kv-tokens 16384"}, variants);
     free(model);
 }
 
 TEST(on_the_simulator)
 {
-    check_device("--ttft 0 --itl 0", (const char *[]){"--gpus 0,0", "--ttft 5ms --itl 1ms", NULL});
+    check_device((struct device){"", "--ttft 0 --itl 0"},
+                 (const char *[]){"--gpus 0,0", "--ttft 5ms --itl 1ms", NULL});
 }
 
 TEST(on_the_cpu)
