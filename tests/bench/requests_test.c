@@ -124,25 +124,35 @@ static void limit_the_rate(const struct exchange *exchange)
     if (exchange->number <= 4) {
         exchange_answer(exchange, NULL);
     } else {
-        exchange_send(exchange, "HTTP/1.1 429 -\r\nRetry-After: %s\r\nConnection: close\r\n\r\n",
-                      retry_after);
+        exchange_send(exchange, "HTTP/1.1 429 -\r\n%s\r\nConnection: close\r\n\r\n", retry_after);
     }
 }
 
 TEST(a_closed_loop_waits_out_retry_after)
 {
-    retry_after = "1";
-    struct benching run = benching_against(limit_the_rate, "weir bench",
-                                           "--concurrency 1 --requests 5 " SHORT_ANSWERS);
-    assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 3);
-    for (int i = 3; i < 5; i++) {
-        assert_true(record_number(&run, i, "start_s") >= record_number(&run, i - 1, "end_s") + 1);
+    static const struct {
+        const char *header;
+        double wait_s;
+    } spellings[] = {{"Retry-After: 1", 1},
+                     {"Retry-After: 0.2", 0.2},
+                     {"retry-after-ms: 200", 0.2},
+                     {"Retry-After: 3600\r\nX-MS-Retry-After-MS: 200.5", 0.2},
+                     {"retry-after-ms: soon\r\nRetry-After: 0.2", 0.2}};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+        retry_after = spellings[i].header;
+        struct benching run = benching_against(limit_the_rate, "weir bench",
+                                               "--concurrency 1 --requests 5 " SHORT_ANSWERS);
+        assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 3);
+        for (int j = 3; j < 5; j++) {
+            assert_true(record_number(&run, j, "start_s") >=
+                        record_number(&run, j - 1, "end_s") + spellings[i].wait_s);
+        }
+        benching_free(&run);
     }
-    benching_free(&run);
 
-    retry_after = "3600";
-    run = benching_against(limit_the_rate, "weir bench",
-                           "--concurrency 2 --duration 2s " SHORT_ANSWERS);
+    retry_after = "Retry-After: 3600";
+    struct benching run = benching_against(limit_the_rate, "weir bench",
+                                           "--concurrency 2 --duration 2s " SHORT_ANSWERS);
     assert_status(&run.program, STATUS_FAILED);
     assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 2);
     assert_true(result_number(&run, "duration_s") >= 2);
@@ -152,7 +162,7 @@ TEST(a_closed_loop_waits_out_retry_after)
     assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 8);
     benching_free(&run);
 
-    retry_after = "Fri, 01 Jan 2100 00:00:00 GMT";
+    retry_after = "Retry-After: Fri, 01 Jan 2100 00:00:00 GMT";
     run = benching_against(limit_the_rate, "weir bench",
                            "--concurrency 1 --requests 9 " SHORT_ANSWERS);
     assert_status(&run.program, STATUS_FAILED);
@@ -223,6 +233,20 @@ TEST(a_profile_is_learnt_for_any_prompt_and_kept)
     scripted_server_stop(&server);
 }
 
+TEST(triton_reaches_a_model_of_any_name)
+{
+    static const char *const names[] = {"/models/tiny", "../tiny", "./tiny/", "org/a b%2F"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct test_server server =
+            test_server_start(QUICK_SERVER " --served-model-name '%s'", names[i]);
+        struct benching run =
+            benching_run("weir bench %s --api triton --requests 2 " SHORT_ANSWERS, server.url);
+        assert_int_equal(result_number(&run, "requests.ok"), 2);
+        benching_free(&run);
+        test_server_stop(&server);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -233,6 +257,7 @@ int main(void)
         cmocka_unit_test(an_echo_of_the_prompt_is_not_fed_back),
         cmocka_unit_test(a_prefix_that_holds_a_version_still_gets_its_v1),
         cmocka_unit_test(a_profile_is_learnt_for_any_prompt_and_kept),
+        cmocka_unit_test(triton_reaches_a_model_of_any_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -160,17 +160,19 @@ char *target_locate(const struct target *target, const char *prefix, const char 
                        has_query ? target->query : "");
 }
 
-/* A hub name keeps its slash, as servers that take such names in a path expect. */
+/* A hub name keeps its slash, as servers that take such names in a path expect. Those of a folder's
+ * name are escaped: libcurl and proxies would take "//", "./" and "../" out of the path. */
 static void append_model(struct buffer *out, const char *model)
 {
-    struct text_list segments = {0};
-    text_list_split(&segments, model, '/');
-    for (size_t i = 0; i < segments.count; i++) {
-        char *escaped = curl_easy_escape(NULL, segments.items[i], 0);
-        buffer_printf(out, "%s%s", i > 0 ? "/" : "", escaped);
-        curl_free(escaped);
+    bool is_folder = model[0] == '/' || strstr(model, "./") != NULL ||
+                     strstr(model, "//") != NULL || text_ends_with(model, "/");
+    char *escaped = curl_easy_escape(NULL, model, 0);
+    for (const char *at = escaped; *at != '\0'; at++) {
+        bool is_slash = !is_folder && text_starts_with(at, "%2F");
+        buffer_append(out, is_slash ? "/" : at, 1);
+        at += is_slash ? strlen("2F") : 0;
     }
-    text_list_free(&segments);
+    curl_free(escaped);
 }
 
 char *target_endpoint(const struct target *target, const struct dialect *dialect, bool stream)

@@ -71,10 +71,9 @@ struct call_status {
     int64_t ended_ns;
     int http_status;
     char content_type[64];
-    char server[64];    /* the Server header */
-    int address_family; /* of a connection that this call opened; else 0 */
-    bool has_retry_after;
-    int64_t retry_after_ns; /* what that header asks for, in seconds or as a date; else 0 */
+    char server[64];        /* the Server header */
+    int address_family;     /* of a connection that this call opened; else 0 */
+    int64_t retry_after_ns; /* the wait that a refusal asks for; else 0 */
     bool lacks_http2;       /* it was asked for, and the answer came in HTTP/1 */
     bool announced_close;   /* the response said that its connection would close */
     bool reused_connection; /* an earlier call had used it */

@@ -1,5 +1,6 @@
 /* One call as libcurl sees it: its options, its socket and its response headers. */
 #include "lib/base/clock.h"
+#include "lib/base/units.h"
 #include "lib/client/transport/transport.h"
 
 #include <errno.h>
@@ -82,6 +83,17 @@ static bool header_value(const char *line, size_t length, const char *name, char
     return true;
 }
 
+/* HTTP has whole seconds and dates, which libcurl reads. OpenAI's and Azure's clients also take
+ * fractions and milliseconds, so servers send those. */
+static void take_wait(struct call_status *status, const char *value, int64_t unit_ns)
+{
+    double wait = 0;
+    bool is_finest = unit_ns < NS_PER_S || status->retry_after_ns == 0;
+    if (is_finest && units_parse_number(value, 0, MAX_RETRY_S, &wait, &(struct error){0})) {
+        status->retry_after_ns = (int64_t)(wait * (double)unit_ns);
+    }
+}
+
 static void end_headers(struct call *call)
 {
     long http_status = 0;
@@ -92,9 +104,11 @@ static void end_headers(struct call *call)
         long version = 0;
         curl_easy_getinfo(call->transfer.easy, CURLINFO_HTTP_VERSION, &version);
         call->status.lacks_http2 = call->client->target->http2 && version < CURL_HTTP_VERSION_2_0;
-        curl_off_t wait_s = 0;
-        curl_easy_getinfo(call->transfer.easy, CURLINFO_RETRY_AFTER, &wait_s);
-        call->status.retry_after_ns = MAX(MIN(wait_s, MAX_RETRY_S), 0) * NS_PER_S;
+        if (call->status.retry_after_ns == 0) {
+            curl_off_t wait_s = 0;
+            curl_easy_getinfo(call->transfer.easy, CURLINFO_RETRY_AFTER, &wait_s);
+            call->status.retry_after_ns = MAX(MIN(wait_s, MAX_RETRY_S), 0) * NS_PER_S;
+        }
         /* A body without framing can end only with its connection. */
         call->status.announced_close |= version == CURL_HTTP_VERSION_1_1 && !call->has_framing;
         if (call->request.on_headers != NULL && call->stop == STOP_NOT) {
@@ -123,7 +137,10 @@ static size_t take_header(char *line, size_t size UNUSED, size_t length, void *c
                header_value(line, length, "Transfer-Encoding:", value, sizeof value)) {
         call->has_framing = true;
     } else if (header_value(line, length, "Retry-After:", value, sizeof value)) {
-        status->has_retry_after = true;
+        take_wait(status, value, NS_PER_S);
+    } else if (header_value(line, length, "retry-after-ms:", value, sizeof value) ||
+               header_value(line, length, "x-ms-retry-after-ms:", value, sizeof value)) {
+        take_wait(status, value, NS_PER_MS);
     } else if (header_value(line, length, "Location:", value, sizeof value)) {
         free(call->location);
         call->location = text_copy_bytes(value, strcspn(value, "?"));
