@@ -93,14 +93,19 @@ static struct text_list ask_all(const struct test_server *server)
 
 struct device {
     const char *options;
-    const char *defaults; /* for an arrangement that does not give the first of them itself */
+    const char *defaults[2]; /* each for an arrangement that does not give that option itself */
 };
 
-static struct test_server start(struct device device, const char *options)
+static struct test_server serve(struct device device, const char *options)
 {
-    bool gives_them =
-        memmem(options, strlen(options), device.defaults, strcspn(device.defaults, " ")) != NULL;
-    return test_server_start("%s %s %s", device.options, gives_them ? "" : device.defaults,
+    for (size_t i = 0; i < COUNT_OF(device.defaults); i++) {
+        const char *option = device.defaults[i];
+        if (option == NULL ||
+            memmem(options, strlen(options), option, strcspn(option, " ")) != NULL) {
+            device.defaults[i] = "";
+        }
+    }
+    return test_server_start("%s %s %s %s", device.options, device.defaults[0], device.defaults[1],
                              options);
 }
 
@@ -108,7 +113,7 @@ static void compare(struct device device, struct arrangement arrangement,
                     const struct text_list *alone)
 {
     print_message("  options: [%s]\n", arrangement.options);
-    struct test_server server = start(device, arrangement.options);
+    struct test_server server = serve(device, arrangement.options);
     bool proven = false;
     for (int round = 0; round < MAX_ROUNDS && !proven; round++) {
         struct text_list choices = ask_all(&server);
@@ -128,7 +133,7 @@ static void compare(struct device device, struct arrangement arrangement,
 /* `variants` are further options that this device has, ended by NULL. */
 static void check_device(struct device device, const char *const *variants)
 {
-    struct test_server server = start(device, "--max-running 1 --no-prefix-cache");
+    struct test_server server = serve(device, "--max-running 1 --no-prefix-cache");
     struct text_list alone = ask_all(&server);
     stop_server(&server);
     for (size_t index = 0; index < COUNT_OF(arrangements); index++) {
@@ -140,24 +145,24 @@ static void check_device(struct device device, const char *const *variants)
     text_list_free(&alone);
 }
 
-static void check_model(const char *device, const char *const *variants)
+static void check_model(const char *device, const char *threads, const char *const *variants)
 {
     mkdir(scratch_path("model"), S_IRWXU);
     scratch_file("model/config.json", config);
     char *model = text_format("%s --random-weights --device %s", scratch_path("model"), device);
-    check_device((struct device){model, "--kv-tokens 16384"}, variants);
+    check_device((struct device){model, {"--kv-tokens 16384", threads}}, variants);
     free(model);
 }
 
 TEST(on_the_simulator)
 {
-    check_device((struct device){"", "--ttft 0 --itl 0"},
+    check_device((struct device){"", {"--ttft 0", "--itl 0"}},
                  (const char *[]){"--gpus 0,0", "--ttft 5ms --itl 1ms", NULL});
 }
 
 TEST(on_the_cpu)
 {
-    check_model("cpu --threads 1", (const char *[]){"--threads 3", NULL});
+    check_model("cpu", "--threads 1", (const char *[]){"--threads 3", NULL});
 }
 
 TEST(on_a_gpu)
@@ -168,7 +173,7 @@ TEST(on_a_gpu)
     if (backend_find_cuda(&operations, &gpus, &error) == GPU_ABSENT) {
         skip();
     }
-    check_model("cuda",
+    check_model("cuda", NULL,
                 (const char *[]){"--no-graphs", "--no-graphs --kv-tokens 400", "--gpus 0,0", NULL});
 }
 
