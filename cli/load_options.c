@@ -119,6 +119,8 @@ static bool create_workload(struct load_options *chosen, struct error *error)
     chosen->settings.stream = !chosen->no_stream;
     chosen->settings.seed = (uint64_t)chosen->seed;
     chosen->settings.tokenizer = chosen->tokenizer;
+    const struct dialect *given = chosen->target.pattern.dialect;
+    chosen->settings.dialect = given != NULL ? given : chosen->target.targets.items->named_dialect;
     chosen->workload = workload_create(&chosen->settings, error);
     bool usable = chosen->workload != NULL;
     for (size_t i = 0; usable && i < chosen->target.targets.count; i++) {

@@ -37,13 +37,15 @@ static const char *as_json(struct chat_row *row, const cJSON *item)
     return keep(row, buffer_take(&text));
 }
 
-/* Refuses a member that is not among `known`. An API of plain text has only ever taken the text. */
+/* Refuses a member that is not among `known`. An API of plain text takes only the text, and
+ * refuses only media. */
 static bool check_members(const struct reading *reading, const cJSON *object,
                           const char *const *known)
 {
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, object) {
-        if (!reading->dialect->takes_chat_members && member->string != NULL &&
+        if (member->string != NULL &&
+            (!reading->dialect->takes_chat_members || dataset_is_media(member)) &&
             !dataset_is_among(member->string, known) && !dataset_is_blank(member)) {
             return refuse(reading, member->string);
         }

@@ -6,16 +6,18 @@
 #include <assert.h>
 #include <ctype.h>
 #include <string.h>
+#include <utf8proc.h>
 
 /* Leaves room for a tokenizer that joins a few words after all. */
 #define WHOLE_PROMPT_SHARE 0.95
 
 enum {
-    /* In UTF-8, these start the characters from U+4000 to U+9FFF. */
-    FIRST_IDEOGRAPH_BYTE = 0xE4,
-    LAST_IDEOGRAPH_BYTE = 0xE9,
+    FIRST_IDEOGRAPH = 0x3400,
+    LAST_IDEOGRAPH = 0x9FFF,
     /* On average; vocabularies made for Chinese reach about two. */
     MAX_IDEOGRAPHS_PER_TOKEN = 3,
+    /* Likewise, of other scripts without spaces; vocabularies made for Thai reach about five. */
+    MAX_LETTERS_PER_TOKEN = 8,
     /* A template may add instructions of its own for tools or a schema. */
     TEMPLATE_SLACK_TOKENS = 1024,
 };
@@ -62,22 +64,33 @@ void conversation_destroy(struct conversation *conversation)
     }
 }
 
-int32_t conversation_turns_left(const struct conversation *conversation)
-{
-    return workload_turns(conversation->workload, conversation->item) - conversation->turns_made;
-}
-
-/* No tokenizer in use joins two words into one token, or many ideographs. */
+/* No tokenizer in use joins two words into one token, or many letters of a script without spaces.
+ */
 static int64_t count_words(const char *text)
 {
     int64_t words = 0;
-    int64_t ideographs = 0;
-    unsigned char before = ' ';
-    for (const unsigned char *at = (const unsigned char *)text; *at != '\0'; before = *at++) {
-        words += before <= ' ' && isalnum(*at);
-        ideographs += *at >= FIRST_IDEOGRAPH_BYTE && *at <= LAST_IDEOGRAPH_BYTE;
+    for (const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)text; *at != '\0';
+         at += *at != '\0') {
+        bool is_word = false;
+        int64_t ideographs = 0;
+        int64_t letters = 0; /* others beyond ASCII */
+        while (*at > ' ') {
+            utf8proc_int32_t point = *at;
+            at += isascii(*at) ? 1 : MAX(utf8proc_iterate(at, -1, &point), 1);
+            if (isascii(point)) {
+                is_word |= isalnum(point) != 0;
+            } else if (point >= FIRST_IDEOGRAPH && point <= LAST_IDEOGRAPH) {
+                ideographs++;
+            } else if (point > 0) {
+                utf8proc_category_t category = utf8proc_category(point);
+                letters += category >= UTF8PROC_CATEGORY_LU && category <= UTF8PROC_CATEGORY_LO;
+            }
+        }
+        is_word |= ideographs + letters > 0;
+        words +=
+            MAX(is_word, ideographs / MAX_IDEOGRAPHS_PER_TOKEN + letters / MAX_LETTERS_PER_TOKEN);
     }
-    return words + ideographs / MAX_IDEOGRAPHS_PER_TOKEN;
+    return words;
 }
 
 /* What the assistant said is left out, since templates drop its reasoning. */

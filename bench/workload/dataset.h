@@ -47,6 +47,8 @@ struct dataset_row {
 struct dataset {
     const struct tokenizer *tokenizer; /* NULL: lengths of text are estimated */
     int32_t max_turns;                 /* 0: the format's own default */
+    const struct dialect
+        *dialect; /* that the user named, which a whole body must be for; or NULL */
     const char *format;
     uint64_t hash;
     bool is_trace;
@@ -58,7 +60,7 @@ struct dataset {
     char *first_left_out; /* its line, and why */
 };
 
-/* Set `tokenizer` and `max_turns` first. Free the dataset even after a failure. */
+/* Set `tokenizer`, `max_turns` and `dialect` first. Free the dataset even after a failure. */
 bool dataset_load(struct dataset *dataset, const char *path, struct error *error);
 void dataset_free(struct dataset *dataset);
 
@@ -81,6 +83,9 @@ bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char 
                           cJSON *request, struct error *error);
 bool dataset_note_member(struct dataset *dataset, const char *name, enum member_handling handling,
                          int64_t line, struct error *error);
+/* For an object of which only the members in `own` can be sent. */
+bool dataset_note_unsent(struct dataset *dataset, const cJSON *object, const char *const *own,
+                         int64_t line, struct error *error);
 void dataset_set_request(struct dataset *dataset, const cJSON *request);
 
 /* A chat message, as a row would have it. */
@@ -88,6 +93,9 @@ cJSON *dataset_create_message(const char *role, const char *content);
 
 /* `names` ends with NULL. */
 bool dataset_is_among(const char *name, const char *const *names);
+
+/* A picture, a sound or a video, as other tools name the file of one. */
+bool dataset_is_media(const cJSON *member);
 
 /* Null, an empty string or an empty list: what a table has for no value. */
 bool dataset_is_blank(const cJSON *member);

@@ -1,9 +1,9 @@
 /* A table with a header, over libcsv: a trace as Azure and BurstGPT publish them, or prompts. */
+#include "bench/workload/csv_columns.h"
 #include "bench/workload/dataset.h"
 #include "bench/workload/timestamp.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "lib/client/budget.h"
 
 #include <csv.h>
 #include <ctype.h>
@@ -60,8 +60,8 @@ struct table {
     struct buffer cells[COLUMN_COUNT];
     bool is_padded; /* its header has a space after a separator */
     struct text_list headings;
-    struct text_list members; /* for each position, a name for the column as a row's member */
-    cJSON *others;            /* the cells of the row in hand that are in no column above */
+    struct csv_columns columns;
+    cJSON *others; /* the cells of the row in hand that are in no column above */
 };
 
 static enum column column_named(const char *text, size_t length)
@@ -95,45 +95,6 @@ static bool recognizes(const char *extension, const char *head)
     return found[COLUMN_INPUT] && found[COLUMN_OUTPUT];
 }
 
-/* "Top K" is top_k. */
-static char *member_name(const char *text, size_t length)
-{
-    char *name = text_copy_bytes(text, length);
-    for (char *at = name; *at != '\0'; at++) {
-        *at = (char)(*at == ' ' || *at == '-' ? '_' : tolower((unsigned char)*at));
-    }
-    return name;
-}
-
-/* A cell has no type, so it is taken as JSON where it is that, or would be but for how spreadsheets
- * write TRUE and 0,5. A comma before three digits may part thousands, and is left alone. */
-static cJSON *cell_value(const char *name, const char *text, size_t length)
-{
-    if (text_starts_with(name, "system") || text_equal(name, "user") ||
-        (text_equal(name, "stop") && text[0] != '[')) {
-        return json_create_bytes(text, length);
-    }
-    char *json = text_copy_bytes(text, length);
-    char *comma = json + strspn(json, "-0123456789");
-    if (*comma == ',' && (strlen(comma + 1) != 3 || json[0] == '0')) {
-        *comma = '.';
-    }
-    bool is_true = strcasecmp(json, "true") == 0;
-    cJSON *value = is_true || strcasecmp(json, "false") == 0
-                       ? cJSON_CreateBool(is_true)
-                       : budget_parse_json(json, length, &(bool){false}, &(struct error){0});
-    free(json);
-    return value != NULL ? value : json_create_bytes(text, length);
-}
-
-static void take_other_cell(struct table *table, size_t position, const char *text, size_t length)
-{
-    const char *name = position < table->members.count ? table->members.items[position] : "";
-    if (name[0] != '\0' && length > 0) {
-        json_set(table->others, name, cell_value(name, text, length));
-    }
-}
-
 static void take_field(void *bytes, size_t length, void *context)
 {
     struct table *table = context;
@@ -159,9 +120,10 @@ static void take_field(void *bytes, size_t length, void *context)
     }
     if (!table->has_header && position < MAX_COLUMNS) {
         *ARRAY_ADD(&table->headings) = text_copy_bytes(text, length);
-        *ARRAY_ADD(&table->members) = member_name(text, named == COLUMN_COUNT ? length : 0);
+        csv_columns_add(&table->columns, text, named == COLUMN_COUNT ? length : 0);
     } else if (table->has_header && table->positions[COLUMN_PROMPT] != NO_COLUMN) {
-        take_other_cell(table, (size_t)position, text, length);
+        csv_columns_take(&table->columns, (size_t)position, text, length, table->source->row_line,
+                         table->others);
     }
     for (int column = 0; table->has_header && column < COLUMN_COUNT; column++) {
         if (table->positions[column] == position) {
@@ -268,7 +230,7 @@ static void forget_header(struct table *table)
         free(table->names[column]);
         table->names[column] = NULL;
     }
-    text_list_free(&table->members);
+    csv_columns_free(&table->columns);
     text_list_free(&table->headings);
 }
 
@@ -379,7 +341,8 @@ static bool read_table(struct dataset *dataset, struct source *source, struct er
     struct csv_parser parser;
     csv_init(&parser, CSV_REPALL_NL);
     csv_set_space_func(&parser, is_padding);
-    bool read = feed_lines(&table, &parser);
+    bool read = feed_lines(&table, &parser) &&
+                csv_columns_check(&table.columns, dataset, &source->row_line, error);
     csv_free(&parser);
     cJSON_Delete(table.others);
     forget_header(&table);

@@ -175,9 +175,11 @@ static bool read_batch_line(const struct row_reading *reading)
 {
     const cJSON *body = reading->value;
     const char *url = json_get_text(reading->row, "url");
+    const struct dialect *named = reading->dataset->dialect;
     const struct dialect *dialect = NULL;
-    for (size_t i = 0; dialect == NULL && dialects[i] != NULL; i++) {
-        if (json_get(body, dialects[i]->prompt_member) != NULL &&
+    for (size_t i = 0; dialects[i] != NULL; i++) {
+        if ((dialect == NULL || dialects[i] == named) &&
+            json_get(body, dialects[i]->prompt_member) != NULL &&
             (url == NULL || text_ends_with(url, dialects[i]->plain_path))) {
             dialect = dialects[i];
         }
@@ -185,6 +187,12 @@ static bool read_batch_line(const struct row_reading *reading)
     if (dialect == NULL) {
         return error_set(reading->error,
                          "`body` and `url` are not those of an API that Weir knows");
+    }
+    if (named != NULL && dialect != named) {
+        return error_set(reading->error,
+                         "the row is for the %s API, but --api or the URL names the %s API; name "
+                         "none, and each row goes to its own",
+                         dialect->name, named->name);
     }
     const cJSON *prompt = json_get(body, dialect->prompt_member);
     if (dialect->takes_chat_messages && !check_messages(reading, prompt)) {
@@ -194,7 +202,10 @@ static bool read_batch_line(const struct row_reading *reading)
     dataset_add_turn(reading->dataset, NULL)->input_tokens =
         measure_prompt(reading->dataset, prompt);
     dataset_set_request(reading->dataset, body);
-    return read_output_length(reading, body);
+    return read_output_length(reading, body) &&
+           dataset_note_unsent(reading->dataset, reading->row,
+                               (const char *[]){"body", "url", "method", "custom_id", NULL},
+                               reading->line, reading->error);
 }
 
 enum speaker {
@@ -259,6 +270,12 @@ static bool read_sharegpt(const struct row_reading *reading)
         }
         bool asks = speaker == SPEAKER_USER && text[0] != '\0';
         turns += asks;
+        if (turns <= MAX(dataset->max_turns, 1) &&
+            !dataset_note_unsent(dataset, speech,
+                                 (const char *[]){"from", "value", "role", "content", NULL},
+                                 reading->line, reading->error)) {
+            return false;
+        }
         if (asks && turns == 1) {
             dataset_add_row(dataset, reading->line);
         }

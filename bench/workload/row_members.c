@@ -87,11 +87,16 @@ void dataset_set_request(struct dataset *dataset, const cJSON *request)
     buffer_free(&text);
 }
 
+bool dataset_is_media(const cJSON *member)
+{
+    return dataset_is_among(member->string, media) ||
+           (text_equal(member->string, "audio") && !cJSON_IsObject(member));
+}
+
 static enum member_handling handling_of(const cJSON *member)
 {
     const char *name = member->string;
-    if (dataset_is_among(name, media) || (text_equal(name, "audio") && !cJSON_IsObject(member)) ||
-        (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
+    if (dataset_is_media(member) || (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
         (dataset_is_among(name, system_prompts) && !cJSON_IsString(member))) {
         return MEMBER_IS_REFUSED;
     }
@@ -124,6 +129,21 @@ bool dataset_is_blank(const cJSON *member)
 {
     return cJSON_IsNull(member) || text_equal(cJSON_GetStringValue(member), "") ||
            (cJSON_IsArray(member) && member->child == NULL);
+}
+
+bool dataset_note_unsent(struct dataset *dataset, const cJSON *object, const char *const *own,
+                         int64_t line, struct error *error)
+{
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, object) {
+        if (!dataset_is_among(member->string, own) && !dataset_is_blank(member) &&
+            !dataset_note_member(dataset, member->string,
+                                 dataset_is_media(member) ? MEMBER_IS_REFUSED : MEMBER_IS_NOT_SENT,
+                                 line, error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,

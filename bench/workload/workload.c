@@ -75,6 +75,7 @@ static bool set_up_dataset(struct workload *workload, struct error *error)
     struct dataset *dataset = &workload->dataset;
     dataset->tokenizer = settings->tokenizer;
     dataset->max_turns = settings->turns;
+    dataset->dialect = settings->dialect;
     if (!dataset_load(dataset, settings->dataset, error)) {
         return false;
     }

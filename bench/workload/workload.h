@@ -26,6 +26,7 @@ struct workload_settings {
     bool stream;
     uint64_t seed;                     /* fixes lengths and order */
     const struct tokenizer *tokenizer; /* or NULL */
+    const struct dialect *dialect;     /* where the user named one; else NULL */
 };
 
 struct workload;
@@ -70,7 +71,6 @@ struct conversation;
 struct conversation *conversation_create(const struct workload *workload, int64_t item,
                                          uint64_t salt);
 void conversation_destroy(struct conversation *conversation);
-int32_t conversation_turns_left(const struct conversation *conversation);
 
 /* All zero to begin with; each request replaces the one before. */
 struct turn {

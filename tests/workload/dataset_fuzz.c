@@ -16,7 +16,7 @@ static void make_first_item(const struct workload *workload, const struct dialec
     }
     struct conversation *conversation = conversation_create(workload, 0, 1);
     struct turn turn = {0};
-    while (conversation_turns_left(conversation) > 0) {
+    for (int32_t left = workload_turns(workload, 0); left > 0; left--) {
         conversation_next(conversation, &target, "yes", &turn);
         struct error error;
         cJSON *body = json_parse(turn.request.body.data, turn.request.body.length, &error);

@@ -28,7 +28,7 @@ static char *transcript(const char *path, int32_t turns)
     struct turn turn = {0};
     for (int64_t item = 0; item < workload_size(workload); item++) {
         struct conversation *conversation = conversation_create(workload, item, 1);
-        while (conversation_turns_left(conversation) > 0) {
+        for (int32_t left = workload_turns(workload, item); left > 0; left--) {
             conversation_next(conversation, &target, "ANSWER", &turn);
             buffer_printf(&out, "%g %d %d %s\n", clock_to_ms(workload_arrival_ns(workload, item)),
                           turn.input_tokens, turn.request.expect.max_tokens,
@@ -83,6 +83,8 @@ TEST(a_bad_row_gets_its_line_and_cause)
         {"a.csv", AZURE "01/02/2024 10:00:00,2,3\n", "the day or the month first"},
         {"a.csv", AZURE "1,2,\"3\n2,3,4\n", "line 2: a quote is never closed"},
         {"a.csv", AZURE, "has no rows"},
+        {"a.csv", "prompt,Temperature\na,n/a\n", "line 2: `temperature` is a column of numbers"},
+        {"a.csv", "prompt,typical_p\na,1\nb,#DIV/0!\nc,\nd,0.5\n", "line 3: `typical_p`"},
         {"a.csv", "when,in,out\n1,2,3\n", "needs the columns ContextTokens"},
         {"a.jsonl", "{\"prompt\":\"a\"}\n{\"prompt\":\"b\"\n{\"prompt\":\"c\"}\n",
          "line 2: not JSON"},
@@ -238,6 +240,11 @@ TEST(every_member_of_a_row_is_sent)
 
 TEST(what_cannot_be_sent_is_refused_by_name)
 {
+    const char *spoken =
+        "{\"conversations\":[{\"from\":\"human\",\"value\":\"a\",\"image\":\"b\",\"weight\":1}]}";
+    const char *batch = "{\"url\":\"/v1/chat/"
+                        "completions\",\"priority\":1,\"body\":{\"messages\":[{\"role\":\"user\","
+                        "\"content\":\"a\"}]}}";
     const char *picture = "{\"prompt\":\"a\"}\n{\"messages\":[{\"role\":\"user\",\"content\":"
                           "[{\"type\":\"image_url\",\"image_url\":{\"url\":\"data:,\"}}]}]}";
     const struct {
@@ -247,6 +254,17 @@ TEST(what_cannot_be_sent_is_refused_by_name)
         const char *said;
     } cases[] = {
         {picture, "", 0, ""},
+        {spoken, "", 2, "`image` cannot be sent"},
+        {spoken, "--extra-body '{\"image\":null}'", 0, "not sending the rows' weight"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\",\"images\":[\"b\"]}]}",
+         "--api triton", 2, "cannot carry `images`"},
+        {batch, "", 0, "not sending the rows' priority"},
+        {batch, "--api chat", 0, ""},
+        {batch, "--api completions", 2, "line 1: the row is for the chat API"},
+        {"{\"body\":{\"input\":\"a\"}}", "--api responses", 0, ""},
+        {"prompt,title,answer,input_tokens,output_tokens\na,1984,1,1,1\nb,Dune,2,1,1\nc,Emma,none,"
+         "1,1",
+         "", 0, "sending the rows' title"},
         {picture, "--api completions", 2, "line 2: the completions API cannot carry `image_url`"},
         {"{\"prompt\":\"a\",\"stop\":\"b\"}", "--api responses", 2,
          "the responses API cannot carry `stop`"},
