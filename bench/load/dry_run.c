@@ -3,6 +3,21 @@
 #include "bench/load/prefetch.h"
 #include "bench/load/schedule.h"
 #include "lib/base/clock.h"
+#include "lib/client/target/target_redact.h"
+
+static void write_body(struct buffer *line, const struct encoded_request *request)
+{
+    if (request->secrets.count == 0) {
+        buffer_append(line, request->body.data, request->body.length);
+        return;
+    }
+    cJSON *body = dialect_json(request->body.data);
+    struct text_list secrets = {0};
+    target_take_row_credentials(&secrets, body, request->expect.dialect);
+    json_write(line, body);
+    text_list_free(&secrets);
+    cJSON_Delete(body);
+}
 
 static void write_line(struct buffer *line, int64_t at_ns, const struct schedule_entry *entry,
                        int32_t number, const struct turn *turn)
@@ -14,8 +29,9 @@ static void write_line(struct buffer *line, int64_t at_ns, const struct schedule
     if (entry->turns > 1) {
         buffer_printf(line, ",\"turn\":%d", number + 1);
     }
-    buffer_printf(line, "%s,\"body\":%s}\n", entry->measured ? "" : ",\"warmup\":true",
-                  buffer_text(&turn->request.body));
+    buffer_printf(line, "%s,\"body\":", entry->measured ? "" : ",\"warmup\":true");
+    write_body(line, &turn->request);
+    buffer_append_text(line, "}\n");
 }
 
 bool dry_run_print(const struct load *load, FILE *out)

@@ -87,6 +87,38 @@ TEST(no_secret_is_shown_or_saved)
     scripted_server_stop(&server);
 }
 
+static void repeat_the_rows_key(const struct exchange *exchange)
+{
+    if (json_get(exchange->body, "gateway") == NULL) {
+        exchange_answer(exchange, NULL);
+        return;
+    }
+    exchange_send(exchange, "HTTP/1.1 500 -\r\nConnection: close\r\n\r\nbad %s in %.70s",
+                  cJSON_GetStringValue(json_at(exchange->body, "gateway.api_key")), exchange->head);
+}
+
+TEST(a_key_in_a_row_or_in_the_path_is_hidden)
+{
+    const char *rows = scratch_file(
+        "rows.jsonl", "{\"prompt\":\"a\",\"gateway\":{\"api_key\":\"sk-RowZq9Xw7\"},\"guided_"
+                      "json\":{\"properties\":{\"key\":{\"type\":\"string\"}}}}");
+    struct scripted_server server = scripted_server_start(repeat_the_rows_key);
+    struct program run = program_run("run='weir bench %s/gpt-4o-mini-2024-07-18/PathLm3Pk8Rt5Vb2Yc "
+                                     "--model m --dataset %s --requests 1'; "
+                                     "$run --dry-run; $run; $run --json -",
+                                     server.url, rows);
+    assert_contains(run.out, "\"api_key\":\"[redacted]\"");
+    assert_contains(run.out, "\"key\":{\"type\":\"string\"}");
+    assert_contains(run.out, "bad [redacted] in POST /gpt-4o-mini-2024-07-18/[redacted]");
+    const char *const printed[] = {run.out, run.err};
+    for (size_t i = 0; i < COUNT_OF(printed); i++) {
+        assert_lacks(printed[i], "RowZq9");
+        assert_lacks(printed[i], "PathLm3");
+    }
+    program_free(&run);
+    scripted_server_stop(&server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -94,6 +126,7 @@ int main(void)
         cmocka_unit_test(a_slip_or_a_dry_run_changes_no_file),
         cmocka_unit_test(a_closed_terminal_loses_no_run),
         cmocka_unit_test(no_secret_is_shown_or_saved),
+        cmocka_unit_test(a_key_in_a_row_or_in_the_path_is_hidden),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

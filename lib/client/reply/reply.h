@@ -19,6 +19,7 @@ struct reply_expectation {
     bool recorded;      /* it is read from a file, so it ends, however long it is */
     struct demands demands;
     int64_t request_bytes; /* which an answer may repeat; a call sets it */
+    int64_t lone_wait_ns;  /* for the first token of a lone, brief answer; 0 if not known */
 };
 
 /* The first breach of one rule. */
@@ -50,9 +51,10 @@ struct reply_facts {
     bool ended_at_stop_string; /* where its API says so */
     bool over_budget;          /* this process had no room to read it */
     char *shortfall;           /* once it has ended: which demand it did not meet; or NULL */
-    enum finish finish;        /* of the first choice to finish */
-    char finish_reason[32];    /* the API's word for that, for messages only */
-    char *id;                  /* or NULL */
+    bool may_fall_short; /* it meets its demands only if it was cut, and does not say that it was */
+    enum finish finish;  /* of the first choice to finish */
+    char finish_reason[32]; /* the API's word for that, for messages only */
+    char *id;               /* or NULL */
     ARRAY_OF(struct reply_finding) findings;
 };
 

@@ -1,6 +1,6 @@
 /* From a request to its body, and to what the reply must be. */
 #include "lib/client/request/request.h"
-#include "lib/client/target/target.h"
+#include "lib/client/target/target_redact.h"
 
 enum {
     MAX_CAP_TOKENS = 16 * 1024 * 1024 /* keeps the products of a cap within 64 bits */
@@ -190,6 +190,16 @@ static bool fit(struct request *request, const struct target *target, unsigned *
     return true;
 }
 
+static void find_secrets(const struct request *request, struct encoded_request *encoded)
+{
+    text_list_free(&encoded->secrets);
+    if (request->members != NULL && request->members->child != NULL) {
+        cJSON *members = cJSON_Duplicate(request->members, true);
+        target_take_row_credentials(&encoded->secrets, members, request->dialect);
+        cJSON_Delete(members);
+    }
+}
+
 bool request_encode(const struct request *request, const struct target *target,
                     struct encoded_request *encoded, struct error *error)
 {
@@ -217,7 +227,9 @@ bool request_encode(const struct request *request, const struct target *target,
         buffer_truncate(&encoded->body, 0);
         json_write(&encoded->body, body);
         expect_reply(&fitted, features, members, encoded);
+        encoded->expect.lone_wait_ns = target->profile.lone_wait_ns;
         encoded->chosen = features & ~request->given & ~features_in(members, fitted.dialect);
+        find_secrets(&fitted, encoded);
         cJSON_Delete(joined);
     }
     cJSON_Delete(body);
@@ -231,6 +243,9 @@ void encoded_request_copy(struct encoded_request *copy, const struct encoded_req
                                      .echo = text_copy(encoded->echo),
                                      .schema = cJSON_Duplicate(encoded->schema, true)};
     copy->expect.demands.schema = copy->schema;
+    for (size_t i = 0; i < encoded->secrets.count; i++) {
+        text_list_add(&copy->secrets, "%s", encoded->secrets.items[i]);
+    }
     buffer_append(&copy->body, encoded->body.data, encoded->body.length);
 }
 
@@ -239,5 +254,6 @@ void encoded_request_free(struct encoded_request *encoded)
     buffer_free(&encoded->body);
     cJSON_Delete(encoded->schema);
     free(encoded->echo);
+    text_list_free(&encoded->secrets);
     *encoded = (struct encoded_request){0};
 }

@@ -3,6 +3,7 @@
 #ifndef WEIR_CLIENT_REQUEST_H
 #define WEIR_CLIENT_REQUEST_H
 
+#include "lib/base/text.h"
 #include "lib/client/reply/reply.h"
 #include "lib/client/request/feature.h"
 
@@ -127,9 +128,10 @@ void request_message_append_text(struct buffer *out, const struct request_messag
 struct encoded_request {
     struct buffer body;
     struct reply_expectation expect; /* of what was really sent; lasts as long as this */
-    unsigned chosen; /* the features in the body that no member of the user's decides */
-    char *echo;      /* the prompt, where an answer may start with it; or NULL */
-    cJSON *schema;   /* which `expect` points to; or NULL */
+    unsigned chosen;          /* the features in the body that no member of the user's decides */
+    char *echo;               /* the prompt, where an answer may start with it; or NULL */
+    struct text_list secrets; /* among the request's own `members` */
+    cJSON *schema;            /* which `expect` points to; or NULL */
 };
 
 /* Fits the request to the target's profile, and merges the target's extra body over it. Fails, with

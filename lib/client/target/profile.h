@@ -14,9 +14,10 @@ enum {
 
 /* All zero takes everything. */
 struct profile {
-    unsigned refused;    /* a bit for each feature */
-    bool counts_prompts; /* its usage was seen to follow the length of a prompt */
-    bool omits_cached;   /* that count leaves out what a cache held, and does not say so */
+    unsigned refused;     /* a bit for each feature */
+    bool counts_prompts;  /* its usage was seen to follow the length of a prompt */
+    bool omits_cached;    /* that count leaves out what a cache held, and does not say so */
+    int64_t lone_wait_ns; /* the least that a brief answer took to start; 0 if not known */
 };
 
 /* The features that the target refuses and that `dialect` could have sent. */
@@ -34,6 +35,8 @@ struct probe_result {
     bool has_content;
     bool stopped_early; /* by itself, before its cap */
     struct usage usage; /* all -1 unless it was ok */
+    int64_t wait_ns; /* for its first token, if it streamed too few for a buffer to delay that; else
+                        0 */
 };
 
 /* Of a call that has ended. */

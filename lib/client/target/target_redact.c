@@ -3,12 +3,14 @@
 #include "lib/base/base64.h"
 #include "lib/base/secrets.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <xxhash.h>
 
 /* Keys are made at least this long, and the values of options, such as "json_object", are not. */
 enum {
-    MIN_UNNAMED_KEY_BYTES = 16
+    MIN_UNNAMED_KEY_BYTES = 16,
+    UUID_BYTES = 36,
 };
 
 /* Headers and query parameters whose values any message may rightly hold. */
@@ -133,6 +135,55 @@ static void take_credentials(struct text_list *secrets, cJSON *item, bool is_nam
     }
 }
 
+/* Prompts, tools and schemas are the user's words, in which `key` or `token` names no credential.
+ */
+static bool is_content(const cJSON *member, const struct dialect *dialect)
+{
+    bool found = text_equal(member->string, dialect->prompt_member) ||
+                 text_equal(member->string, "properties");
+    for (int i = 0; !found && i < FEATURE_COUNT; i++) {
+        found = dialect->members[i] != NULL && text_equal(member->string, dialect->members[i]);
+    }
+    return found;
+}
+
+void target_take_row_credentials(struct text_list *secrets, cJSON *members,
+                                 const struct dialect *dialect)
+{
+    for (cJSON *member = members->child; member != NULL; member = member->next) {
+        if (is_content(member, dialect)) {
+            continue;
+        }
+        if (names_credential(member->string)) {
+            take_credentials(secrets, member, true);
+        } else {
+            target_take_row_credentials(secrets, member, dialect);
+        }
+    }
+}
+
+/* A key in a path has no name. Unlike a deployment's name it is a UUID, or has a long run of
+ * letters and digits. */
+static void add_path(struct text_list *secrets, const char *url)
+{
+    struct text_list segments = {0};
+    text_list_split(&segments, url != NULL ? url : "", '/');
+    for (size_t i = 2; i < segments.count; i++) { /* past the scheme and the host */
+        const char *segment = segments.items[i];
+        bool is_key = strlen(segment) == UUID_BYTES &&
+                      strspn(segment, "0123456789abcdefABCDEF-") == UUID_BYTES;
+        size_t run = 0;
+        bool has_digit = false;
+        for (const char *at = segment; !is_key && *at != '\0'; at++) {
+            run = isalnum((unsigned char)*at) ? run + 1 : 0;
+            has_digit = run > 0 && (has_digit || isdigit((unsigned char)*at));
+            is_key = run >= MIN_UNNAMED_KEY_BYTES && has_digit;
+        }
+        secrets_add(secrets, is_key ? segment : NULL);
+    }
+    text_list_free(&segments);
+}
+
 static cJSON *split_extra_body(struct text_list *secrets, const struct target *target)
 {
     cJSON *shown = cJSON_Duplicate(target->extra_body, true);
@@ -151,6 +202,7 @@ static void add_secrets(struct text_list *secrets, const struct target *target)
     if (target->login != NULL) {
         add_login(secrets, target->login, strlen(target->login));
     }
+    add_path(secrets, target->base);
     add_parameters(secrets, target->query, '&');
     if (target->proxy != NULL) {
         add_proxy(secrets, target->proxy);

@@ -185,6 +185,7 @@ struct call_request call_request_for(const struct encoded_request *encoded,
     return (struct call_request){
         .body = encoded->body.data,
         .body_length = encoded->body.length,
+        .secrets = encoded->secrets,
         .expect = encoded->expect,
         .first_token_timeout_ns = target->first_token_timeout_ns,
         .stall_timeout_ns = target->stall_timeout_ns,

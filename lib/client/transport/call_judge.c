@@ -1,5 +1,6 @@
 /* Gives a call that is over its one outcome, and a cause that a person can act on. */
 #include "lib/base/http_status.h"
+#include "lib/base/secrets.h"
 #include "lib/base/units.h"
 #include "lib/client/budget.h"
 #include "lib/client/reply/error_body.h"
@@ -15,6 +16,12 @@ enum {
     DESCRIPTORS_TO_CONNECT = 8
 };
 
+static void redact(const struct call *call, struct buffer *cause)
+{
+    target_redact(call->client->target, cause);
+    secrets_redact(&call->request.secrets, cause);
+}
+
 static enum outcome judge_refusal(const struct call *call, struct buffer *cause)
 {
     const struct call_status *status = &call->status;
@@ -24,7 +31,7 @@ static enum outcome judge_refusal(const struct call *call, struct buffer *cause)
     } else if (status->body.length > 0) {
         buffer_append_text(cause, ": ");
         error_body_append_message(cause, status->body.data, status->body.length);
-        target_redact(call->client->target, cause);
+        redact(call, cause);
     }
     if (status->http_status == HTTP_STATUS_UNAUTHORIZED ||
         status->http_status == HTTP_STATUS_FORBIDDEN) {
@@ -235,7 +242,7 @@ void call_judge(struct call *call, CURLcode code)
     call->status.outcome = judge(call, code, &cause);
     excuse_if_suspended(call, &cause);
     if (call->status.outcome != OUTCOME_OK) {
-        target_redact(call->client->target, &cause);
+        redact(call, &cause);
         call->status.cause = buffer_take(&cause);
     }
     buffer_free(&cause);

@@ -36,7 +36,8 @@ struct call_request {
     const char *url;  /* NULL: the endpoint of the expectation's dialect */
     const char *body; /* NULL makes it a GET. Must outlive the call */
     size_t body_length;
-    const char *header; /* one more, "Name: value"; or NULL */
+    struct text_list secrets; /* in the body, beside the target's; borrowed like it */
+    const char *header;       /* one more, "Name: value"; or NULL */
     /* With no dialect the body is only collected, as for /metrics, and 2xx is ok. */
     struct reply_expectation expect;
     /* Deadlines; 0 is none. The first runs from the start until there is content, the second from
