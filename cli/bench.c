@@ -186,6 +186,7 @@ static enum status measure(struct bench_options *chosen)
     if (result == NULL) {
         return status;
     }
+    chosen->load.load.max_error_rate = chosen->gate.max_error_rate;
     result->bench.gate = chosen->gate;
     chosen->gate = (struct gate){0};
     struct error error;

@@ -1,5 +1,6 @@
 #include "bench/load/diagnosis.h"
 
+#include "bench/load/doubts.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
@@ -58,19 +59,9 @@ static void explain_halt(const struct run_state *shared, struct bench_run *run)
     }
 }
 
-static int64_t count_flagged(const struct bench_run *run, enum outcome outcome, unsigned flags)
-{
-    int64_t count = 0;
-    for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
-        count += record->outcome == outcome && (record->flags & flags) == flags;
-    }
-    return count;
-}
-
 static void explain_hangs(struct bench_run *run)
 {
-    int64_t starved = count_flagged(run, OUTCOME_HANG, REQUEST_OTHERS_ADVANCED);
+    int64_t starved = bench_run_count(run, OUTCOME_HANG, REQUEST_OTHERS_ADVANCED);
     if (starved > 0) {
         text_list_add(&run->notes,
                       "%s request%s hung while other streams were advancing, which points to a "
@@ -81,8 +72,8 @@ static void explain_hangs(struct bench_run *run)
 
 static void explain_buffering(struct bench_run *run)
 {
-    int64_t buffered = count_flagged(run, OUTCOME_OK, REQUEST_BUFFERED);
-    int64_t streams = count_flagged(run, OUTCOME_OK, REQUEST_STREAMED);
+    int64_t buffered = bench_run_count(run, OUTCOME_OK, REQUEST_BUFFERED);
+    int64_t streams = bench_run_count(run, OUTCOME_OK, REQUEST_STREAMED);
     if (buffered > 0 && bench_run_figures(run, &(struct slo){0}).harness_lagged) {
         /* A harness that reads late makes bursts of its own, so these prove nothing. */
         for (size_t i = 0; i < run->records.count; i++) {
@@ -92,35 +83,8 @@ static void explain_buffering(struct bench_run *run)
         text_list_add(&run->notes,
                       "%s of %s streams were buffered: their tokens came in one lump or in bursts. "
                       "So ttft is later than the model's own, and a lump has no tpot or itl. Look "
-                      "for a proxy "
-                      "or a wrapper that holds output back.",
+                      "for a proxy or a wrapper that holds output back.",
                       units_count(buffered).text, units_count(streams).text);
-    }
-}
-
-static void explain_answers(struct bench_run *run)
-{
-    int64_t ok = count_flagged(run, OUTCOME_OK, 0);
-    int64_t empty = count_flagged(run, OUTCOME_OK, REQUEST_EMPTY);
-    /* A model may now and then end its turn at once, but not as a rule. */
-    if (2 * empty > ok) {
-        text_list_add(
-            &run->invalid_reasons,
-            "%s of %s answers had no text; if the model reasons unseen, raise --output-tokens",
-            units_count(empty).text, units_count(ok).text);
-    }
-    static const struct {
-        enum request_flag flag;
-        const char *what;
-    } doubts[] = {{REQUEST_UNCONFIRMED_INPUT, "input"}, {REQUEST_UNCONFIRMED_OUTPUT, "output"}};
-    for (size_t i = 0; i < COUNT_OF(doubts); i++) {
-        int64_t count = count_flagged(run, OUTCOME_OK, doubts[i].flag);
-        if (count > 0) {
-            text_list_add(&run->notes,
-                          "For %s of %s requests, usage counts more %s tokens than the text can "
-                          "hold. They are in the rates, but no requirement passes on them.",
-                          units_count(count).text, units_count(ok).text, doubts[i].what);
-        }
     }
 }
 
@@ -203,7 +167,7 @@ void diagnose(const struct run_state *shared, struct measurements *measurements)
         explain_hangs(&measurements->run);
     }
     require_some_pace(&measurements->run);
-    explain_answers(&measurements->run);
+    doubts_settle(shared->load, &measurements->run);
     explain_buffering(&measurements->run);
     explain_load(shared, measurements);
 }

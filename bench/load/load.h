@@ -37,6 +37,7 @@ struct load {
     bool stream;
     int64_t think_ns;
     double cancel_share;
+    double max_error_rate; /* which answers in doubt may use up, too */
     /* Where a target has no deadline of its own, a request hangs once neither it nor any other has
      * advanced for this long. So one that waits in a moving queue does not. */
     int64_t silence_timeout_ns;

@@ -80,7 +80,7 @@ static struct token_account account_for(const struct meter *meter, const struct 
 {
     int64_t sent_ns = call_status(call)->sent_ns;
     struct token_account account = reply_account(call_reply(call), sent_ns, -1);
-    if (tokenizer != NULL && (account.source == TOKENS_FROM_EVENTS || account.unconfirmed)) {
+    if (tokenizer != NULL && account.needs_count) {
         int64_t counted =
             count_text(tokenizer, &meter->answer) + count_text(tokenizer, &meter->other_output);
         account = reply_account(call_reply(call), sent_ns, counted);
@@ -136,8 +136,10 @@ struct request_record meter_record(struct meter *meter, const struct call *call,
     if (status->outcome == OUTCOME_OK) {
         bool overstates_input =
             turn->max_input_tokens > 0 && account.input > turn->max_input_tokens;
-        record.flags |= (delivery_is_buffered(account.delivery) ? REQUEST_BUFFERED : 0) |
-                        (account.empty ? REQUEST_EMPTY : 0) |
+        bool is_buffered =
+            delivery_is_buffered(account.delivery) && !(account.lump && account.spaced);
+        record.doubt = (uint8_t)account.doubt;
+        record.flags |= (is_buffered ? REQUEST_BUFFERED : 0) | (account.empty ? REQUEST_EMPTY : 0) |
                         (overstates_input ? REQUEST_UNCONFIRMED_INPUT : 0) |
                         (account.unconfirmed ? REQUEST_UNCONFIRMED_OUTPUT : 0);
         record.unmeasured = (uint8_t)find_unmeasured(&account, turn->request.expect.stream);

@@ -51,6 +51,7 @@ static void write_record(struct buffer *line, size_t run, const struct request_r
     buffer_printf(line, ",\"token_source\":\"%s\"", token_source_name(record->token_source));
     write_flag(line, "buffered", record->flags & REQUEST_BUFFERED);
     write_flag(line, "empty", record->flags & REQUEST_EMPTY);
+    write_flag(line, "in_doubt", record->flags & REQUEST_IN_DOUBT);
     write_flag(line, "unconfirmed_usage",
                record->flags & (REQUEST_UNCONFIRMED_INPUT | REQUEST_UNCONFIRMED_OUTPUT));
     write_flag(line, "others_advanced", record->flags & REQUEST_OTHERS_ADVANCED);

@@ -23,7 +23,7 @@ void series_free(struct series *series)
     free(series->speed.items);
 }
 
-size_t series_load_count(const struct series *series)
+static size_t series_load_count(const struct series *series)
 {
     return MAX(MAX(series->concurrency.count, series->rate_per_s.count),
                MAX(series->speed.count, 1));
@@ -58,7 +58,8 @@ static int64_t default_requests(const struct load *load)
     return roundup(MAX(MAX(requests, MIN_DEFAULT_REQUESTS), a_conversation_each * turns), turns);
 }
 
-struct load series_load(const struct series *series, const struct load *base, size_t index)
+/* Load `index` of the sweep, with a default for whatever was left open. */
+static struct load series_load(const struct series *series, const struct load *base, size_t index)
 {
     struct load load = *base;
     load.concurrency = (int64_t)level(&series->concurrency, index);

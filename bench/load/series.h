@@ -22,13 +22,9 @@ struct series {
 };
 
 void series_free(struct series *series);
-size_t series_load_count(const struct series *series);
 
 /* Refuses a series that contradicts itself or `base`, the rest of its loads. */
 bool series_check(const struct series *series, const struct load *base, struct error *error);
-
-/* Load `index` of the sweep, with a default for whatever was left open. */
-struct load series_load(const struct series *series, const struct load *base, size_t index);
 
 /* Adds the runs and their description to `result`. A run that is cut short is the last. */
 void series_run(const struct series *series, const struct load *base, struct result *result);

@@ -316,6 +316,7 @@ void plan_run(const struct plan_settings *settings, const struct load *base, str
         .search.queueing = {gap_variance(base), .miss_share = 1 - settings->goal.attainment},
         .deadline_ns = clock_now_ns() + settings->time_limit_ns,
     };
+    planner.load.max_error_rate = 1 - settings->goal.attainment;
     bool searching = try_alone(&planner);
     struct trial next;
     while (searching && search_next(&planner.search, &next, &plan->ending)) {

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* A count outside these is no tokenizer's: the target makes its usage up. */
 #define MIN_TOKENS_PER_WORD 0.25
@@ -13,10 +14,63 @@
 enum {
     /* Enough for an answer to a prompt of one word to end by itself. */
     PROBE_ANSWER_TOKENS = 8,
+    /* Caches keep only whole blocks, or prompts of some length: up to 4,096 tokens in hosted APIs.
+     */
+    CACHED_PROMPT_TOKENS = 4096 + 256,
 };
 
-/* What a word costs, by a second and longer prompt; NAN if that fails. It is sent again if the
- * run's prompts may be cached, to see whether the count then falls. */
+static int64_t tokens_in_all(const struct workload *workload, const struct target *target,
+                             int64_t item)
+{
+    int64_t tokens = workload_turn(workload, item, 0).is_filler ? 0 : workload->template_tokens;
+    int32_t longest_answer = workload->settings.output_tokens.max;
+    for (int32_t i = 0; i < workload_turns(workload, item); i++) {
+        struct dataset_turn turn = workload_turn(workload, item, i);
+        tokens += turn.input_tokens;
+        if (target->dialect->generates) {
+            tokens += longest_answer > 0 ? longest_answer : turn.output_tokens;
+        }
+    }
+    return tokens;
+}
+
+static struct probe_result probe_with(struct target *target, const struct request *request)
+{
+    struct probe_result probe = profile_negotiate(target, request, NULL);
+    int64_t *least_ns = &target->profile.lone_wait_ns;
+    *least_ns = probe.wait_ns > 0 && (*least_ns == 0 || probe.wait_ns < *least_ns) ? probe.wait_ns
+                                                                                   : *least_ns;
+    return probe;
+}
+
+/* Whether the count falls when `request` is sent again; also true if that cannot be seen. */
+static bool omits_cached(const struct target *target, const struct request *request,
+                         struct usage first)
+{
+    struct usage again = first.input >= 0 ? profile_probe(target, request, NULL).usage : first;
+    return again.input < 0 || again.input + MAX(again.cached, 0) < first.input;
+}
+
+/* A prompt as long as the run's longest is cached if any of them is. */
+static int64_t cached_prompt_tokens(const struct workload *workload, const struct target *target)
+{
+    const struct workload_settings *settings = &workload->settings;
+    int64_t longest =
+        (int64_t)settings->turns * (settings->input_tokens.max + settings->output_tokens.max) -
+        settings->output_tokens.max;
+    for (int64_t i = 0; i < workload_size(workload) && longest < CACHED_PROMPT_TOKENS; i++) {
+        int32_t answer = workload_turn(workload, i, workload_turns(workload, i) - 1).output_tokens;
+        int64_t tokens =
+            tokens_in_all(workload, target, i) - (target->dialect->generates ? answer : 0);
+        /* Twice, since the length of a row's text is an estimate. */
+        longest = MAX(longest, 2 * tokens);
+    }
+    int64_t room = target->max_context > 0 ? target->max_context * 3LL / 4 : INT32_MAX;
+    return MIN(MIN(longest, room), CACHED_PROMPT_TOKENS);
+}
+
+/* What a word costs, by a second and longer prompt; NAN if that fails. Where the run's prompts may
+ * be cached, it also learns whether that lowers their count. */
 static double calibrate(const struct workload *workload, struct target *target,
                         const struct dialect *dialect, int64_t shortest_tokens)
 {
@@ -25,16 +79,22 @@ static double calibrate(const struct workload *workload, struct target *target,
     buffer_append_text(&text, FILLER_START);
     filler_append_all(&workload->filler, &text, random_entropy());
     struct request request = {dialect, settings->stream, text.data, .max_tokens = 1};
-    struct probe_result probe = profile_negotiate(target, &request, NULL);
+    struct usage usage = probe_with(target, &request).usage;
     double words = (double)workload->filler.words.count;
-    double per_word =
-        probe.usage.input >= 0 ? (double)(probe.usage.input - shortest_tokens) / words : NAN;
+    double per_word = usage.input >= 0 ? (double)(usage.input - shortest_tokens) / words : NAN;
     target->profile.counts_prompts =
         per_word >= MIN_TOKENS_PER_WORD && per_word <= MAX_TOKENS_PER_WORD;
     if (target->profile.counts_prompts &&
         (settings->dataset != NULL || settings->turns > 1 || settings->prefix_tokens > 0)) {
-        struct usage again = profile_probe(target, &request, NULL).usage;
-        target->profile.omits_cached = again.input + MAX(again.cached, 0) < probe.usage.input;
+        int64_t tokens = cached_prompt_tokens(workload, target);
+        if (tokens > usage.input) {
+            buffer_truncate(&text, strlen(FILLER_START));
+            filler_append(&workload->filler, &text, random_entropy(),
+                          llround((double)tokens / per_word * workload->filler.tokens_per_word));
+            request.text = text.data;
+            usage = profile_probe(target, &request, NULL).usage;
+        }
+        target->profile.omits_cached = omits_cached(target, &request, usage);
     }
     buffer_free(&text);
     return per_word;
@@ -77,7 +137,7 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
         .stream = workload->settings.stream,
         .ignore_eos = holds,
     };
-    struct probe_result probe = profile_negotiate(target, &request, NULL);
+    struct probe_result probe = probe_with(target, &request);
     bool sent_ignore_eos =
         holds && (target->profile.refused & FEATURE_BIT(FEATURE_IGNORE_EOS)) == 0 &&
         cJSON_GetObjectItemCaseSensitive(target->extra_body, "ignore_eos") == NULL;
@@ -95,21 +155,6 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
     }
     profile_explain(target, who, notes);
     return probe.outcome != OUTCOME_HANG;
-}
-
-static int64_t tokens_in_all(const struct workload *workload, const struct target *target,
-                             int64_t item)
-{
-    int64_t tokens = workload_turn(workload, item, 0).is_filler ? 0 : workload->template_tokens;
-    int32_t longest_answer = workload->settings.output_tokens.max;
-    for (int32_t i = 0; i < workload_turns(workload, item); i++) {
-        struct dataset_turn turn = workload_turn(workload, item, i);
-        tokens += turn.input_tokens;
-        if (target->dialect->generates) {
-            tokens += longest_answer > 0 ? longest_answer : turn.output_tokens;
-        }
-    }
-    return tokens;
 }
 
 static bool leave_out_long_rows(struct workload *workload, const struct target *target,

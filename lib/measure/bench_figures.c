@@ -35,6 +35,16 @@ double request_latency_ms(const struct request_record *record, enum latency late
     }
 }
 
+int64_t bench_run_count(const struct bench_run *run, enum outcome outcome, unsigned flags)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < run->records.count; i++) {
+        const struct request_record *record = &run->records.items[i];
+        count += record->outcome == outcome && (record->flags & flags) == flags;
+    }
+    return count;
+}
+
 double *bench_run_latencies_ms(const struct bench_run *run, enum latency latency, size_t *count)
 {
     double *values = MEMORY_NEW(double, run->records.count + 1);
@@ -98,7 +108,7 @@ static void count_ok(struct bench_figures *figures, const struct request_record 
                      const struct slo *slo)
 {
     bool missed = false;
-    bool unmeasured = false;
+    bool unmeasured = (record->flags & REQUEST_IN_DOUBT) != 0;
     for (int i = 0; i < LATENCY_COUNT; i++) {
         if ((record->unmeasured & LATENCY_BIT(i)) != 0) {
             figures->unmeasured[i]++;

@@ -21,6 +21,7 @@ enum request_flag {
     /* Its usage counts more tokens than the text can hold. */
     REQUEST_UNCONFIRMED_INPUT = 32,
     REQUEST_UNCONFIRMED_OUTPUT = 64,
+    REQUEST_IN_DOUBT = 128, /* it may not be the work that was asked for, so it is not good */
 };
 
 /* One measured request. Warm-up requests have none. */
@@ -46,6 +47,8 @@ struct request_record {
     /* A bit for each latency that it had, but that could not be seen. It meets no limit on those.
      * An answer of a word or two simply has no tpot, and no bit. */
     uint8_t unmeasured;
+    uint8_t doubt; /* enum doubt, of the reply alone. The run decides the flag, and only that is
+                      saved */
 };
 
 #define LATENCY_BIT(latency) (1U << (latency))
@@ -123,6 +126,9 @@ void bench_run_free(struct bench_run *run);
 /* Adds those of the notes or reasons in `part` that `list` lacks. */
 void texts_merge(struct text_list *list, const struct text_list *part);
 
+/* The requests with that outcome and all of those flags. */
+int64_t bench_run_count(const struct bench_run *run, enum outcome outcome, unsigned flags);
+
 /* In ms. All NAN when `count` is 0. */
 struct distribution {
     int64_t count;
@@ -146,7 +152,7 @@ struct bench_figures {
     bool key_refused;      /* every request got HTTP 401 or 403 */
     int64_t buffered;
     int64_t empty;
-    int64_t undecided; /* ok and beyond no limit, but not measured for one */
+    int64_t undecided; /* ok and beyond no limit, but in doubt, or not measured for one */
     int64_t good;      /* ok, and within every SLO */
     double attainment; /* good over ok and failed */
     double error_rate;

@@ -72,8 +72,10 @@ static void append_doubt(struct buffer *summary, const struct metric *metric,
                       units_count(figures->unmeasured[metric->latency]).text,
                       latency_name(metric->latency));
     } else if ((metric->field.traits & METRIC_UNDER_SLO) != 0) {
-        buffer_printf(summary, ", but %s of the requests could not be measured against the SLO",
-                      units_count(figures->undecided).text);
+        buffer_printf(
+            summary,
+            ", but %s of the requests were in doubt, or could not be measured against the SLO",
+            units_count(figures->undecided).text);
     } else {
         buffer_append_text(summary,
                            ", but only with tokens that usage counts and the text does not show");

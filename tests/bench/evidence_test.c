@@ -4,6 +4,7 @@
 #include "tests/bench/benching.h"
 #include "tests/support/chunks.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #define RELEASED WEIR_SOURCE_DIR "/tests/reports/released/"
@@ -113,12 +114,14 @@ static void cut_long_prompts(const struct exchange *exchange)
     exchange_finish(exchange, "stop", MIN(exchange_words(exchange), 512), 1);
 }
 
-/* A prompt that it has seen, or the first half of a long one, is in its cache. */
+/* It caches blocks of 512 words, and finds them in any prompt after the first that has one. */
 static void leave_out_cached_tokens(const struct exchange *exchange)
 {
+    static atomic_bool has_block;
     int words = exchange_words(exchange);
+    bool is_hit = words >= 512 && atomic_exchange(&has_block, true);
     exchange_send(exchange, STREAM_HEAD TEXT("a"));
-    exchange_finish(exchange, "stop", exchange->number > 2 ? words / 2 : words, 1);
+    exchange_finish(exchange, "stop", is_hit ? words % 512 + 1 : words, 1);
 }
 
 static void count_nothing(const struct exchange *exchange)
@@ -146,6 +149,7 @@ TEST(a_prompt_that_the_server_cut_is_a_failure)
         {cut_long_prompts, "--input-tokens 512", 0},
         {cut_long_prompts, "--input-tokens 600 --extra-body '{\"truncate_prompt_tokens\":512}'", 0},
         {leave_out_cached_tokens, "--input-tokens 600 --prefix-tokens 300", 0},
+        {leave_out_cached_tokens, dataset, 0},
         {count_nothing, "--input-tokens 600", 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -213,6 +217,102 @@ TEST(compare_sees_all_that_shapes_a_workload)
     test_server_stop(&server);
 }
 
+TEST(a_cut_prompt_is_seen_in_any_script)
+{
+    /* Without spaces, this server counts all of a prompt as one token. */
+    static const struct {
+        const char *word;
+        int count;
+        int cut;
+    } cases[] = {{"привет ", 700, 1}, {"مرحبا ", 700, 1},  {"안녕하세요 ", 700, 1},
+                 {"नमस्ते ", 700, 1},   {"«да» ", 700, 1},   {"こんにちは", 700, 1},
+                 {"สวัสดี", 700, 1},    {"привет ", 500, 0}, {"— ", 700, 0}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer row = {0};
+        for (int j = 0; j < cases[i].count; j++) {
+            buffer_append_text(&row, cases[i].word);
+        }
+        char *dataset = text_format("--dataset %s", scratch_file("row.txt", row.data));
+        struct benching run =
+            benching_against(cut_long_prompts, "weir bench --requests 1", dataset);
+        assert_int_equal(result_number(&run, "requests.failed"), cases[i].cut);
+        benching_free(&run);
+        free(dataset);
+        buffer_free(&row);
+    }
+}
+
+static void answer_with(const struct exchange *exchange, int events, int tokens)
+{
+    exchange_send(exchange, STREAM_HEAD);
+    for (int i = 0; i < events; i++) {
+        exchange_send(exchange, TEXT(" word"));
+    }
+    exchange_finish(exchange, "length", exchange_words(exchange), tokens);
+}
+
+static void lose_one_answer(const struct exchange *exchange)
+{
+    int cap = exchange_cap(exchange);
+    answer_with(exchange, exchange->number == 5 ? 0 : cap, cap);
+}
+
+static void end_one_answer_early(const struct exchange *exchange)
+{
+    int tokens = exchange->number == 5 ? 30 : exchange_cap(exchange);
+    answer_with(exchange, tokens, tokens);
+}
+
+static void end_after_one_token(const struct exchange *exchange)
+{
+    answer_with(exchange, 1, 1);
+}
+
+static void keep_to_its_own_cap(const struct exchange *exchange)
+{
+    int tokens = MIN(exchange_cap(exchange), 30);
+    answer_with(exchange, tokens, tokens);
+}
+
+static void keep_to_its_context(const struct exchange *exchange)
+{
+    int tokens = MIN(exchange_cap(exchange), 300 - exchange_words(exchange));
+    answer_with(exchange, tokens, tokens);
+}
+
+TEST(answers_in_doubt_give_no_verdict)
+{
+    static const struct {
+        server_script script;
+        const char *options;
+        int good;
+        const char *reason;
+    } cases[] = {
+        {lose_one_answer, "", 9, "1 of 10 answers had no text"},
+        {lose_one_answer, "--max-error-rate 10%", 9},
+        {end_one_answer_early, "", 9, "1 of 10 answers said that a limit had cut them"},
+        {end_after_one_token, "", 0, "10 of 10 answers said"},
+        {keep_to_its_own_cap, "", 10},
+        {keep_to_its_context, "--input-tokens 220:295", 10},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct benching run = benching_against(
+            cases[i].script, "weir bench --requests 10 --output-tokens 60", cases[i].options);
+        assert_int_equal(result_number(&run, "requests.ok"), 10);
+        assert_int_equal(result_number(&run, "requests.undecided"), 10 - cases[i].good);
+        if (cases[i].reason != NULL) {
+            assert_status(&run.program, STATUS_NO_VERDICT);
+            assert_contains(run.program.out, cases[i].reason);
+        } else {
+            assert_no_failure(&run);
+        }
+        benching_free(&run);
+    }
+    struct benching plan = benching_against(end_after_one_token, "weir plan", "--slo ttft:10s");
+    assert_string_equal(json_get_text(plan.result, "ending"), "unmeasured");
+    benching_free(&plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -223,6 +323,8 @@ int main(void)
         cmocka_unit_test(a_prompt_that_the_server_cut_is_a_failure),
         cmocka_unit_test(prose_in_answer_to_a_schema_is_a_failure),
         cmocka_unit_test(compare_sees_all_that_shapes_a_workload),
+        cmocka_unit_test(a_cut_prompt_is_seen_in_any_script),
+        cmocka_unit_test(answers_in_doubt_give_no_verdict),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -87,6 +87,19 @@ TEST(an_slo_that_a_lone_request_misses_is_found_out_at_once)
     test_server_stop(&server);
 }
 
+TEST(a_fast_server_with_a_slow_start_keeps_its_tpot)
+{
+    struct test_server server = test_server_start("--quiet --ttft 300ms --itl 500us");
+    struct benching run = benching_run(
+        "weir bench %s --requests 4 --concurrency 2 --output-tokens 32 --slo tpot:10ms",
+        server.url);
+    assert_status(&run.program, 0);
+    assert_int_equal(result_number(&run, "requests.buffered"), 0);
+    assert_near(result_number(&run, "latency_ms.tpot.p50"), 0.5, 0.25);
+    benching_free(&run);
+    test_server_stop(&server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -95,6 +108,7 @@ int main(void)
         cmocka_unit_test(a_slow_server_fails_its_gate_and_a_buffered_one_is_named),
         cmocka_unit_test(a_plan_brackets_the_true_capacity),
         cmocka_unit_test(an_slo_that_a_lone_request_misses_is_found_out_at_once),
+        cmocka_unit_test(a_fast_server_with_a_slow_start_keeps_its_tpot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,6 +32,9 @@ static void assert_shortfall(const char *members, int32_t least_input, const cha
     reply_feed(reply, stream, strlen(stream), 1);
     reply_end(reply, true, 2);
     const char *shortfall = reply_facts(reply)->shortfall;
+    if (shortfall == NULL && reply_account(reply, 0, -1).doubt == DOUBT_WORK_UNDONE) {
+        shortfall = "in doubt";
+    }
     if (expected == NULL ? shortfall != NULL : shortfall == NULL || !strstr(shortfall, expected)) {
         fail_msg("%s, for %s and:\n%s", shortfall != NULL ? shortfall : "fulfilled", members,
                  stream);
@@ -52,6 +55,8 @@ TEST(tool_arguments_must_be_json_unless_they_were_cut)
         {CALL("{" QUOTE "a") FINISH("tool_calls") USAGE("\"completion_tokens\":9"), "not JSON"},
         {CALL("{}") MORE("{}") FINISH("stop"), "not JSON"},
         {CALL("city is Paris") FINISH("length"), "not JSON"},
+        {CALL("{a:1}") FINISH("function_call"), "not JSON"},
+        {MORE("{}") FINISH("tool_calls"), "has no name"},
         {TEXT("No need.") FINISH("stop"), NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -59,6 +64,9 @@ TEST(tool_arguments_must_be_json_unless_they_were_cut)
     }
     const char *required = "\"tools\":[],\"tool_choice\":\"required\"";
     assert_shortfall(required, 0, TEXT("No need.") END, "none came");
+    assert_shortfall(required, 0, TEXT("No need.") FINISH("eos"), "none came");
+    assert_shortfall("\"tools\":[],\"tool_choice\":\"required\",\"stop\":\"!\"", 0,
+                     TEXT("No need.") END, "in doubt");
     assert_shortfall(required, 0, TEXT("Let me") FINISH("length"), NULL);
 }
 
@@ -69,7 +77,15 @@ TEST(an_answer_to_a_schema_must_have_its_shape_unless_it_was_cut)
         {SCHEMA, TEXT(" {" QUOTE "a") FINISH("length"), NULL},
         {SCHEMA, TEXT("{") FINISH("content_filter"), NULL},
         {SCHEMA, FINISH("length"), NULL},
-        {SCHEMA ",\"stop\":[\":\"]", TEXT("{" QUOTE "a" QUOTE) END, NULL},
+        {SCHEMA ",\"stop\":[\":\"]", TEXT("{" QUOTE "a" QUOTE) END, "in doubt"},
+        {SCHEMA ",\"stop\":[\":\"]",
+         TEXT("{") CHOICE("\"finish_reason\":\"stop\",\"stop_reason\":\":\""), NULL},
+        {SCHEMA ",\"stop\":[\"!\"]", TEXT("{" QUOTE "a" QUOTE ":1}") END, NULL},
+        {SCHEMA ",\"stop\":[\":\"]", TEXT("Prose") END, "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("end_turn"), "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("STOP"), "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("recitation"), "in doubt"},
+        {SCHEMA, TEXT("{") FINISH("max_tokens") USAGE("\"completion_tokens\":50"), NULL},
         {SCHEMA, DELTA("\"refusal\":\"No.\"") END, NULL},
         {SCHEMA, CALL("{}") FINISH("tool_calls"), NULL},
         {SCHEMA, TEXT("Sure, here it is") END, "is not JSON"},

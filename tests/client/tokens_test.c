@@ -12,6 +12,7 @@
 #define TOKEN_MS 20
 #define COUNTS(input, output, total) \
     "\"prompt_tokens\":" #input ",\"completion_tokens\":" #output ",\"total_tokens\":" #total
+#define CACHED(tokens) ",\"prompt_tokens_details\":{\"cached_tokens\":" #tokens "}"
 #define REASONING(tokens) ",\"completion_tokens_details\":{\"reasoning_tokens\":" #tokens "}"
 
 struct stream {
@@ -19,10 +20,16 @@ struct stream {
     int64_t now_ns;
 };
 
+/* Its first token comes after a second. */
+static struct stream begin_with(struct reply_expectation expectation)
+{
+    return (struct stream){reply_create(&expectation, NULL, NULL), SENT_NS + NS_PER_S};
+}
+
 static struct stream begin(int32_t cap, int32_t choices)
 {
-    struct reply_expectation expectation = {&chat_dialect, true, choices, cap};
-    return (struct stream){reply_create(&expectation, NULL, NULL), SENT_NS + NS_PER_S};
+    return begin_with(
+        (struct reply_expectation){&chat_dialect, true, choices, cap, .request_bytes = 500});
 }
 
 PRINTF_LIKE(2, 3) static void feed(const struct stream *stream, const char *format, ...)
@@ -86,6 +93,7 @@ TEST(hidden_reasoning_gives_the_same_figures_however_it_is_counted)
         COUNTS(30, 20, 370) REASONING(320),
         COUNTS(30, 20, 50) REASONING(320),
         COUNTS(30, 20, 370),
+        COUNTS(30, 340, 370) ",\"reasoning_tokens\":320",
         "\"prompt_tokens\":30,\"completion_tokens\":20" REASONING(320),
         COUNTS(30, 340, 370),
     };
@@ -203,9 +211,8 @@ TEST(a_buffer_shows_by_its_inner_blocks_and_one_stall_is_no_buffer)
         int bursts[6]; /* in tokens; then single ones, up to 45 in all */
         enum delivery delivery;
     } cases[] = {
-        {{12, 14, 14, 5}, DELIVERY_IN_BURSTS},
-        {{45}, DELIVERY_IN_ONE_LUMP},
-        {{1, 1, 30}, DELIVERY_FLOWED},
+        {{12, 14, 14, 5}, DELIVERY_IN_BURSTS}, {{8, 10, 10, 10, 7}, DELIVERY_IN_BURSTS},
+        {{45}, DELIVERY_IN_ONE_LUMP},          {{1, 1, 30}, DELIVERY_FLOWED},
         {{8, 8, 8, 8, 8, 5}, DELIVERY_FLOWED},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -240,6 +247,9 @@ TEST(impossible_usage_is_malformed)
         {64, COUNTS(9, 64, 80) REASONING(5), OUTCOME_MALFORMED},
         {64, COUNTS(9, 64, 9000073) REASONING(9000000), OUTCOME_MALFORMED},
         {64, COUNTS(9, 1, 10), OUTCOME_MALFORMED},
+        {64, COUNTS(9, 64, 73) CACHED(100), OUTCOME_OK},
+        {64, COUNTS(99999, 64, 100063) CACHED(99999), OUTCOME_OK},
+        {64, COUNTS(9, 64, 73) CACHED(99999), OUTCOME_MALFORMED},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct stream stream = begin(cases[i].cap, 1);
@@ -344,6 +354,111 @@ TEST(recorded_providers_are_believed)
     }
 }
 
+TEST(a_fast_model_is_no_lump_if_one_token_takes_as_long_to_start)
+{
+    static const struct {
+        int64_t lone_wait_ms;
+        int64_t token_us;
+        bool has_pace;
+        enum delivery delivery;
+    } cases[] = {
+        {990, 500, true, DELIVERY_UNTOLD},
+        {990, 100, false, DELIVERY_UNTOLD},
+        {20, 500, false, DELIVERY_IN_ONE_LUMP},
+        {20, 100, false, DELIVERY_IN_ONE_LUMP},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct stream stream = begin_with((struct reply_expectation){
+            &chat_dialect, true, 1, 32, .lone_wait_ns = cases[i].lone_wait_ms * NS_PER_MS});
+        for (int token = 0; token < 32; token++) {
+            stream.now_ns += cases[i].token_us * NS_PER_US;
+            send_words(&stream, 0, "content", 1);
+        }
+        struct ending ending = end(&stream, "length", COUNTS(9, 32, 41));
+        assert_int_equal(ending.account.delivery, cases[i].delivery);
+        assert_int_equal(ending.account.spaced, cases[i].token_us == 500);
+        assert_true(cases[i].has_pace ? ending.tpot_ms == 0.5 : isnan(ending.tpot_ms));
+    }
+}
+
+TEST(several_tokens_in_an_event_flow_but_dozens_do_not)
+{
+    static const int sizes[] = {15, 20, 40};
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        struct stream stream = begin(120, 1);
+        flow(&stream, "content", 120 / sizes[i], sizes[i]);
+        assert_int_equal(end(&stream, "length", COUNTS(9, 120, 129)).account.delivery,
+                         sizes[i] < 40 ? DELIVERY_FLOWED : DELIVERY_IN_BURSTS);
+    }
+}
+
+TEST(tokens_that_the_text_hardly_holds_give_no_pace_until_counted)
+{
+    struct stream stream = begin(200, 1);
+    flow(&stream, "content", 30, 1);
+    feed(&stream, CHUNK("\"choices\":[],\"usage\":{" COUNTS(9, 120, 129) "}"));
+    struct token_account denied = reply_account(stream.reply, SENT_NS, 30);
+    assert_true(denied.unconfirmed);
+    assert_int_equal(denied.paced_tokens, 29);
+    struct token_account confirmed = reply_account(stream.reply, SENT_NS, 110);
+    assert_false(confirmed.unconfirmed);
+    assert_int_equal(confirmed.paced_tokens, 116);
+    struct ending ending = end(&stream, "stop", NULL);
+    assert_true(ending.account.needs_count && isnan(ending.tpot_ms));
+    assert_int_equal(ending.account.output, 120);
+}
+
+TEST(input_includes_cached_tokens_wherever_they_are_counted)
+{
+    static const char *const usages[] = {
+        COUNTS(109, 1, 110) CACHED(100), COUNTS(9, 1, 110) CACHED(100),
+        COUNTS(9, 1, 10) CACHED(100), COUNTS(109, 1, 110) ",\"cached_tokens\":100"};
+    for (size_t i = 0; i < COUNT_OF(usages); i++) {
+        struct stream stream = begin(1, 1);
+        flow(&stream, "content", 1, 1);
+        struct ending ending = end(&stream, "length", usages[i]);
+        assert_int_equal(ending.outcome, OUTCOME_OK);
+        assert_int_equal(ending.account.input, 109);
+        assert_int_equal(ending.account.cached, 100);
+    }
+}
+
+TEST(an_ending_that_promises_more_than_came_is_in_doubt)
+{
+    static const struct {
+        int events;
+        enum doubt doubt;
+        const char *reason;
+        const char *usage;
+    } cases[] = {
+        {0, DOUBT_NO_TEXT, "length", COUNTS(9, 60, 69)},
+        {0, DOUBT_NO_TEXT, "length", NULL},
+        {0, DOUBT_NO_TEXT, "stop", COUNTS(9, 40, 49)},
+        {0, DOUBT_NO_TEXT, "stop", COUNTS(9, 40, 49) REASONING(10)},
+        {0, DOUBT_NO_TEXT, "tool_calls", NULL},
+        {0, DOUBT_NONE, "stop", COUNTS(9, 1, 10)},
+        {0, DOUBT_NONE, "stop", NULL},
+        {0, DOUBT_NONE, "length", COUNTS(9, 60, 69) REASONING(60)},
+        {0, DOUBT_NONE, "content_filter", COUNTS(9, 40, 49)},
+        {1, DOUBT_SHORT_OF_CAP, "length", COUNTS(9, 1, 10)},
+        {1, DOUBT_NONE, "length", COUNTS(9, 1, 69)},
+        {1, DOUBT_NONE, "stop", COUNTS(9, 1, 10)},
+        {59, DOUBT_NONE, "length", COUNTS(9, 59, 68)},
+        {20, DOUBT_NONE, "length", NULL},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct stream stream = begin(60, 1);
+        flow(&stream, "content", cases[i].events, 1);
+        if (end(&stream, cases[i].reason, cases[i].usage).account.doubt != cases[i].doubt) {
+            fail_msg("case %zu", i);
+        }
+    }
+    struct stream stream = begin(60, 2);
+    flow(&stream, "content", 60, 1);
+    feed(&stream, CHOICE("\"index\":1,\"finish_reason\":\"length\""));
+    assert_int_equal(end(&stream, "length", COUNTS(9, 120, 129)).account.doubt, DOUBT_NO_TEXT);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -360,6 +475,11 @@ int main(void)
         cmocka_unit_test(without_usage_events_are_counted),
         cmocka_unit_test(reasoning_far_past_the_cap_is_no_progress_until_an_answer_comes),
         cmocka_unit_test(recorded_providers_are_believed),
+        cmocka_unit_test(a_fast_model_is_no_lump_if_one_token_takes_as_long_to_start),
+        cmocka_unit_test(several_tokens_in_an_event_flow_but_dozens_do_not),
+        cmocka_unit_test(tokens_that_the_text_hardly_holds_give_no_pace_until_counted),
+        cmocka_unit_test(input_includes_cached_tokens_wherever_they_are_counted),
+        cmocka_unit_test(an_ending_that_promises_more_than_came_is_in_doubt),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -357,15 +357,15 @@ static void take_usage(struct validator *validator, struct stream *stream, const
     note_input(validator, stream, usage);
     int64_t input = stream->input_tokens + stream->cache_read_tokens + stream->cache_written_tokens;
     int64_t output = validator_count_member(validator, usage, "output_tokens");
-    validator_take_usage(
-        validator, (struct usage){
-                       .input = input > 0 ? input : -1,
-                       .output = output >= 0 ? output : validator->facts.usage.output,
-                       .total = -1,
-                       .cached = stream->cache_read_tokens,
-                       .reasoning = validator_count_member(
-                           validator, json_get(usage, "output_tokens_details"), "thinking_tokens"),
-                   });
+    validator_take_usage(validator,
+                         (struct usage){
+                             .input = input > 0 ? input : -1,
+                             .output = output >= 0 ? output : validator->facts.usage.output,
+                             .total = -1,
+                             .cached = stream->cache_read_tokens,
+                             .reasoning = validator_usage_detail(
+                                 validator, usage, "output_tokens_details", "thinking_tokens"),
+                         });
 }
 
 static void take_ending(struct validator *validator, struct stream *stream, const cJSON *holder,

@@ -97,16 +97,15 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
         return;
     }
     validator_take_usage(
-        validator,
-        (struct usage){
-            .input = validator_count_member(validator, usage, "prompt_tokens"),
-            .output = validator_count_member(validator, usage, "completion_tokens"),
-            .total = validator_count_member(validator, usage, "total_tokens"),
-            .cached = validator_count_member(validator, json_get(usage, "prompt_tokens_details"),
-                                             "cached_tokens"),
-            .reasoning = validator_count_member(
-                validator, json_get(usage, "completion_tokens_details"), "reasoning_tokens"),
-        });
+        validator, (struct usage){
+                       .input = validator_count_member(validator, usage, "prompt_tokens"),
+                       .output = validator_count_member(validator, usage, "completion_tokens"),
+                       .total = validator_count_member(validator, usage, "total_tokens"),
+                       .cached = validator_usage_detail(validator, usage, "prompt_tokens_details",
+                                                        "cached_tokens"),
+                       .reasoning = validator_usage_detail(
+                           validator, usage, "completion_tokens_details", "reasoning_tokens"),
+                   });
 }
 
 static void decode_finish(struct validator *validator, const cJSON *choice, int32_t index)
@@ -125,6 +124,10 @@ static void decode_finish(struct validator *validator, const cJSON *choice, int3
     const char *word = validator_text_member(validator, choice, "finish_reason");
     if (word != NULL && word[0] != '\0') {
         validator_take_finish(validator, index, word, words);
+        /* As vLLM and SGLang name the string. */
+        validator->facts.ended_at_stop_string |= validator->expectation.demands.has_stop_strings &&
+                                                 (json_get_text(choice, "stop_reason") != NULL ||
+                                                  json_get_text(choice, "matched_stop") != NULL);
     }
 }
 

@@ -548,10 +548,10 @@ static void take_usage(struct validator *validator, const cJSON *usage)
                        .input = validator_count_member(validator, usage, "input_tokens"),
                        .output = validator_count_member(validator, usage, "output_tokens"),
                        .total = validator_count_member(validator, usage, "total_tokens"),
-                       .cached = validator_count_member(
-                           validator, json_get(usage, "input_tokens_details"), "cached_tokens"),
-                       .reasoning = validator_count_member(
-                           validator, json_get(usage, "output_tokens_details"), "reasoning_tokens"),
+                       .cached = validator_usage_detail(validator, usage, "input_tokens_details",
+                                                        "cached_tokens"),
+                       .reasoning = validator_usage_detail(
+                           validator, usage, "output_tokens_details", "reasoning_tokens"),
                    });
 }
 

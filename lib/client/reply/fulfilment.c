@@ -11,30 +11,46 @@
 #define JSON_SPACE " \t\r\n"
 #define JSON_STARTS "{[\"-0123456789tfn"
 
+/* Gateways pass on the words of the engine or the API behind them. */
+static bool means_whole(const char *word)
+{
+    static const char *const words[] = {"stop",     "eos",       "eos_token",
+                                        "end_turn", "complete",  "completed",
+                                        "tool_use", "tool_call", "tool_calls"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(word, words[i]) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void fulfilment_observe(struct choice_work *work, const struct demands *demands,
                         const struct reply_event *event)
 {
     if (event->kind == EVENT_TEXT && demands->json_answer) {
         json_append_bytes(&work->answer, event->text);
     } else if (event->kind == EVENT_TOOL && demands->json_arguments) {
-        if ((size_t)event->tool_index == work->arguments.count) {
-            *ARRAY_ADD(&work->arguments) = (struct buffer){0};
+        if ((size_t)event->tool_index == work->calls.count) {
+            *ARRAY_ADD(&work->calls) = (struct call_work){0};
         }
-        if ((size_t)event->tool_index < work->arguments.count) {
-            json_append_bytes(&work->arguments.items[event->tool_index], event->text);
+        if ((size_t)event->tool_index < work->calls.count) {
+            struct call_work *call = &work->calls.items[event->tool_index];
+            json_append_bytes(&call->arguments, event->text);
+            call->has_name |= event->tool_name != NULL && event->tool_name[0] != '\0';
         }
-    } else if (event->kind == EVENT_FINISH) {
-        work->ended_early |= event->finish == FINISH_STOP ? demands->has_stop_strings
-                                                          : event->finish != FINISH_TOOL_CALLS;
+    } else if (event->kind == EVENT_FINISH && work->finish == FINISH_NONE) {
+        bool is_whole = event->finish == FINISH_OTHER && means_whole(event->text);
+        work->finish = is_whole ? FINISH_STOP : event->finish;
     }
 }
 
 void choice_work_free(struct choice_work *work)
 {
-    for (size_t i = 0; i < work->arguments.count; i++) {
-        buffer_free(&work->arguments.items[i]);
+    for (size_t i = 0; i < work->calls.count; i++) {
+        buffer_free(&work->calls.items[i].arguments);
     }
-    free(work->arguments.items);
+    free(work->calls.items);
     buffer_free(&work->answer);
 }
 
@@ -69,23 +85,20 @@ static const char *judge_json(const struct buffer *text, bool may_be_cut, const 
     return problem;
 }
 
-char *fulfilment_judge_choice(const struct choice_work *work,
-                              const struct reply_expectation *expectation,
-                              const struct reply_facts *facts)
+static char *find_shortfall(const struct choice_work *work, const struct demands *demands,
+                            const struct reply_facts *facts, bool may_be_cut)
 {
-    const struct demands *demands = &expectation->demands;
-    /* Some servers say tool_calls even of a call that the cap cut. */
-    int64_t spent = facts->has_usage ? facts->usage.output : facts->tokens.all.events;
-    bool may_be_cut = work->ended_early || !facts->dialect->has_finish ||
-                      (expectation->max_tokens > 0 && spent >= expectation->max_tokens);
-    for (size_t i = 0; i < work->arguments.count; i++) {
-        const struct buffer *arguments = &work->arguments.items[i];
-        bool is_last = i + 1 == work->arguments.count;
-        if (arguments->length > 0 && judge_json(arguments, may_be_cut && is_last, "{", NULL)) {
+    for (size_t i = 0; i < work->calls.count; i++) {
+        const struct call_work *call = &work->calls.items[i];
+        bool is_cut = may_be_cut && i + 1 == work->calls.count;
+        if (call->arguments.length > 0 && judge_json(&call->arguments, is_cut, "{", NULL)) {
             return text_format("the arguments of tool call %zu are not JSON", i);
         }
+        if (!call->has_name && !is_cut) {
+            return text_format("tool call %zu has no name", i);
+        }
     }
-    if (work->arguments.count > 0 || facts->refused) {
+    if (work->calls.count > 0 || facts->refused) {
         return NULL;
     }
     if (demands->tool_call && !may_be_cut) {
@@ -98,4 +111,48 @@ char *fulfilment_judge_choice(const struct choice_work *work,
                                            wants_object ? "{[" : JSON_STARTS, demands->schema)
                               : NULL;
     return problem != NULL ? text_format("JSON was asked for, but the answer %s", problem) : NULL;
+}
+
+enum cut {
+    CUT_NOT,
+    CUT_PERHAPS,
+    CUT_SURELY,
+};
+
+static enum cut find_cut(const struct choice_work *work,
+                         const struct reply_expectation *expectation,
+                         const struct reply_facts *facts)
+{
+    int64_t cap = expectation->max_tokens;
+    /* Some servers say tool_calls even of a call that the cap cut. Without usage or a finish, the
+     * most that can be seen is that the text is long enough: a token has a byte of it. */
+    int64_t spent = facts->has_usage             ? facts->usage.output
+                    : facts->dialect->has_finish ? facts->tokens.all.events
+                                                 : facts->tokens.all.bytes;
+    if (work->finish == FINISH_LENGTH || work->finish == FINISH_FILTERED ||
+        work->finish == FINISH_ERROR || facts->ended_at_stop_string ||
+        (cap > 0 && spent >= cap * MAX(expectation->choices, 1))) {
+        return CUT_SURELY;
+    }
+    bool says_whole = work->finish == FINISH_TOOL_CALLS ||
+                      (work->finish == FINISH_STOP && !expectation->demands.has_stop_strings);
+    bool may_be_at_cap = work->finish == FINISH_TOOL_CALLS && cap > 0 && spent >= cap;
+    return says_whole && !may_be_at_cap ? CUT_NOT : CUT_PERHAPS;
+}
+
+char *fulfilment_judge_choice(const struct choice_work *work,
+                              const struct reply_expectation *expectation,
+                              struct reply_facts *facts)
+{
+    char *if_whole = find_shortfall(work, &expectation->demands, facts, false);
+    if (if_whole == NULL) {
+        return NULL;
+    }
+    enum cut cut = find_cut(work, expectation, facts);
+    if (cut == CUT_NOT) {
+        return if_whole;
+    }
+    free(if_whole);
+    facts->may_fall_short |= cut == CUT_PERHAPS;
+    return find_shortfall(work, &expectation->demands, facts, true);
 }

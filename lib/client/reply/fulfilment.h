@@ -18,11 +18,16 @@ struct demands {
     int32_t min_input_tokens; /* a lower count means that the prompt was cut */
 };
 
+struct call_work {
+    struct buffer arguments;
+    bool has_name;
+};
+
 /* What is kept of one choice to judge it. All zero to begin with. */
 struct choice_work {
     struct buffer answer;
-    ARRAY_OF(struct buffer) arguments;
-    bool ended_early;
+    ARRAY_OF(struct call_work) calls;
+    enum finish finish; /* with other servers' words for an ending of its own as FINISH_STOP */
 };
 
 /* For an event that the validator has accepted. */
@@ -30,10 +35,12 @@ void fulfilment_observe(struct choice_work *work, const struct demands *demands,
                         const struct reply_event *event);
 void choice_work_free(struct choice_work *work);
 
-/* Each gives what was not done, for the caller to free; or NULL. */
+/* These give what was not done, for the caller to free; or NULL. */
 char *fulfilment_judge_prompt(const struct demands *demands, const struct reply_facts *facts);
+
+/* Sets `facts->may_fall_short` where only a cut that cannot be seen would excuse the choice. */
 char *fulfilment_judge_choice(const struct choice_work *work,
                               const struct reply_expectation *expectation,
-                              const struct reply_facts *facts);
+                              struct reply_facts *facts);
 
 #endif

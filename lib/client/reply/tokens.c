@@ -22,10 +22,21 @@ enum {
     MAX_REASONING_TOKENS = 256 * 1024,
     /* A gateway may send a character at a time, but tokens do not average this many. */
     MAX_EVENTS_PER_TOKEN = 16,
+    /* What a server may add to a request's bytes: a prompt of its own, and linked pictures. */
+    MAX_ADDED_PROMPT_TOKENS = 32 * 1024,
     USUAL_BYTES_PER_TOKEN = 4, /* of English, in the common vocabularies */
-    /* Hosted APIs put up to about a dozen tokens in an event of a stream that flows. */
-    BUFFERED_TOKENS_PER_BURST = 12,
-    /* More than one such event holds, so a long answer that flows has at least two. */
+    /* Only digits and rare characters average fewer. */
+    FEWEST_USUAL_BYTES_PER_TOKEN = 2,
+    /* Text that is tokenized again splits otherwise here and there, but not at one token in five.
+     */
+    RETOKENIZED_SLACK_ONE_IN = 4,
+    /* Speculative decoding writes up to eight events in a step. */
+    MAX_EVENTS_PER_STEP = 8,
+    /* Servers that send less often to save work put up to about 20 tokens in an event. */
+    MAX_TOKENS_PER_FLOWING_EVENT = 24,
+    /* A reader that is now and then late joins a few events, but not this many throughout. */
+    BUNCHED_EVENTS_PER_BURST = 4,
+    /* Hosted APIs put about a dozen tokens in an event, so a long answer has at least two. */
     LONG_ANSWER_TOKENS = 16,
     /* Tokens that are too fast to tell apart, after this many times as long a wait, were held. */
     LUMP_WAIT_FACTOR = 10,
@@ -86,8 +97,8 @@ struct reading {
 };
 
 /* Reasoning may be inside the completion tokens (OpenAI), beside them (xAI), or only in the total
- * (Gemini), where it does count against the cap. A total may also hold cached tokens that the
- * prompt's count leaves out. */
+ * (Gemini), where it does count against the cap. Cached tokens are beside the prompt's count if the
+ * total shows that, or if they are more. */
 static struct reading read_usage(const struct usage *usage, int64_t allowed)
 {
     int64_t output = MAX(usage->output, 0);
@@ -95,17 +106,19 @@ static struct reading read_usage(const struct usage *usage, int64_t allowed)
     bool has_sum = usage->input >= 0 && usage->output >= 0 && usage->total >= 0;
     int64_t rest = has_sum ? usage->total - usage->input - output : 0;
     struct reading reading = {usage->input, output, reasoning, true};
+    bool sums_cached = rest > 0 && rest == usage->cached && rest != reasoning;
+    if (usage->input >= 0 && (sums_cached || usage->cached > usage->input)) {
+        reading.input += usage->cached;
+    }
     if (rest > 0 && rest == reasoning) {
         return reading;
     }
-    if (rest > 0 && rest == usage->cached) {
-        reading.input += rest;
-    } else if (rest > 0 && reasoning == 0 && (allowed == 0 || rest <= allowed + CAP_SLACK_TOKENS)) {
+    if (rest > 0 && !sums_cached && reasoning == 0 &&
+        (allowed == 0 || rest <= allowed + CAP_SLACK_TOKENS)) {
         reading.reasoning = rest;
         return reading;
-    } else {
-        reading.adds_up = rest == 0;
     }
+    reading.adds_up = rest == 0 || sums_cached;
     reading.answer -= reasoning <= output ? reasoning : 0;
     return reading;
 }
@@ -142,6 +155,7 @@ void tokens_judge_usage(struct validator *validator)
     int64_t allowed = validator->expectation.max_tokens * choices;
     struct reading reading = read_usage(usage, allowed);
     int64_t answer_events = facts->tokens.all.events - facts->tokens.reasoning.events;
+    int64_t request_bytes = validator->expectation.request_bytes;
     if (!reading.adds_up) {
         validator_breach(validator, FINDING_WRONG_USAGE_SUM,
                          "usage gives %" PRId64 " prompt and %" PRId64
@@ -152,6 +166,12 @@ void tokens_judge_usage(struct validator *validator)
                          "usage gives %" PRId64 " completion tokens, for a cap of %" PRId64
                          " and %" PRId64 " bytes of text",
                          usage->output, allowed, facts->tokens.all.bytes);
+    } else if (request_bytes > 0 &&
+               usage->cached > MAX(usage->input, request_bytes + MAX_ADDED_PROMPT_TOKENS)) {
+        validator_breach(validator, FINDING_WRONG_USAGE_SUM,
+                         "usage gives %" PRId64 " cached tokens, for a prompt of %" PRId64
+                         " tokens in %" PRId64 " bytes",
+                         usage->cached, usage->input, request_bytes);
     } else if (reading.reasoning > MAX(allowed, MAX_REASONING_TOKENS * choices)) {
         validator_breach(validator, FINDING_WRONG_USAGE_SUM,
                          "usage gives %" PRId64 " reasoning tokens, more than any model may spend",
@@ -167,30 +187,40 @@ void tokens_judge_usage(struct validator *validator)
 
 /* Fills in the counts, and returns how many tokens were streamed; -1 if that cannot be told. */
 static int64_t count_by_usage(const struct reply_expectation *expectation,
-                              const struct reply_facts *facts, struct token_account *account)
+                              const struct reply_facts *facts, struct reading reading,
+                              int64_t counted, struct token_account *account)
 {
     const struct token_evidence *evidence = &facts->tokens;
-    int64_t choices = choices_of(expectation, evidence);
-    struct reading reading = read_usage(&facts->usage, expectation->max_tokens * choices);
+    int64_t textless = max_tokens_in(0, evidence, choices_of(expectation, evidence));
+    int64_t events = evidence->all.events;
+    int64_t streamed = reading.answer + (evidence->reasoning.events > 0 ? reading.reasoning : 0);
+    int64_t most =
+        textless + (counted >= 0 ? MAX(counted + counted / RETOKENIZED_SLACK_ONE_IN, events)
+                                 : evidence->all.bytes);
     account->input = reading.input;
     account->cached = MAX(facts->usage.cached, 0);
-    account->output = reading.answer + reading.reasoning;
-    if (reading.answer > max_tokens_in(evidence->all.bytes, evidence, choices)) {
-        account->output = evidence->all.events > 0 ? account->output : reading.reasoning;
-        account->unconfirmed = evidence->all.events > 0;
-        bool token_an_event =
-            evidence->all.bytes <= evidence->all.events * 2 * USUAL_BYTES_PER_TOKEN;
-        return token_an_event ? evidence->all.events : -1;
+    account->output =
+        reading.reasoning + (events > 0 || reading.answer <= most ? reading.answer : 0);
+    account->unconfirmed = events > 0 && reading.answer > most;
+    account->needs_count = events > 0 && streamed > events + textless;
+    if (counted >= 0 && streamed > most) {
+        return counted;
     }
-    int64_t reasoning = evidence->reasoning.events > 0 ? reading.reasoning : 0;
-    if (reasoning > max_tokens_in(evidence->reasoning.bytes, evidence, choices)) {
+    if (account->unconfirmed) {
+        return evidence->all.bytes <= events * 2 * USUAL_BYTES_PER_TOKEN ? events : -1;
+    }
+    if (counted < 0 && evidence->reasoning.events > 0 &&
+        reading.reasoning > evidence->reasoning.bytes + textless) {
         /* Only a summary of it came. */
-        reasoning =
-            MAX(evidence->reasoning.events, evidence->reasoning.bytes / USUAL_BYTES_PER_TOKEN);
+        streamed = reading.answer + MAX(evidence->reasoning.events,
+                                        evidence->reasoning.bytes / USUAL_BYTES_PER_TOKEN);
+    }
+    if (counted < 0 &&
+        streamed > textless + MAX(events, evidence->all.bytes / FEWEST_USUAL_BYTES_PER_TOKEN)) {
+        return -1; /* short tokens, or some that were never streamed */
     }
     /* Some servers count the end token, which has no event. */
-    int64_t streamed = reading.answer + reasoning;
-    return MAX(streamed - evidence->stops, MIN(streamed, evidence->all.events));
+    return MAX(streamed - evidence->stops, MIN(streamed, events));
 }
 
 /* The tokens that came after the opening bursts. Without a running count the bursts get their share
@@ -213,42 +243,87 @@ static int64_t count_paced(const struct reply_facts *facts, int64_t streamed)
 
 /* A buffer's first block also holds the events that open a stream, and its last holds what is left,
  * so the bursts between them show its size best. A reader's one stall moves a mean little. */
-static bool has_large_bursts(const struct token_evidence *evidence, int64_t tokens)
+static bool bursts_exceed(const struct token_evidence *evidence, int64_t count, int64_t most)
 {
     int64_t inner_bursts = evidence->bursts - 2;
     int64_t inner_bytes =
         evidence->all.bytes - evidence->opening.bytes - evidence->last_burst_bytes;
-    double inner_tokens = (double)tokens * (double)inner_bytes / (double)evidence->all.bytes;
+    double inner_count = (double)count * (double)inner_bytes / (double)evidence->all.bytes;
     /* One burst between two others may be a stall. */
-    return tokens >= evidence->bursts * BUFFERED_TOKENS_PER_BURST ||
-           (evidence->choices == 1 && inner_bursts > 1 &&
-            inner_tokens >= (double)(inner_bursts * BUFFERED_TOKENS_PER_BURST));
+    return count > evidence->bursts * most || (evidence->choices == 1 && inner_bursts > 1 &&
+                                               inner_count >= (double)(inner_bursts * (most + 1)));
 }
 
-static void judge_pace(const struct reply_facts *facts, int64_t sent_ns, int64_t streamed,
-                       struct token_account *account)
+static void judge_pace(const struct reply_expectation *expectation, const struct reply_facts *facts,
+                       int64_t sent_ns, int64_t streamed, struct token_account *account)
 {
     const struct token_evidence *evidence = &facts->tokens;
     int64_t tokens = streamed >= 0 ? streamed : evidence->all.events;
     int64_t paced = count_paced(facts, tokens);
     int64_t waited_ns = (facts->first_content_ns - sent_ns) * evidence->choices;
+    int64_t held_ns = MAX(waited_ns - expectation->lone_wait_ns * evidence->choices, 0);
     bool are_tokens = streamed >= 0 && account->source != TOKENS_FROM_EVENTS;
     int64_t length = are_tokens ? tokens : MAX(tokens, evidence->all.bytes / USUAL_BYTES_PER_TOKEN);
     account->brief = length < LONG_ANSWER_TOKENS * evidence->choices;
+    account->spaced = evidence->all.events < evidence->bursts * BUNCHED_EVENTS_PER_BURST &&
+                      evidence->paced_ns > 0;
+    /* Events in reads of their own are a fast model's, unless a wait that one token does not need
+     * came before them. */
     account->lump = evidence->paced_ns == 0 || (evidence->paced_ns < paced * SEPARABLE_TOKEN_NS &&
-                                                evidence->paced_ns * LUMP_WAIT_FACTOR < waited_ns);
-    if (account->brief || waited_ns + evidence->paced_ns < length * SEPARABLE_TOKEN_NS) {
+                                                evidence->paced_ns * LUMP_WAIT_FACTOR <
+                                                    (account->spaced ? held_ns : waited_ns));
+    if (account->brief || held_ns + evidence->paced_ns < length * SEPARABLE_TOKEN_NS) {
         account->delivery = DELIVERY_UNTOLD;
     } else if (account->lump) {
         account->delivery = DELIVERY_IN_ONE_LUMP;
+    } else if (bursts_exceed(evidence, MIN(evidence->all.events, length), MAX_EVENTS_PER_STEP) ||
+               bursts_exceed(evidence, length, MAX_TOKENS_PER_FLOWING_EVENT)) {
+        account->delivery = DELIVERY_IN_BURSTS;
     } else {
-        account->delivery =
-            has_large_bursts(evidence, length) ? DELIVERY_IN_BURSTS : DELIVERY_FLOWED;
+        account->delivery = DELIVERY_FLOWED;
     }
     if (streamed >= 0 && paced > 0 && !account->lump) {
         account->paced_ns = evidence->paced_ns;
         account->paced_tokens = paced;
     }
+}
+
+/* A model may end its turn at once, and a filter, a stop string or declared reasoning may leave an
+ * answer without text. A reply that says that it spent tokens in any other way owes their text. */
+static bool lacks_text(const struct reply_expectation *expectation, const struct reply_facts *facts,
+                       struct reading reading)
+{
+    const struct token_evidence *evidence = &facts->tokens;
+    int64_t choices = choices_of(expectation, evidence);
+    bool may_have_stopped = facts->finish == FINISH_STOP && expectation->demands.has_stop_strings;
+    if (facts->finish == FINISH_FILTERED || facts->ended_at_stop_string || may_have_stopped ||
+        (expectation->max_tokens > 0 && expectation->max_tokens <= TEXTLESS_TOKENS_PER_CHOICE)) {
+        return false;
+    }
+    bool promised_more =
+        reading.answer > choices * TEXTLESS_TOKENS_PER_CHOICE || facts->finish == FINISH_TOOL_CALLS;
+    bool one_reached_cap_unseen =
+        evidence->choices + evidence->stops < choices && reading.reasoning == 0;
+    return (evidence->choices == 0 && promised_more) || one_reached_cap_unseen;
+}
+
+static enum doubt find_doubt(const struct reply_expectation *expectation,
+                             const struct reply_facts *facts, struct reading reading)
+{
+    if (facts->may_fall_short) {
+        return DOUBT_WORK_UNDONE;
+    }
+    if (facts->finish == FINISH_NONE) {
+        return DOUBT_NONE;
+    }
+    if (lacks_text(expectation, facts, reading)) {
+        return DOUBT_NO_TEXT;
+    }
+    int64_t due = (expectation->max_tokens - TEXTLESS_TOKENS_PER_CHOICE) *
+                  choices_of(expectation, &facts->tokens);
+    int64_t spent = MAX(reading.answer + reading.reasoning, facts->tokens.all.events);
+    return facts->tokens.stops == 0 && facts->usage.output > 0 && spent < due ? DOUBT_SHORT_OF_CAP
+                                                                              : DOUBT_NONE;
 }
 
 struct token_account tokens_account(const struct reply_expectation *expectation,
@@ -257,17 +332,20 @@ struct token_account tokens_account(const struct reply_expectation *expectation,
 {
     const struct usage *usage = &facts->usage;
     const struct token_evidence *evidence = &facts->tokens;
-    struct token_account account = {TOKENS_FROM_USAGE, .input = -1};
+    struct reading reading =
+        read_usage(usage, expectation->max_tokens * choices_of(expectation, evidence));
+    struct token_account account = {TOKENS_FROM_USAGE, .input = -1,
+                                    .doubt = find_doubt(expectation, facts, reading)};
     int64_t streamed = counted;
     /* Some servers that do not count their answers give 0 for them. */
     if (facts->has_usage && (usage->output > 0 || evidence->all.events == 0)) {
-        streamed = count_by_usage(expectation, facts, &account);
-        streamed = account.unconfirmed && counted >= 0 ? counted : streamed;
+        streamed = count_by_usage(expectation, facts, reading, counted, &account);
     } else if (counted >= 0) {
         account.source = TOKENS_FROM_TOKENIZER;
         account.output = counted;
     } else {
         account.source = TOKENS_FROM_EVENTS;
+        account.needs_count = true;
         account.output = streamed = evidence->all.events;
     }
     account.empty =
@@ -275,7 +353,7 @@ struct token_account tokens_account(const struct reply_expectation *expectation,
         (expectation->max_tokens == 0 || expectation->max_tokens > TEXTLESS_TOKENS_PER_CHOICE);
     account.brief = evidence->all.events == 0 && !account.empty;
     if (expectation->stream && evidence->all.events > 0) {
-        judge_pace(facts, sent_ns, streamed, &account);
+        judge_pace(expectation, facts, sent_ns, streamed, &account);
     }
     return account;
 }

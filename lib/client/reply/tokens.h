@@ -63,6 +63,16 @@ static inline bool delivery_is_buffered(enum delivery delivery)
     return delivery == DELIVERY_IN_BURSTS || delivery == DELIVERY_IN_ONE_LUMP;
 }
 
+/* Why a well-formed reply may not be the work that was asked for. Each has a harmless cause too,
+ * which the reply does not show: so it is neither a failure nor a pass. */
+enum doubt {
+    DOUBT_NONE,
+    DOUBT_NO_TEXT,      /* for tokens that it says it spent: lost, special, or hidden reasoning */
+    DOUBT_SHORT_OF_CAP, /* though it says that a limit cut it: the server may have one of its own */
+    DOUBT_WORK_UNDONE,  /* half its JSON, or no call, with an ending that may have cut it */
+    DOUBT_COUNT,
+};
+
 struct token_account {
     enum token_source source;
     int64_t input; /* -1 if not known */
@@ -72,19 +82,22 @@ struct token_account {
      * true, since special tokens have no text, but nothing shows it. With no text at all, such
      * tokens are left out of `output` instead. */
     bool unconfirmed;
+    bool needs_count; /* a tokenizer's could change this account */
+    enum doubt doubt;
     /* The time per output token is the one over the other. Both are 0 where it cannot be told. */
     int64_t paced_ns;
     int64_t paced_tokens;
-    bool empty; /* nothing came, though the cap left room for text */
-    bool brief; /* so few tokens that one event may rightly hold them all */
-    bool lump;  /* they came all at once, so the gaps between them say nothing */
+    bool empty;  /* nothing came, though the cap left room for text */
+    bool brief;  /* so few tokens that one event may rightly hold them all */
+    bool lump;   /* they came all at once, so the gaps between them say nothing */
+    bool spaced; /* most events had a read of their own, so a lump may be a fast answer that queued
+                  */
     /* A reader that stalls makes bursts of its own, and time in a queue looks like time in a
      * buffer. The caller must rule those out. `token_evidence` has the number of bursts. */
     enum delivery delivery;
 };
 
-/* `counted` is a tokenizer's count of the text that came, or -1. It is needed only where the
- * account without it is from events, or unconfirmed. */
+/* `counted` is a tokenizer's count of the text that came, or -1. */
 struct token_account tokens_account(const struct reply_expectation *expectation,
                                     const struct reply_facts *facts, int64_t sent_ns,
                                     int64_t counted);

@@ -140,6 +140,14 @@ int64_t validator_count_member(struct validator *validator, const cJSON *object,
     return count;
 }
 
+int64_t validator_usage_detail(struct validator *validator, const cJSON *usage, const char *within,
+                               const char *key)
+{
+    int64_t beside = json_get_integer(usage, key, -1);
+    int64_t count = validator_count_member(validator, json_get(usage, within), key);
+    return count <= 0 && beside > 0 && beside <= INT32_MAX ? beside : count;
+}
+
 void validator_judge_envelope(struct validator *validator, const cJSON *object, const char *key,
                               const char *kind)
 {

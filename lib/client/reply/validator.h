@@ -90,6 +90,10 @@ int32_t validator_index_member(const cJSON *object, const char *key, int32_t fal
 /* The member `key`, which must be a count of tokens if it is there; else -1. */
 int64_t validator_count_member(struct validator *validator, const cJSON *object, const char *key);
 
+/* The same, of the object `within` a usage. Some servers, such as SGLang, put it beside that. */
+int64_t validator_usage_detail(struct validator *validator, const cJSON *usage, const char *within,
+                               const char *key);
+
 /* An API's word for a finish. A list of them ends with all zero. */
 struct finish_word {
     const char *word;

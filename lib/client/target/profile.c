@@ -58,6 +58,8 @@ struct probe_result profile_result_of(const struct call *call, const struct enco
 {
     const struct call_status *status = call_status(call);
     const struct reply_facts *facts = reply_facts(call_reply(call));
+    bool is_timed =
+        facts->content_chunks > 0 && reply_account(call_reply(call), status->sent_ns, -1).brief;
     return (struct probe_result){
         .outcome = status->outcome,
         .http_status = status->http_status,
@@ -65,6 +67,7 @@ struct probe_result profile_result_of(const struct call *call, const struct enco
         .stopped_early = facts->finish == FINISH_STOP && facts->usage.output >= 0 &&
                          facts->usage.output < sent->expect.max_tokens,
         .usage = status->outcome == OUTCOME_OK ? facts->usage : NO_USAGE,
+        .wait_ns = is_timed ? facts->first_content_ns - status->sent_ns : 0,
     };
 }
 
