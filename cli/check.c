@@ -21,7 +21,6 @@ struct check_command {
     struct target_options target;
     struct output_paths paths;
     struct check_settings settings;
-    int64_t file_limit;
     bool list;
     bool strict;
     int32_t upstream_port;
@@ -85,19 +84,6 @@ static void describe_workload(const struct target *target, cJSON *settings)
     }
 }
 
-/* Some checks hold every slot and queue as many again. */
-static void fit_file_limit(struct check_command *command, struct text_list *notes)
-{
-    int64_t most = MAX((command->file_limit - OWN_FILES) / 2, 2);
-    if (most < command->settings.max_streams) {
-        command->settings.max_streams = (int32_t)most;
-        text_list_add(
-            notes,
-            "The limit on open files allows only %d requests together; raise it with ulimit -n.",
-            command->settings.max_streams);
-    }
-}
-
 static enum status judge_target(const struct options *options, struct check_command *command,
                                 struct upstream *upstream)
 {
@@ -111,7 +97,6 @@ static enum status judge_target(const struct options *options, struct check_comm
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));
     describe_workload(target, result->settings);
-    fit_file_limit(command, &result->notes);
     checks_run(target, &command->settings, upstream, result);
     enum status status = output_deliver(&command->paths, result);
     result_destroy(result);
@@ -150,7 +135,9 @@ static enum status prepare(const struct options *options, struct check_command *
 
 static enum status run_checks(const struct options *options, struct check_command *command)
 {
-    command->file_limit = process_raise_file_limit();
+    /* Some checks hold every slot and queue as many again. */
+    int64_t streams = (process_raise_file_limit() - OWN_FILES) / 2;
+    command->settings.max_streams_by_files = (int32_t)MIN(MAX(streams, 2), MAX_STREAMS);
     process_catch_interrupts();
     struct upstream *upstream = NULL;
     enum status status = prepare(options, command, &upstream);

@@ -11,7 +11,8 @@ struct check_settings {
     struct text_list skip;
     bool require_determinism;
     int64_t soak_ns;
-    int32_t max_streams; /* the most requests that are sent together */
+    int32_t max_streams;          /* the most requests that are sent together */
+    int32_t max_streams_by_files; /* that the limit on open files leaves room for */
     int32_t long_tokens; /* of a long prompt or answer; 0 sizes them from the target's speed */
     bool gateway;
     int64_t silence_ns;  /* that a gateway must sit through */

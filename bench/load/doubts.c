@@ -1,8 +1,6 @@
 #include "bench/load/doubts.h"
 
 enum {
-    /* The least cap that a server sets itself: the default of OpenAI's completions. */
-    MIN_OWN_CAP = 16,
     MIN_CONTEXT = 256, /* the least that llama.cpp gives a slot */
     /* Speculative decoding ends up to a step from a limit. */
     LIMIT_SLACK_TOKENS = 8,
@@ -22,7 +20,7 @@ static int64_t total_of(const struct request_record *record)
 
 static struct limits find_limits(const struct load *load, const struct bench_run *run)
 {
-    struct limits limits = {MIN_OWN_CAP,
+    struct limits limits = {TOKENS_MIN_OWN_CAP,
                             MAX(load->targets->max_context, MIN_CONTEXT) - LIMIT_SLACK_TOKENS};
     for (size_t i = 0; i < run->records.count; i++) {
         const struct request_record *record = &run->records.items[i];

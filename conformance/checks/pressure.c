@@ -131,7 +131,7 @@ static const struct record *send_burst(struct check_context *check, int64_t coun
     ask.label = "requests in a burst";
     ask.allowance_ns = RETRANSMISSION_NS;
     struct batch batch = {check};
-    while (batch.count < MIN(count, check_settings(check)->max_streams)) {
+    while (batch.count < concurrency_allowed(check, (int32_t)MIN(count, INT32_MAX))) {
         ask.stream = batch.count % 4 != 3;
         batch_add(&batch, ask);
     }

@@ -20,9 +20,34 @@ static bool has_sound_content(const struct record *record)
     return has_content(record) && record_first_failure(record) == NULL;
 }
 
-static bool judge_any_reply(struct judgement *judgement UNUSED, const struct record *record)
+/* Special tokens and hidden reasoning have no text either, but not where the same greedy answer
+ * came with an event for each token. */
+static bool judge_missing_text(struct judgement *judgement, const struct record *record)
 {
+    if (record_is_ok(record) && record->account.doubt == DOUBT_NO_TEXT) {
+        bool is_lost = false;
+        FOR_EACH_RECORD (other, record->history) {
+            is_lost |= other->is_ordinary && record_was_served(other) &&
+                       !other->account.needs_count && other->ask.stream &&
+                       ask_is_same_question(&other->ask, &record->ask);
+        }
+        verdict_give(judgement, is_lost ? VERDICT_FAIL : VERDICT_WARN, SYMPTOM_WRONG_TEXT, record,
+                     "an answer has no text for the tokens that it spent%s",
+                     is_lost ? ", though the same request got text" : "");
+    }
     return has_content(record);
+}
+
+/* Ordinary prompts are far from any context's end. */
+static bool judge_early_ending(struct judgement *judgement, const struct record *record)
+{
+    if (record_is_ok(record) && record->account.doubt == DOUBT_SHORT_OF_CAP &&
+        record->account.output < TOKENS_MIN_OWN_CAP) {
+        verdict_give(judgement, VERDICT_WARN, SYMPTOM_OWN, record,
+                     "an answer finished with '%s' after %d of the %d tokens of its cap",
+                     record->facts->finish_reason, record_tokens(record), record->cap);
+    }
+    return false;
 }
 
 static bool judge_any_stream(struct judgement *judgement UNUSED, const struct record *record)
@@ -208,7 +233,8 @@ static reply_judge *const reply_judges[RULE_COUNT] = {
     [RULE_STREAM_JSON] = judge_any_stream,
     [RULE_STREAM_ENDING] = judge_any_stream,
     [RULE_STREAM_NO_ERROR] = judge_any_stream,
-    [RULE_API_SHAPE] = judge_any_reply,
+    [RULE_API_SHAPE] = judge_missing_text,
+    [RULE_API_FINISH_REASON] = judge_early_ending,
     [RULE_API_DELTA_KIND] = judge_any_stream,
     [RULE_API_TOKEN_CAPS] = judge_cap,
     [RULE_API_USAGE] = judge_usage_count,

@@ -24,9 +24,11 @@ enum {
 /* Each is a little above a number of slots that servers often have. */
 static const int32_t steps[] = {3, 10, 36, 72, 136, 264, 520, 1032};
 
-int32_t concurrency_allowed(const struct check_context *check, int32_t wanted)
+int32_t concurrency_allowed(struct check_context *check, int32_t wanted)
 {
-    return check->traits.pairs.works ? MIN(wanted, check->settings->max_streams) : 1;
+    int32_t count = check->traits.pairs.works ? MIN(wanted, check->settings->max_streams) : 1;
+    check->lacked_files |= count > check->settings->max_streams_by_files;
+    return MIN(count, check->settings->max_streams_by_files);
 }
 
 const struct record *concurrency_send_brief(struct check_context *check, int32_t count,

@@ -12,8 +12,8 @@ const struct record *concurrency_send_brief(struct check_context *check, int32_t
  * a deadline each. */
 void concurrency_try_pairs(struct check_context *check);
 
-/* `wanted`, within --max-streams; 1 where two at once do not work. */
-int32_t concurrency_allowed(const struct check_context *check, int32_t wanted);
+/* `wanted`, within --max-streams and the limit on open files; 1 where two at once do not work. */
+int32_t concurrency_allowed(struct check_context *check, int32_t wanted);
 
 /* How many of these, at most `most`, the target gets through in `duration_ns`. At least 2. No
  * request may be open, because this may measure the concurrency. */

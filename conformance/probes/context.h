@@ -45,7 +45,8 @@ struct check_context {
     char *progress; /* the line that is shown */
     char *stopped;  /* why no more is sent; or NULL */
     bool lacked_means;
-    bool surveyed[2]; /* plain replies, streams */
+    bool lacked_files; /* so fewer requests were sent together than a check wanted */
+    bool surveyed[2];  /* plain replies, streams */
 
     int64_t last_tick_ns;
     int64_t quiet_since_ns;   /* the last start or end of a request */

@@ -310,7 +310,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
                                   .settings = settings,
                                   .upstream = upstream,
                                   .totals = &result->check,
-.judgements = run.verdicts.judgements,
+                                  .judgements = run.verdicts.judgements,
                                   .loop = loop,
                                   .client = client_create(loop, &profiled),
                                   .random = random_stream(random_entropy(), "checks")},
@@ -321,6 +321,12 @@ void checks_run(const struct target *target, const struct check_settings *settin
     console_progress_end();
 
     verdicts_collect(&run.verdicts, settings, run.context.stopped, result);
+    if (run.context.lacked_files) {
+        invalidate(&run,
+                   "the limit on open files allows only %d requests together, and a check wanted "
+                   "more; raise it with ulimit -n",
+                   settings->max_streams_by_files);
+    }
     if (process_interrupted()) {
         text_list_add(&result->invalid_reasons, "interrupted");
     }

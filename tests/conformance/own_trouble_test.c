@@ -17,7 +17,7 @@ TEST(few_descriptors_never_fail_the_target)
         int status;
         const char *message;
     } limits[] = {
-        {"ulimit -n 40", 0, "allows only 8 requests together"},
+        {"ulimit -n 40", 3, "allows only 8 requests together"},
         {"ulimit -n 100; for i in {1..75}; do exec {taken}</dev/null; done", 3, "descriptors"},
     };
     for (size_t i = 0; i < COUNT_OF(limits); i++) {
@@ -27,6 +27,10 @@ TEST(few_descriptors_never_fail_the_target)
         assert_contains(check.out, limits[i].message);
         program_free(&check);
     }
+    struct program lone =
+        program_run("ulimit -n 64; weir check %s --only hang/streamed", server.url);
+    assert_status(&lone, 0);
+    program_free(&lone);
     test_server_stop(&server);
 }
 

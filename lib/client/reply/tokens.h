@@ -73,6 +73,10 @@ enum doubt {
     DOUBT_COUNT,
 };
 
+enum {
+    TOKENS_MIN_OWN_CAP = 16 /* the least that a server sets: the default of OpenAI's completions */
+};
+
 struct token_account {
     enum token_source source;
     int64_t input; /* -1 if not known */
