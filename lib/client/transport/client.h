@@ -36,7 +36,8 @@ struct call_request {
     const char *url;  /* NULL: the endpoint of the expectation's dialect */
     const char *body; /* NULL makes it a GET. Must outlive the call */
     size_t body_length;
-    const char *header; /* one more, "Name: value"; or NULL */
+    struct text_list secrets; /* in the body, beside the target's; borrowed like it */
+    const char *header;       /* one more, "Name: value"; or NULL */
     /* With no dialect the body is only collected, as for /metrics, and 2xx is ok. */
     struct reply_expectation expect;
     /* Deadlines; 0 is none. The first runs from the start until there is content, the second from
@@ -71,10 +72,9 @@ struct call_status {
     int64_t ended_ns;
     int http_status;
     char content_type[64];
-    char server[64];    /* the Server header */
-    int address_family; /* of a connection that this call opened; else 0 */
-    bool has_retry_after;
-    int64_t retry_after_ns; /* what that header asks for, in seconds or as a date; else 0 */
+    char server[64];        /* the Server header */
+    int address_family;     /* of a connection that this call opened; else 0 */
+    int64_t retry_after_ns; /* the wait that a refusal asks for; else 0 */
     bool lacks_http2;       /* it was asked for, and the answer came in HTTP/1 */
     bool announced_close;   /* the response said that its connection would close */
     bool reused_connection; /* an earlier call had used it */
