@@ -2,9 +2,10 @@
  *
  * A sum may not be split, so a tile of weights is one chain of dependent mma steps, and the warp
  * that walks it has no time for anything else. Four other warps copy for it, through a ring of
- * stages in shared memory. There is at most one block to a multiprocessor, and it takes band after
- * band of TILES tiles without letting the ring drain. On an H100 a stage arrives every 1,200 cycles
- * or so, and both loops have to stay well inside that.
+ * stages in shared memory. There are no more blocks than multiprocessors, though two fit on one and
+ * CUDA promises no placement. Each takes band after band of TILES tiles without letting the ring
+ * drain. On an H100 a stage should arrive every 1,200 cycles or so, and both loops have to stay
+ * well inside that.
  *
  * The ring is filled before the previous kernel ends, since weights depend on nothing. That keeps
  * the bus busy across the boundary on sm_90. Earlier cards cannot start a kernel early, so there a
@@ -35,7 +36,8 @@ template <int TILES> struct stage_layout {
 struct stream_plan {
     int band_tiles;
     int bands;
-    int band_stages; /* how many stages make up a band's columns */
+    int band_stages;     /* how many stages make up a band's columns */
+    int stage_row_bytes; /* as in stage_layout, for sum_stage */
     int ring_stages;
     int input_offset; /* in shared memory; a fused norm keeps whole rows there, else it is a ring */
     int input_row_bytes;
@@ -201,10 +203,10 @@ struct step_pair {
 };
 
 /* Each turn of the loop loads the fragments of the next, so the chain waits for nothing but itself.
- * It must stay a loop: unrolled, the assembler moves every load down to its use. */
-template <int ROW_BYTES>
-DEVICE_FUNCTION void sum_stage(float (&sums)[4], const char *weights, int weights_offset,
-                               const char *input, int input_offset)
+ * It must stay a loop: unrolled, the assembler moves every load down to its use. A constant
+ * `row_bytes` would let it flatten the single turn that two tiles take. */
+DEVICE_FUNCTION void sum_stage(float (&sums)[4], int row_bytes, const char *weights,
+                               int weights_offset, const char *input, int input_offset)
 {
     constexpr int pair_chunks = 2 * MMA_DEPTH / CHUNK_VALUES;
     constexpr int turn_pairs = 4;
@@ -226,7 +228,7 @@ DEVICE_FUNCTION void sum_stage(float (&sums)[4], const char *weights, int weight
         load(i, 0);
     }
 #pragma unroll 1
-    for (int start = turn_bytes; start < ROW_BYTES; start += turn_bytes) {
+    for (int start = turn_bytes; start < row_bytes; start += turn_bytes) {
 #pragma unroll
         for (int i = 0; i < turn_pairs; i++) {
             add(i);
@@ -264,9 +266,8 @@ DEVICE_FUNCTION void sum_bands(const product_task &task, const stream_plan &plan
         for (int stage = 0; stage < plan.band_stages; stage++) {
             meet_other_role<NORM_THREADS>();
             if (first_row < task.rows) {
-                sum_stage<layout::row_bytes>(sums, weights_slot(slot), weights_offset,
-                                             input_slot<TILES>(plan, NORMS ? stage : slot),
-                                             input_offset);
+                sum_stage(sums, plan.stage_row_bytes, weights_slot(slot), weights_offset,
+                          input_slot<TILES>(plan, NORMS ? stage : slot), input_offset);
             }
             slot = next_slot(slot, plan);
         }
@@ -333,6 +334,7 @@ static stream_plan plan_stream(const struct gpu *gpu, const matrix &weights, int
         tiles > gpu->multiprocessors && tiles % MAX_BAND_TILES == 0 ? MAX_BAND_TILES : 1;
     plan.bands = tiles / plan.band_tiles;
     int row_bytes = STAGE_BYTES / (plan.band_tiles * WEIGHT_TILE_ROWS);
+    plan.stage_row_bytes = row_bytes;
     plan.band_stages = howmany(weights.columns * (int)sizeof(bf16), row_bytes);
     int room = gpu->shared_bytes_per_block - REDUCTION_BYTES;
     int fitting = norms ? (room - rows * plan.band_stages * row_bytes) / STAGE_BYTES
