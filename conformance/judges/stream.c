@@ -41,12 +41,13 @@ static bool is_one_event(const struct record *record)
 }
 
 /* A stall of Weir's own bunches up the tokens that are made meanwhile. A third of them are too few
- * to pass for a buffer. */
+ * to pass for a buffer. A fast answer that waited for a slot looks like one that was held back. */
 static bool can_tell(const struct record *record, int64_t token_ns)
 {
     int64_t making_ns = record_tokens(record) * token_ns;
+    bool may_have_queued = record->had_company && record->account.lump && record->account.spaced;
     return record_is_ok(record) && record->account.delivery != DELIVERY_UNTOLD &&
-           making_ns >= NOTICEABLE_NS && 3 * record->stalled_ns < making_ns;
+           !may_have_queued && making_ns >= NOTICEABLE_NS && 3 * record->stalled_ns < making_ns;
 }
 
 struct flow {

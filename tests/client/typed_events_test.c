@@ -182,6 +182,8 @@ TEST(each_responses_stream_gets_its_one_finding)
         {OPENED EVENT("output_text.delta", "'delta':'a'") ENDED("a"), OUTCOME_OK,
          FINDING_LOOSE_LIFECYCLE, "a"},
         {CREATED ADDED(0, MESSAGE("")) DELTA("a") ENDED("a"), OUTCOME_OK, FINDING_LOOSE_LIFECYCLE},
+        {CREATED ADDED(0, "{'type':'reasoning'}") COMPLETED("{'type':'reasoning'}"), OUTCOME_OK,
+         FINDING_LOOSE_LIFECYCLE},
         {CREATED ADDED(0, "{'type':'mcp_call'}") COMPLETED("{'type':'mcp_call'}"), OUTCOME_OK,
          FINDING_LOOSE_LIFECYCLE},
         {OPENED EVENT("output_text.delta", AT "'item_id':'x','delta':'a'") ENDED("a"), OUTCOME_OK,

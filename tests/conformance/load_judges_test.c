@@ -266,6 +266,23 @@ TEST(buffering_is_told_from_a_pause_of_either_side)
     }
 }
 
+TEST(a_fast_stream_that_may_have_queued_is_not_called_buffered)
+{
+    for (int count = 1; count <= 2; count++) {
+        struct made_up *made_up = made_up_create(RULE_STREAM_INCREMENTAL);
+        for (int round = 0; round < 3; round++) {
+            add_long_streams(made_up, count, count, DELIVERY_IN_ONE_LUMP, 0);
+        }
+        for (struct record *record = made_up->history.first; record != NULL;
+             record = record->next) {
+            record->account.lump = record->account.spaced = true;
+        }
+        assert_judged(made_up, judge_incremental, count == 1 ? VERDICT_FAIL : VERDICT_INCONCLUSIVE,
+                      "");
+        made_up_destroy(made_up);
+    }
+}
+
 TEST(one_unannounced_close_warns_and_two_fail)
 {
     struct made_up *made_up = made_up_create(RULE_CONNECTION_AFTER_STREAM);
@@ -316,6 +333,7 @@ int main(void)
         cmocka_unit_test(lost_slots_are_told_from_a_late_connection_and_from_a_rate_limit),
         cmocka_unit_test(an_abort_is_judged_against_what_the_answer_had_left),
         cmocka_unit_test(buffering_is_told_from_a_pause_of_either_side),
+        cmocka_unit_test(a_fast_stream_that_may_have_queued_is_not_called_buffered),
         cmocka_unit_test(one_unannounced_close_warns_and_two_fail),
         cmocka_unit_test(a_gateway_is_held_to_what_its_upstream_did),
     };

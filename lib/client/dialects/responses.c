@@ -523,10 +523,10 @@ static void judge_output(struct validator *validator, const struct stream *strea
     for (size_t i = 0; i < stream->items.count; i++, given = given != NULL ? given->next : NULL) {
         const struct item *item = &stream->items.items[i];
         if (item->is_open) {
-            /* OpenAI has left open the item of a tool that it ran itself. */
+            /* Clients act on the end of a message or a call. OpenAI has left another item open. */
+            bool is_awaited = item->kind == ITEM_MESSAGE || item->kind == ITEM_CALL;
             validator_breach_order(validator,
-                                   item->kind == ITEM_OTHER ? FINDING_LOOSE_LIFECYCLE
-                                                            : FINDING_BAD_LIFECYCLE,
+                                   is_awaited ? FINDING_BAD_LIFECYCLE : FINDING_LOOSE_LIFECYCLE,
                                    "item %zu was still open at the end", i);
         } else if (has_all &&
                    (kind_of_item(given) != item->kind || hash_item(given) != item->text_hash ||
