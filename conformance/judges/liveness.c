@@ -34,7 +34,8 @@ void judge_first_answers(const struct history *history, struct judgement *judgem
     const struct record *last = history->last;
     if (last->ask.purpose == PURPOSE_SUBJECT && !has_said_something(history) &&
         last->facts->usage.reasoning <= 0 && !record_was_rejected(last)) {
-        verdict_fail(judgement, last, "no answer has any text, whatever the prompt and the cap");
+        verdict_fail(judgement, last,
+                     "no answer has any text but white space, whatever the prompt and the cap");
     }
 }
 

@@ -104,12 +104,15 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_json(200, {"id": "toy", "object": "chat.completion", "choices": [choice]})
 
 
+# Three times what a socket holds. Weir's own choice follows the toy's speed, which load changes.
+LONG = "--long-tokens 2000"
+
 # Each is a toy, the checks to run, and the verdicts that the last of them may give.
 CASES = {
     "a hiccup at first": (Toy(words=32, hiccups=3), "stream/incr", "pass|warn|inconclusive"),
     "one connection at a time": (Toy(serial=True), "connection/,disconnect/at-the-end", "pass"),
     "a slow reader in the only slot": (Toy(serial=True), "hang/slow-reader", "warn|inconclusive"),
-    "a slow reader that holds a lock": (Toy(locks_writes=True), "hang/slow-reader", "fail"),
+    "a slow reader that holds a lock": (Toy(locks_writes=True), f"hang/slow-reader {LONG}", "fail"),
     "a short answer that always stops": (Toy(words=5, always_stop=True), "api/finish", "fail"),
     "a short answer in one event": (Toy(words=12, one_event=True), "stream/incremental", "fail"),
     "buffering in company": (Toy(token_s=0.02, buffers_in_company=True), "stream/incr", "fail"),
@@ -123,8 +126,10 @@ def check(weir, toy, only):
         server.toy = toy
         server.handle_error = lambda *_: None
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        command = [weir, "check", f"127.0.0.1:{server.server_port}", "--only", only, "--json", "-"]
-        done = subprocess.run([*command, "--max-streams", "10"], capture_output=True, check=False)
+        command = [weir, "check", f"127.0.0.1:{server.server_port}", "--only", *only.split()]
+        done = subprocess.run(
+            [*command, "--json", "-", "--max-streams", "10"], capture_output=True, check=False
+        )
         server.shutdown()
     return json.loads(done.stdout)["checks"]
 

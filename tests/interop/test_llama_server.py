@@ -23,13 +23,15 @@ def smollm2_gguf(smollm2, tmp_path_factory):
         shutil.copy(smollm2 / name, folder)
     config = json.loads((smollm2 / "config.json").read_bytes())
     config.update(hidden_size=WIDTH, intermediate_size=WIDTH, num_hidden_layers=1)
-    config.update(num_attention_heads=1, num_key_value_heads=1)
+    config.update(num_attention_heads=1, num_key_value_heads=1, tie_word_embeddings=False)
     (folder / "config.json").write_text(json.dumps(config))
     weights = {
         name: tensor[tuple(slice(n if n == config["vocab_size"] else WIDTH) for n in tensor.shape)]
         for name, tensor in load_file(smollm2 / "model.safetensors").items()
         if ".layers." not in name or ".layers.0." in name
     }
+    # With its embeddings as its head, it would only repeat the line break that ends the prompt.
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"].roll(1000, 0)
     save_file({n: t.contiguous() for n, t in weights.items()}, folder / "model.safetensors")
     export(folder, folder / "tiny.gguf")
     return folder / "tiny.gguf"
