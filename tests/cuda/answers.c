@@ -67,6 +67,7 @@ bool answers_fall_back(const struct model_settings *settings)
     struct error error;
     struct executor *executor = model_executor_create(settings, &error);
     must_succeed(executor != NULL, &error);
+    assert_non_null(executor);
     bool falls_back = strstr(executor->description, CUDA_FALLBACK_NOTE) != NULL;
     executor->destroy(executor);
     return falls_back;
