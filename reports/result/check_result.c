@@ -14,6 +14,11 @@ const char *verdict_name(enum verdict verdict)
     return names[verdict];
 }
 
+const char *check_entry_finding(const struct check_entry *entry)
+{
+    return entry->finding != NULL ? entry->finding : entry->id;
+}
+
 void check_entry_free(struct check_entry *entry)
 {
     struct evidence *evidence = &entry->evidence;
@@ -27,6 +32,12 @@ void check_entry_free(struct check_entry *entry)
     free(evidence->repeat);
     free(evidence->request);
     free(evidence->wire);
+    free(evidence->trigger);
+    free(evidence->scenario);
+    free(evidence->curl);
+    free(evidence->script);
+    free(evidence->server_output);
+    free(entry->finding);
     free(entry->id);
     free(entry->summary);
     *entry = (struct check_entry){0};
@@ -71,5 +82,11 @@ void check_result_free(struct check_result *result)
         check_entry_free(&result->checks.items[i]);
     }
     free(result->checks.items);
+    for (size_t i = 0; i < result->coverage.count; i++) {
+        free(result->coverage.items[i].name);
+        text_list_free(&result->coverage.items[i].refused);
+        text_list_free(&result->coverage.items[i].untried);
+    }
+    free(result->coverage.items);
     *result = (struct check_result){0};
 }

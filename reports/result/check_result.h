@@ -30,14 +30,35 @@ struct evidence {
     char *request; /* method, path and body */
     char *wire;    /* an excerpt of the response, with its line breaks */
     ARRAY_OF(struct timeline_entry) timeline;
+    char *trigger;       /* "a request with logit_bias that joins a plain one in prefill" */
+    char *scenario;      /* the text of a scenario file */
+    char *curl;          /* a command that shows the fault, where one request does */
+    char *script;        /* a Python program that exits with 1 while the fault is there */
+    char *server_output; /* the last lines of a launched server */
 };
 
 struct check_entry {
-    char *id; /* "hang/concurrent" */
+    /* No two in a result are equal. A check that finds several faults has an entry for each, with
+     * what tells it apart after a colon: "hang/concurrent", "explore/survival:logit_bias". */
+    char *id;
     enum verdict verdict;
     char *summary;
     int64_t duration_ns;
     struct evidence evidence;
+    /* Where one id can stand for several faults, the id, a colon and the symptom:
+     * "disconnect/decode:hang". The same fault has the same one in every run. Else NULL. */
+    char *finding;
+    bool ended_run; /* it kept the remaining checks from running */
+    bool known;     /* --known lists it, so it does not fail the result */
+};
+
+/* How much of one kind the explorer tried. */
+struct coverage {
+    char *name; /* "values", "pairs in a request" */
+    int64_t tried;
+    int64_t total;
+    struct text_list refused; /* by the target */
+    struct text_list untried; /* may be left empty where they are many */
 };
 
 struct check_result {
@@ -46,9 +67,14 @@ struct check_result {
     int64_t requests;
     int64_t input_tokens;
     int64_t output_tokens;
+    int64_t scenarios; /* that the explorer ran */
+    ARRAY_OF(struct coverage) coverage;
 };
 
 const char *verdict_name(enum verdict verdict);
+
+/* What to write in a --known file for this entry alone. */
+const char *check_entry_finding(const struct check_entry *entry);
 void check_entry_free(struct check_entry *entry);
 
 /* The entry is valid until the next is added. */
