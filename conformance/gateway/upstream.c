@@ -303,6 +303,13 @@ int32_t upstream_add(struct upstream *upstream, const struct upstream_plan *plan
     return number;
 }
 
+void upstream_set_default(struct upstream *upstream, const struct upstream_plan *plan)
+{
+    pthread_mutex_lock(&upstream->lock);
+    upstream->logs.items[0].plan = *plan;
+    pthread_mutex_unlock(&upstream->lock);
+}
+
 char *upstream_cue(int32_t number)
 {
     /* The time keeps a gateway's cache from answering with what an earlier run was given. */

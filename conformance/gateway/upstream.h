@@ -54,6 +54,9 @@ void upstream_stop(struct upstream *upstream);
 /* Returns the plan's number. A request whose prompt is upstream_cue's gets that plan. */
 int32_t upstream_add(struct upstream *upstream, const struct upstream_plan *plan);
 
+/* For requests that have no cue. */
+void upstream_set_default(struct upstream *upstream, const struct upstream_plan *plan);
+
 /* The caller frees it. */
 char *upstream_cue(int32_t number);
 

@@ -41,7 +41,7 @@ bool ask_is_ordinary(const struct ask *ask)
                       ask->tools != TOOLS_NONE || ask->extra != EXTRA_NONE;
     bool is_odd_client =
         ask->shares_connection || ask->small_window || ask->drop.moment != DROP_NEVER;
-    return ask->flaw == FLAW_NONE && ask->dialect == NULL && ask->tokens > 0 &&
+    return ask->purpose != PURPOSE_STEP && ask->flaw == FLAW_NONE && ask->dialect == NULL && ask->tokens > 0 &&
            ask->tokens <= MAX_ORDINARY_TOKENS && !has_own_prompt && !has_option && !is_odd_client;
 }
 

@@ -19,6 +19,7 @@ enum purpose {
     PURPOSE_NEXT,        /* the first request after a client has left */
     PURPOSE_LOAD,        /* puts the target in the state that the subjects need */
     PURPOSE_MEASUREMENT, /* learns a trait of the target, or whether it takes an option */
+    PURPOSE_STEP,        /* of a scenario, which says what it is for */
     PURPOSE_RETRIED,     /* was refused for load, and sent again */
 };
 
@@ -91,6 +92,7 @@ struct ask {
     bool ignore_eos;
     int32_t topic;
     int32_t filler_words;       /* put before the prompt, and never the same twice */
+    uint32_t filler_seed;       /* drawn when it is sent */
     const char *prompt;         /* in place of the topic's */
     const char *const *prompts; /* likewise, one for each choice */
     int32_t choices;            /* 0 means one */
@@ -101,6 +103,8 @@ struct ask {
     enum extra extra;
     enum flaw flaw;
 
+    const char *header;     /* one more; it must outlive the record */
+    bool is_timed;          /* a step that is like an ordinary request, so its pace counts */
     bool first_use;         /* of an option, for which a server may stop to compile kernels */
     int64_t allowance_ns;   /* added to its deadline */
     bool shares_connection; /* all others open their own, and close it */

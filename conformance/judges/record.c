@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static void append_trimmed(struct buffer *out, const char *text)
+void record_append_trimmed(struct buffer *out, const char *text)
 {
     while (isspace((unsigned char)*text)) {
         text++;
@@ -34,8 +34,8 @@ char *record_make_answer(const struct record *record)
         text += strlen(prompt);
     }
     struct buffer answer = {0};
-    append_trimmed(&answer, buffer_text(&record->choices[0].reasoning));
-    append_trimmed(&answer, text);
+    record_append_trimmed(&answer, buffer_text(&record->choices[0].reasoning));
+    record_append_trimmed(&answer, text);
     free(prompt);
     return buffer_take(&answer);
 }
@@ -45,9 +45,14 @@ void record_destroy(struct record *record)
     for (size_t index = 0; index < MAX_RECORDED_CHOICES; index++) {
         struct choice *choice = &record->choices[index];
         for (int32_t tool = 0; tool < choice->tool_count; tool++) {
+            buffer_free(&choice->tools[tool].id);
             buffer_free(&choice->tools[tool].name);
             buffer_free(&choice->tools[tool].arguments);
         }
+        for (size_t token = 0; token < choice->tokens.count; token++) {
+            free(choice->tokens.items[token].text);
+        }
+        free(choice->tokens.items);
         buffer_free(&choice->text);
         buffer_free(&choice->reasoning);
         free(choice->vector.items);
@@ -57,6 +62,7 @@ void record_destroy(struct record *record)
     free((char *)record->ask.stop);
     buffer_free(&record->wire);
     free(record->deltas.items);
+    free(record->model);
     free(record->stray_id);
     free(record->answer);
     free(record->upstream);
@@ -179,6 +185,17 @@ int32_t record_tokens(const struct record *record)
         return (int32_t)MIN((usage->output - hidden) / MAX(record->choice_count, 1), INT32_MAX);
     }
     return MAX((int32_t)record->deltas.count, record_words(record));
+}
+
+int64_t record_most_tokens(const struct record *record)
+{
+    /* Prose has about four bytes to a token. Answers that are left to end seldom go on longer. */
+    enum {
+        BYTES_PER_TOKEN = 4,
+        USUAL_LONGEST_ANSWER = 4096
+    };
+    int64_t answer = record->cap > 0 ? MIN(record->cap, MAX(record->ask.tokens, USUAL_LONGEST_ANSWER)) : USUAL_LONGEST_ANSWER;
+    return (int64_t)strlen(record->body) / BYTES_PER_TOKEN + answer * MAX(record->choice_count, 1);
 }
 
 static void describe_hang(struct buffer *out, const struct record *record)

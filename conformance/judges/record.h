@@ -11,8 +11,16 @@ enum {
 };
 
 struct recorded_call {
+    struct buffer id;
     struct buffer name;
     struct buffer arguments;
+};
+
+struct recorded_token {
+    char *text;
+    double logprob;
+    int64_t id;          /* or -1 */
+    bool is_alternative; /* to the last one before it that is none */
 };
 
 /* One choice, or one embedding, put together again. */
@@ -21,6 +29,8 @@ struct choice {
     struct buffer reasoning;
     struct recorded_call tools[MAX_RECORDED_TOOLS];
     int32_t tool_count;
+    ARRAY_OF(struct recorded_token) tokens; /* where logprobs came */
+    enum finish finish;
     ARRAY_OF(float) vector;
     bool came_as_base64;
 };
@@ -49,11 +59,14 @@ struct record {
     const struct reply_facts *facts;
     struct choice choices[MAX_RECORDED_CHOICES];
     ARRAY_OF(struct delta) deltas;
+    int32_t choices_seen; /* the highest index, and one */
+    char *model;          /* as the reply first names it; or NULL */
     char *stray_id;       /* an id that came in the midst of the stream's own */
     bool own_id_returned; /* after that one */
     struct buffer wire;   /* the end of the body */
 
     int64_t dropped_ns;
+    int64_t paused_ns;
     int64_t resumed_ns; /* when its client went on reading, after a pause */
     bool had_company;   /* another request was open at some time */
     bool follows_drop;  /* the target may still have been busy with a dropped request */
@@ -72,6 +85,9 @@ struct record {
 /* Reasoning and text, less what may rightly differ between modes: white space at the ends, an echo
  * of the prompt, and a last character that the cap cut short. The caller frees it. */
 char *record_make_answer(const struct record *record);
+
+/* `text` less white space at its ends, and a last character that a cap cut short. */
+void record_append_trimmed(struct buffer *out, const char *text);
 
 /* Frees it, with all that it holds but `status`, `facts` and `probe`. */
 void record_destroy(struct record *record);
@@ -114,6 +130,9 @@ int32_t record_words(const struct record *record);
 /* Of a choice, without reasoning that was not sent: by its usage, where the text bears that out;
  * else a guess that is seldom too high. */
 int32_t record_tokens(const struct record *record);
+
+/* What it may cost at the most, prompt and answer, as far as that can be told beforehand. */
+int64_t record_most_tokens(const struct record *record);
 
 /* "#2 got HTTP 200, then nothing for 10.0 s", with no secret in it. */
 struct description {

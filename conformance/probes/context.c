@@ -4,9 +4,15 @@
 #include "conformance/judges/blame.h"
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/waiting.h"
+#include "lib/base/console.h"
+#include "lib/base/units.h"
+#include "lib/launch/launch.h"
 
 /* A server that is going down may still accept a few connections, and then reset them. */
 #define ERROR_PATIENCE_NS NS_PER_S
+
+/* A server that has just started may still have to load its model. */
+#define WARM_UP_NS (60 * NS_PER_S)
 
 enum {
     /* How much longer to look for proof once there is a suspicion. */
@@ -158,6 +164,7 @@ void check_forget(struct check_context *check, const struct record *kept)
 
 void context_begin_attempt(struct check_context *check, enum rule_id rule, judge_function *judge)
 {
+    check->output_mark = check->settings->launch != NULL ? launch_mark(check->settings->launch) : 0;
     check->attempt = (struct attempt){
         .history = {rule, check->target, &check->traits, check->settings->require_determinism,
                     clock_now_ns()},
@@ -196,6 +203,7 @@ void context_complete_history(struct check_context *check)
 
 void context_end_attempt(struct check_context *check)
 {
+    pace_note(&check->pace, &check->attempt.history);
     FOR_EACH_RECORD (record, &check->attempt.history) {
         probe_destroy(record->probe);
     }
@@ -211,4 +219,54 @@ void context_stop(struct check_context *check, const char *reason)
     FOR_EACH_RECORD (record, &check->attempt.history) {
         probe_drop(record, DROP_WITH_CLOSE);
     }
+}
+
+void context_charge(struct check_context *check, const struct record *record)
+{
+    int64_t budget = check->settings->token_budget;
+    check->tokens_open += record_most_tokens(record);
+    int64_t most = check->totals->input_tokens + check->totals->output_tokens + check->tokens_open;
+    if (budget > 0 && most > budget && check->stopped == NULL) {
+        check->spent_budget = true;
+        check->stopped = text_format("the budget of %s tokens was spent", units_count(budget).text);
+    }
+}
+
+struct record *context_keep(struct check_context *check, const struct record *record)
+{
+    struct history *history = &check->attempt.history;
+    struct record **link = &history->first;
+    struct record *before = NULL;
+    while (*link != record) {
+        before = *link;
+        link = &before->next;
+    }
+    struct record *kept = *link;
+    *link = kept->next;
+    history->last = history->last == kept ? before : history->last;
+    kept->next = NULL;
+    return kept;
+}
+
+bool context_restart(struct check_context *check)
+{
+    struct error error;
+    if (check->settings->launch == NULL || check->stopped != NULL) {
+        return false;
+    }
+    if (launch_start(check->settings->launch, check->target, &error) != STATUS_PASSED) {
+        console_line("The target did not start again: %s", error.message);
+        return false;
+    }
+    check->has_dropped = false;
+    check->dropped_until_ns = 0;
+    check->last_tick_ns = clock_now_ns();
+    pace_free(&check->pace);
+    context_begin_attempt(check, RULE_COUNT, NULL);
+    ask_for_life(check, &(struct liveness_settings){.stream = !check->traits.plain.works,
+                                                    .timeout_ns = WARM_UP_NS,
+                                                    .busy_patience_ns = WARM_UP_NS});
+    bool lives = !history_ends_down(&check->attempt.history);
+    context_end_attempt(check);
+    return lives;
 }

@@ -1,10 +1,11 @@
 /* What sends a run's requests, and keeps its deadlines. It belongs to the thread that called
- * checks_run. Only probes/ and runner/ see inside: a check has its history, the target's traits and
+ * checks_run. Only probes/, explore/ and runner/ see inside: a check has its history, the target's traits and
  * the functions of probes/, and nothing that another check wrote. */
 #ifndef WEIR_CONFORMANCE_PROBES_CONTEXT_H
 #define WEIR_CONFORMANCE_PROBES_CONTEXT_H
 
 #include "conformance/judges/judges.h"
+#include "conformance/judges/pace.h"
 #include "conformance/probes/probe.h"
 #include "lib/base/random.h"
 
@@ -39,12 +40,16 @@ struct check_context {
     struct event *tick;
     struct random random;
     struct traits traits;
+    struct pace pace;
     struct attempt attempt;
     int64_t spent_ns; /* on the same check, in attempts that have ended */
 
     char *progress; /* the line that is shown */
     char *stopped;  /* why no more is sent; or NULL */
     bool lacked_means;
+    bool spent_budget;
+    int64_t tokens_open; /* that the open requests may come to */
+    uint64_t output_mark; /* of a launched target, when the attempt began */
     bool lacked_files; /* so fewer requests were sent together than a check wanted */
     bool surveyed[2];  /* plain replies, streams */
 
@@ -73,11 +78,23 @@ void context_stop(struct check_context *check, const char *reason);
 /* Stops the run if this machine lacked the means for that call, which would falsify any check. */
 void context_stop_if_short(struct check_context *check, const struct call_status *status);
 
+/* Counts a request that is about to be sent, and stops the run if the budget has no room for it. */
+void context_charge(struct check_context *check, const struct record *record);
+
+/* Takes an ended record out of the history, to outlast it. The caller destroys it and its probe. */
+struct record *context_keep(struct check_context *check, const struct record *record);
+
+/* Starts a launched target again, and waits until it generates. No attempt may be under way. False
+ * if there is none, or it does not come back. */
+bool context_restart(struct check_context *check);
+
 /* Runs the loop once. */
 void context_turn(struct check_context *check);
 
 /* For a request that is already encoded. */
 const struct record *probe_run_encoded(struct check_context *check, struct ask ask,
+                                       const struct encoded_request *encoded);
+const struct record *batch_add_encoded(struct batch *batch, struct ask ask,
                                        const struct encoded_request *encoded);
 void probe_destroy(struct probe *probe);
 

@@ -1,5 +1,7 @@
 #include "conformance/probes/encode.h"
 
+#include "conformance/scenario/scenario.h"
+
 #include <assert.h>
 
 #define USUAL_TEMPERATURE 0.8
@@ -11,11 +13,6 @@
 enum {
     MAX_LOGPROBS = 20 /* likewise */
 };
-
-/* Each is one token in the common vocabularies. */
-static const char *const filler[] = {"time", "year", "work", "life", "hand", "part",
-                                     "case", "week", "home", "room", "fact", "book",
-                                     "side", "kind", "head", "line"};
 
 static const struct request_tool tools[] = {{"get_weather", NULL, CITY_SCHEMA},
                                             {"get_time", NULL, CITY_SCHEMA}};
@@ -33,12 +30,10 @@ static struct target addressee(const struct target *target, const struct ask *as
     return copy;
 }
 
-static char *make_text(const struct ask *ask, struct random *random)
+static char *make_text(const struct ask *ask)
 {
     struct buffer text = {0};
-    for (int32_t word = 0; word < ask->filler_words; word++) {
-        buffer_printf(&text, "%s ", filler[random_next(random) % COUNT_OF(filler)]);
-    }
+    scenario_append_filler(&text, ask->filler_words, ask->filler_seed);
     char *prompt = ask_prompt(ask);
     buffer_append_text(&text, prompt);
     free(prompt);
@@ -89,13 +84,13 @@ static struct request make_request(const struct ask *ask, const struct token_bia
     };
 }
 
-void encode_ask(const struct target *target, const struct ask *ask, struct random *random,
+void encode_ask(const struct target *target, const struct ask *ask,
                 struct encoded_request *encoded)
 {
     const struct dialect *dialect = dialect_of(target, ask);
     struct token_bias bias = {ask->first_forced + ask->topic, FORCING_BIAS};
     struct request request = make_request(ask, &bias);
-    char *text = ask->prompts == NULL ? make_text(ask, random) : NULL;
+    char *text = ask->prompts == NULL ? make_text(ask) : NULL;
     cJSON *members = make_members(ask, dialect);
     request.text = text;
     request.members = members;

@@ -3,10 +3,9 @@
 #define WEIR_CONFORMANCE_PROBES_ENCODE_H
 
 #include "conformance/judges/ask.h"
-#include "lib/base/random.h"
 
-/* The target's dialect must be able to carry its options. `random` draws the filler. */
-void encode_ask(const struct target *target, const struct ask *ask, struct random *random,
+/* The target's dialect must be able to carry its options. */
+void encode_ask(const struct target *target, const struct ask *ask,
                 struct encoded_request *encoded);
 
 /* The caller frees it. */

@@ -48,6 +48,9 @@ static void note_tool(struct choice *choice, const struct reply_event *event)
     }
     struct recorded_call *tool = &choice->tools[event->tool_index];
     choice->tool_count = MAX(choice->tool_count, event->tool_index + 1);
+    if (event->tool_id != NULL && tool->id.length == 0) {
+        buffer_append_text(&tool->id, event->tool_id);
+    }
     if (event->tool_name != NULL && tool->name.length == 0) {
         buffer_append_text(&tool->name, event->tool_name);
     }
@@ -81,6 +84,12 @@ static void on_event(void *context, const struct reply_event *event)
 {
     struct record *record = context;
     note_id(record, event->payload);
+    if (record->model == NULL) {
+        record->model = text_copy(json_get_text(event->payload, "model"));
+    }
+    if (event->index >= record->choices_seen && event->index < INT32_MAX) {
+        record->choices_seen = event->index + 1;
+    }
     if (event->index >= 0 && event->index < MAX_RECORDED_CHOICES) {
         struct choice *choice = &record->choices[event->index];
         if (event->kind == EVENT_TEXT || event->kind == EVENT_REASONING) {
@@ -89,13 +98,19 @@ static void on_event(void *context, const struct reply_event *event)
             note_tool(choice, event);
         } else if (event->kind == EVENT_EMBEDDING) {
             note_vector(choice, json_get(event->source, "embedding"));
+        } else if (event->kind == EVENT_FINISH && choice->finish == FINISH_NONE) {
+            choice->finish = event->finish;
+        } else if (event->kind == EVENT_TOKEN || event->kind == EVENT_ALTERNATIVE) {
+            *ARRAY_ADD(&choice->tokens) =
+                (struct recorded_token){text_copy(event->text), event->logprob, event->token_id,
+                                        event->kind == EVENT_ALTERNATIVE};
         }
     }
     const struct drop_plan *drop = &record->ask.drop;
     int64_t deltas = (int64_t)record->deltas.count;
     if ((drop->moment == DROP_AFTER_TOKENS && deltas >= drop->tokens) ||
         (drop->moment == DROP_AT_THE_END &&
-         (event->kind == EVENT_FINISH || deltas >= record->cap))) {
+         (event->kind == EVENT_FINISH || (record->cap > 0 && deltas >= record->cap)))) {
         probe_drop(record, drop->style);
     }
 }
@@ -168,6 +183,7 @@ static void on_end(void *context)
     record->stalled_ns = wait_stalled_ns(check) - probe->stalled_before_ns;
     check->quiet_since_ns = clock_now_ns();
     context_stop_if_short(check, record->status);
+    check->tokens_open -= record_most_tokens(record);
     if (record->status->sent_ns != 0) {
         add_to_totals(check->totals, record);
     }
@@ -224,6 +240,7 @@ static const struct record *send_encoded(struct check_context *check, struct ask
         .url = record->url,
         .body = record->body,
         .body_length = encoded->body.length,
+        .header = ask.header,
         .expect = encoded->expect,
         .fresh_connection = !ask.shares_connection,
         .close_connection = !ask.shares_connection || ask.ends_sharing,
@@ -235,6 +252,13 @@ static const struct record *send_encoded(struct check_context *check, struct ask
         .context = record,
     };
     request.expect.demands = (struct demands){0}; /* no check relies on the model obeying */
+    request.expect.wants_tokens = true;
+    if (ask.purpose == PURPOSE_STEP && encoded->expect.choices > 1) {
+        /* A server may ignore `n`, so the judges of scenarios count the choices themselves. */
+        request.expect.choices = 0;
+        request.expect.max_tokens = (int32_t)MIN((int64_t)record->cap * record->choice_count, INT32_MAX / 2);
+    }
+    context_charge(check, record);
     probe->call = call_start(check->client, &request);
     record->status = call_status(probe->call);
     record->facts = reply_facts(call_reply(probe->call));
@@ -248,7 +272,8 @@ static const struct record *start(struct check_context *check, struct ask ask, b
 {
     struct encoded_request encoded = {0};
     ask = settle(check, ask);
-    encode_ask(check->target, &ask, &check->random, &encoded);
+    ask.filler_seed = (uint32_t)check_random(check, 0, INT32_MAX);
+    encode_ask(check->target, &ask, &encoded);
     const struct record *record = send_encoded(check, ask, &encoded, starts_batch);
     encoded_request_free(&encoded);
     return record;
@@ -311,6 +336,7 @@ void probe_pause(const struct record *record, bool paused)
     probe->paused = paused;
     probe->check->quiet_since_ns = clock_now_ns();
     if (!record->ended) {
+        probe->record->paused_ns = paused ? clock_now_ns() : record->paused_ns;
         probe->record->resumed_ns = paused ? 0 : clock_now_ns();
         call_pause(probe->call, paused);
     }
@@ -343,11 +369,17 @@ static void let_server_accept(struct check_context *check, const struct record *
 
 const struct record *batch_add(struct batch *batch, struct ask ask)
 {
+    return batch_add_encoded(batch, ask, NULL);
+}
+
+const struct record *batch_add_encoded(struct batch *batch, struct ask ask,
+                                       const struct encoded_request *encoded)
+{
     bool starts_stride = batch->count % BATCH_STRIDE == 0;
     if (starts_stride && batch->count > 0) {
         let_server_accept(batch->check, batch->stride);
     }
-    const struct record *record = start(batch->check, ask, batch->count == 0);
+    const struct record *record = encoded != NULL ? send_encoded(batch->check, ask, encoded, batch->count == 0) : start(batch->check, ask, batch->count == 0);
     batch->first = batch->count++ == 0 ? record : batch->first;
     batch->stride = starts_stride ? record : batch->stride;
     return record;

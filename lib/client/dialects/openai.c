@@ -108,6 +108,53 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
                    });
 }
 
+/* llama.cpp adds the `id`. */
+static void pass_entry(struct validator *validator, enum reply_event_kind kind, int32_t index,
+                       const cJSON *entry)
+{
+    validator_pass_token(validator, kind, index, json_get_text(entry, "token"),
+                         json_get(entry, "logprob"), json_get(entry, "id"));
+}
+
+void openai_decode_tokens(struct validator *validator, const cJSON *entries, int32_t index)
+{
+    if (!validator->expectation.wants_tokens) {
+        return;
+    }
+    const cJSON *entry = NULL;
+    cJSON_ArrayForEach (entry, entries) {
+        pass_entry(validator, EVENT_TOKEN, index, entry);
+        const cJSON *alternatives = json_get(entry, "top_logprobs");
+        const cJSON *alternative = NULL;
+        cJSON_ArrayForEach (alternative, alternatives) {
+            pass_entry(validator, EVENT_ALTERNATIVE, index, alternative);
+        }
+    }
+}
+
+/* Completions have a list for each part of an entry. vLLM puts the ids beside them. */
+static void decode_token_lists(struct validator *validator, const cJSON *choice, int32_t index)
+{
+    const cJSON *lists = json_get(choice, "logprobs");
+    const cJSON *logprob = cJSON_GetArrayItem(json_get(lists, "token_logprobs"), 0);
+    const cJSON *alternatives = cJSON_GetArrayItem(json_get(lists, "top_logprobs"), 0);
+    const cJSON *id = cJSON_GetArrayItem(json_get(choice, "token_ids"), 0);
+    const cJSON *tokens = json_get(lists, "tokens");
+    const cJSON *token = NULL;
+    cJSON_ArrayForEach (token, tokens) {
+        validator_pass_token(validator, EVENT_TOKEN, index, cJSON_GetStringValue(token), logprob,
+                             id);
+        const cJSON *alternative = NULL;
+        cJSON_ArrayForEach (alternative, alternatives) {
+            validator_pass_token(validator, EVENT_ALTERNATIVE, index, alternative->string,
+                                 alternative, NULL);
+        }
+        logprob = logprob != NULL ? logprob->next : NULL;
+        alternatives = alternatives != NULL ? alternatives->next : NULL;
+        id = id != NULL ? id->next : NULL;
+    }
+}
+
 static void decode_finish(struct validator *validator, const cJSON *choice, int32_t index)
 {
     /* The last two are outside the API's list, but they say that the answer was not completed. */
@@ -149,6 +196,11 @@ void openai_decode(struct validator *validator, const cJSON *payload, const char
             validator_breach(validator, FINDING_BAD_SHAPE, "a choice is not an object");
         }
         decode_choice(validator, choice, index);
+        if (validator->expectation.wants_tokens) {
+            openai_decode_tokens(validator, json_get(json_get(choice, "logprobs"), "content"),
+                                 index);
+            decode_token_lists(validator, choice, index);
+        }
         decode_finish(validator, choice, index);
     }
     openai_decode_usage(validator, payload);

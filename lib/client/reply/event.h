@@ -31,6 +31,8 @@ enum reply_event_kind {
     EVENT_FINISH, /* `text` is the API's word for the reason */
     EVENT_USAGE,
     EVENT_ERROR, /* `text` is the message */
+    EVENT_TOKEN, /* one that was generated, with its logprob; only if the expectation wants them */
+    EVENT_ALTERNATIVE, /* to the token before */
 };
 
 struct reply_event {
@@ -47,6 +49,8 @@ struct reply_event {
     const char *tool_name; /* EVENT_TOOL, or NULL */
     enum finish finish;    /* EVENT_FINISH */
     struct usage usage;    /* EVENT_USAGE */
+    double logprob;        /* EVENT_TOKEN and EVENT_ALTERNATIVE; NAN where it is no number */
+    int64_t token_id;      /* likewise; -1 where it is not given */
     const cJSON *source;   /* the choice or embedding that it came from, for logprobs and such */
     const cJSON *payload;  /* the whole chunk or body; NULL for an error that is not JSON */
 };

@@ -18,6 +18,7 @@ struct reply_expectation {
     int32_t max_tokens; /* for each choice; 0 if none. A stream far beyond it is a runaway */
     bool recorded;      /* it is read from a file, so it ends, however long it is */
     struct demands demands;
+    bool wants_tokens;     /* the listener gets an event for each logprob */
     int64_t request_bytes; /* which an answer may repeat; a call sets it */
     int64_t lone_wait_ns;  /* for the first token of a lone, brief answer; 0 if not known */
 };

@@ -349,6 +349,26 @@ void validator_take_text(struct validator *validator, enum reply_event_kind kind
     }
 }
 
+void validator_pass_token(struct validator *validator, enum reply_event_kind kind, int32_t index,
+                          const char *text, const cJSON *logprob, const cJSON *id)
+{
+    struct reply_event event = {
+        .kind = kind,
+        .time_ns = validator->time_ns,
+        .index = index,
+        .text = text != NULL ? text : "",
+        .length = text != NULL ? strlen(text) : 0,
+        .logprob = cJSON_GetNumberValue(logprob),
+        .payload = validator->payload,
+    };
+    if (!json_integer(id, &event.token_id)) {
+        event.token_id = -1;
+    }
+    if (validator->listener != NULL) {
+        validator->listener(validator->context, &event);
+    }
+}
+
 void validator_take_call(struct validator *validator, int32_t tool_index, const char *id,
                          const char *name, const char *arguments)
 {

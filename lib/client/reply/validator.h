@@ -48,6 +48,10 @@ void validator_take(struct validator *validator, struct reply_event *event);
 void validator_take_text(struct validator *validator, enum reply_event_kind kind, int32_t index,
                          const char *text, const cJSON *source);
 
+/* Passes an EVENT_TOKEN or EVENT_ALTERNATIVE to the listener, unjudged. Each item may be NULL. */
+void validator_pass_token(struct validator *validator, enum reply_event_kind kind, int32_t index,
+                          const char *text, const cJSON *logprob, const cJSON *id);
+
 /* Takes a piece of a call of the only choice. Each string may be NULL. */
 void validator_take_call(struct validator *validator, int32_t tool_index, const char *id,
                          const char *name, const char *arguments);

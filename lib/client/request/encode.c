@@ -236,6 +236,22 @@ bool request_encode(const struct request *request, const struct target *target,
     return written;
 }
 
+void request_encode_body(const struct dialect *dialect, bool stream, const struct buffer *body,
+                         const struct target *target, struct encoded_request *encoded)
+{
+    cJSON *members = json_parse(buffer_text(body), body->length, &(struct error){0});
+    buffer_truncate(&encoded->body, 0);
+    if (cJSON_IsObject(members) && target->extra_body != NULL) {
+        merge(members, target->extra_body, false);
+        json_write(&encoded->body, members);
+    } else {
+        buffer_append(&encoded->body, buffer_text(body), body->length);
+    }
+    expect_reply(&(struct request){dialect, stream}, 0, members, encoded);
+    encoded->expect.lone_wait_ns = target->profile.lone_wait_ns;
+    cJSON_Delete(members);
+}
+
 void encoded_request_copy(struct encoded_request *copy, const struct encoded_request *encoded)
 {
     *copy = (struct encoded_request){.expect = encoded->expect,

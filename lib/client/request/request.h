@@ -139,6 +139,11 @@ struct encoded_request {
  * it; see target_takes. */
 bool request_encode(const struct request *request, const struct target *target,
                     struct encoded_request *encoded, struct error *error);
+
+/* For a body that is already written, and need not be JSON. Nothing is fitted to the profile, but
+ * the target's extra body is merged over an object. */
+void request_encode_body(const struct dialect *dialect, bool stream, const struct buffer *body,
+                         const struct target *target, struct encoded_request *encoded);
 void encoded_request_copy(struct encoded_request *copy, const struct encoded_request *encoded);
 void encoded_request_free(struct encoded_request *encoded);
 

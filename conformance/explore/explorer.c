@@ -1,0 +1,262 @@
+/* The loop of exploring: draw an outline, run it, and look into what it shows. */
+#include "conformance/explore/session.h"
+#include "conformance/reproducer/handover.h"
+#include "conformance/runner/selection.h"
+#include "lib/base/units.h"
+
+/* Time on a fault that turns out true is not exploring, and has these limits of its own. */
+#define SHRINKING_NS (90 * NS_PER_S)
+#define MIN_PROVING_NS (240 * NS_PER_S)
+
+enum {
+    MAX_FINDINGS = 40,
+    MAX_SUSPICIONS = 3, /* of one scenario; the rest mostly follow from those */
+};
+
+int32_t session_report(struct session *session, enum rule_id rule, const char *key,
+                       struct check_entry *entry, struct scenario *scenario)
+{
+    const struct check_settings *settings = session->check->settings;
+    struct findings *findings = session->findings;
+    char *id = text_format("%s:%s", rules[rule].id, key);
+    size_t index = 0;
+    while (index < findings->all.count && !text_equal(findings->all.items[index].entry.id, id)) {
+        index++;
+    }
+    if (index < findings->all.count) {
+        findings->all.items[index].entry.ended_run |= entry->ended_run;
+        check_entry_free(entry);
+        free(id);
+        return (int32_t)index;
+    }
+    entry->id = id;
+    entry->evidence.repeat = text_format("%s --only explore/", settings->command);
+    handover_attach(entry, scenario, session->check->target);
+    if (check_is_chosen(settings, rule) || rule == RULE_EXPLORE_SURVIVES) {
+        handover_announce(entry->id, entry);
+    }
+    *ARRAY_ADD(&findings->all) = (struct rule_finding){rule, *entry};
+    *entry = (struct check_entry){0};
+    return (int32_t)index;
+}
+
+static void learn(struct session *session, const struct outline *outline, const struct trial *trial)
+{
+    bool refused[MAX_CALLERS] = {0};
+    for (int32_t caller = 0; caller < outline->caller_count; caller++) {
+        const struct record *record = trial_record(trial, caller);
+        refused[caller] = record != NULL && record_symptom(record) != SYMPTOM_OWN &&
+                          record->facts->content_chunks == 0;
+    }
+    generator_learn(session->generator, outline, refused);
+    for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
+        int32_t caller = trial->anomalies.kept_by[promise] - trial->written.first_caller;
+        struct outline *keeper = &session->keepers[promise];
+        if (trial->anomalies.kept_by[promise] != 0 && keeper->caller_count == 0) {
+            *keeper = outline_isolate(outline, caller);
+        }
+    }
+    for (size_t index = 0; index < trial->anomalies.all.count; index++) {
+        const struct anomaly *anomaly = &trial->anomalies.all.items[index];
+        if (anomaly->promise != NULL && (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
+            session->breaches[anomaly->promise - promises]++;
+        }
+    }
+}
+
+struct suspicions {
+    struct suspicion items[MAX_SUSPICIONS];
+    size_t count;
+    bool canary_differs;
+};
+
+static void gather_suspicions(const struct session *session, const struct outline *outline,
+                              const struct trial *trial, struct suspicions *suspicions)
+{
+    for (size_t index = 0; index < trial->anomalies.all.count; index++) {
+        const struct anomaly *anomaly = &trial->anomalies.all.items[index];
+        struct suspicion suspicion = suspicion_of(anomaly, trial);
+        bool is_new = suspicions->count < MAX_SUSPICIONS && suspicion_is_new(session, outline, &suspicion);
+        suspicions->canary_differs |= is_new && anomaly->symptom == SYMPTOM_WRONG_TEXT &&
+                                      anomaly->step == trial->written.timed_step;
+        for (size_t other = 0; other < suspicions->count; other++) {
+            is_new &= !text_equal(suspicions->items[other].signature.detail, anomaly->detail);
+        }
+        if (is_new) {
+            suspicions->items[suspicions->count++] = suspicion;
+        }
+    }
+}
+
+/* No replay can show it again, since the harm is already done: every remembered answer is its proof.
+ */
+static void report_lasting_change(struct session *session, const struct outline *outline, int32_t novel)
+{
+    struct judgement judgement = {RULE_EXPLORE_BYSTANDERS, session->check->target};
+    verdict_fail(&judgement, NULL, "ordinary requests get other answers than before, for good");
+    verdict_observe(&judgement, "each of %d lone, greedy requests had a steady answer before this scenario, and has another steady one since", USUAL_TOPICS);
+    struct written written = outline_write(outline, &session->sizing);
+    struct scenario *scenario = &written.scenario;
+    struct outline part = outline_isolate(outline, outline_first_caller(outline, novel));
+    part.caller_count = 1;
+    scenario->trigger = outline_describe(novel >= 0 ? &part : outline, session->scope.routes[0]);
+    scenario->failure = (struct scenario_failure){CLAIM_SAME, written.timed_step, scenario->steps.items[written.timed_step - 1].other, text_copy("text")};
+    char *values = outline_key(novel >= 0 ? &part : outline, session->scope.routes[0]);
+    char *key = text_format("lasting:%s", values);
+    session_report(session, RULE_EXPLORE_BYSTANDERS, key, &judgement.latest->entry, scenario);
+    generator_avoid(session->generator, novel >= 0 ? &part : outline);
+    session->has_lasting_change = true;
+    scenario_free(scenario);
+    free(values);
+    free(key);
+}
+
+/* Returns whether it found a fault. */
+static bool try_outline(struct session *session, const struct outline *outline, int32_t novel,
+                        const struct outline *previous)
+{
+    struct suspicions suspicions = {0};
+    struct trial trial;
+    trial_run(session, outline, TRIAL_REMEMBERS, &trial);
+    learn(session, outline, &trial);
+    gather_suspicions(session, outline, &trial, &suspicions);
+    trial_end(session, &trial);
+    session->until_ns = clock_now_ns() + SHRINKING_NS;
+    if (suspicions.canary_differs && session_answers_have_changed(session)) {
+        if (!session->has_lasting_change) {
+            report_lasting_change(session, outline, novel);
+        }
+        return false;
+    }
+    bool has_found = false;
+    for (size_t index = 0; index < suspicions.count && session_goes_on(session); index++) {
+        has_found |= suspicion_is_new(session, outline, &suspicions.items[index]) &&
+                     investigate(session, outline, &suspicions.items[index]);
+    }
+    if (session->is_down) {
+        session->until_ns = clock_now_ns() + SHRINKING_NS;
+        investigate_death(session, novel, previous);
+        return true;
+    }
+    return has_found;
+}
+
+static int64_t count_tokens(const struct check_context *check)
+{
+    return check->totals->input_tokens + check->totals->output_tokens;
+}
+
+static void try_outlines(struct session *session)
+{
+    struct check_context *check = session->check;
+    const struct check_settings *settings = check->settings;
+    int64_t until_ns = clock_now_ns() + settings->explore_ns;
+    int64_t limit_ns = until_ns + MAX(settings->explore_ns, MIN_PROVING_NS);
+    int64_t tokens_before = count_tokens(check);
+    struct outline previous = {0};
+    while (session_goes_on(session) && clock_now_ns() < MIN(until_ns, limit_ns) &&
+           session->findings->all.count < MAX_FINDINGS &&
+           (settings->explore_tokens == 0 || count_tokens(check) - tokens_before < settings->explore_tokens)) {
+        int64_t started_ns = clock_now_ns();
+        free(check->progress);
+        check->progress = text_format("exploring: %s scenarios, %zu finding%s, %s left",
+                                      units_count(check->totals->scenarios).text,
+                                      session->findings->all.count, text_plural(session->findings->all.count),
+                                      units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
+        int32_t novel = 0;
+        struct outline outline = generator_next(session->generator, &novel);
+        if (try_outline(session, &outline, novel, &previous)) {
+            until_ns += clock_now_ns() - started_ns;
+        }
+        previous = outline;
+    }
+}
+
+/* One breach may be a near tie, or a model's whim. */
+static void judge_ignored(const struct session *session, struct judgement *judgement)
+{
+    struct text_list ignored = {0};
+    for (size_t index = 0; promises[index].name != NULL; index++) {
+        if (promises[index].option != NULL && session->keepers[index].caller_count == 0 &&
+            session->breaches[index] > 1) {
+            text_list_add(&ignored, "%s", promises[index].option);
+        }
+    }
+    if (ignored.count > 0) {
+        struct buffer list = {0};
+        text_list_join(&list, &ignored, ", ");
+        verdict_warn(judgement, NULL, "accepted, and never honoured: %s", buffer_text(&list));
+        buffer_free(&list);
+    }
+    text_list_free(&ignored);
+}
+
+static void give_verdicts(struct session *session, struct judgement *all)
+{
+    static const enum rule_id held[] = {RULE_EXPLORE_SURVIVES, RULE_EXPLORE_REPLIES, RULE_EXPLORE_BYSTANDERS,
+                                        RULE_EXPLORE_TWINS, RULE_EXPLORE_OPTIONS, RULE_EXPLORE_REPEATS};
+    judge_ignored(session, &all[RULE_EXPLORE_OPTIONS]);
+    if (session->varies_alone) {
+        verdict_inconclusive(&all[RULE_EXPLORE_TWINS], "lone, greedy answers vary, so their texts cannot be compared");
+        verdict_inconclusive(&all[RULE_EXPLORE_REPEATS], "lone, greedy answers vary, so their texts cannot be compared");
+    }
+    if (!session->scope.streams || !session->scope.plain) {
+        verdict_skip(&all[RULE_EXPLORE_TWINS], "the target does not give both streams and plain replies");
+    }
+    if (session->check->upstream != NULL) {
+        verdict_skip(&all[RULE_EXPLORE_OPTIONS], "Weir's upstream honours no option");
+    }
+    if (session->unconfirmed > 0) {
+        verdict_pass(&all[RULE_EXPLORE_REPLIES], "held in %s scenarios, but for %d thing%s that replays did not bear out",
+                     units_count(session->check->totals->scenarios).text, session->unconfirmed, text_plural((size_t)session->unconfirmed));
+    }
+    for (size_t index = 0; index < COUNT_OF(held); index++) {
+        if (session->was_shut_out) {
+            verdict_inconclusive(&all[held[index]], "the target stopped taking requests");
+        }
+        verdict_pass(&all[held[index]], "held in %s scenarios", units_count(session->check->totals->scenarios).text);
+    }
+}
+
+/* What a drop does to a target that fails disconnect/ has been reported there. */
+static bool bears_drops(const struct check_context *check, const struct judgement *all)
+{
+    bool bears = !judgement_fails(&all[RULE_GATEWAY_DROP]);
+    for (enum rule_id rule = RULE_DISCONNECT_DECODE; rule <= RULE_DISCONNECT_SOAK; rule++) {
+        bears &= !judgement_fails(&all[rule]);
+    }
+    return bears && !check_is_skipped(check->settings, RULE_DISCONNECT_DECODE);
+}
+
+void explore(struct check_context *check, struct judgement *all, struct findings *findings)
+{
+    struct session *session = MEMORY_NEW(struct session, 1);
+    session->check = check;
+    session->judgements = all;
+    session->findings = findings;
+    session->scope.clients_leave = bears_drops(check, all);
+    bool is_surveyed = session_survey(session);
+    if (session->is_down) {
+        session->until_ns = clock_now_ns() + SHRINKING_NS;
+        investigate_death(session, 0, &(struct outline){0});
+    }
+    if (is_surveyed) {
+        session->generator = generator_create(&session->scope, (uint64_t)check->settings->seed);
+        try_outlines(session);
+        session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
+        give_verdicts(session, all);
+        generator_report(session->generator, check->totals);
+        generator_destroy(session->generator);
+    }
+    for (enum rule_id rule = RULE_EXPLORE_SURVIVES; !is_surveyed && rule <= RULE_EXPLORE_PACE; rule++) {
+        verdict_inconclusive(&all[rule], "the target served none of the first requests for exploring");
+    }
+    if (session->is_down) {
+        context_stop(check, "the target has been down since explore/survives");
+    }
+    session_forget_references(session);
+    check_entry_free(&session->death);
+    free(session->references.items);
+    free(session->known.items);
+    free(session);
+}

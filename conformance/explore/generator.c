@@ -1,0 +1,410 @@
+#include "conformance/explore/generator.h"
+
+#include "lib/base/random.h"
+
+#include <string.h>
+
+enum {
+    MAX_ROWS = 32,
+    /* Swarm testing: most faults need one or two features together, and many hide each other. */
+    MOST_VALUES_DRAWN = 4,
+    MOST_QUESTIONS_DRAWN = 4,
+    CANDIDATES = 8, /* of which the one with the most new pairs is taken */
+    /* One outline in so many has long answers, which the others would only wait for; a crowd of
+     * copies; or an invalid request. */
+    LONG_ONE_IN = 8,
+    CROWD_ONE_IN = 6,
+    INVALID_ONE_IN = 6,
+    CROWD = 9, /* one more than the slots that servers often have */
+    LONG_TOKENS = 100,
+    LONG_PROMPT_TOKENS = 600,
+};
+
+enum standing {
+    UNTRIED,
+    UNFIT, /* the target is too slow for it, or does not say what it takes */
+    TAKEN,
+    REFUSED,
+};
+
+/* A value, on a route. */
+struct item {
+    const struct value *value;
+    const struct dialect *dialect;
+    int32_t row;
+    int32_t rank; /* in its row */
+    uint64_t order;
+    enum standing standing;
+};
+
+struct generator {
+    const struct scope *scope;
+    struct random random;
+    ARRAY_OF(struct item) items; /* in the order in which they are tried */
+    size_t next;
+    int32_t row_count;
+    int32_t drawn;
+    /* How often two items have been in one request, and in two requests that overlapped. */
+    uint8_t *within;
+    uint8_t *between;
+    ARRAY_OF(struct outline) avoided;
+};
+
+static int64_t draw(struct generator *generator, int64_t count)
+{
+    return random_between(&generator->random, 0, count - 1);
+}
+
+static bool is_fit(const struct scope *scope, const struct value *value)
+{
+    bool is_sized = value->prompt_tokens != 0 || (value->flags & VALUE_FROM_END);
+    int32_t tokens = is_sized ? sizing_prompt_tokens(scope->sizing, value) : 1;
+    return tokens > 0 && tokens <= scope->most_prompt_tokens &&
+           (scope->answers_end || !(value->flags & VALUE_UNBOUNDED)) &&
+           (scope->clients_leave || value->leave.at == AT_NONE) &&
+           (!scope->sizing->target->http2 || value->header == NULL || value->validity != VALID ||
+            !(strstr(value->header, "Connection:") || strstr(value->header, "Transfer-")));
+}
+
+/* On another route, only what the target's own API lacks is tried; and the usual value of each row,
+ * which is what is most often sent there. */
+static void add_item(struct generator *generator, const struct value *value, size_t route)
+{
+    const struct scope *scope = generator->scope;
+    const struct dialect *dialect = scope->routes[route];
+    if (dialect == NULL || !value_suits(value, dialect) ||
+        (route > 0 && value_suits(value, scope->routes[0]) &&
+         (value->validity != VALID || value != value_usual(value, dialect)) &&
+         !text_equal(value->name, "prompt=empty") && !text_equal(value->name, "prompt=no-messages"))) {
+        return;
+    }
+    struct item item = {value, dialect, generator->row_count,
+                        .order = random_next(&generator->random),
+                        .standing = is_fit(scope, value) ? UNTRIED : UNFIT};
+    for (size_t index = 0; index < generator->items.count; index++) {
+        const struct item *other = &generator->items.items[index];
+        if (values_share_row(other->value, value)) {
+            item.row = other->row;
+            item.rank += other->dialect == dialect && other->value->validity == value->validity;
+        }
+    }
+    generator->row_count += item.row == generator->row_count;
+    *ARRAY_ADD(&generator->items) = item;
+}
+
+/* The first of every row, then the second, and so on, so that a slow target still gets some of each.
+ * Invalid values come a little later, since they are the likeliest to end the run. */
+static int compare_items(const void *left_item, const void *right_item)
+{
+    const struct item *left = left_item;
+    const struct item *right = right_item;
+    int64_t lead = (left->rank + (int64_t)left->value->validity) -
+                   (right->rank + (int64_t)right->value->validity);
+    return lead != 0 ? (int)lead : (left->order > right->order) - (left->order < right->order);
+}
+
+struct generator *generator_create(const struct scope *scope, uint64_t seed)
+{
+    const struct value *const tables[] = {option_values, prompt_values, client_values};
+    struct generator *generator = MEMORY_NEW(struct generator, 1);
+    *generator = (struct generator){scope, random_stream(seed, "explore")};
+    for (size_t route = 0; route < MAX_ROUTES; route++) {
+        for (size_t table = 0; table < COUNT_OF(tables); table++) {
+            for (const struct value *value = tables[table]; value->name != NULL; value++) {
+                add_item(generator, value, route);
+            }
+        }
+    }
+    size_t count = generator->items.count;
+    qsort(generator->items.items, count, sizeof(struct item), compare_items);
+    generator->within = MEMORY_NEW(uint8_t, count * count);
+    generator->between = MEMORY_NEW(uint8_t, count * count);
+    return generator;
+}
+
+void generator_destroy(struct generator *generator)
+{
+    free(generator->items.items);
+    free(generator->within);
+    free(generator->between);
+    free(generator->avoided.items);
+    free(generator);
+}
+
+static struct question plain_question(struct generator *generator, int32_t topic)
+{
+    return (struct question){generator->scope->routes[0], topic % USUAL_TOPICS};
+}
+
+static void call(const struct generator *generator, struct outline *outline, int32_t question,
+                 bool stream, enum joining joins)
+{
+    const struct scope *scope = generator->scope;
+    outline_call(outline, (struct caller){question, (stream && scope->streams) || !scope->plain,
+                                          scope->together > 0 ? joins : JOINS_AFTER});
+}
+
+/* The question and its twin join a witness, in prefill and in decode; a second witness joins them;
+ * and a canary follows. */
+static struct outline surround(struct generator *generator, struct question question)
+{
+    const struct scope *scope = generator->scope;
+    struct outline outline = {0};
+    unsigned flags = question_flags(&question);
+    int32_t asked = outline_ask(&outline, question);
+    int32_t witness = outline_ask(&outline, plain_question(generator, question.topic + 1));
+    if (flags & VALUE_SERIAL) {
+        call(generator, &outline, asked, (flags & VALUE_SHARES) != 0, JOINS_AFTER);
+        if (flags & VALUE_FAMILY) {
+            question.topic++;
+            call(generator, &outline, outline_ask(&outline, question), false, JOINS_AFTER);
+        }
+        call(generator, &outline, asked, false, JOINS_AFTER);
+        call(generator, &outline, asked, true, JOINS_AFTER);
+    } else if (scope->keeps_twins_apart || (flags & VALUE_UNBOUNDED && scope->together < 2)) {
+        call(generator, &outline, asked, false, JOINS_AFTER);
+        call(generator, &outline, asked, true, JOINS_AFTER);
+    } else {
+        call(generator, &outline, witness, true, JOINS_AFTER);
+        call(generator, &outline, asked, false, JOINS_PREFILL);
+        call(generator, &outline, asked, true, JOINS_PREFILL);
+        if (scope->together > outline.caller_count) {
+            int32_t second = outline_ask(&outline, plain_question(generator, question.topic + 2));
+            call(generator, &outline, second, false, JOINS_PREFILL);
+        }
+    }
+    call(generator, &outline, witness, true, JOINS_AFTER);
+    return outline;
+}
+
+static size_t find_item(const struct generator *generator, const struct value *value,
+                        const struct dialect *dialect)
+{
+    size_t index = 0;
+    while (generator->items.items[index].value != value ||
+           generator->items.items[index].dialect != dialect) {
+        index++;
+    }
+    return index;
+}
+
+static uint8_t *count_of(uint8_t *counts, const struct generator *generator, size_t left, size_t right)
+{
+    return &counts[MIN(left, right) * generator->items.count + MAX(left, right)];
+}
+
+/* Walks the pairs of two questions, or within one. Returns how novel they are: most for two usual
+ * values that have never met. */
+static int64_t visit_pairs(struct generator *generator, const struct question *left,
+                           const struct question *right, bool marks)
+{
+    int64_t novelty = 0;
+    for (int32_t first = 0; first < left->value_count; first++) {
+        size_t one = find_item(generator, left->values[first], left->dialect);
+        for (int32_t second = left == right ? first + 1 : 0; second < right->value_count; second++) {
+            size_t other = find_item(generator, right->values[second], right->dialect);
+            uint8_t *count = count_of(left == right ? generator->within : generator->between,
+                                      generator, one, other);
+            int32_t ranks = generator->items.items[one].rank + generator->items.items[other].rank;
+            novelty += *count == 0 ? 1 + MOST_VALUES_DRAWN * MOST_VALUES_DRAWN / (1 + ranks) : 0;
+            *count |= marks;
+        }
+    }
+    return novelty;
+}
+
+static bool is_long(const struct value *value)
+{
+    return value->tokens >= LONG_TOKENS || value->prompt_tokens >= LONG_PROMPT_TOKENS;
+}
+
+static bool can_pair(const struct item *item)
+{
+    return item->standing == TAKEN && item->value->validity != INVALID &&
+           !(item->value->flags & (VALUE_NO_PAIRS | VALUE_FAMILY));
+}
+
+/* Rows are drawn alike, however many values they have, and their earlier values more often. */
+static const struct item *draw_item(struct generator *generator, const struct question *question,
+                                    bool may_be_long)
+{
+    int32_t row = (int32_t)draw(generator, generator->row_count);
+    const struct item *chosen = NULL;
+    double total = 0;
+    for (size_t index = 0; index < generator->items.count; index++) {
+        const struct item *item = &generator->items.items[index];
+        if (item->row == row && item->dialect == question->dialect && can_pair(item) &&
+            (may_be_long || !is_long(item->value))) {
+            double weight = (is_long(item->value) ? MOST_VALUES_DRAWN : 1.0) /
+                            (2 + item->rank + 2 * (int32_t)item->value->validity);
+            total += weight;
+            chosen = random_unit(&generator->random) * total <= weight ? item : chosen;
+        }
+    }
+    for (int32_t index = 0; chosen != NULL && index < question->value_count; index++) {
+        chosen = values_share_row(question->values[index], chosen->value) ? NULL : chosen;
+    }
+    return chosen;
+}
+
+static struct question draw_question(struct generator *generator, const struct outline *outline,
+                                     bool may_be_long)
+{
+    struct question best = {0};
+    int64_t most = -1;
+    const struct dialect *route = generator->scope->routes[draw(generator, (int64_t)4 * MAX_ROUTES) == 0 ? 1 + draw(generator, MAX_ROUTES - 1) : 0];
+    int64_t wanted = 2 + draw(generator, MOST_VALUES_DRAWN - 1);
+    for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {
+        struct question question = plain_question(generator, outline->question_count + generator->drawn);
+        question.dialect = route != NULL ? route : question.dialect;
+        for (int32_t tries = 0; tries < MAX_ROWS && question.value_count < wanted; tries++) {
+            const struct item *item = draw_item(generator, &question, may_be_long);
+            if (item != NULL) {
+                question.values[question.value_count++] = item->value;
+            }
+        }
+        int64_t novelty = visit_pairs(generator, &question, &question, false);
+        if (novelty > most) {
+            best = question;
+            most = novelty;
+        }
+    }
+    return best;
+}
+
+static void add_invalid(struct generator *generator, struct outline *outline)
+{
+    const struct item *item = &generator->items.items[draw(generator, (int64_t)generator->items.count)];
+    for (size_t tries = 0; tries < MAX_ROWS && (item->standing != REFUSED || item->value->flags & VALUE_UNBOUNDED); tries++) {
+        item = &generator->items.items[draw(generator, (int64_t)generator->items.count)];
+    }
+    if (item->standing == REFUSED && item->value->validity == INVALID && !(item->value->flags & VALUE_UNBOUNDED)) {
+        struct question question = {item->dialect, 0, {item->value}, 1};
+        call(generator, outline, outline_ask(outline, question), draw(generator, 2), JOINS_DECODE);
+        outline->callers[outline->caller_count - 1].copies = CROWD;
+    }
+}
+
+/* A few unlike questions with their twins, a witness among them, and a canary. */
+static struct outline draw_mix(struct generator *generator)
+{
+    const struct scope *scope = generator->scope;
+    struct outline outline = {0};
+    bool may_be_long = draw(generator, LONG_ONE_IN) == 0;
+    bool is_apart = scope->keeps_twins_apart && draw(generator, 2) == 0;
+    int64_t count = is_apart ? 1 : MAX(MIN(scope->together / 2, MOST_QUESTIONS_DRAWN), 2);
+    int64_t witness_at = is_apart ? -1 : draw(generator, count + 1);
+    int32_t witness = outline_ask(&outline, plain_question(generator, generator->drawn));
+    for (int64_t place = 0; place <= count; place++) {
+        enum joining joins = (enum joining[]){JOINS_PREFILL, JOINS_PREFILL, JOINS_DECODE, JOINS_DECODE, JOINS_AT_THE_END}[draw(generator, JOINING_COUNT)];
+        if (place == witness_at) {
+            call(generator, &outline, witness, true, joins);
+        }
+        if (place < count) {
+            int32_t asked = outline_ask(&outline, draw_question(generator, &outline, may_be_long));
+            bool is_serial = is_apart || (question_flags(&outline.questions[asked]) & VALUE_SERIAL);
+            call(generator, &outline, asked, false, may_be_long ? JOINS_PREFILL : joins);
+            call(generator, &outline, asked, true, is_serial ? JOINS_BEHIND : JOINS_PREFILL);
+        }
+    }
+    if (scope->together > 0 && !may_be_long && draw(generator, CROWD_ONE_IN) == 0) {
+        outline.callers[draw(generator, outline.caller_count)].copies = CROWD;
+    }
+    if (draw(generator, INVALID_ONE_IN) == 0) {
+        add_invalid(generator, &outline);
+    }
+    call(generator, &outline, witness, true, JOINS_AFTER);
+    return outline;
+}
+
+static bool is_avoided(const struct generator *generator, const struct outline *outline)
+{
+    for (size_t index = 0; index < generator->avoided.count; index++) {
+        if (outline_covers(outline, &generator->avoided.items[index])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+struct outline generator_next(struct generator *generator, int32_t *novel)
+{
+    generator->drawn++;
+    *novel = 0;
+    while (generator->next < generator->items.count) {
+        struct item *item = &generator->items.items[generator->next++];
+        struct question question = {item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};
+        struct outline outline = surround(generator, question);
+        if (item->standing == UNTRIED && !is_avoided(generator, &outline)) {
+            return outline;
+        }
+    }
+    *novel = -1;
+    for (int32_t tries = 0; tries < MAX_ROWS; tries++) {
+        struct outline outline = draw_mix(generator);
+        if (!is_avoided(generator, &outline)) {
+            return outline;
+        }
+    }
+    return surround(generator, plain_question(generator, generator->drawn));
+}
+
+void generator_learn(struct generator *generator, const struct outline *outline, const bool *refused)
+{
+    for (int32_t caller = 0; caller < outline->caller_count; caller++) {
+        const struct question *question = outline_question(outline, caller);
+        if (question->value_count == 1) {
+            struct item *item = &generator->items.items[find_item(generator, question->values[0], question->dialect)];
+            item->standing = refused[caller] && item->standing != TAKEN ? REFUSED : TAKEN;
+        }
+        for (int32_t other = 0; other <= caller && !refused[caller]; other++) {
+            if (!refused[other] && (other == caller || outline_has_company(outline))) {
+                visit_pairs(generator, outline_question(outline, other), question, true);
+            }
+        }
+    }
+}
+
+void generator_avoid(struct generator *generator, const struct outline *outline)
+{
+    if (outline_value_count(outline) > 0) {
+        *ARRAY_ADD(&generator->avoided) = *outline;
+    }
+}
+
+/* Among the values of the target's own API that it takes. */
+static struct coverage cover_pairs(const struct generator *generator, uint8_t *counts,
+                                   const char *name)
+{
+    struct coverage coverage = {text_copy(name)};
+    const struct item *items = generator->items.items;
+    for (size_t left = 0; left < generator->items.count; left++) {
+        for (size_t right = left; right < generator->items.count && can_pair(&items[left]); right++) {
+            if (can_pair(&items[right]) && items[left].dialect == generator->scope->routes[0] &&
+                items[right].dialect == items[left].dialect &&
+                (counts == generator->between || items[left].row != items[right].row)) {
+                coverage.total++;
+                coverage.tried += *count_of(counts, generator, left, right);
+            }
+        }
+    }
+    return coverage;
+}
+
+void generator_report(const struct generator *generator, struct check_result *result)
+{
+    struct coverage values = {text_copy("values"), .total = (int64_t)generator->items.count};
+    for (size_t index = 0; index < generator->items.count; index++) {
+        const struct item *item = &generator->items.items[index];
+        bool is_own = item->dialect == generator->scope->routes[0];
+        struct text_list *list = item->standing <= UNFIT ? &values.untried : NULL;
+        values.tried += list == NULL;
+        list = item->standing == REFUSED && item->value->validity == VALID ? &values.refused : list;
+        if (list != NULL) {
+            text_list_add(list, "%s%s%s", is_own ? "" : item->dialect->name, is_own ? "" : ":", item->value->name);
+        }
+    }
+    *ARRAY_ADD(&result->coverage) = values;
+    *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->within, "pairs in a request");
+    *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->between, "pairs of neighbours");
+}

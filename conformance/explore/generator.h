@@ -1,0 +1,45 @@
+/* Which outline to try next: every value by itself, then pairs of rows within a request and between
+ * neighbours, and then whatever the seed draws. It sends nothing. */
+#ifndef WEIR_CONFORMANCE_EXPLORE_GENERATOR_H
+#define WEIR_CONFORMANCE_EXPLORE_GENERATOR_H
+
+#include "conformance/explore/outline.h"
+#include "reports/result/check_result.h"
+
+enum {
+    /* Their lone answers are remembered, so they cost nothing after the first time. */
+    USUAL_TOPICS = 4,
+    MAX_ROUTES = 3,
+};
+
+/* What the target can be given. */
+struct scope {
+    const struct sizing *sizing;
+    const struct dialect *routes[MAX_ROUTES]; /* its own API first; the rest may be NULL */
+    bool streams;
+    bool plain;
+    int32_t together;    /* how many requests it advances at once */
+    bool keeps_twins_apart; /* because its answers vary in company */
+    bool answers_end;    /* by themselves, after a brief prompt */
+    bool clients_leave;
+    int32_t most_prompt_tokens;
+};
+
+struct generator;
+
+/* `scope` must outlive it. */
+struct generator *generator_create(const struct scope *scope, uint64_t seed);
+void generator_destroy(struct generator *generator);
+
+/* `*novel` is the question that was never asked before, or -1 where several are new. */
+struct outline generator_next(struct generator *generator, int32_t *novel);
+
+/* For each caller of that outline, whether the target refused it. */
+void generator_learn(struct generator *generator, const struct outline *outline, const bool *refused);
+
+/* No later outline has all the values of this one. */
+void generator_avoid(struct generator *generator, const struct outline *outline);
+
+void generator_report(const struct generator *generator, struct check_result *result);
+
+#endif

@@ -1,0 +1,371 @@
+/* No accusation without a replay. A suspicion is replayed, shrunk, and then run in turns with a
+ * control, until it has recurred more often than chance or a near tie could explain. */
+#include "conformance/explore/session.h"
+#include "conformance/judges/blame.h"
+#include "lib/launch/launch.h"
+
+enum {
+    REPLAYS = 3,
+    FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
+    /* After this many, differences in company are the target's nature, and not worth the time. */
+    MAX_NEAR_TIES = 2,
+};
+
+/* What it takes to prove a suspicion. The control must never show it. */
+struct burden {
+    int32_t hits;
+    int32_t rounds;
+    bool varies_prompt;
+};
+
+struct inquiry {
+    struct session *session;
+    const struct suspicion *suspicion;
+    int32_t tries;
+    bool is_by_twin; /* as the latest hit was */
+    bool is_by_repeat;
+    bool is_bystander;
+};
+
+static bool fails(const struct session *session, enum rule_id rule)
+{
+    return rule != RULE_COUNT && judgement_fails(&session->judgements[rule]);
+}
+
+static bool is_explained(const struct session *session, enum symptom symptom)
+{
+    return blame_has_cause(session->judgements, symptom);
+}
+
+static bool is_about_text(enum claim claim)
+{
+    return claim == CLAIM_SAME || claim == CLAIM_KEPT;
+}
+
+static bool costs_deadline(const struct suspicion *suspicion)
+{
+    return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
+}
+
+struct suspicion suspicion_of(const struct anomaly *anomaly,
+                              const struct trial *trial)
+{
+    const struct record *other = anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
+    return (struct suspicion){{anomaly->claim, anomaly->detail, anomaly->strength},
+                              anomaly->step - trial->written.first_caller,
+                              anomaly->symptom,
+                              anomaly->fixed_rule,
+                              anomaly->promise,
+                              anomaly->record->had_company || (other != NULL && other->had_company)};
+}
+
+static bool is_known(const struct session *session, const struct outline *outline,
+                     const struct suspicion *suspicion)
+{
+    for (size_t index = 0; index < session->known.count; index++) {
+        const struct known_fault *known = &session->known.items[index];
+        bool is_same = known->signature.claim == suspicion->signature.claim &&
+                       text_equal(known->signature.detail, suspicion->signature.detail);
+        /* Wrong text breaks every promise about text. */
+        bool follows = known->signature.claim == CLAIM_SAME && known->signature.strength != STRENGTH_PLAIN &&
+                       is_about_text(suspicion->signature.claim) &&
+                       (outline_has_company(&known->outline) ? suspicion->had_company
+                                                             : suspicion->signature.strength != STRENGTH_PLAIN);
+        if ((is_same || follows) && outline_covers(outline, &known->outline)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool suspicion_is_new(const struct session *session, const struct outline *outline,
+                      const struct suspicion *suspicion)
+{
+    const struct promise *promise = suspicion->promise;
+    bool had_company = suspicion->had_company;
+    bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
+        (promise != NULL && promise->option != NULL &&
+         session->keepers[promise - promises].caller_count == 0)) {
+        return false;
+    }
+    if (suspicion->signature.strength < STRENGTH_PLAIN &&
+        (fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS) ||
+         (had_company && is_explained(session, SYMPTOM_WRONG_TEXT)))) {
+        return false;
+    }
+    return !(costs_deadline(suspicion) && is_explained(session, suspicion->symptom)) &&
+           !(session->varies_alone && suspicion->signature.strength < STRENGTH_GROSS) &&
+           !(is_weak && had_company && session->near_ties >= MAX_NEAR_TIES);
+}
+
+static void note_hit(struct inquiry *inquiry, const struct outline *outline,
+                     const struct trial *trial, const struct anomaly *anomaly)
+{
+    enum relation relation = trial->written.scenario.steps.items[anomaly->step - 1].relation;
+    int32_t caller = anomaly->step - trial->written.first_caller;
+    inquiry->is_by_twin = anomaly->claim == CLAIM_SAME && relation == RELATION_TWIN;
+    inquiry->is_by_repeat = anomaly->claim == CLAIM_SAME && relation == RELATION_REPEAT;
+    inquiry->is_bystander = outline_has_company(outline) ||
+                            (caller >= 0 && outline_question(outline, caller)->value_count < outline_value_count(outline));
+}
+
+static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+{
+    if (!session_goes_on(inquiry->session)) {
+        return false;
+    }
+    struct trial trial;
+    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0, &trial);
+    const struct anomaly *anomaly = trial_find(&trial, &inquiry->suspicion->signature);
+    if (anomaly != NULL) {
+        note_hit(inquiry, outline, &trial, anomaly);
+    }
+    trial_end(inquiry->session, &trial);
+    return anomaly != NULL;
+}
+
+static bool still_shows(void *context, const struct outline *outline)
+{
+    struct inquiry *inquiry = context;
+    for (int32_t tries = 0; tries < inquiry->tries && clock_now_ns() < inquiry->session->until_ns; tries++) {
+        if (shows_once(inquiry, outline)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Leaves in `*outline` what showed it again. */
+static bool replay(struct inquiry *inquiry, struct outline *outline)
+{
+    struct outline alone = outline_isolate(outline, inquiry->suspicion->caller);
+    bool is_weak = inquiry->suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    if (shows_once(inquiry, &alone)) {
+        *outline = alone;
+    } else {
+        int32_t replays = 1;
+        while (replays <= (is_weak ? 1 : REPLAYS) && !shows_once(inquiry, outline)) {
+            replays++;
+        }
+        if (replays > (is_weak ? 1 : REPLAYS)) {
+            return false;
+        }
+        inquiry->tries = replays > 1 ? FLAKY_TRIES : 1;
+    }
+    /* A near tie belongs to one prompt, so another shows cheaply whether to go on. */
+    struct outline other = *outline;
+    other.variant = USUAL_TOPICS;
+    if (is_weak && (outline_has_company(outline) || !inquiry->is_by_twin)) {
+        return shows_once(inquiry, &other);
+    }
+    inquiry->tries = shows_once(inquiry, outline) ? inquiry->tries : FLAKY_TRIES;
+    return true;
+}
+
+/* The same, without what is suspected: the stream, the values or the company. False if nothing is. */
+static bool make_control(const struct inquiry *inquiry, struct outline *outline)
+{
+    bool has_values = outline_value_count(outline) > 0;
+    bool has_company = outline_has_company(outline);
+    bool is_twin = inquiry->is_by_twin && !inquiry->is_bystander;
+    for (int32_t index = 0; index < outline->caller_count; index++) {
+        struct caller *caller = &outline->callers[index];
+        if (is_twin) {
+            caller->stream = false;
+        } else if (has_values) {
+            outline->questions[caller->question].value_count = 0;
+        } else {
+            *caller = (struct caller){caller->question, caller->stream};
+        }
+    }
+    return is_twin || has_values || has_company;
+}
+
+/* With a control that is clean as often, 8 hits of 8 come by chance once in 65,000 at the worst. */
+static struct burden choose_burden(const struct inquiry *inquiry)
+{
+    const struct suspicion *suspicion = inquiry->suspicion;
+    const struct session *session = inquiry->session;
+    if (suspicion->signature.strength == STRENGTH_PLAIN) {
+        /* Beside a fault that strikes any request now and then, it must strike this one always. */
+        return is_explained(session, suspicion->symptom) ? (struct burden){6, 6}
+                                                         : (struct burden){3, 12};
+    }
+    if (inquiry->is_by_twin && !inquiry->is_bystander) {
+        return (struct burden){4, 4}; /* a lone stream and its twin are the same computation */
+    }
+    switch (suspicion->signature.strength) {
+    case STRENGTH_GROSS:
+        return (struct burden){3, 12, true};
+    case STRENGTH_STRUCTURAL:
+        return (struct burden){session->near_ties > 0 ? 6 : 4, 10, true};
+    case STRENGTH_FIRST_TOKEN:
+        return (struct burden){12, 12, true};
+    default:
+        return (struct burden){8, 8, true};
+    }
+}
+
+/* A server that may ignore an option must be seen to honour it in another request. */
+static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
+{
+    struct session *session = inquiry->session;
+    size_t promise = (size_t)(inquiry->suspicion->promise - promises);
+    struct outline keeper = session->keepers[promise];
+    keeper.variant = variant;
+    struct trial trial;
+    trial_run(session, &keeper, 0, &trial);
+    bool keeps = trial.anomalies.kept_by[promise] != 0;
+    trial_end(session, &trial);
+    return keeps;
+}
+
+/* A prompt's first answer may differ from its repeats, so a control that shows it runs again. */
+static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_t *hits,
+                  int32_t *rounds)
+{
+    const struct promise *promise = inquiry->suspicion->promise;
+    const struct inquiry seen = *inquiry;
+    struct burden burden = choose_burden(inquiry);
+    struct outline subject = *outline;
+    struct outline control = *outline;
+    bool has_keeper = promise != NULL && promise->option != NULL;
+    bool has_control = make_control(inquiry, &control) && !has_keeper;
+    bool is_of_text = inquiry->suspicion->signature.strength != STRENGTH_PLAIN;
+    int32_t lapses = 0;
+    while (*hits < burden.hits && burden.rounds - *rounds >= burden.hits - *hits) {
+        subject.variant = control.variant = burden.varies_prompt ? *rounds : outline->variant;
+        if (has_control && shows_once(inquiry, &control) &&
+            (!is_of_text || *rounds < USUAL_TOPICS || shows_once(inquiry, &control))) {
+            break;
+        }
+        lapses += has_keeper && !keeper_keeps(inquiry, *rounds);
+        *hits += shows_once(inquiry, &subject);
+        ++*rounds;
+    }
+    *inquiry = seen;
+    return *hits >= burden.hits && 4 * lapses < *rounds;
+}
+
+static enum rule_id choose_rule(const struct inquiry *inquiry)
+{
+    return inquiry->is_bystander                                  ? RULE_EXPLORE_BYSTANDERS
+           : !is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
+           : inquiry->is_by_twin                                  ? RULE_EXPLORE_TWINS
+           : inquiry->is_by_repeat                                ? RULE_EXPLORE_REPEATS
+                                                                  : RULE_EXPLORE_OPTIONS;
+}
+
+static bool is_alike(const struct outline *left, const struct outline *right)
+{
+    for (int32_t caller = 0; caller < left->caller_count; caller++) {
+        const struct question *question = outline_question(left, caller);
+        for (int32_t index = 0; index < question->value_count; index++) {
+            const struct value *value = question->values[index];
+            if (outline_has_row(right, value) ||
+                (value->flags & question_flags(outline_question(right, 0)) & VALUE_BRIEF)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+/* The same words for a value of the same row are taken for the same cause. */
+static bool join_earlier(struct session *session, struct known_fault *fault, const char *trigger)
+{
+    for (size_t index = 0; index < session->known.count; index++) {
+        const struct known_fault *known = &session->known.items[index];
+        if (known->finding >= 0 && text_equal(known->what.text, fault->what.text) &&
+            is_alike(&known->outline, &fault->outline)) {
+            fault->finding = known->finding;
+            text_list_add(&session->findings->all.items[known->finding].entry.evidence.observed,
+                          "also with %s", trigger);
+            return true;
+        }
+    }
+    return false;
+}
+
+static void report(struct inquiry *inquiry, struct known_fault *fault, struct trial *trial,
+                   const struct anomaly *anomaly, const char *proof)
+{
+    struct session *session = inquiry->session;
+    const struct dialect *usual = session->scope.routes[0];
+    struct scenario *scenario = &trial->written.scenario;
+    scenario->trigger = outline_describe(&fault->outline, usual);
+    fault->what = anomaly->what;
+    if (join_earlier(session, fault, scenario->trigger)) {
+        return;
+    }
+    struct judgement judgement = {choose_rule(inquiry), session->check->target};
+    anomaly_report(anomaly, &judgement);
+    verdict_observe(&judgement, "%s", proof);
+    struct check_entry *entry = &judgement.latest->entry;
+    entry->evidence.server_output =
+        launch_output(session->check->settings->launch, session->check->output_mark);
+    scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
+                                                  text_copy(anomaly->detail)};
+    char *values = outline_key(&fault->outline, usual);
+    char *key = text_format("%s:%s", anomaly->detail, values);
+    fault->finding = session_report(session, judgement.rule, key, entry, scenario);
+    free(key);
+    free(values);
+}
+
+/* The evidence is from one more run, with the full deadline. */
+static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, int32_t hits,
+                            int32_t rounds)
+{
+    struct session *session = inquiry->session;
+    char *proof = text_format("it recurred in %d of %d replays, and in no control", hits, rounds);
+    bool is_reported = false;
+    for (int32_t tries = 0; !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
+        struct trial trial;
+        trial_run(session, &fault->outline, 0, &trial);
+        const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
+        is_reported = anomaly != NULL;
+        if (is_reported) {
+            report(inquiry, fault, &trial, anomaly, proof);
+        }
+        trial_end(session, &trial);
+    }
+    free(proof);
+    return is_reported;
+}
+
+bool investigate(struct session *session, const struct outline *outline,
+                 const struct suspicion *suspicion)
+{
+    struct inquiry inquiry = {session, suspicion, 1};
+    struct known_fault fault = {suspicion->signature, *outline, .finding = -1};
+    bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    int32_t hits = 0;
+    int32_t rounds = 0;
+    bool is_proven = replay(&inquiry, &fault.outline);
+    if (is_proven) {
+        outline_shrink(&fault.outline, still_shows, &inquiry);
+        bool is_ordinary = outline_value_count(&fault.outline) == 0;
+        if (is_ordinary && is_explained(session, suspicion->symptom)) {
+            *ARRAY_ADD(&session->known) = fault;
+            return false;
+        }
+        /* That batching changes words is for determinism/ to say. */
+        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE && outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
+                    prove(&inquiry, &fault.outline, &hits, &rounds) &&
+                    gather_evidence(&inquiry, &fault, hits, rounds);
+    }
+    if (is_proven) {
+        *ARRAY_ADD(&session->known) = fault;
+        session->scope.keeps_twins_apart |= outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
+        if (costs_deadline(suspicion)) {
+            generator_avoid(session->generator, &fault.outline);
+        }
+    } else if (is_weak && suspicion->had_company) {
+        session->scope.keeps_twins_apart |= ++session->near_ties >= MAX_NEAR_TIES;
+    } else {
+        session->unconfirmed += !is_weak;
+    }
+    return is_proven;
+}

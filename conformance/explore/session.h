@@ -1,0 +1,122 @@
+/* What the parts of the explorer share: what it has learnt, and one run of one outline. */
+#ifndef WEIR_CONFORMANCE_EXPLORE_SESSION_H
+#define WEIR_CONFORMANCE_EXPLORE_SESSION_H
+
+#include "conformance/explore/explorer.h"
+#include "conformance/explore/generator.h"
+#include "conformance/probes/context.h"
+
+/* What makes two anomalies the same fault. */
+struct signature {
+    enum claim claim;
+    const char *detail;
+    enum strength strength; /* at the least */
+};
+
+/* A fault that is not looked into again. */
+struct known_fault {
+    struct signature signature;
+    struct outline outline;
+    struct description what;
+    int32_t finding; /* its index; -1 where a fixed check has reported it */
+};
+
+struct reference_answer {
+    char *body; /* of its step */
+    struct record *record;
+};
+
+struct session {
+    struct check_context *check;
+    const struct judgement *judgements; /* of the fixed checks */
+    struct findings *findings;
+    struct sizing sizing;
+    struct scope scope;
+    struct generator *generator;
+    ARRAY_OF(struct reference_answer) references;
+    ARRAY_OF(struct known_fault) known;
+
+    bool varies_alone; /* the same lone, greedy request gets different answers */
+    int32_t near_ties; /* differences in company that replays did not bear out */
+    int32_t unconfirmed;
+    /* For each promise, the first outline that was seen to keep it; and how many answers broke it. */
+    struct outline keepers[MAX_PROMISES];
+    int32_t breaches[MAX_PROMISES];
+    bool has_lasting_change;
+
+    /* Set when an outline has left the target down, until that has been dealt with. */
+    bool is_down;
+    struct outline fatal;
+    struct check_entry death; /* the evidence of that */
+    bool was_shut_out;
+    int64_t until_ns; /* when shrinking stops */
+};
+
+struct trial {
+    struct written written;
+    struct playback playback;
+    struct anomalies anomalies; /* none if Weir was paused, or the target went down */
+};
+
+enum trial_flag {
+    TRIAL_REMEMBERS = 1 << 0, /* references that were answered before are not asked again */
+    TRIAL_HURRIES = 1 << 1,   /* with a short deadline, which is good for a guess but not a proof */
+    TRIAL_ASKS_FOR_LIFE = 1 << 2,
+};
+
+/* Its history lasts until trial_end. */
+void trial_run(struct session *session, const struct outline *outline, unsigned flags,
+               struct trial *trial);
+void trial_end(struct session *session, struct trial *trial);
+
+/* Of a caller; NULL if it was not sent. */
+const struct record *trial_record(const struct trial *trial, int32_t caller);
+const struct anomaly *trial_find(const struct trial *trial, const struct signature *signature);
+
+/* Whether more can be sent. */
+bool session_goes_on(const struct session *session);
+void session_forget_references(struct session *session);
+
+/* Learns what the generator needs to know. False if the target serves no ordinary request. */
+bool session_survey(struct session *session);
+
+/* Whether the lone answers that are remembered are no longer those that the target gives. They are
+ * asked anew. */
+bool session_answers_have_changed(struct session *session);
+
+/* Drops callers and values for as long as `shows` stays true of what is left. */
+void outline_shrink(struct outline *outline, bool (*shows)(void *context, const struct outline *),
+                    void *context);
+
+/* What a suspicion is about. It outlasts its trial. */
+struct suspicion {
+    struct signature signature;
+    int32_t caller; /* or -1, for a reference */
+    enum symptom symptom;
+    enum rule_id fixed_rule;
+    const struct promise *promise;
+    bool had_company; /* one of the answers that it is about */
+};
+
+struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial);
+
+/* Whether an anomaly of that outline is worth looking into. */
+bool suspicion_is_new(const struct session *session, const struct outline *outline,
+                      const struct suspicion *suspicion);
+
+/* Replays, shrinks, and reports what a control does not show too. Returns whether it did. */
+bool investigate(struct session *session, const struct outline *outline,
+                 const struct suspicion *suspicion);
+
+/* For a target that is down. `novel` is as from generator_next, and `previous` ran before. */
+void investigate_death(struct session *session, int32_t novel, const struct outline *previous);
+
+/* Takes the entry and the scenario, whose failure is set, and returns the finding's index. `key`
+ * tells it from others of its rule. */
+int32_t session_report(struct session *session, enum rule_id rule, const char *key,
+                       struct check_entry *entry, struct scenario *scenario);
+
+/* Judges the speed of lone streams over the whole run. */
+void session_judge_pace(struct session *session, struct judgement *judgement);
+
+#endif
