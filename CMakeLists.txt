@@ -15,12 +15,13 @@ include(cmake/folder.cmake)
 # The architecture. A folder sees the headers of the folders that it USES, and no others.
 weir_folder(lib/base LINKS PkgConfig::cjson PkgConfig::utf8proc PkgConfig::xxhash Threads::Threads m)
 weir_folder(lib/client USES lib/base LINKS PkgConfig::curl PkgConfig::event)
+weir_folder(lib/launch USES lib/client)
 weir_folder(lib/measure USES lib/client)
 weir_folder(lib/tokenizer USES lib/base LINKS PkgConfig::pcre2)
 weir_folder(lib/hub USES lib/base LINKS PkgConfig::curl PkgConfig::crypto)
 
 weir_folder(reports USES lib/measure LINKS PkgConfig::zlib)
-weir_folder(conformance USES reports LINKS PkgConfig::event_http)
+weir_folder(conformance USES reports lib/launch LINKS PkgConfig::event_http)
 weir_folder(bench USES reports lib/tokenizer LINKS ${CSV_LIBRARY})
 
 weir_folder(kernels USES lib/base EXCEPT cuda LINKS ${CMAKE_DL_LIBS})

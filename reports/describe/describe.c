@@ -153,7 +153,7 @@ void describe_append_ids(struct buffer *out, const struct check_result *checks,
     size_t total = check_result_count(checks, verdict);
     size_t named = 0;
     for (size_t i = 0; i < checks->checks.count && named < MAX_NAMED_IDS; i++) {
-        if (checks->checks.items[i].verdict == verdict) {
+        if (checks->checks.items[i].verdict == verdict && !checks->checks.items[i].known) {
             named++;
             const char *separator = named == 1 ? "" : named == total ? " and " : ", ";
             buffer_printf(out, "%s%s", separator, checks->checks.items[i].id);

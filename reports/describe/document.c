@@ -22,9 +22,14 @@ enum tone tone_of_verdict(enum verdict verdict)
     return verdicts[verdict].tone;
 }
 
-const char *verdict_label(enum verdict verdict)
+const char *check_label(const struct check_entry *check)
 {
-    return verdicts[verdict].label;
+    return check->known ? "KNOWN" : verdicts[check->verdict].label;
+}
+
+enum tone tone_of_check(const struct check_entry *check)
+{
+    return check->known ? TONE_WARN : tone_of_verdict(check->verdict);
 }
 
 enum tone tone_of_status(enum status status)
@@ -162,8 +167,9 @@ static void add_passage(struct passages *passages, const char *label, enum passa
     }
 }
 
-struct passages evidence_passages(const struct evidence *evidence, size_t max_lines)
+struct passages evidence_passages(const struct check_entry *check, size_t max_lines)
 {
+    const struct evidence *evidence = &check->evidence;
     struct buffer observed = {0};
     struct buffer timeline = {0};
     text_list_join(&observed, &evidence->observed, "\n");
@@ -172,13 +178,20 @@ struct passages evidence_passages(const struct evidence *evidence, size_t max_li
         buffer_printf(&timeline, "%7s  %s\n", units_duration(entry->at_ns).text, entry->what);
     }
     struct passages passages = {0};
+    add_passage(&passages, "trigger", PASSAGE_PROSE, evidence->trigger, max_lines);
     add_passage(&passages, "expected", PASSAGE_PROSE, evidence->expected, max_lines);
     add_passage(&passages, "observed", PASSAGE_PROSE, observed.data, max_lines);
     add_passage(&passages, "request", PASSAGE_EXCERPT, evidence->request, max_lines);
     add_passage(&passages, "timeline", PASSAGE_EXCERPT, timeline.data, max_lines);
     add_passage(&passages, "wire", PASSAGE_EXCERPT, evidence->wire, max_lines);
+    add_passage(&passages, "server", PASSAGE_EXCERPT, evidence->server_output, max_lines);
     add_passage(&passages, "usually", PASSAGE_PROSE, evidence->usually, max_lines);
     add_passage(&passages, "repeat", PASSAGE_COMMAND, evidence->repeat, max_lines);
+    add_passage(&passages, "curl", PASSAGE_COMMAND, evidence->curl, max_lines);
+    if (max_lines == SIZE_MAX) {
+        add_passage(&passages, "script", PASSAGE_EXCERPT, evidence->script, max_lines);
+    }
+    add_passage(&passages, "id", PASSAGE_COMMAND, check->finding, max_lines);
     buffer_free(&observed);
     buffer_free(&timeline);
     return passages;

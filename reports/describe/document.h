@@ -19,8 +19,9 @@ enum tone tone_of_verdict(enum verdict verdict);
 enum tone tone_of_status(enum status status);
 const char *status_word(enum status status); /* "Passed" */
 
-/* "PASS", "FAIL" and so on. */
-const char *verdict_label(enum verdict verdict);
+/* "PASS", "FAIL", "KNOWN" and so on. */
+const char *check_label(const struct check_entry *check);
+enum tone tone_of_check(const struct check_entry *check);
 
 struct cell {
     char *text;
@@ -98,8 +99,9 @@ struct passages {
     size_t capacity;
 };
 
-/* An excerpt of more than `max_lines` keeps its start and its end. */
-struct passages evidence_passages(const struct evidence *evidence, size_t max_lines);
+/* An excerpt of more than `max_lines` keeps its start and its end. Only with SIZE_MAX is
+ * the reproducer's script among them. */
+struct passages evidence_passages(const struct check_entry *check, size_t max_lines);
 void passages_free(struct passages *passages);
 
 #endif

@@ -82,7 +82,7 @@ static void add_check_table(const struct result_columns *results, size_t first, 
             const struct check_entry *check =
                 check_result_find(results->assessments[i]->checks, ids.items[row]);
             table_add_cell(table, check != NULL ? tone_of_verdict(check->verdict) : TONE_MUTED,
-                           "%s", check != NULL ? verdict_name(check->verdict) : "-");
+                           "%s", check != NULL ? check_entry_verdict_name(check) : "-");
         }
     }
     text_list_free(&ids);

@@ -47,6 +47,18 @@ const struct member check_result_members[] = {
     {"requests", offsetof(struct check_result, requests), MEMBER_OPTIONAL_COUNT},
     {"input_tokens", offsetof(struct check_result, input_tokens), MEMBER_OPTIONAL_COUNT},
     {"output_tokens", offsetof(struct check_result, output_tokens), MEMBER_OPTIONAL_COUNT},
+    {"scenarios", offsetof(struct check_result, scenarios), MEMBER_OPTIONAL_COUNT},
+    {"known_gone", offsetof(struct check_result, known_gone), MEMBER_TEXTS},
+    {"known_unchecked", offsetof(struct check_result, known_unchecked), MEMBER_TEXTS},
+    {NULL},
+};
+
+const struct member coverage_members[] = {
+    {"name", offsetof(struct coverage, name), MEMBER_TEXT},
+    {"tried", offsetof(struct coverage, tried), MEMBER_COUNT},
+    {"total", offsetof(struct coverage, total), MEMBER_COUNT},
+    {"refused", offsetof(struct coverage, refused), MEMBER_TEXTS},
+    {"untried", offsetof(struct coverage, untried), MEMBER_TEXTS},
     {NULL},
 };
 
@@ -55,6 +67,8 @@ const struct member check_members[] = {
     {"verdict", offsetof(struct check_entry, verdict), MEMBER_NAME, verdict_at},
     {"summary", offsetof(struct check_entry, summary), MEMBER_TEXT},
     {"duration_s", offsetof(struct check_entry, duration_ns), MEMBER_SECONDS},
+    {"finding", offsetof(struct check_entry, finding), MEMBER_OPTIONAL_TEXT},
+    {"known", offsetof(struct check_entry, known), MEMBER_FLAG},
     {NULL},
 };
 
@@ -65,6 +79,11 @@ const struct member evidence_members[] = {
     {"repeat", offsetof(struct evidence, repeat), MEMBER_OPTIONAL_TEXT},
     {"request", offsetof(struct evidence, request), MEMBER_OPTIONAL_TEXT},
     {"wire", offsetof(struct evidence, wire), MEMBER_OPTIONAL_TEXT},
+    {"trigger", offsetof(struct evidence, trigger), MEMBER_OPTIONAL_TEXT},
+    {"scenario", offsetof(struct evidence, scenario), MEMBER_OPTIONAL_TEXT},
+    {"curl", offsetof(struct evidence, curl), MEMBER_OPTIONAL_TEXT},
+    {"script", offsetof(struct evidence, script), MEMBER_OPTIONAL_TEXT},
+    {"server_output", offsetof(struct evidence, server_output), MEMBER_OPTIONAL_TEXT},
     {NULL},
 };
 

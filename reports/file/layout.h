@@ -8,6 +8,7 @@
 extern const struct member result_members[]; /* of struct result */
 extern const struct member target_members[];
 extern const struct member check_result_members[];
+extern const struct member coverage_members[];
 extern const struct member check_members[];
 extern const struct member evidence_members[];
 extern const struct member timeline_members[];

@@ -44,6 +44,9 @@ static bool read_checks(const cJSON *root, struct check_result *checks, struct e
 static bool read_check(const cJSON *root, struct result *result, struct error *error)
 {
     return members_read(root, check_result_members, &result->check, error) &&
+           (json_get(root, "coverage") == NULL ||
+            MEMBERS_READ_LIST(root, "coverage", coverage_members, &result->check.coverage,
+                              error)) &&
            read_checks(root, &result->check, error);
 }
 

@@ -72,6 +72,7 @@ static void write_checks(cJSON *root, const struct check_result *checks)
 static void write_check(cJSON *root, const struct assessment *assessment)
 {
     members_write(root, check_result_members, assessment->checks);
+    json_set(root, "coverage", MEMBERS_WRITE_LIST(coverage_members, &assessment->checks->coverage));
     write_checks(root, assessment->checks);
 }
 

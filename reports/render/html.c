@@ -78,13 +78,13 @@ static void put_passages(struct buffer *out, const struct passages *passages)
 
 static void put_check(struct buffer *out, const struct check_entry *check, bool unfolded)
 {
-    struct passages passages = evidence_passages(&check->evidence, SIZE_MAX);
+    struct passages passages = evidence_passages(check, SIZE_MAX);
     bool folds = passages.count > 0;
     buffer_append_text(out, !folds     ? "<div class='check'><div class='line'>"
                             : unfolded ? "<details class='check' open><summary class='line'>"
                                        : "<details class='check'><summary class='line'>");
-    buffer_printf(out, "<span class='badge %s'>%s</span>",
-                  tone_classes[tone_of_verdict(check->verdict)], verdict_name(check->verdict));
+    buffer_printf(out, "<span class='badge %s'>%s</span>", tone_classes[tone_of_check(check)],
+                  check_entry_verdict_name(check));
     put_element(out, "code", NULL, check->id);
     put_element(out, "span", "finding", check->summary);
     buffer_append_text(out, folds ? "</summary>" : "</div>");
@@ -107,7 +107,7 @@ static void put_group(struct buffer *out, const struct check_result *checks, con
         if (group == NULL ||
             (text_starts_with(check->id, group) && strcspn(check->id, "/") == strlen(group))) {
             put_check(&rows, check,
-                      check_result_fails(checks, check->verdict) && ++*failures <= MAX_UNFOLDED);
+                      check_entry_fails(checks, check) && ++*failures <= MAX_UNFOLDED);
             passed += check->verdict == VERDICT_PASS;
             count++;
         }

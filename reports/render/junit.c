@@ -46,7 +46,9 @@ static void put_case(struct buffer *out, const struct document *document,
     put_attribute(out, "name", check->id);
     buffer_printf(out, " time=\"%.3f\">\n      <%s", clock_to_seconds(check->duration_ns), element);
     if (!text_equal(element, "system-out")) {
-        put_attribute(out, "message", check->summary);
+        char *message = text_format("%s%s", check->known ? "known failure: " : "", check->summary);
+        put_attribute(out, "message", message);
+        free(message);
     }
     struct buffer content = {0};
     render_check_text(&content, check);
@@ -54,12 +56,15 @@ static void put_case(struct buffer *out, const struct document *document,
     buffer_append_text(out, "    </testcase>\n");
 }
 
-static const char *element_for(const struct check_result *checks, enum verdict verdict)
+/* A known failure is skipped, as test runners report an expected one. */
+static const char *element_for(const struct check_result *checks, const struct check_entry *check)
 {
-    if (check_result_fails(checks, verdict)) {
+    if (check_entry_fails(checks, check)) {
         return "failure";
     }
-    return verdict == VERDICT_SKIP || verdict == VERDICT_INCONCLUSIVE ? "skipped" : "system-out";
+    return check->known || check->verdict == VERDICT_SKIP || check->verdict == VERDICT_INCONCLUSIVE
+               ? "skipped"
+               : "system-out";
 }
 
 void render_junit(struct buffer *out, const struct document *document)
@@ -68,7 +73,7 @@ void render_junit(struct buffer *out, const struct document *document)
     size_t failures = 0;
     size_t skipped = 0;
     for (size_t i = 0; i < checks->checks.count; i++) {
-        const char *element = element_for(checks, checks->checks.items[i].verdict);
+        const char *element = element_for(checks, &checks->checks.items[i]);
         failures += text_equal(element, "failure");
         skipped += text_equal(element, "skipped");
     }
@@ -84,7 +89,7 @@ void render_junit(struct buffer *out, const struct document *document)
     free(totals);
     for (size_t i = 0; i < checks->checks.count; i++) {
         const struct check_entry *check = &checks->checks.items[i];
-        put_case(out, document, check, element_for(checks, check->verdict));
+        put_case(out, document, check, element_for(checks, check));
     }
     if (errors > 0) {
         char id[] = "verdict";

@@ -84,8 +84,8 @@ static void put_check_table(struct buffer *out, const struct check_result *check
     for (size_t i = 0; i < checks->checks.count; i++) {
         const struct check_entry *check = &checks->checks.items[i];
         if (check->verdict == VERDICT_PASS || check->verdict == VERDICT_SKIP ? quiet : loud) {
-            buffer_printf(out, "| %s %s ", tone_signs[tone_of_verdict(check->verdict)],
-                          verdict_name(check->verdict));
+            buffer_printf(out, "| %s %s ", tone_signs[tone_of_check(check)],
+                          check_entry_verdict_name(check));
             put_cell(out, check->id, false);
             put_cell(out, check->summary != NULL ? check->summary : "", false);
             buffer_append_text(out, "|\n");
@@ -99,7 +99,7 @@ static void put_evidence(struct buffer *out, const struct check_result *checks)
     struct buffer text = {0};
     for (size_t i = 0; i < checks->checks.count; i++) {
         const struct check_entry *check = &checks->checks.items[i];
-        if (check_result_fails(checks, check->verdict) &&
+        if (check_entry_fails(checks, check) &&
             (check->evidence.expected != NULL || check->evidence.observed.count > 0)) {
             if (out->length + text.length > EVIDENCE_BUDGET) {
                 buffer_append_text(&text,

@@ -152,7 +152,7 @@ static void put_command(struct terminal *terminal, const char *command)
 
 static void put_evidence(struct terminal *terminal, const struct check_entry *check)
 {
-    struct passages passages = evidence_passages(&check->evidence, MAX_EXCERPT_LINES);
+    struct passages passages = evidence_passages(check, MAX_EXCERPT_LINES);
     for (size_t i = 0; i < passages.count; i++) {
         const struct passage *passage = &passages.items[i];
         /* Short of a failure, the history of a request is left to --html and --json. */
@@ -178,8 +178,8 @@ static void put_check_line(struct terminal *terminal, const struct check_entry *
                            size_t label_width, size_t id_width)
 {
     char *id = printable(check->id);
-    size_t id_column = MAX(label_width, strlen(verdict_label(check->verdict))) + GAP;
-    put_word(terminal, 0, tone_of_verdict(check->verdict), verdict_label(check->verdict));
+    size_t id_column = MAX(label_width, strlen(check_label(check))) + GAP;
+    put_word(terminal, 0, tone_of_check(check), check_label(check));
     put_row(terminal, id_column, PAGE_WIDTH - id_column, TONE_PLAIN, id);
     put_paragraph(terminal, id_column + MIN(id_width, MAX_ID_WIDTH) + GAP, TONE_PLAIN,
                   check->summary);
@@ -196,7 +196,8 @@ void render_check_text(struct buffer *out, const struct check_entry *check)
 static bool needs_explaining(const struct check_entry *check)
 {
     const struct evidence *evidence = &check->evidence;
-    return (check->verdict == VERDICT_FAIL || check->verdict == VERDICT_WARN ||
+    return !check->known &&
+           (check->verdict == VERDICT_FAIL || check->verdict == VERDICT_WARN ||
             (check->verdict == VERDICT_INCONCLUSIVE && evidence->expected == NULL)) &&
            (evidence->expected != NULL || evidence->observed.count > 0 || evidence->wire != NULL);
 }
@@ -208,7 +209,7 @@ static void put_checks(struct terminal *terminal, const struct check_result *che
     size_t label_width = 0;
     size_t id_width = 0;
     for (size_t i = 0; i < checks->checks.count; i++) {
-        label_width = MAX(label_width, strlen(verdict_label(checks->checks.items[i].verdict)));
+        label_width = MAX(label_width, strlen(check_label(&checks->checks.items[i])));
         id_width = MAX(id_width, strlen(checks->checks.items[i].id));
     }
     size_t start = terminal->out->length;

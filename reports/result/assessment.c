@@ -41,7 +41,8 @@ static enum status status_of(const struct assessment *assessment)
     /* Any server leaves a few of the conformance checks inconclusive. A gate may not be. */
     bool inconclusive = assessment->result->kind != RESULT_CHECK &&
                         check_result_count(checks, VERDICT_INCONCLUSIVE) > 0;
-    bool decided = check_result_count(checks, VERDICT_PASS) + warnings > 0;
+    bool decided =
+        check_result_count(checks, VERDICT_PASS) + warnings + check_result_count_known(checks) > 0;
     return decided && !inconclusive && assessment->invalid_reasons.count == 0 ? STATUS_PASSED
                                                                               : STATUS_NO_VERDICT;
 }

@@ -2,6 +2,8 @@
 
 #include "reports/result/formatted.h"
 
+#include <string.h>
+
 const char *verdict_name(enum verdict verdict)
 {
     static const char *const names[VERDICT_COUNT] = {
@@ -17,6 +19,11 @@ const char *verdict_name(enum verdict verdict)
 const char *check_entry_finding(const struct check_entry *entry)
 {
     return entry->finding != NULL ? entry->finding : entry->id;
+}
+
+const char *check_entry_verdict_name(const struct check_entry *entry)
+{
+    return entry->known ? "known" : verdict_name(entry->verdict);
 }
 
 void check_entry_free(struct check_entry *entry)
@@ -66,14 +73,41 @@ size_t check_result_count(const struct check_result *result, enum verdict verdic
 {
     size_t count = 0;
     for (size_t i = 0; i < result->checks.count; i++) {
-        count += result->checks.items[i].verdict == verdict;
+        count += result->checks.items[i].verdict == verdict && !result->checks.items[i].known;
     }
     return count;
+}
+
+size_t check_result_count_known(const struct check_result *result)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < result->checks.count; i++) {
+        count += result->checks.items[i].known;
+    }
+    return count;
+}
+
+bool check_result_decides(const struct check_result *result, const char *id)
+{
+    size_t length = strcspn(id, ":");
+    for (size_t i = 0; i < result->checks.count; i++) {
+        const struct check_entry *entry = &result->checks.items[i];
+        if (entry->verdict != VERDICT_SKIP && entry->verdict != VERDICT_INCONCLUSIVE &&
+            strcspn(entry->id, ":") == length && strncasecmp(entry->id, id, length) == 0) {
+            return true;
+        }
+    }
+    return false;
 }
 
 bool check_result_fails(const struct check_result *result, enum verdict verdict)
 {
     return verdict == VERDICT_FAIL || (result->strict && verdict == VERDICT_WARN);
+}
+
+bool check_entry_fails(const struct check_result *result, const struct check_entry *entry)
+{
+    return !entry->known && check_result_fails(result, entry->verdict);
 }
 
 void check_result_free(struct check_result *result)
@@ -88,5 +122,7 @@ void check_result_free(struct check_result *result)
         text_list_free(&result->coverage.items[i].untried);
     }
     free(result->coverage.items);
+    text_list_free(&result->known_gone);
+    text_list_free(&result->known_unchecked);
     *result = (struct check_result){0};
 }

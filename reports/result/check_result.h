@@ -69,12 +69,19 @@ struct check_result {
     int64_t output_tokens;
     int64_t scenarios; /* that the explorer ran */
     ARRAY_OF(struct coverage) coverage;
+    /* Ids in the --known file that were not seen: though their check had a verdict, or as it had
+     * none. */
+    struct text_list known_gone;
+    struct text_list known_unchecked;
 };
 
 const char *verdict_name(enum verdict verdict);
 
 /* What to write in a --known file for this entry alone. */
 const char *check_entry_finding(const struct check_entry *entry);
+
+/* The name of its verdict, or "known". */
+const char *check_entry_verdict_name(const struct check_entry *entry);
 void check_entry_free(struct check_entry *entry);
 
 /* The entry is valid until the next is added. */
@@ -82,10 +89,17 @@ PRINTF_LIKE(4, 5)
 struct check_entry *check_result_add(struct check_result *result, const char *id,
                                      enum verdict verdict, const char *summary_format, ...);
 const struct check_entry *check_result_find(const struct check_result *result, const char *id);
-size_t check_result_count(const struct check_result *result, enum verdict verdict);
 
-/* Whether that verdict fails this result. */
+/* A known failure counts under no verdict. */
+size_t check_result_count(const struct check_result *result, enum verdict verdict);
+size_t check_result_count_known(const struct check_result *result);
+
+/* Whether the check that `id` is, or is a finding of, passed, warned or failed. */
+bool check_result_decides(const struct check_result *result, const char *id);
+
+/* Whether that verdict fails this result, and whether that entry does. */
 bool check_result_fails(const struct check_result *result, enum verdict verdict);
+bool check_entry_fails(const struct check_result *result, const struct check_entry *entry);
 void check_result_free(struct check_result *result);
 
 #endif
