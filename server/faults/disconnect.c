@@ -1,16 +1,6 @@
 /* Faults that a client sets off by leaving. */
 #include "lib/base/clock.h"
-#include "lib/base/console.h"
 #include "server/faults/fault.h"
-
-#include <signal.h>
-
-/* SIGKILL leaves no core file. */
-static void crash(struct injection *injection)
-{
-    console_error("dying on purpose, for the fault %s", injection->fault.row->name);
-    raise(SIGKILL);
-}
 
 static bool lingers_at_end(struct injection *injection)
 {
@@ -23,7 +13,7 @@ static bool lingers_at_end(struct injection *injection)
 static void crash_if_answered(struct injection *injection)
 {
     if (injection->proxy->outlet->work->answered) {
-        crash(injection);
+        injection_kill_server(injection);
     }
 }
 
@@ -99,7 +89,8 @@ static const struct fault_row after_stale_tokens = {.admit = inherit_text,
                                                     .event = start_with_inherited_text};
 
 const struct fault_row disconnect_faults[] = {
-    {"crash-on-disconnect", NULL, "The process dies when a client leaves early.", .leave = crash},
+    {"crash-on-disconnect", NULL, "The process dies when a client leaves early.",
+     .leave = injection_kill_server},
     {"crash-at-end", "delay=30ms",
      "The process dies when a client leaves in the `delay` between the finish and the body's end.",
      HAS_STREAMS, .holds = lingers_at_end, .leave = crash_if_answered},

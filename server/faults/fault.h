@@ -8,6 +8,11 @@
 
 #define STUCK_CACHE_SHARE 0.94 /* as in the field report */
 
+enum {
+    MAX_MEMBER_BYTES = 64,
+    REMEMBERED_PROMPTS = 4096,
+};
+
 struct injection;
 
 /* It passes the event on with injection_pass, or others in its place, or nothing. */
@@ -47,6 +52,9 @@ extern const struct fault_row stream_faults[];
 extern const struct fault_row part_faults[];
 extern const struct fault_row api_faults[];
 extern const struct fault_row load_faults[];
+extern const struct fault_row option_faults[];
+extern const struct fault_row answer_faults[];
+extern const struct fault_row ageing_faults[];
 extern const struct fault_row event_oddities[];
 extern const struct fault_row json_oddities[];
 extern const struct fault_row framing_oddities[];
@@ -60,6 +68,7 @@ struct fault {
     int64_t n;
     int64_t size;
     int64_t delay_ns;
+    char member[MAX_MEMBER_BYTES]; /* of a request's body */
     struct random random;
 };
 
@@ -85,6 +94,7 @@ struct injection {
     /* For the hooks to use as they like. Freed with the proxy. */
     int64_t count;
     int64_t time_ns;
+    bool has_member;
     struct held_event held;
     struct buffer bytes;
     struct buffer withheld; /* taken from the wire; what is left goes out at the stream's end */
@@ -109,10 +119,9 @@ struct proxy {
     struct proxy *next;
 };
 
-#define FOR_EACH_INJECTION(proxy, injection)                                                     \
-    for (struct injection *injection = (proxy)->injections.items;                                \
-         injection != NULL && injection < (proxy)->injections.items + (proxy)->injections.count; \
-         injection++)
+#define FOR_EACH_INJECTION(proxy, item)                      \
+    for (struct injection *item = (proxy)->injections.items; \
+         item != NULL && item < (proxy)->injections.items + (proxy)->injections.count; item++)
 
 struct faults {
     struct outlet_filter filter; /* first, so that one pointer is both */
@@ -123,6 +132,8 @@ struct faults {
     struct proxy *admitted; /* oldest first, until each is freed */
     /* Damage that outlasts a request. */
     int64_t admitted_count;
+    int64_t last_end_ns; /* of any request */
+    uint64_t prompt_hashes[REMEMBERED_PROMPTS];
     bool wedged;
     bool cache_stuck;
     int64_t leaked_slots;
@@ -172,6 +183,15 @@ bool injection_overflows_cache(const struct injection *injection);
 
 /* For a `holds` hook: a queue, first come first served. */
 bool injection_waits_for_slot(struct injection *injection, int64_t slots);
+
+/* For a `holds` hook: at least this long from each token to the next. */
+bool injection_paces_tokens(struct injection *injection, int64_t gap_ns);
+
+/* For an `admit` hook: the answer's tokens are drawn almost at random, and a greedy request gets
+ * the same ones each time. */
+void injection_scramble_tokens(struct injection *injection);
+
+void injection_kill_server(struct injection *injection);
 
 /* Hooks that faults and oddities share. */
 void gather_tokens(struct injection *injection,

@@ -21,9 +21,10 @@ static const struct {
     {FAMILY_FAULTS, hang_faults},        {FAMILY_FAULTS, disconnect_faults},
     {FAMILY_FAULTS, order_faults},       {FAMILY_FAULTS, stream_faults},
     {FAMILY_FAULTS, part_faults},        {FAMILY_FAULTS, api_faults},
-    {FAMILY_FAULTS, load_faults},        {FAMILY_ODDITIES, event_oddities},
-    {FAMILY_ODDITIES, json_oddities},    {FAMILY_ODDITIES, framing_oddities},
-    {FAMILY_ODDITIES, service_oddities},
+    {FAMILY_FAULTS, load_faults},        {FAMILY_FAULTS, option_faults},
+    {FAMILY_FAULTS, answer_faults},      {FAMILY_FAULTS, ageing_faults},
+    {FAMILY_ODDITIES, event_oddities},   {FAMILY_ODDITIES, json_oddities},
+    {FAMILY_ODDITIES, framing_oddities}, {FAMILY_ODDITIES, service_oddities},
 };
 
 static const struct {
@@ -120,6 +121,11 @@ static bool set_key(struct fault *fault, const char *key, const char *value, str
     }
     if (text_equal(key, "delay")) {
         return units_parse_duration(value, &fault->delay_ns, error);
+    }
+    if (text_equal(key, "member")) {
+        return (value[0] != '\0' && (size_t)snprintf(fault->member, sizeof fault->member, "%s",
+                                                     value) < sizeof fault->member) ||
+               error_set(error, "name a member of a request, such as top_k");
     }
     if (text_equal(key, "at")) {
         fault->at = AT_RANDOM;

@@ -1,5 +1,9 @@
 /* What the hooks are written with: held events, positions, and measures of load. */
+#include "lib/base/clock.h"
+#include "lib/base/console.h"
 #include "server/faults/fault.h"
+
+#include <signal.h>
 
 void injection_hold(struct injection *injection, struct reply_event event)
 {
@@ -101,4 +105,22 @@ bool injection_waits_for_slot(struct injection *injection, int64_t slots)
     injection->proxy->waiting = ahead >= slots;
     injection->count = !injection->proxy->waiting;
     return injection->proxy->waiting;
+}
+
+/* The outlet asks before each token. */
+bool injection_paces_tokens(struct injection *injection, int64_t gap_ns)
+{
+    int64_t now_ns = clock_now_ns();
+    if (now_ns < injection->time_ns) {
+        return true;
+    }
+    injection->time_ns = now_ns + gap_ns;
+    return false;
+}
+
+/* SIGKILL leaves no core file. */
+void injection_kill_server(struct injection *injection)
+{
+    console_error("dying on purpose, for the fault %s", injection->fault.row->name);
+    raise(SIGKILL);
 }

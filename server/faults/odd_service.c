@@ -13,15 +13,9 @@ static bool waits_for_slot(struct injection *injection)
     return injection_waits_for_slot(injection, injection->fault.n);
 }
 
-/* The outlet asks before each token. */
 static bool waits_for_next_token(struct injection *injection)
 {
-    int64_t now_ns = clock_now_ns();
-    if (now_ns < injection->time_ns) {
-        return true;
-    }
-    injection->time_ns = now_ns + injection->fault.delay_ns;
-    return false;
+    return injection_paces_tokens(injection, injection->fault.delay_ns);
 }
 
 static void refuse_in_burst(struct injection *injection)

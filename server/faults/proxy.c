@@ -17,6 +17,7 @@ static void proxy_free(struct proxy *proxy)
 {
     if (proxy->admitted) {
         DL_DELETE(proxy->faults->admitted, proxy);
+        proxy->faults->last_end_ns = clock_now_ns();
     }
     FOR_EACH_INJECTION(proxy, injection)
     {

@@ -54,7 +54,11 @@ static const char untried[] =
     "slot,"
     "slow-model,refuses-under-load,kv-pressure-errors,slow-abort,batch-dependent-text,lagging-"
     "gauges,"
-    "no-gauges,cut-block-open,flat-error";
+    "no-gauges,cut-block-open,flat-error,"
+    /* And these need one member, or a server with a past. */
+    "option-crashes,option-500,option-ignored,option-derails,mixed-batch-wedges,neighbour-derails,"
+    "wrong-tokens-under-load,wrong-tokens-on-cache-hit,stream-loses-logprobs,ever-slower,idle-"
+    "death";
 
 static struct call *start_with(const struct test_server *target, const struct api *api,
                                const char *fault, const char *members, bool with_tools)

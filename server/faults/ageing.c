@@ -1,0 +1,26 @@
+/* Faults that come with the server's age, or with its idleness. */
+#include "lib/base/clock.h"
+#include "server/faults/fault.h"
+
+static bool waits_ever_longer(struct injection *injection)
+{
+    return injection_paces_tokens(injection,
+                                  injection->faults->admitted_count * injection->fault.delay_ns);
+}
+
+static void die_after_idling(struct injection *injection)
+{
+    int64_t since_ns = injection->faults->last_end_ns;
+    if (since_ns != 0 && faults_working_count(injection->faults) == 1 &&
+        clock_now_ns() - since_ns >= injection->fault.delay_ns) {
+        injection_kill_server(injection);
+    }
+}
+
+const struct fault_row ageing_faults[] = {
+    {"ever-slower", "delay=200us", "Each token takes `delay` for every request so far.",
+     HAS_STREAMS, .holds = waits_ever_longer},
+    {"idle-death", "delay=30s", "The process dies of the first request after `delay` without any.",
+     .admit = die_after_idling},
+    {NULL},
+};

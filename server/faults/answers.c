@@ -1,0 +1,72 @@
+/* Faults in which every reply is well formed, and the model's answer is wrong. */
+#include "server/faults/fault.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+/* Every token is then about as likely as any other. */
+#define SCRAMBLING_TEMPERATURE 10.0F
+
+void injection_scramble_tokens(struct injection *injection)
+{
+    struct sampling *sampling = &injection->proxy->request->generation.sampling;
+    sampling->seed = sampling->temperature > 0 ? sampling->seed : 0;
+    sampling->temperature = SCRAMBLING_TEMPERATURE;
+    sampling->top_k = 0;
+    sampling->top_p = 1;
+    sampling->min_p = 0;
+}
+
+static void scramble_under_load(struct injection *injection)
+{
+    if (faults_working_count(injection->faults) >= injection->fault.n) {
+        injection_scramble_tokens(injection);
+    }
+}
+
+static void scramble_on_cache_hit(struct injection *injection)
+{
+    const struct token_list *prompt = &injection->proxy->request->prompts.items->tokens;
+    size_t length = MIN(prompt->count, (size_t)injection->fault.size);
+    uint64_t hash = XXH64(prompt->items, length * sizeof *prompt->items, 0);
+    uint64_t *seen = &injection->faults->prompt_hashes[hash % REMEMBERED_PROMPTS];
+    if (*seen == hash) {
+        injection_scramble_tokens(injection);
+    }
+    *seen = hash;
+}
+
+static void lose_streamed_logprobs(struct injection *injection, struct reply_event event)
+{
+    if (injection_is_due(injection, event)) {
+        event.logprob_count = 0;
+    }
+    injection_pass(injection, event);
+}
+
+static void stream_end_token(struct injection *injection, struct reply_event event)
+{
+    static const char token[] = "<|im_end|>";
+    if (injection->proxy->streams && event.kind == EVENT_FINISH &&
+        event.finish == FINISH_STOP_TOKEN) {
+        injection_pass(injection, (struct reply_event){EVENT_TEXT, event.choice, event.choice_index,
+                                                       .text = {token, strlen(token)}});
+    }
+    injection_pass(injection, event);
+}
+
+const struct fault_row answer_faults[] = {
+    {"wrong-tokens-under-load", "n=3",
+     "A request that makes at least `n` open ones gets wrong tokens.", HAS_STREAMS,
+     .admit = scramble_under_load},
+    {"wrong-tokens-on-cache-hit", "size=256",
+     "A prompt that came before, or whose first `size` tokens did, gets wrong tokens.", HAS_STREAMS,
+     .admit = scramble_on_cache_hit},
+    {"stream-loses-logprobs", "at=3",
+     "The token at position `at` is streamed without its logprobs.", HAS_CHOICES,
+     .event = lose_streamed_logprobs},
+    {"end-token-in-stream", NULL,
+     "A stream that ends by itself has the end-of-turn token as its last text.", HAS_STREAMS,
+     .event = stream_end_token},
+    {NULL},
+};

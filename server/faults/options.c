@@ -1,0 +1,78 @@
+/* Faults that one member of a request sets off, in that request or in its neighbours. */
+#include "server/faults/fault.h"
+
+static void note_member(struct injection *injection, cJSON *body)
+{
+    injection->has_member = json_get(body, injection->fault.member) != NULL;
+}
+
+static void die_of_member(struct injection *injection)
+{
+    if (injection->has_member) {
+        injection_kill_server(injection);
+    }
+}
+
+static void fail_for_member(struct injection *injection)
+{
+    if (injection->has_member) {
+        proxy_crash(injection->proxy);
+    }
+}
+
+static void drop_member(struct injection *injection, cJSON *body)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(body, injection->fault.member);
+}
+
+static void derail_for_member(struct injection *injection)
+{
+    if (injection->has_member) {
+        injection_scramble_tokens(injection);
+    }
+}
+
+/* Whether this request and a running one are unlike: one has the member, and the other has not. */
+static bool joins_unlike(const struct injection *injection)
+{
+    for (const struct proxy *each = injection->faults->admitted; each != NULL; each = each->next) {
+        FOR_EACH_INJECTION(each, other)
+        {
+            if (other->fault.row == injection->fault.row && proxy_is_working(each) &&
+                other->has_member != injection->has_member) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void wedge_in_mixed_batch(struct injection *injection)
+{
+    injection->faults->wedged |= injection->has_member && joins_unlike(injection);
+}
+
+static void derail_beside_member(struct injection *injection)
+{
+    if (!injection->has_member && joins_unlike(injection)) {
+        injection_scramble_tokens(injection);
+    }
+}
+
+const struct fault_row option_faults[] = {
+    {"option-crashes", "member=top_k", "The process dies of a request that has `member`.",
+     HAS_CHOICES, .body = note_member, .admit = die_of_member},
+    {"option-500", "member=presence_penalty", "A request that has `member` gets HTTP 500.",
+     HAS_CHOICES, .body = note_member, .admit = fail_for_member},
+    {"option-ignored", "member=top_logprobs", "`member` is accepted, and has no effect.", HAS_ROLES,
+     .body = drop_member},
+    {"option-derails", "member=user", "A request that has `member` gets wrong tokens.", HAS_CHOICES,
+     .body = note_member, .admit = derail_for_member},
+    {"mixed-batch-wedges", "member=frequency_penalty",
+     "The server wedges when a request that has `member` joins one that has not.", HAS_CHOICES,
+     .body = note_member, .admit = wedge_in_mixed_batch},
+    {"neighbour-derails", "member=frequency_penalty",
+     "A request that joins one that has `member`, and has none itself, gets wrong tokens.",
+     HAS_CHOICES, .body = note_member, .admit = derail_beside_member},
+    {NULL},
+};
