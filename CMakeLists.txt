@@ -22,6 +22,7 @@ weir_folder(lib/hub USES lib/base LINKS PkgConfig::curl PkgConfig::crypto)
 
 weir_folder(reports USES lib/measure LINKS PkgConfig::zlib)
 weir_folder(conformance USES reports lib/launch LINKS PkgConfig::event_http)
+weir_embed(weir_conformance conformance/reproducer/parts.py reproducer_parts.inc)
 weir_folder(bench USES reports lib/tokenizer LINKS ${CSV_LIBRARY})
 
 weir_folder(kernels USES lib/base EXCEPT cuda LINKS ${CMAKE_DL_LIBS})

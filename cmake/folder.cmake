@@ -26,3 +26,12 @@ function(weir_folder folder)
   list(TRANSFORM arg_USES PREPEND weir_)
   target_link_libraries(${target} PUBLIC ${arg_USES} ${arg_LINKS})
 endfunction()
+
+# Lets a target include NAME, which lists the bytes of FILE, each with a comma after it.
+function(weir_embed target file name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} digits HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${digits})
+  file(CONFIGURE OUTPUT embedded/${name} CONTENT "${bytes}\n")
+  target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/embedded)
+endfunction()

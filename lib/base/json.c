@@ -122,3 +122,18 @@ void json_prefer_last(cJSON *object)
     last->prev = first;
     object->child = last;
 }
+
+void json_merge_patch(cJSON *object, const cJSON *patch, bool keeps_nulls)
+{
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, patch) {
+        cJSON *old = cJSON_GetObjectItemCaseSensitive(object, member->string);
+        if (cJSON_IsNull(member) && !keeps_nulls) {
+            cJSON_DeleteItemFromObjectCaseSensitive(object, member->string);
+        } else if (cJSON_IsObject(member) && cJSON_IsObject(old)) {
+            json_merge_patch(old, member, keeps_nulls);
+        } else {
+            json_set(object, member->string, cJSON_Duplicate(member, true));
+        }
+    }
+}

@@ -56,6 +56,9 @@ cJSON *json_create_integer(int64_t value);
 /* Sets a member, in place of any with that name, and owns `value`. */
 void json_set(cJSON *object, const char *key, cJSON *value);
 
+/* JSON Merge Patch, RFC 7396. A patch that `keeps_nulls` joins another, to be applied as one. */
+void json_merge_patch(cJSON *object, const cJSON *patch, bool keeps_nulls);
+
 /* Where an object has a name twice, json_get finds the first and Python the last. This reverses
  * the members, so that the two agree. Anything but an object is left as it is. */
 void json_prefer_last(cJSON *object);

@@ -29,8 +29,6 @@ static void redact_check(struct check_entry *entry)
     redact(&evidence->wire);
     redact(&evidence->trigger);
     redact(&evidence->scenario);
-    redact(&evidence->curl);
-    redact(&evidence->script);
     redact(&evidence->server_output);
     for (size_t i = 0; i < evidence->timeline.count; i++) {
         redact(&evidence->timeline.items[i].what);
