@@ -31,6 +31,7 @@ struct backend_settings {
     const float *rope_frequencies; /* [head_size / 2] radians per position; copied */
     int32_t max_step_tokens;
     int32_t max_step_spans;
+    int32_t extra_results; /* a step has at most max_step_spans results, and so many more */
     int32_t max_context;
     int32_t threads; /* cpu */
     int32_t gpu;     /* cuda: the device's index */
@@ -65,7 +66,7 @@ enum activation {
     ACTIVATION_QKV,       /* [tokens][(heads + 2 * kv_heads) * head_size] */
     ACTIVATION_ATTENTION, /* [tokens][heads * head_size] */
     ACTIVATION_GATED,     /* [tokens][intermediate] */
-    ACTIVATION_LOGITS,    /* [spans that sample][vocabulary], before any edit */
+    ACTIVATION_LOGITS,    /* [rows that sample or are scored][vocabulary], before any rule */
 };
 
 enum product_ending {
@@ -112,15 +113,20 @@ struct backend_operations {
                     int32_t *pages, struct error *error);
 
     /* launch copies what it needs from `step`, and may return before the step has run. collect
-     * waits for the oldest step in flight and fills one result for each of its spans. */
+     * waits for the oldest step in flight and fills in the results of its spans, in order.
+     *
+     * Where some rules were late, amend follows before the next launch, with the same step and
+     * those rules in it. The device works on the step meanwhile. amend is NULL where launch itself
+     * does the work. */
     bool (*launch)(struct backend *backend, const struct step *step, struct error *error);
+    bool (*amend)(struct backend *backend, const struct step *step, struct error *error);
     bool (*collect)(struct backend *backend, struct span_result *results, struct error *error);
 
     /* Step operations, for the forward pass. A failure is reported by launch or collect. */
     void (*embed)(struct backend *backend, const struct matrix *table); /* tokens to HIDDEN */
     void (*multiply)(struct backend *backend, const struct product *product);
     void (*attend)(struct backend *backend, const struct attention *attention);
-    /* For each span with an output: normalises its last row of HIDDEN, then samples or embeds. */
+    /* Normalises the rows of HIDDEN that have an output, then samples, scores or embeds. */
     void (*finish)(struct backend *backend, const struct vector *norm, const struct matrix *head);
 
     /* For tests and comparisons, while no step is in flight: the first `count` values of an

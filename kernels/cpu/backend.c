@@ -64,7 +64,7 @@ static void destroy(struct backend *backend)
     free(cpu->samplers);
     free(cpu->rope_frequencies);
     free(cpu->tokens);
-    free(cpu->sampling_spans);
+    free(cpu->head_tasks);
     free(cpu->attention.tiles.items);
     free(cpu->attention.parts.items);
     free(cpu);
@@ -89,6 +89,7 @@ static bool make_rows(struct cpu *cpu, struct error *error)
     const struct model_shape *shape = &cpu->settings.shape;
     size_t tokens = (size_t)cpu->settings.max_step_tokens;
     size_t spans = (size_t)cpu->settings.max_step_spans;
+    size_t results = spans + (size_t)cpu->settings.extra_results;
     int32_t attention = shape->heads * shape->head_size;
     int32_t qkv = attention + 2 * shape->kv_heads * shape->head_size;
     int32_t widest = MAX(MAX(shape->hidden, shape->intermediate), qkv);
@@ -100,11 +101,11 @@ static bool make_rows(struct cpu *cpu, struct error *error)
         [ACTIVATION_QKV] = {tokens, qkv},
         [ACTIVATION_ATTENTION] = {tokens, attention},
         [ACTIVATION_GATED] = {tokens, shape->intermediate},
-        [ACTIVATION_LOGITS] = {spans, shape->vocabulary},
+        [ACTIVATION_LOGITS] = {results, shape->vocabulary},
         [ROWS_TILED] = {tokens + MAX_TILE_ROWS, widest},
         [ROWS_SCRATCH] = {(size_t)cpu->settings.threads, widest},
         [ROWS_TURNS] = {tokens, shape->head_size},
-        [ROWS_LAST] = {spans, shape->hidden},
+        [ROWS_LAST] = {results, shape->hidden},
         [ROWS_EMBEDDING] = {spans * STEPS_IN_FLIGHT, shape->hidden},
     };
     for (size_t i = 0; i < ROW_KINDS; i++) {
@@ -151,9 +152,10 @@ static bool prepare(struct backend *backend, forward_pass forward, const void *n
     cpu->forward = forward;
     cpu->network = network;
     cpu->tokens = MEMORY_NEW(struct step_token, settings->max_step_tokens);
-    cpu->sampling_spans = MEMORY_NEW(int32_t, settings->max_step_spans);
+    int32_t results = settings->max_step_spans + settings->extra_results;
+    cpu->head_tasks = MEMORY_NEW(struct head_task, results);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++) {
-        cpu->results[i] = MEMORY_NEW(struct span_result, settings->max_step_spans);
+        cpu->results[i] = MEMORY_NEW(struct span_result, results);
     }
     cpu->samplers = MEMORY_NEW(struct sampler *, settings->threads);
     for (int32_t i = 0; i < settings->threads; i++) {
@@ -184,8 +186,13 @@ static bool launch(struct backend *backend, const struct step *step, struct erro
     assert(step->span_count <= cpu->settings.max_step_spans);
     assert(cpu->launched - cpu->collected < STEPS_IN_FLIGHT);
     size_t slot = cpu->launched % STEPS_IN_FLIGHT;
-    memset(cpu->results[slot], 0, step->span_count * sizeof(struct span_result));
-    cpu->result_counts[slot] = step->span_count;
+    int32_t results = 0;
+    for (int32_t i = 0; i < step->span_count; i++) {
+        results += span_result_count(&step->spans[i]);
+    }
+    assert(results <= cpu->settings.max_step_spans + cpu->settings.extra_results);
+    memset(cpu->results[slot], 0, results * sizeof(struct span_result));
+    cpu->result_counts[slot] = results;
     cpu->step = step;
     list_tokens(cpu);
     cpu_plan_attention(cpu);

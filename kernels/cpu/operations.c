@@ -88,21 +88,16 @@ void cpu_multiply(struct backend *backend, const struct product *product)
     multiply_rows(cpu, product, &cpu->rows[product->input], cpu->step->token_count);
 }
 
-static struct span_result *result_of(const struct cpu *cpu, int32_t span)
-{
-    return &cpu->results[cpu->launched % STEPS_IN_FLIGHT][span];
-}
-
 static void sample_row(const void *argument, int32_t row, int32_t thread)
 {
     const struct cpu *cpu = argument;
-    int32_t span = cpu->sampling_spans[row];
-    sampler_pick(cpu->samplers[thread], row_at(&cpu->rows[ACTIVATION_LOGITS], row),
-                 &cpu->step->spans[span], result_of(cpu, span));
+    const struct head_task *task = &cpu->head_tasks[row];
+    sampler_pick(cpu->samplers[thread], row_at(&cpu->rows[ACTIVATION_LOGITS], row), &task->row,
+                 task->result);
 }
 
-static void make_embedding(const struct cpu *cpu, int32_t span, const float *hidden,
-                           const struct vector *norm)
+static const float *make_embedding(const struct cpu *cpu, int32_t span, const float *hidden,
+                                   const struct vector *norm)
 {
     const float least_length = 1e-12F;
     int32_t size = cpu->settings.shape.hidden;
@@ -111,24 +106,29 @@ static void make_embedding(const struct cpu *cpu, int32_t span, const float *hid
     cpu_normalise(cpu, hidden, norm, size, embedding);
     float length = sqrtf(cpu->kernels->sum_of_squares(embedding, size));
     cpu->kernels->scale(embedding, 1 / fmaxf(length, least_length), NULL, size, embedding);
-    result_of(cpu, span)->embedding = embedding;
+    return embedding;
 }
 
 void cpu_finish(struct backend *backend, const struct vector *norm, const struct matrix *head)
 {
     struct cpu *cpu = (struct cpu *)backend;
+    const struct rows *hidden = &cpu->rows[ACTIVATION_HIDDEN];
+    struct span_result *results = cpu->results[cpu->launched % STEPS_IN_FLIGHT];
     int32_t rows = 0;
-    int32_t last_token = -1;
+    int32_t end = 0;
     for (int32_t i = 0; i < cpu->step->span_count; i++) {
         const struct span *span = &cpu->step->spans[i];
-        last_token += span->length;
-        const float *hidden = row_at(&cpu->rows[ACTIVATION_HIDDEN], last_token);
+        int32_t count = span_head_rows(span);
+        end += span->length;
         if (span->output == SPAN_EMBED) {
-            make_embedding(cpu, i, hidden, norm);
-        } else if (span->output == SPAN_SAMPLE) {
-            cpu_normalise(cpu, hidden, norm, head->columns, row_at(&cpu->rows[ROWS_LAST], rows));
-            cpu->sampling_spans[rows++] = i;
+            results->embedding = make_embedding(cpu, i, row_at(hidden, end - 1), norm);
         }
+        for (int32_t j = 0; j < count; j++) {
+            cpu_normalise(cpu, row_at(hidden, end - count + j), norm, head->columns,
+                          row_at(&cpu->rows[ROWS_LAST], rows));
+            cpu->head_tasks[rows++] = (struct head_task){span_head_row(span, j), &results[j]};
+        }
+        results += span_result_count(span);
     }
     if (rows > 0) {
         struct product product = {.matrix = head, .output = ACTIVATION_LOGITS};

@@ -85,21 +85,44 @@ static void gather_likeliest(struct sampler *sampler, const float *logits, int32
     }
 }
 
-static const float *apply_edits(struct sampler *sampler, const float *logits,
-                                const struct span *span)
+/* Most words of a mask allow all their tokens or none. */
+static void apply_mask(struct sampler *sampler, const uint32_t *mask)
 {
-    if (span->edit_count == 0) {
+    _Static_assert(MAX_PANEL_WIDTH % MASK_WORD_TOKENS == 0, "the padding covers the last word");
+    for (int32_t first = 0; first < sampler->vocabulary; first += MASK_WORD_TOKENS) {
+        float *logits = sampler->edited + first;
+        uint32_t banned = ~mask[first / MASK_WORD_TOKENS];
+        if (banned == UINT32_MAX) {
+            for (int32_t i = 0; i < MASK_WORD_TOKENS; i++) {
+                logits[i] = -INFINITY;
+            }
+            continue;
+        }
+        for (; banned != 0; banned &= banned - 1) {
+            logits[__builtin_ctz(banned)] = -INFINITY;
+        }
+    }
+}
+
+static const float *apply_rules(struct sampler *sampler, const float *logits,
+                                const struct head_row *row)
+{
+    const struct logit_rules *rules = &row->rules;
+    if (rules->edit_count == 0 && rules->mask == NULL) {
         return logits;
     }
-    float penalty = span->sampling.repetition_penalty;
+    float penalty = row->sampling.repetition_penalty;
     memcpy(sampler->edited, logits, sampler->padded * sizeof *logits);
-    for (int32_t i = 0; i < span->edit_count; i++) {
-        const struct logit_edit *edit = &span->edits[i];
+    for (int32_t i = 0; i < rules->edit_count; i++) {
+        const struct logit_edit *edit = &rules->edits[i];
         float logit = logits[edit->token];
         if (edit->seen) {
             logit = logit > 0 ? logit / penalty : logit * penalty;
         }
         sampler->edited[edit->token] = logit + edit->add;
+    }
+    if (rules->mask != NULL) {
+        apply_mask(sampler, rules->mask);
     }
     return sampler->edited;
 }
@@ -192,28 +215,51 @@ static void report_logprobs(struct sampler *sampler, const float *logits, int32_
     }
 }
 
-void sampler_pick(struct sampler *sampler, float *logits, const struct span *span,
+/* Counted without a branch and in whole panels, which compilers vectorise. */
+static int32_t rank_of(const struct sampler *sampler, const float *logits, int32_t token)
+{
+    float own = logits[token];
+    int32_t rank = 1;
+    for (int32_t first = 0; first < sampler->padded; first += MAX_PANEL_WIDTH) {
+        for (int32_t i = 0; i < MAX_PANEL_WIDTH; i++) {
+            float logit = logits[first + i];
+            rank += (logit > own) | ((logit == own) & (first + i < token));
+        }
+    }
+    return rank;
+}
+
+static int32_t choose(struct sampler *sampler, const float *logits, const struct head_row *row)
+{
+    const struct sampling *sampling = &row->sampling;
+    const float *edited = apply_rules(sampler, logits, row);
+    float peak = sampler->kernels->maximum(edited, sampler->padded);
+    if (sampling->temperature == 0 || !isfinite(peak)) {
+        return find_peak(sampler, edited, peak);
+    }
+    struct draw draw = {
+        .logits = edited,
+        .peak = peak,
+        .scale = fminf(1 / sampling->temperature, FLT_MAX),
+        .seed = sampling->seed,
+        .position = row->position,
+    };
+    return sample(sampler, &draw, sampling);
+}
+
+void sampler_pick(struct sampler *sampler, float *logits, const struct head_row *row,
                   struct span_result *result)
 {
-    const struct sampling *sampling = &span->sampling;
     for (int32_t token = sampler->vocabulary; token < sampler->padded; token++) {
         logits[token] = -INFINITY;
     }
-    const float *edited = apply_edits(sampler, logits, span);
-    float peak = sampler->kernels->maximum(edited, sampler->padded);
-    if (sampling->temperature > 0 && isfinite(peak)) {
-        struct draw draw = {
-            .logits = edited,
-            .peak = peak,
-            .scale = fminf(1 / sampling->temperature, FLT_MAX),
-            .seed = sampling->seed,
-            .position = span->position + span->length - 1,
-        };
-        result->sampled.token = sample(sampler, &draw, sampling);
+    if (row->given != NO_TOKEN) {
+        result->sampled.token = row->given;
+        result->rank = rank_of(sampler, logits, row->given);
     } else {
-        result->sampled.token = find_peak(sampler, edited, peak);
+        result->sampled.token = choose(sampler, logits, row);
     }
-    if (sampling->logprobs) {
-        report_logprobs(sampler, logits, sampling->top_logprobs, result);
+    if (row->sampling.logprobs) {
+        report_logprobs(sampler, logits, row->sampling.top_logprobs, result);
     }
 }

@@ -11,7 +11,7 @@ enum {
     ROWS_TILED = ACTIVATION_LOGITS + 1, /* the input of the product in hand */
     ROWS_SCRATCH,                       /* one for each thread */
     ROWS_TURNS,                         /* for each token, as `rotate` takes them */
-    ROWS_LAST,                          /* of the spans that sample */
+    ROWS_LAST,                          /* those that go through the output head */
     ROWS_EMBEDDING,                     /* for each span of each step in flight */
     ROW_KINDS,
 };
@@ -27,6 +27,12 @@ struct step_token {
     int32_t id;
     int32_t position;
     const int32_t *pages;
+};
+
+/* A row of logits, and where its result goes. */
+struct head_task {
+    struct head_row row;
+    struct span_result *result;
 };
 
 /* Consecutive query rows of a span that share a KV head. Row r of a span is head r % group of its
@@ -66,7 +72,7 @@ struct cpu {
     const struct step *step; /* only during launch */
     struct step_token *tokens;
     struct attention_plan attention;
-    int32_t *sampling_spans;
+    struct head_task *head_tasks;
 
     /* A ring of steps that have run. The newest also serves TOKEN_CARRIED. */
     struct span_result *results[STEPS_IN_FLIGHT];

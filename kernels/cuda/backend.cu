@@ -158,6 +158,20 @@ static bool launch(struct backend *backend, const struct step *step, struct erro
     return gpu_report(gpu, error);
 }
 
+/* The step's logits stay until the next launch, so its sampling can be queued a second time. */
+static bool amend(struct backend *backend, const struct step *step, struct error *error)
+{
+    cuda_state *cuda = state_of(backend);
+    struct gpu *gpu = &cuda->gpu;
+    if (gpu_select(gpu)) {
+        assert(cuda->collected < cuda->launched);
+        step_slot *slot = &cuda->staging.slots[(cuda->launched - 1) % STEPS_IN_FLIGHT];
+        pass_sample(gpu, &cuda->pass, staging_amend(gpu, &cuda->staging, slot, step));
+        gpu_check(gpu, cudaEventRecord(slot->finished, gpu->stream), "amending a step");
+    }
+    return gpu_report(gpu, error);
+}
+
 static bool collect(struct backend *backend, struct span_result *results, struct error *error)
 {
     cuda_state *cuda = state_of(backend);
@@ -166,7 +180,7 @@ static bool collect(struct backend *backend, struct span_result *results, struct
         assert(cuda->collected < cuda->launched);
         const step_slot *slot = &cuda->staging.slots[cuda->collected++ % STEPS_IN_FLIGHT];
         if (gpu_check(gpu, cudaEventSynchronize(slot->finished), "running a step")) {
-            memcpy(results, slot->results, slot->span_count * sizeof *results);
+            memcpy(results, slot->results, slot->result_count * sizeof *results);
         }
     }
     return gpu_report(gpu, error);
@@ -226,6 +240,7 @@ static const struct backend_operations *cuda_operations()
         .vector_create = vector_create,
         .prepare = prepare,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .embed = embed,
         .multiply = multiply,

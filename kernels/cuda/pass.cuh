@@ -49,4 +49,7 @@ void pass_allocate_pool(struct gpu *gpu, struct pass *pass, int32_t pages,
 /* Queues the kernels of the step that was last staged. */
 void pass_launch(struct gpu *gpu, const struct pass *pass, const step_extent &extent);
 
+/* Queues only those that turn its logits into results. */
+void pass_sample(struct gpu *gpu, const struct pass *pass, int32_t samples);
+
 #endif

@@ -152,6 +152,16 @@ static void launch_attend(launcher &step, const operation *current)
     }
 }
 
+void pass_sample(struct gpu *gpu, const struct pass *pass, int32_t samples)
+{
+    const activation_buffer &logits = pass->activations[ACTIVATION_LOGITS];
+    sampling_run(gpu,
+                 {pass->start.step, pass->shape.vocabulary, (int32_t)logits.row_values,
+                  (const float *)logits.values, (float *)pass->scratch, pass->slices,
+                  pass->sampled},
+                 samples);
+}
+
 static void launch_finish(launcher &step, const operation *current)
 {
     const struct pass *pass = step.pass;
@@ -168,10 +178,7 @@ static void launch_finish(launcher &step, const operation *current)
     float *logits = (float *)values_of(step, ACTIVATION_LOGITS);
     rows_normalise_samples(step.gpu, norm, pass->start.step, pass->normalised, rows);
     run_product(step, {head, pass->normalised, rows, ENDING_LOGITS, NULL, logits}, current);
-    sampling_run(step.gpu,
-                 {pass->start.step, pass->shape.vocabulary, head.rows, logits,
-                  (float *)pass->scratch, pass->slices, pass->sampled},
-                 counts.samples);
+    pass_sample(step.gpu, pass, counts.samples);
 }
 
 void pass_launch(struct gpu *gpu, const struct pass *pass, const step_extent &extent)

@@ -12,7 +12,7 @@ void pass_allocate(struct gpu *gpu, struct pass *pass, const struct staging *sta
 {
     const struct model_shape *shape = &pass->shape;
     size_t rows = padded_rows(staging->settings.max_step_tokens);
-    size_t spans = padded_rows(staging->settings.max_step_spans);
+    size_t results = padded_rows((int)max_step_results(&staging->settings));
     activation_buffer *buffers = pass->activations;
     size_t head_size = shape->head_size;
     size_t qkv_width = (shape->heads + 2 * shape->kv_heads) * head_size;
@@ -20,18 +20,18 @@ void pass_allocate(struct gpu *gpu, struct pass *pass, const struct staging *sta
     buffers[ACTIVATION_QKV] = activation_create(gpu, rows, qkv_width, false);
     buffers[ACTIVATION_ATTENTION] = activation_create(gpu, rows, shape->heads * head_size, false);
     buffers[ACTIVATION_GATED] = activation_create(gpu, rows, shape->intermediate, false);
-    buffers[ACTIVATION_LOGITS] = activation_create(gpu, spans, shape->vocabulary, true);
+    buffers[ACTIVATION_LOGITS] = activation_create(gpu, results, shape->vocabulary, true);
 
     auto allocate = [gpu](size_t bytes) { return gpu_allocate(gpu, bytes, "the activations"); };
     size_t sums_bytes = rows * std::max(2 * shape->intermediate, shape->hidden) * sizeof(bf16);
-    size_t edited_bytes = spans * buffers[ACTIVATION_LOGITS].row_values * sizeof(float);
+    size_t edited_bytes = results * buffers[ACTIVATION_LOGITS].row_values * sizeof(float);
     size_t partial_bytes = (head_size + PARTIAL_EXTRA_FLOATS) * sizeof(float);
     pass->normalised = (bf16 *)allocate(rows * shape->hidden * sizeof(bf16));
     pass->scratch = allocate(std::max(sums_bytes, edited_bytes));
     pass->partials = (float *)allocate(partial_bytes * shape->heads * staging->round_splits);
-    pass->slices = (slice_winners *)allocate(spans * howmany(shape->vocabulary, SLICE_LOGITS) *
+    pass->slices = (slice_winners *)allocate(results * howmany(shape->vocabulary, SLICE_LOGITS) *
                                              sizeof(slice_winners));
-    pass->sampled = (int32_t *)allocate(spans * sizeof(int32_t));
+    pass->sampled = (int32_t *)allocate(results * sizeof(int32_t));
 
     size_t frequency_count = head_size / 2;
     float *frequencies = (float *)allocate(frequency_count * sizeof(float));
@@ -67,7 +67,7 @@ void pass_verify_products(struct gpu *gpu, struct pass *pass,
         const struct matrix *weights = operation.product.matrix;
         if (operation.kind == OPERATION_FINISH) {
             library_add_shape(gpu, &pass->library, *weights, true,
-                              padded_rows(settings->max_step_spans));
+                              padded_rows((int)max_step_results(settings)));
         } else if (operation.kind == OPERATION_MULTIPLY) {
             if (!is_supported(pass, operation.product)) {
                 gpu_fail(gpu, "the CUDA back end has no kernel for a product with %d x %d weights",

@@ -9,7 +9,7 @@ constexpr int MAX_HIDDEN = 8192;
 /* Where a step starts from: each row's token, and its RoPE angles for all the layers. */
 struct step_start {
     const staged_step *step;
-    const int32_t *sampled; /* [spans] of the step before */
+    const int32_t *sampled; /* [results] of the step before */
     const float *frequencies;
     int32_t frequency_count;
     int32_t *tokens;
@@ -32,7 +32,7 @@ void rows_embed(struct gpu *gpu, const int32_t *tokens, const bf16 *table, float
 void rows_normalise(struct gpu *gpu, const row_norm &norm, const bf16 *addend, bf16 *output,
                     int rows);
 
-/* For the spans that sample, and for those that ask for an embedding. */
+/* For the rows that sample or are scored, and for those that ask for an embedding. */
 void rows_normalise_samples(struct gpu *gpu, const row_norm &norm, const staged_step *step,
                             bf16 *output, int rows);
 void rows_write_embeddings(struct gpu *gpu, const row_norm &norm, const staged_step *step,

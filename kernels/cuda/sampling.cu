@@ -92,14 +92,14 @@ DEVICE_FUNCTION ranked_token own_best(logit_range range)
 
 /* The winner among logits from `floor` up. Scaling the noise by the temperature, rather than the
  * logits by its inverse, picks the same token and cannot overflow. */
-DEVICE_FUNCTION ranked_token draw(logit_range range, const staged_output &output, float floor)
+DEVICE_FUNCTION ranked_token draw(logit_range range, const head_row &head, float floor)
 {
     ranked_token best = best_token::identity();
     for_logits(range, [&](float logit, int token) {
         if (logit >= floor) {
-            float uniform = sampling_uniform(output.sampling.seed, output.position, token);
+            float uniform = sampling_uniform(head.sampling.seed, head.position, token);
             float noise = -__logf(-logf(uniform));
-            float score = fmaf(noise, output.sampling.temperature, logit);
+            float score = fmaf(noise, head.sampling.temperature, logit);
             best = best_token::join(best, {ordered(score), token});
         }
     });
@@ -173,10 +173,9 @@ DEVICE_FUNCTION masses weigh(logit_range range, float peak, float temperature, f
 }
 
 /* `token` won with nothing cut. */
-DEVICE_FUNCTION int draw_within_cuts(logit_range range, const staged_output &output, float peak,
-                                     int token)
+DEVICE_FUNCTION int draw_within_cuts(logit_range range, const head_row &head, float peak, int token)
 {
-    const struct sampling &rules = output.sampling;
+    const struct sampling &rules = head.sampling;
     bool cuts_by_rank = rules.top_k > 0 && rules.top_k < range.end;
     float rank_floor = cuts_by_rank ? logit_of_rank(range, rules.top_k) : -INFINITY;
     float floor = rank_floor;
@@ -185,7 +184,7 @@ DEVICE_FUNCTION int draw_within_cuts(logit_range range, const staged_output &out
     }
     while (true) {
         if (ordered(range.row[token]) < floor) {
-            token = draw(range, output, floor).token;
+            token = draw(range, head, floor).token;
         }
         if (rules.top_p >= 1.0F) {
             return token;
@@ -218,7 +217,18 @@ DEVICE_FUNCTION void write_logprobs(logit_range range, int top_count, int sample
     }
 }
 
-/* False for a row that only fills the batch, which the first never is. */
+/* The count is exact as a float, since no vocabulary has 2^24 tokens. */
+DEVICE_FUNCTION int rank_of(logit_range range, int given)
+{
+    ranked_token own = {ordered(range.row[given]), given};
+    float above = 0.0F;
+    for_logits(range, [&](float logit, int token) {
+        above += outranks({logit, token}, own) ? 1.0F : 0.0F;
+    });
+    return 1 + (int)block_reduce<sum_of_floats>(above);
+}
+
+/* False for a row that is passed over, or that only fills the batch, as the first never does. */
 DEVICE_FUNCTION bool begin_row(const sampling_task &task, staged_output &output)
 {
     let_next_kernel_start();
@@ -227,7 +237,12 @@ DEVICE_FUNCTION bool begin_row(const sampling_task &task, staged_output &output)
     }
     output = task.step->samples[blockIdx.x];
     wait_for_previous_kernel();
-    return true;
+    return !output.passed_over;
+}
+
+DEVICE_FUNCTION bool has_rules(const head_row &head)
+{
+    return head.rules.edit_count > 0 || head.rules.mask != NULL;
 }
 
 DEVICE_FUNCTION logit_range whole_row(const sampling_task &task, bool edited)
@@ -236,43 +251,84 @@ DEVICE_FUNCTION logit_range whole_row(const sampling_task &task, bool edited)
     return {rows + (size_t)blockIdx.x * task.row_floats, 0, task.vocabulary};
 }
 
+/* The mask is on the host, so it is fetched in wide reads, a word for each thread. */
+DEVICE_FUNCTION void apply_mask(const uint32_t *mask, int vocabulary, float *edited)
+{
+    constexpr int part_tokens = ROW_THREADS * MASK_WORD_TOKENS;
+    uint32_t *part = (uint32_t *)shared_memory();
+    for (int first = 0; first < vocabulary; first += part_tokens) {
+        int count = min(part_tokens, vocabulary - first);
+        __syncthreads();
+        if ((int)threadIdx.x * MASK_WORD_TOKENS < count) {
+            part[threadIdx.x] = mask[first / MASK_WORD_TOKENS + threadIdx.x];
+        }
+        __syncthreads();
+        for (int i = (int)threadIdx.x; i < count; i += ROW_THREADS) {
+            if (!MASK_ALLOWS(part, i)) {
+                edited[first + i] = -INFINITY;
+            }
+        }
+    }
+}
+
 static __global__ void __launch_bounds__(ROW_THREADS) edit_logits(sampling_task task)
 {
     staged_output output;
-    if (!begin_row(task, output) || output.edit_count == 0) {
+    if (!begin_row(task, output) || !has_rules(output.head)) {
         return;
     }
+    const logit_rules &rules = output.head.rules;
     logit_range range = whole_row(task, false);
     float *edited = task.edited + (size_t)blockIdx.x * task.row_floats;
     for_logits({range.row, 0, task.row_floats},
                [&](float logit, int token) { edited[token] = logit; });
     __syncthreads();
-    float penalty = output.sampling.repetition_penalty;
-    for (int i = (int)threadIdx.x; i < output.edit_count; i += ROW_THREADS) {
-        logit_edit edit = output.edits[i];
+    float penalty = output.head.sampling.repetition_penalty;
+    for (int i = (int)threadIdx.x; i < rules.edit_count; i += ROW_THREADS) {
+        logit_edit edit = rules.edits[i];
         float logit = range.row[edit.token];
         if (edit.seen) {
             logit = logit > 0.0F ? logit / penalty : logit * penalty;
         }
         edited[edit.token] = logit + edit.add;
     }
+    if (rules.mask != NULL) {
+        apply_mask(rules.mask, task.vocabulary, edited);
+    }
 }
 
 static __global__ void __launch_bounds__(SLICE_THREADS) search_slices(sampling_task task)
 {
     staged_output output;
-    if (!begin_row(task, output)) {
+    if (!begin_row(task, output) || output.head.given != NO_TOKEN) {
         return;
     }
-    logit_range range = whole_row(task, output.edit_count > 0);
+    const head_row &head = output.head;
+    logit_range range = whole_row(task, has_rules(head));
     range.first = (int)blockIdx.y * SLICE_LOGITS;
     range.end = min(range.end, range.first + SLICE_LOGITS);
     ranked_token likeliest = block_reduce<best_token>(own_best(range));
     ranked_token drawn =
-        output.sampling.temperature > 0.0F ? draw(range, output, -INFINITY) : likeliest;
+        head.sampling.temperature > 0.0F ? draw(range, head, -INFINITY) : likeliest;
     if (threadIdx.x == 0) {
         task.slices[blockIdx.x * gridDim.y + blockIdx.y] = {likeliest, drawn};
     }
+}
+
+DEVICE_FUNCTION int pick_token(const sampling_task &task, const head_row &head, int slices)
+{
+    slice_winners own = {best_token::identity(), best_token::identity()};
+    for (int slice = (int)threadIdx.x; slice < slices; slice += ROW_THREADS) {
+        slice_winners found = task.slices[blockIdx.x * slices + slice];
+        own = {best_token::join(own.likeliest, found.likeliest),
+               best_token::join(own.drawn, found.drawn)};
+    }
+    int token = block_reduce<best_token>(own.drawn).token;
+    if (head.sampling.temperature > 0.0F) {
+        float peak = block_reduce<best_token>(own.likeliest).value;
+        token = draw_within_cuts(whole_row(task, has_rules(head)), head, peak, token);
+    }
+    return token;
 }
 
 static __global__ void __launch_bounds__(ROW_THREADS) choose_tokens(sampling_task task, int slices)
@@ -281,31 +337,26 @@ static __global__ void __launch_bounds__(ROW_THREADS) choose_tokens(sampling_tas
     if (!begin_row(task, output)) {
         return;
     }
-    slice_winners own = {best_token::identity(), best_token::identity()};
-    for (int slice = (int)threadIdx.x; slice < slices; slice += ROW_THREADS) {
-        slice_winners found = task.slices[blockIdx.x * slices + slice];
-        own = {best_token::join(own.likeliest, found.likeliest),
-               best_token::join(own.drawn, found.drawn)};
-    }
-    int token = block_reduce<best_token>(own.drawn).token;
-    if (output.sampling.temperature > 0.0F) {
-        float peak = block_reduce<best_token>(own.likeliest).value;
-        token = draw_within_cuts(whole_row(task, output.edit_count > 0), output, peak, token);
-    }
-    span_result *result = task.step->results + output.span;
+    const head_row &head = output.head;
+    bool scores = head.given != NO_TOKEN;
+    int token = scores ? head.given : pick_token(task, head, slices);
+    int rank = scores ? rank_of(whole_row(task, false), token) : 0;
+    span_result *result = task.step->results + output.result;
     if (threadIdx.x == 0) {
-        task.sampled[output.span] = token;
+        task.sampled[output.result] = token;
         result->sampled.token = token;
+        result->rank = rank;
     }
-    if (output.sampling.logprobs) {
-        write_logprobs(whole_row(task, false), output.sampling.top_logprobs, token, result);
+    if (head.sampling.logprobs) {
+        write_logprobs(whole_row(task, false), head.sampling.top_logprobs, token, result);
     }
 }
 
 void sampling_run(struct gpu *gpu, const sampling_task &task, int rows)
 {
     int slices = howmany(task.vocabulary, SLICE_LOGITS);
-    gpu_launch(gpu, edit_logits, {dim3(rows), ROW_THREADS, 0}, task);
+    gpu_launch(gpu, edit_logits, {dim3(rows), ROW_THREADS, ROW_THREADS * (int)sizeof(uint32_t)},
+               task);
     gpu_launch(gpu, search_slices, {dim3(rows, slices), SLICE_THREADS, REDUCTION_BYTES}, task);
     gpu_launch(gpu, choose_tokens,
                {dim3(rows), ROW_THREADS, REDUCTION_BYTES + (int)sizeof(digit_search)}, task,

@@ -22,9 +22,9 @@ struct sampling_task {
     int32_t vocabulary;
     int32_t row_floats;    /* a multiple of four */
     const float *logits;   /* [rows][row_floats] */
-    float *edited;         /* the same; written only for rows that have edits */
+    float *edited;         /* the same; written only for rows that have rules */
     slice_winners *slices; /* [rows][slices] */
-    int32_t *sampled;      /* [spans], for the next step's TOKEN_CARRIED */
+    int32_t *sampled;      /* [results], for the next step's TOKEN_CARRIED */
 };
 
 void sampling_run(struct gpu *gpu, const sampling_task &task, int rows);

@@ -28,17 +28,18 @@ static size_t largest_step_bytes(const struct backend_settings *settings)
     size_t group = settings->shape.heads / settings->shape.kv_heads;
     size_t row_bytes = sizeof(staged_row) + sizeof(decode_row) + sizeof(decode_round) +
                        howmany(settings->max_context, SPLIT_KEYS) * sizeof(int32_t);
-    size_t span_bytes =
-        sizeof(staged_output) + howmany(settings->max_context, KV_PAGE_TOKENS) * sizeof(int32_t);
+    size_t span_bytes = howmany(settings->max_context, KV_PAGE_TOKENS) * sizeof(int32_t);
     size_t tiles = rows * group / PREFILL_QUERIES + spans;
     return sizeof(staged_step) + rows * row_bytes + spans * span_bytes +
-           tiles * sizeof(prefill_tile) + LIST_COUNT * LIST_ALIGNMENT;
+           max_step_results(settings) * sizeof(staged_output) + tiles * sizeof(prefill_tile) +
+           LIST_COUNT * LIST_ALIGNMENT;
 }
 
 void staging_create(struct gpu *gpu, struct staging *staging,
                     const struct backend_settings *settings)
 {
     size_t spans = settings->max_step_spans;
+    size_t results = max_step_results(settings);
     size_t bytes = largest_step_bytes(settings);
     staging->settings = *settings;
     staging->round_splits = ROUND_SPLITS_PER_SPAN * settings->max_step_spans +
@@ -46,7 +47,9 @@ void staging_create(struct gpu *gpu, struct staging *staging,
     staging->on_device = (staged_step *)gpu_allocate(gpu, bytes, "the lists of a step");
     for (step_slot &slot : staging->slots) {
         slot.bytes = (char *)gpu_allocate_host(gpu, bytes);
-        slot.results = (span_result *)gpu_allocate_host(gpu, spans * sizeof(span_result));
+        slot.results = (span_result *)gpu_allocate_host(gpu, results * sizeof(span_result));
+        slot.late_samples =
+            (staged_output *)gpu_allocate_host(gpu, results * sizeof(staged_output));
         slot.embedding_values =
             (float *)gpu_allocate_host(gpu, spans * settings->shape.hidden * sizeof(float));
         gpu_check(gpu, cudaEventCreateWithFlags(&slot.finished, cudaEventDisableTiming),
@@ -63,20 +66,57 @@ void staging_destroy(struct staging *staging)
     }
 }
 
-/* Edits stay on the host, where the device reads each once: the most that a step could hold, a
- * vocabulary for each span, would take gigabytes from the KV pool. */
-static void reserve_edits(struct gpu *gpu, step_slot *slot, const struct step *step)
+static size_t mask_words(const struct staging *staging)
 {
-    size_t count = 0;
-    for (int32_t i = 0; i < step->span_count; i++) {
-        count += step->spans[i].edit_count;
+    return howmany(staging->settings.shape.vocabulary, MASK_WORD_TOKENS);
+}
+
+/* Copies the samples' rules to where the device can read them. */
+static void pin_rules(struct gpu *gpu, const struct staging *staging, rule_memory *memory,
+                      std::vector<staged_output> &samples)
+{
+    static_assert(alignof(logit_edit) == alignof(uint32_t), "they lie end to end");
+    size_t bytes = 0;
+    for (const staged_output &sample : samples) {
+        const logit_rules &rules = sample.head.rules;
+        bytes += rules.edit_count * sizeof(logit_edit) +
+                 (rules.mask != NULL ? mask_words(staging) * sizeof(uint32_t) : 0);
     }
-    if (count > slot->edit_capacity) {
+    if (bytes > memory->capacity) {
         /* The old block stays until the end, as freeing it would wait for the whole device. */
-        slot->edit_capacity = 2 * count;
-        slot->edits =
-            (logit_edit *)gpu_allocate_host(gpu, slot->edit_capacity * sizeof(logit_edit));
+        *memory = {(char *)gpu_allocate_host(gpu, 2 * bytes), 2 * bytes};
     }
+    char *next = memory->bytes;
+    for (size_t i = 0; i < samples.size() && !gpu->failed; i++) {
+        logit_rules &rules = samples[i].head.rules;
+        logit_edit *edits = (logit_edit *)next;
+        next = (char *)std::copy_n(rules.edits, rules.edit_count, edits);
+        rules.edits = edits;
+        if (rules.mask != NULL) {
+            uint32_t *mask = (uint32_t *)next;
+            next = (char *)std::copy_n(rules.mask, mask_words(staging), mask);
+            rules.mask = mask;
+        }
+    }
+}
+
+/* Those of the spans whose rules are late, or of the others, are to be done. */
+static std::vector<staged_output> list_samples(const struct step *step, bool late)
+{
+    std::vector<staged_output> samples;
+    int32_t end = 0;
+    int32_t result = 0;
+    for (const struct span *span = step->spans; span < step->spans + step->span_count; span++) {
+        int32_t count = span_head_rows(span);
+        bool passed_over = span->rules_are_late != late;
+        end += span->length;
+        for (int32_t i = 0; i < count; i++) {
+            samples.push_back({end - count + i, result + i, passed_over,
+                               passed_over ? head_row{} : span_head_row(span, i)});
+        }
+        result += span_result_count(span);
+    }
+    return samples;
 }
 
 static void add_decode_row(step_lists *lists, decode_row row, int32_t round_splits)
@@ -123,24 +163,19 @@ static step_lists make_lists(const struct staging *staging, step_slot *slot,
 {
     const struct model_shape *shape = &staging->settings.shape;
     step_lists lists;
-    logit_edit *edits = slot->edits;
+    lists.samples = list_samples(step, false);
+    slot->result_count = 0;
     for (int32_t i = 0; i < step->span_count; i++) {
         const struct span *span = &step->spans[i];
+        int32_t first = slot->result_count;
         add_tokens(&lists, staging, span);
-        staged_output output = {(int32_t)lists.rows.size() - 1,
-                                i,
-                                span->position + span->length - 1,
-                                span->edit_count,
-                                edits,
-                                span->sampling};
-        slot->results[i] = {};
-        if (span->output == SPAN_SAMPLE) {
-            edits = std::copy_n(span->edits, span->edit_count, edits);
-            lists.samples.push_back(output);
-        } else if (span->output == SPAN_EMBED) {
-            slot->results[i].embedding =
+        slot->result_count += span_result_count(span);
+        assert((size_t)slot->result_count <= max_step_results(&staging->settings));
+        std::fill(slot->results + first, slot->results + slot->result_count, span_result{});
+        if (span->output == SPAN_EMBED) {
+            slot->results[first].embedding =
                 slot->embedding_values + lists.embeddings.size() * shape->hidden;
-            lists.embeddings.push_back(output);
+            lists.embeddings.push_back({(int32_t)lists.rows.size() - 1, first});
         }
     }
     /* Blocks start in order, so the tiles with the most keys go first. */
@@ -174,11 +209,11 @@ step_extent staging_send(struct gpu *gpu, struct staging *staging, step_slot *sl
 {
     assert(step->span_count > 0 && step->span_count <= staging->settings.max_step_spans);
     assert(step->token_count <= staging->settings.max_step_tokens);
-    reserve_edits(gpu, slot, step);
+    step_lists lists = make_lists(staging, slot, step);
+    pin_rules(gpu, staging, &slot->rules, lists.samples);
     if (gpu->failed) {
         return {};
     }
-    step_lists lists = make_lists(staging, slot, step);
     list_writer writer = {slot->bytes, (const char *)staging->on_device, sizeof(staged_step)};
     staged_step *staged = (staged_step *)slot->bytes;
     staged->counts = {(int32_t)lists.rows.size(), (int32_t)lists.prefill_tiles.size(),
@@ -193,7 +228,17 @@ step_extent staging_send(struct gpu *gpu, struct staging *staging, step_slot *sl
     staged->embeddings = write_list(&writer, lists.embeddings);
     staged->results = slot->results;
     staged->embedding_values = slot->embedding_values;
-    slot->span_count = step->span_count;
     gpu_copy(gpu, staging->on_device, slot->bytes, writer.used);
     return {staged->counts, lists.rounds};
+}
+
+int32_t staging_amend(struct gpu *gpu, const struct staging *staging, step_slot *slot,
+                      const struct step *step)
+{
+    std::vector<staged_output> samples = list_samples(step, true);
+    pin_rules(gpu, staging, &slot->late_rules, samples);
+    std::copy(samples.begin(), samples.end(), slot->late_samples);
+    gpu_copy(gpu, (void *)((const staged_step *)slot->bytes)->samples, slot->late_samples,
+             samples.size() * sizeof(staged_output));
+    return (int32_t)samples.size();
 }

@@ -1,6 +1,6 @@
 /* A step as the kernels read it. The host lays it out in pinned memory, and one copy takes it to a
  * fixed place on the device, so that a graph recorded once serves every step. Nothing writes it
- * while the step runs. */
+ * while a kernel of the step runs. */
 #ifndef WEIR_CUDA_STAGED_STEP_CUH
 #define WEIR_CUDA_STAGED_STEP_CUH
 
@@ -14,7 +14,7 @@ constexpr int PREFILL_QUERIES = 128;
 constexpr int SPLIT_KEYS = 256;
 
 struct staged_row {
-    int32_t token; /* when negative, ~token is the span of the step before that sampled it */
+    int32_t token; /* when negative, ~token is the result of the step before that holds it */
     int32_t position;
     int32_t page;
 };
@@ -52,11 +52,9 @@ inline bool round_merges(const decode_round &round)
 
 struct staged_output {
     int32_t row;
-    int32_t span;
-    int32_t position;
-    int32_t edit_count;
-    const struct logit_edit *edits; /* on the host */
-    struct sampling sampling;
+    int32_t result;
+    bool passed_over;     /* its rules are yet to come, or only others were amended */
+    struct head_row head; /* its rules are on the host */
 };
 
 struct step_counts {
@@ -76,7 +74,7 @@ struct staged_step {
     const decode_round *rounds;
     const staged_output *samples;
     const staged_output *embeddings;
-    struct span_result *results; /* [spans], on the host */
+    struct span_result *results; /* on the host */
     float *embedding_values;     /* [embeddings][hidden], on the host */
 };
 
@@ -87,14 +85,23 @@ struct step_extent {
     std::vector<decode_round> rounds;
 };
 
+/* Edits and masks stay on the host, where the device reads each once: the most that a step could
+ * hold, a vocabulary for each span, would take gigabytes from the KV pool. */
+struct rule_memory {
+    char *bytes;
+    size_t capacity;
+};
+
 /* The host's side of one step in flight. */
 struct step_slot {
     char *bytes;
     struct span_result *results;
     float *embedding_values;
-    struct logit_edit *edits;
-    size_t edit_capacity;
-    int32_t span_count;
+    rule_memory rules;
+    int32_t result_count;
+    /* For staging_amend, since the device may not yet have read the rest. */
+    rule_memory late_rules;
+    staged_output *late_samples;
     cudaEvent_t finished;
 };
 
@@ -112,5 +119,15 @@ void staging_destroy(struct staging *staging);
 /* Lays `step` out in `slot`, which no step in flight uses, and queues the copy to the device. */
 step_extent staging_send(struct gpu *gpu, struct staging *staging, step_slot *slot,
                          const struct step *step);
+
+/* Queues a new list of samples for the step that was last sent, in which only those with late rules
+ * are to be done. Returns its length. */
+int32_t staging_amend(struct gpu *gpu, const struct staging *staging, step_slot *slot,
+                      const struct step *step);
+
+inline size_t max_step_results(const struct backend_settings *settings)
+{
+    return (size_t)settings->max_step_spans + settings->extra_results;
+}
 
 #endif

@@ -75,11 +75,14 @@ void choice_init(struct choice *choice, struct job *job, int32_t index)
 {
     const struct request *request = &job->request;
     const struct prompt *prompt = &request->prompts.items[index / request->choices_per_prompt];
+    bool scores =
+        request->generation.scores && (index == 0 || !job->endpoint->dialect->prompt_details_once);
     *choice = (struct choice){
         .job = job,
         .prompt = prompt,
         .index = index,
         .open = true,
+        .scores_due = scores ? (int32_t)prompt->tokens.count : 0,
         .record = {.prompt_tokens = (int32_t)prompt->tokens.count, .arrived_ns = job->arrived_ns},
     };
     job->api->open_sequences++;
@@ -141,6 +144,7 @@ void choice_submit(struct choice *choice)
     struct generation_request request = job->request.generation;
     request.prompt = choice->prompt->tokens.items;
     request.prompt_length = (int32_t)choice->prompt->tokens.count;
+    request.scores = choice->scores_due > 0;
     /* A prompt's first choice is the same alone, in an array, and at any n. */
     int32_t ordinal = choice->index % job->request.choices_per_prompt;
     if (ordinal > 0) {
@@ -177,8 +181,27 @@ static void begin(struct choice *choice, const struct generation_progress *progr
     if (job->request.streams && !job->introduced) {
         introduce_choices(job);
     }
-    take_text(choice, &choice->prompt->echo);
     job->effort += (int64_t)choice->prompt->echo.length / ITEMS_COPIED_PER_EFFORT;
+    job->effort += job->request.returns_token_ids ? (int64_t)choice->prompt->tokens.count : 0;
+    if (choice->scores_due == 0) {
+        take_text(choice, &choice->prompt->echo);
+    }
+}
+
+/* An echo follows the last of them. */
+static void take_score(struct choice *choice, const struct generation_progress *progress)
+{
+    struct job *job = choice->job;
+    size_t position = choice->prompt->tokens.count - (size_t)choice->scores_due--;
+    int32_t entries = 1 + job->request.generation.scored_top;
+    encoder_add_prompt_token(&job->outlet->encoder, choice->index, choice->prompt, position,
+                             progress);
+    job->effort += (int64_t)TOKEN_EFFORT * (1 + entries);
+    if (choice->scores_due == 0) {
+        take_text(choice, &choice->prompt->echo);
+    } else if ((position + 1) % (size_t)(MAX_PENDING_LOGPROBS / entries) == 0) {
+        send_event(choice, &(struct reply_event){EVENT_LOGPROBS});
+    }
 }
 
 void choice_free(struct choice *choice, enum sequence_ending ending)
@@ -199,8 +222,9 @@ void choice_free(struct choice *choice, enum sequence_ending ending)
 static enum finish_reason finish_reason(const struct choice *choice, bool at_length)
 {
     if (at_length) {
-        return choice->cursor < choice->job->request.generation.max_tokens ? FINISH_CONTEXT
-                                                                           : FINISH_CAP;
+        const struct request *request = &choice->job->request;
+        bool at_cap = request->echo_only || choice->cursor == request->generation.max_tokens;
+        return at_cap ? FINISH_CAP : FINISH_CONTEXT;
     }
     if (answer_tool_call_count(choice->answer) > 0) {
         return FINISH_TOOL_CALLS;
@@ -241,6 +265,9 @@ static bool take_token(struct choice *choice, const struct generation_progress *
     job->usage.completion_tokens++;
     job->usage.total_tokens++;
     job->effort += (int64_t)TOKEN_EFFORT * (1 + sampling->logprobs + sampling->top_logprobs);
+    if (job->request.returns_token_ids) {
+        encoder_add_token_id(&job->outlet->encoder, choice->index, progress->tokens[position]);
+    }
     if (choice->cursor == progress->token_count && progress->state == GENERATION_STOPPED) {
         return false;
     }
@@ -262,8 +289,13 @@ static void move_cursor(struct choice *choice)
         if (choice->answer == NULL) {
             begin(choice, progress);
         }
-        if (choice->cursor == progress->token_count) {
-            finish(choice, progress->state == GENERATION_AT_LENGTH);
+        if (choice->scores_due > 0) {
+            take_score(choice, progress);
+            continue;
+        }
+        bool echo_only = choice->job->request.echo_only;
+        if (choice->cursor == progress->token_count || echo_only) {
+            finish(choice, progress->state == GENERATION_AT_LENGTH || echo_only);
             return;
         }
         if (!take_token(choice, progress)) {

@@ -36,6 +36,7 @@ struct choice {
     int32_t index;
     struct generation *generation; /* NULL before the start and after the finish */
     struct answer *answer;
+    int32_t scores_due;    /* tokens of the prompt, counted down as they are passed on */
     int32_t cursor;        /* the tokens before it are in the answer */
     int32_t logprobs_sent; /* for this many tokens */
     int32_t logprobs_due;

@@ -6,6 +6,7 @@ enum {
     SEQUENCE_BYTES = 1024, /* its records in the engine, and its answer's */
     TOKEN_BYTES = 8,       /* the id, on both sides of the engine */
     EDIT_BYTES = 24,       /* in server/engine/logit_edits.c */
+    SCORE_BYTES = 12,      /* a logprob of a prompt, and at most a rank */
     /* Most answers end within this, and so are never stopped halfway for want of memory. */
     RESERVED_TOKENS = 1024,
     TEXT_BYTES_PER_TOKEN = 8,
@@ -30,6 +31,12 @@ static size_t logprobs_per_token(const struct request *request)
     return sampling->logprobs ? 1 + (size_t)sampling->top_logprobs : 0;
 }
 
+static size_t score_count(const struct request *request, const struct prompt *prompt)
+{
+    const struct generation_request *generation = &request->generation;
+    return generation->scores ? prompt->tokens.count * (1 + (size_t)generation->scored_top) : 0;
+}
+
 static size_t sequence_size(const struct job *job, const struct prompt *prompt, size_t generated)
 {
     const struct request *request = &job->request;
@@ -38,7 +45,7 @@ static size_t sequence_size(const struct job *job, const struct prompt *prompt, 
                      generation->presence_penalty != 0 || generation->frequency_penalty != 0;
     size_t edits = request_edit_count(request, prompt) + (penalises ? generated : 0);
     return SEQUENCE_BYTES + (prompt->tokens.count + request->stop_tokens.count) * sizeof(int32_t) +
-           edits * EDIT_BYTES +
+           edits * EDIT_BYTES + score_count(request, prompt) * SCORE_BYTES +
            generated * (TOKEN_BYTES + logprobs_per_token(request) * sizeof(struct token_logprob)) +
            (generation->embed ? (size_t)job->api->model.embedding_size * sizeof(float) : 0);
 }
@@ -55,7 +62,9 @@ static size_t min_choice_size(const struct job *job, const struct prompt *prompt
     size_t room = (size_t)job->api->model.max_context - prompt->tokens.count;
     size_t tokens =
         MIN(room, (size_t)(cannot_stop ? generation->max_tokens : generation->min_tokens));
-    return prompt->echo.length + tokens * logprobs_per_token(request) * MIN_LOGPROB_BYTES;
+    size_t scores = job->endpoint->dialect->prompt_details_once ? 0 : score_count(request, prompt);
+    return prompt->echo.length +
+           (scores + tokens * logprobs_per_token(request)) * MIN_LOGPROB_BYTES;
 }
 
 void job_explain_refusal(struct job *job)

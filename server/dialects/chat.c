@@ -20,7 +20,8 @@ static bool read_request(struct reader *reader)
     if (json_get_bool(reader->body, "echo", false)) {
         return refuse_field(reader, "echo", "this server supports it only in /v1/completions");
     }
-    return read_generation(reader) && read_logprobs(reader) && read_conversation_prompt(reader);
+    return read_generation(reader) && read_token_details(reader) && read_logprobs(reader) &&
+           read_conversation_prompt(reader);
 }
 
 static void write_opening(struct buffer *out, const struct encoder *encoder)
@@ -117,6 +118,7 @@ static const struct dialect dialect = {
     .stream = stream,
     .gather = choices_gather,
     .logprobs = &chat_logprobs,
+    .prompt_details_once = true,
     .write_choice = write_choice,
     .write_closing = openai_write_closing,
 };

@@ -2,7 +2,7 @@
  * are joined without a copy, so that no one event holds up the loop. */
 #include "server/dialects/dialect.h"
 
-static struct choice_output *choice_at(struct encoder *encoder, int32_t choice)
+struct choice_output *choices_at(struct encoder *encoder, int32_t choice)
 {
     while (encoder->choices.count <= (size_t)choice) {
         *ARRAY_ADD(&encoder->choices) = (struct choice_output){0};
@@ -10,19 +10,20 @@ static struct choice_output *choice_at(struct encoder *encoder, int32_t choice)
     return &encoder->choices.items[choice];
 }
 
-static void count_memory(struct encoder *encoder, struct choice_output *choice)
+void choices_count_memory(struct encoder *encoder, struct choice_output *choice)
 {
     size_t size = choice->json.length + choice->text.length + choice->reasoning.length;
     for (size_t i = 0; i < COUNT_OF(choice->logprobs); i++) {
         size += choice->logprobs[i].length;
     }
+    size += choice->token_ids.length + choice->prompt_logprobs.length;
     encoder->choice_memory += size - choice->memory;
     choice->memory = size;
 }
 
 struct choice_output *choices_add_logprobs(struct encoder *encoder, const struct reply_event *event)
 {
-    struct choice_output *choice = choice_at(encoder, event->choice);
+    struct choice_output *choice = choices_at(encoder, event->choice);
     int32_t stride = 1 + encoder->request->generation.sampling.top_logprobs;
     for (int32_t at = 0; at < event->logprob_count; at += stride) {
         encoder->dialect->logprobs->add_token(encoder, choice, &event->logprobs[at]);
@@ -43,10 +44,23 @@ void choices_forget(struct encoder *encoder, int32_t choice)
     for (size_t i = 0; i < COUNT_OF(output->logprobs); i++) {
         buffer_free(&output->logprobs[i]);
     }
+    buffer_free(&output->token_ids);
+    buffer_free(&output->prompt_logprobs);
     free(output->tool_calls.items);
     buffer_free(&output->text);
     buffer_free(&output->reasoning);
-    *output = (struct choice_output){.json = output->json, .memory = output->memory};
+    *output = (struct choice_output){
+        .json = output->json, .memory = output->memory, .has_told_prompt = true};
+}
+
+void choices_write_opening(struct buffer *out, struct encoder *encoder, struct http_body *body)
+{
+    buffer_append_char(out, '{');
+    if (encoder->dialect->prompt_details_once) {
+        choices_at(encoder, 0);
+        encoder_write_prompt_details(out, body, encoder, 0);
+    }
+    buffer_append(out, encoder->opening.data + 1, encoder->opening.length - 1);
 }
 
 static void join_finished(struct encoder *encoder)
@@ -55,10 +69,10 @@ static void join_finished(struct encoder *encoder)
            encoder->choices.items[encoder->joined_count].json.length > 0) {
         struct choice_output *choice = &encoder->choices.items[encoder->joined_count];
         struct buffer before = {0};
-        buffer_append_text(&before, encoder->joined_count++ > 0 ? "," : encoder->opening.data);
+        buffer_append_text(&before, encoder->joined_count++ > 0 ? "," : "");
         http_body_take(&encoder->body, &before);
         http_body_join(&encoder->body, &choice->json);
-        count_memory(encoder, choice);
+        choices_count_memory(encoder, choice);
     }
 }
 
@@ -75,7 +89,7 @@ void choices_gather(struct encoder *encoder, const struct reply_event *event)
         http_body_take(&encoder->body, &json);
         return;
     }
-    struct choice_output *choice = choice_at(encoder, event->choice);
+    struct choice_output *choice = choices_at(encoder, event->choice);
     if (event->logprob_count > 0) {
         choices_add_logprobs(encoder, event);
     }
@@ -95,6 +109,10 @@ void choices_gather(struct encoder *encoder, const struct reply_event *event)
         append(&choice->tool_calls.items[event->call].arguments, event->text);
         break;
     case EVENT_FINISH:
+        if (event->choice == 0) {
+            choices_write_opening(&json, encoder, &encoder->body);
+            http_body_take(&encoder->body, &json);
+        }
         encoder->dialect->write_choice(&json, encoder, choice, event);
         http_body_take(&choice->json, &json);
         choices_forget(encoder, event->choice);
@@ -103,5 +121,5 @@ void choices_gather(struct encoder *encoder, const struct reply_event *event)
     default:
         break;
     }
-    count_memory(encoder, choice);
+    choices_count_memory(encoder, choice);
 }

@@ -7,7 +7,8 @@ enum {
 
 static bool read_logprobs(struct reader *reader)
 {
-    struct sampling *sampling = &reader->request->generation.sampling;
+    struct generation_request *generation = &reader->request->generation;
+    struct sampling *sampling = &generation->sampling;
     const cJSON *given = json_get(reader->body, "logprobs");
     if (json_get_integer(reader->body, "top_logprobs", 0) != 0) {
         return refuse_field(reader, "top_logprobs", "is for chat; here, give logprobs a number");
@@ -15,12 +16,15 @@ static bool read_logprobs(struct reader *reader)
     if (given == NULL || cJSON_IsFalse(given)) {
         return true;
     }
-    if (reader->request->echo) {
-        return refuse_field(reader, "echo",
-                            "this server has no logprobs for a prompt; leave out echo or logprobs");
-    }
     sampling->logprobs = true;
-    return read_integer(reader, "logprobs", 0, MAX_TOP_LOGPROBS, &sampling->top_logprobs);
+    if (!read_integer(reader, "logprobs", 0, MAX_TOP_LOGPROBS, &sampling->top_logprobs)) {
+        return false;
+    }
+    if (reader->request->echo) {
+        generation->scores = true;
+        generation->scored_top = MAX(generation->scored_top, sampling->top_logprobs);
+    }
+    return true;
 }
 
 static bool read_request(struct reader *reader)
@@ -30,9 +34,9 @@ static bool read_request(struct reader *reader)
         json_get(reader->body, "max_completion_tokens") == NULL) {
         cJSON_AddNumberToObject(reader->body, "max_tokens", DEFAULT_MAX_TOKENS);
     }
-    return read_generation(reader) &&
-           read_bool(reader, reader->body, "echo", &reader->request->echo) &&
-           read_logprobs(reader) && read_prompts(reader, "prompt");
+    return read_bool(reader, reader->body, "echo", &reader->request->echo) &&
+           read_generation(reader) && read_token_details(reader) && read_logprobs(reader) &&
+           read_prompts(reader, "prompt");
 }
 
 static void write_opening(struct buffer *out, const struct encoder *encoder)
@@ -58,6 +62,7 @@ static void write_choice(struct buffer *out, const struct encoder *encoder,
                          struct choice_output *choice, const struct reply_event *finish)
 {
     openai_open_choice(out, finish);
+    encoder_write_prompt_details(out, &choice->json, encoder, finish->choice);
     buffer_append_text(out, "\"text\":");
     write_bytes(out, &choice->text);
     openai_close_choice(out, encoder, choice, finish);

@@ -44,6 +44,7 @@ struct dialect {
     /* For choices.c, whose plain reply is the opening, the choices with commas between, and the
      * closing. */
     const struct logprob_form *logprobs;
+    bool prompt_details_once; /* beside the choices, and not in each of them */
     void (*write_choice)(struct buffer *out, const struct encoder *encoder,
                          struct choice_output *choice, const struct reply_event *finish);
     void (*write_closing)(struct buffer *out, const struct usage *usage);

@@ -18,8 +18,11 @@ struct gathered_call {
 struct choice_output {
     /* The items of the lists of logprobs that go with whatever is written next. */
     struct buffer logprobs[MAX_LOGPROB_LISTS];
-    int64_t text_offset; /* characters so far */
+    int64_t text_offset;     /* characters so far */
+    struct buffer token_ids; /* likewise */
+    bool has_told_prompt;
     /* The rest is for a plain reply. */
+    struct buffer prompt_logprobs;
     struct buffer text;
     struct buffer reasoning;
     ARRAY_OF(struct gathered_call) tool_calls;
@@ -108,7 +111,20 @@ void encoder_write_model(struct buffer *out, const struct encoder *encoder);
 void encoder_write_part_id(struct buffer *out, const struct encoder *encoder, const char *prefix,
                            int32_t part);
 
+/* token_details.c. These bring no event: what they add goes out with the choice's next one. */
+void encoder_add_token_id(struct encoder *encoder, int32_t choice, int32_t token);
+void encoder_add_prompt_token(struct encoder *encoder, int32_t choice, const struct prompt *prompt,
+                              size_t position, const struct generation_progress *progress);
+
+/* The members about the prompt that were asked for, each with a comma after it, or nothing after
+ * the first time. What is large goes to `body`, with all of `out` before it. */
+void encoder_write_prompt_details(struct buffer *out, struct http_body *body,
+                                  const struct encoder *encoder, int32_t choice);
+
 /* choices.c */
+struct choice_output *choices_at(struct encoder *encoder, int32_t choice);
+void choices_count_memory(struct encoder *encoder, struct choice_output *choice);
+void choices_write_opening(struct buffer *out, struct encoder *encoder, struct http_body *body);
 void choices_gather(struct encoder *encoder, const struct reply_event *event);
 struct choice_output *choices_add_logprobs(struct encoder *encoder,
                                            const struct reply_event *event);

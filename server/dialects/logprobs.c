@@ -1,9 +1,11 @@
-/* Logprobs, in the chat form and in the older one of completions. They are written token by token,
- * even for a plain reply, whose lists would hold up the loop if they were written at its end. */
+/* Logprobs, in the chat form, the older one of completions, and vLLM's for a prompt. They are
+ * written token by token, even for a plain reply, whose lists would hold up the loop if they were
+ * written at its end. */
 #include "lib/base/utf8.h"
 #include "server/dialects/openai.h"
 
 #include <math.h>
+#include <string.h>
 
 /* JSON has no infinity. */
 #define IMPOSSIBLE_LOGPROB (-9999.0F)
@@ -105,21 +107,81 @@ enum {
     TEXT_OFFSETS
 };
 
-static void add_text_token(const struct encoder *encoder, struct choice_output *choice,
-                           const struct token_logprob *entries)
+static void add_text_offset(const struct encoder *encoder, struct choice_output *choice,
+                            const struct token_logprob *entry, bool is_in_text)
+{
+    size_t length = 0;
+    const char *piece = piece_of(encoder, entry, &length);
+    write_count(next_item(choice, TEXT_OFFSETS), (uint64_t)choice->text_offset);
+    for (size_t i = 0; is_in_text && i < length; i++) {
+        choice->text_offset += (piece[i] & 0xC0) != 0x80; /* it starts a character */
+    }
+}
+
+static void add_text_entries(const struct encoder *encoder, struct choice_output *choice,
+                             const struct token_logprob *entries, bool is_in_text)
 {
     write_text_token(next_item(choice, TOKENS), encoder, entries);
     write_logprob(next_item(choice, TOKEN_LOGPROBS), entries);
     write_text_alternatives(next_item(choice, TOP_LOGPROBS), encoder, entries);
-    write_count(next_item(choice, TEXT_OFFSETS), (uint64_t)choice->text_offset);
-    if (!tokenizer_is_special(encoder->model->card->tokenizer, entries->token)) {
-        size_t length = 0;
-        const char *piece = piece_of(encoder, entries, &length);
-        for (size_t i = 0; i < length; i++) {
-            choice->text_offset += (piece[i] & 0xC0) != 0x80; /* it starts a character */
-        }
-    }
+    add_text_offset(encoder, choice, entries, is_in_text);
+}
+
+static void add_text_token(const struct encoder *encoder, struct choice_output *choice,
+                           const struct token_logprob *entries)
+{
+    add_text_entries(encoder, choice, entries,
+                     !tokenizer_is_special(encoder->model->card->tokenizer, entries->token));
 }
 
 const struct logprob_form text_logprobs = {
     {"tokens", "token_logprobs", "top_logprobs", "text_offset"}, add_text_token};
+
+void text_logprobs_add_echoed(const struct encoder *encoder, struct choice_output *choice,
+                              const struct prompt *prompt, const struct token_logprob *entries)
+{
+    if (entries != NULL) {
+        add_text_entries(encoder, choice, entries, true);
+        return;
+    }
+    struct token_logprob first = {prompt->tokens.items[0]};
+    size_t length = 0;
+    const char *piece = piece_of(encoder, &first, &length);
+    write_text_token(next_item(choice, TOKENS), encoder, &first);
+    buffer_append_text(next_item(choice, TOKEN_LOGPROBS), "null");
+    buffer_append_text(next_item(choice, TOP_LOGPROBS), "null");
+    /* The tokenizer may have put it before the text. */
+    add_text_offset(encoder, choice, &first,
+                    length <= prompt->echo.length &&
+                        memcmp(buffer_text(&prompt->echo), piece, length) == 0);
+}
+
+static void write_ranked_entry(struct buffer *out, const struct encoder *encoder,
+                               const struct token_logprob *entry, int32_t rank)
+{
+    size_t length = 0;
+    const char *piece = piece_of(encoder, entry, &length);
+    buffer_append_char(out, '"');
+    write_count(out, (uint64_t)entry->token);
+    buffer_append_text(out, "\":{\"logprob\":");
+    write_logprob(out, entry);
+    buffer_append_text(out, ",\"rank\":");
+    write_count(out, (uint64_t)rank);
+    buffer_append_text(out, ",\"decoded_token\":");
+    json_write_string(out, piece, length);
+    buffer_append_char(out, '}');
+}
+
+void write_ranked_logprobs(struct buffer *out, const struct encoder *encoder,
+                           const struct token_logprob *entries, int32_t rank)
+{
+    buffer_append_char(out, '{');
+    write_ranked_entry(out, encoder, entries, rank);
+    for (int32_t place = 1; place <= encoder->request->prompt_top; place++) {
+        if (entries[place].token != entries[0].token) {
+            buffer_append_char(out, ',');
+            write_ranked_entry(out, encoder, &entries[place], place);
+        }
+    }
+    buffer_append_char(out, '}');
+}

@@ -93,7 +93,13 @@ static void write_logprobs(struct buffer *out, const struct encoder *encoder,
 void openai_close_choice(struct buffer *out, const struct encoder *encoder,
                          struct choice_output *choice, const struct reply_event *event)
 {
-    if (choice != NULL && encoder->request->generation.sampling.logprobs) {
+    const struct request *request = encoder->request;
+    if (choice != NULL && request->returns_token_ids) {
+        buffer_printf(out, ",\"token_ids\":[%s]", buffer_text(&choice->token_ids));
+        buffer_truncate(&choice->token_ids, 0);
+    }
+    if (choice != NULL && request->generation.sampling.logprobs &&
+        (!encoder->streams || choice->logprobs[0].length > 0)) {
         write_logprobs(out, encoder, choice);
     } else {
         buffer_append_text(out, ",\"logprobs\":null");
@@ -118,11 +124,20 @@ void openai_stream(struct encoder *encoder, const struct reply_event *event,
         encoder_end_event(encoder);
         return;
     }
-    buffer_append(out, encoder->opening.data, encoder->opening.length);
+    const struct request *request = encoder->request;
+    struct choice_output *choice = NULL;
+    if (event->kind != EVENT_USAGE && request != NULL &&
+        (request->generation.sampling.logprobs || request->returns_token_ids)) {
+        choice = choices_add_logprobs(encoder, event);
+        choices_write_opening(out, encoder, NULL);
+    } else {
+        buffer_append(out, encoder->opening.data, encoder->opening.length);
+    }
     if (event->kind != EVENT_USAGE) {
-        struct choice_output *choice =
-            event->logprob_count > 0 ? choices_add_logprobs(encoder, event) : NULL;
         openai_open_choice(out, event);
+        if (choice != NULL && !encoder->dialect->prompt_details_once) {
+            encoder_write_prompt_details(out, NULL, encoder, event->choice);
+        }
         write_members(out, encoder, event);
         openai_close_choice(out, encoder, choice, event);
     }
@@ -130,5 +145,8 @@ void openai_stream(struct encoder *encoder, const struct reply_event *event,
     encoder_end_event(encoder);
     if (event->kind == EVENT_FINISH) {
         choices_forget(encoder, event->choice);
+    }
+    if (choice != NULL) {
+        choices_count_memory(encoder, choice);
     }
 }

@@ -31,4 +31,13 @@ void openai_stream(struct encoder *encoder, const struct reply_event *event,
 extern const struct logprob_form chat_logprobs;
 extern const struct logprob_form text_logprobs;
 
+/* Adds a token of an echoed prompt to the lists of text_logprobs. `entries` is NULL for the first,
+ * which has no logprob. */
+void text_logprobs_add_echoed(const struct encoder *encoder, struct choice_output *choice,
+                              const struct prompt *prompt, const struct token_logprob *entries);
+
+/* A token's item in vLLM's prompt_logprobs. */
+void write_ranked_logprobs(struct buffer *out, const struct encoder *encoder,
+                           const struct token_logprob *entries, int32_t rank);
+
 #endif

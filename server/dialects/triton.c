@@ -55,7 +55,7 @@ static bool read_request(struct reader *reader, bool streams)
     }
     translate_options(reader->body);
     request->streams = streams;
-    if (!refuse_unsupported(reader) || !read_generation(reader) ||
+    if (!refuse_unsupported(reader) || !refuse_openai_extras(reader) || !read_generation(reader) ||
         !read_bool(reader, reader->body, "exclude_input_in_output", &excludes_input)) {
         return false;
     }

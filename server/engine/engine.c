@@ -23,6 +23,8 @@ struct generation {
     struct generation_progress progress;
     ARRAY_OF(int32_t) tokens;
     struct buffer payload; /* logprobs, or the embedding */
+    ARRAY_OF(int32_t) ranks;
+    struct buffer scores;
     generation_listener listener;
     void *context;
     bool open; /* neither ended nor released */
@@ -90,6 +92,8 @@ static void forget(struct engine *engine, struct generation *generation)
     DL_DELETE(engine->generations, generation);
     free(generation->tokens.items);
     buffer_free(&generation->payload);
+    free(generation->ranks.items);
+    buffer_free(&generation->scores);
     free(generation);
 }
 
@@ -154,10 +158,15 @@ static void record(struct generation *generation, const struct update *update, c
 {
     struct generation_progress *progress = &generation->progress;
     if (update->payload_size > 0) {
-        buffer_append(&generation->payload, payload, update->payload_size);
+        buffer_append(update->kind == UPDATE_SCORE ? &generation->scores : &generation->payload,
+                      payload, update->payload_size);
     }
     if (update->kind == UPDATE_ADMITTED) {
         progress->cached_tokens = update->cached_tokens;
+    } else if (update->kind == UPDATE_SCORE) {
+        *ARRAY_ADD(&generation->ranks) = update->rank;
+        progress->ranks = generation->ranks.items;
+        progress->scores = (const struct token_logprob *)generation->scores.data;
     } else if (update->kind == UPDATE_EMBEDDING) {
         progress->embedding = (const float *)generation->payload.data;
     } else {

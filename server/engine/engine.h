@@ -42,6 +42,10 @@ struct generation_progress {
     const int32_t *tokens;
     /* If asked for: 1 + top_logprobs entries for each token, the sampled one first. */
     const struct token_logprob *logprobs;
+    /* If asked for, and whole before the first token: for each token of the prompt but the first,
+     * its rank, and 1 + scored_top entries of which its own is the first. */
+    const int32_t *ranks;
+    const struct token_logprob *scores;
     const float *embedding;
 };
 

@@ -19,9 +19,10 @@ struct executor {
     int32_t cache_allowance;
     int32_t max_step_tokens;
     int32_t max_step_spans; /* also the most sequences that run at once */
+    int32_t extra_results;  /* a step has at most max_step_spans results, and so many more */
     int32_t embedding_size;
     /* Up to STEPS_IN_FLIGHT. 1 where launch does the work itself, so that nothing is gained by
-     * planning ahead; TOKEN_CARRIED is then never used. */
+     * planning ahead; TOKEN_CARRIED and `amend` are then never used. */
     int32_t steps_in_flight;
 
     /* NULL for a device. An executor may keep an admitted sequence in its slot for a while: it is
@@ -29,8 +30,9 @@ struct executor {
     bool (*may_start)(struct executor *executor, struct start_times *times);
     int64_t (*idle_until_ns)(struct executor *executor);
 
-    /* As launch and collect in kernels/backend.h. A failure is final. */
+    /* As launch, amend and collect in kernels/backend.h. A failure is final. */
     bool (*launch)(struct executor *executor, const struct step *step, struct error *error);
+    bool (*amend)(struct executor *executor, const struct step *step, struct error *error);
     bool (*collect)(struct executor *executor, struct span_result *results, struct error *error);
     void (*destroy)(struct executor *executor);
 };

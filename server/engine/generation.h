@@ -21,6 +21,8 @@ struct generation_request {
     int32_t stop_token_count;
     bool ignore_stop_tokens;
     struct sampling sampling;
+    bool scores; /* give the logprob and rank of each token of the prompt but the first */
+    int32_t scored_top;
     float presence_penalty;
     float frequency_penalty;
     const struct token_bias *biases; /* at most one for each token */

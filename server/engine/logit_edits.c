@@ -174,12 +174,12 @@ void logit_edits_count_token(struct logit_edits *edits, int32_t token)
     refresh(edits, index);
 }
 
-void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct span *span)
+void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct logit_rules *rules)
 {
     if (edits->bans_stops && generated >= edits->min_tokens) {
         edits->bans_stops = false;
         refresh_all(edits);
     }
-    span->edits = edits->list.items;
-    span->edit_count = (int32_t)edits->list.count;
+    rules->edits = edits->list.items;
+    rules->edit_count = (int32_t)edits->list.count;
 }

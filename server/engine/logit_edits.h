@@ -16,7 +16,7 @@ bool logit_edits_need_tokens(const struct logit_edits *edits);
 
 void logit_edits_count_token(struct logit_edits *edits, int32_t token);
 
-/* Gives `span` the edits for sampling the token that follows `generated` others. */
-void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct span *span);
+/* Gives `rules` the edits for sampling the token that follows `generated` others. */
+void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct logit_rules *rules);
 
 #endif

@@ -84,6 +84,12 @@ static void updates_move(struct updates *target, struct updates *source)
     updates_clear(source);
 }
 
+static void append_logprobs(struct buffer *payloads, const struct span_result *result, int32_t top)
+{
+    buffer_append(payloads, &result->sampled, sizeof result->sampled);
+    buffer_append(payloads, result->top, (size_t)top * sizeof result->top[0]);
+}
+
 static void note_event(void *context, const struct scheduler_event *event)
 {
     struct replica *replica = context;
@@ -95,6 +101,10 @@ static void note_event(void *context, const struct scheduler_event *event)
     if (result == NULL) {
         update.kind = UPDATE_ADMITTED;
         update.cached_tokens = event->cached_tokens;
+    } else if (event->is_score) {
+        update.kind = UPDATE_SCORE;
+        update.rank = result->rank;
+        append_logprobs(payloads, result, sequence->scored_top);
     } else if (sequence->embed) {
         update.kind = UPDATE_EMBEDDING;
         buffer_append(payloads, result->embedding,
@@ -103,9 +113,7 @@ static void note_event(void *context, const struct scheduler_event *event)
         update.kind = UPDATE_TOKEN;
         update.token = result->sampled.token;
         if (sequence->sampling.logprobs) {
-            buffer_append(payloads, &result->sampled, sizeof result->sampled);
-            buffer_append(payloads, result->top,
-                          (size_t)sequence->sampling.top_logprobs * sizeof result->top[0]);
+            append_logprobs(payloads, result, sequence->sampling.top_logprobs);
         }
     }
     update.payload_size = payloads->length - payload_start;
@@ -187,9 +195,12 @@ static void collect(struct replica *replica)
 {
     struct executor *executor = replica->executor;
     replica->failed = !executor->collect(executor, replica->results, &replica->failure);
-    if (!replica->failed) {
-        scheduler_complete(replica->scheduler, replica->results);
+    if (replica->failed) {
+        return;
     }
+    scheduler_complete(replica->scheduler, replica->results);
+    const struct step *amended = scheduler_amend(replica->scheduler);
+    replica->failed = amended != NULL && !executor->amend(executor, amended, &replica->failure);
 }
 
 /* Each turn plans a step, posts, launches, and then collects the oldest step, unless the executor
@@ -245,12 +256,14 @@ struct replica *replica_create(struct executor *executor, bool prefix_cache, int
     struct replica *replica = MEMORY_NEW(struct replica, 1);
     replica->executor = executor;
     replica->wake_descriptor = wake_descriptor;
-    replica->results = MEMORY_NEW(struct span_result, (size_t)executor->max_step_spans);
+    replica->results =
+        MEMORY_NEW(struct span_result, (size_t)executor->max_step_spans + executor->extra_results);
     replica->scheduler = scheduler_create(&(struct scheduler_settings){
         .pages = executor->pages,
         .cache_allowance = executor->cache_allowance,
         .max_step_tokens = executor->max_step_tokens,
         .max_running = executor->max_step_spans,
+        .extra_results = executor->extra_results,
         .prefix_cache = prefix_cache,
         .may_start = executor->may_start != NULL ? ask_executor : NULL,
         .listener = note_event,

@@ -10,6 +10,7 @@
 
 enum update_kind {
     UPDATE_ADMITTED,
+    UPDATE_SCORE,
     UPDATE_TOKEN,
     UPDATE_EMBEDDING,
     UPDATE_RELEASED, /* answers replica_release: this is the last update for its owner */
@@ -19,9 +20,12 @@ struct update {
     void *owner; /* of the sequence */
     enum update_kind kind;
     enum generation_state state;
-    int32_t cached_tokens; /* UPDATE_ADMITTED */
-    int32_t token;         /* UPDATE_TOKEN */
-    size_t payload_size;   /* a token's logprobs or an embedding, in bytes */
+    union {
+        int32_t cached_tokens; /* UPDATE_ADMITTED */
+        int32_t rank;          /* UPDATE_SCORE */
+        int32_t token;         /* UPDATE_TOKEN */
+    };
+    size_t payload_size; /* a token's logprobs or an embedding, in bytes */
 };
 
 struct updates {

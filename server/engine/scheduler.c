@@ -17,6 +17,8 @@ enum {
 
 struct batch_entry {
     struct sequence *sequence;
+    int32_t scored;
+    int32_t result_count;
     bool has_output;
 };
 
@@ -33,7 +35,9 @@ struct scheduler {
     int32_t list_lengths[PLACE_GONE];
     struct batch batches[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
     struct span *spans;
-    struct step step; /* the one being planned */
+    struct step step; /* the one being planned, or the latest */
+    int32_t result_count;
+    bool has_late_rules;
     struct scheduler_counts counts;
 };
 
@@ -140,15 +144,12 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence)
 }
 
 /* Preempts from the newest until every running sequence can have its next page. False when the step
- * in flight must end first: a penalty needs its token, or pages are short and it may free some. */
+ * in flight must end first, since pages are short and it may free some. */
 static bool make_room(struct scheduler *scheduler)
 {
     int32_t needed = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        if (sequence_awaits_token(sequence)) {
-            return false;
-        }
         needed += missing_pages(sequence);
     }
     while (needed > available_pages(scheduler)) {
@@ -171,9 +172,20 @@ static struct batch *batch_being_planned(struct scheduler *scheduler)
     return &scheduler->batches[number % STEPS_IN_FLIGHT];
 }
 
-static int32_t token_budget(const struct scheduler *scheduler)
+static struct step_room room_left(const struct scheduler *scheduler)
 {
-    return scheduler->settings.max_step_tokens - scheduler->step.token_count;
+    const struct scheduler_settings *settings = &scheduler->settings;
+    return (struct step_room){
+        .tokens = settings->max_step_tokens - scheduler->step.token_count,
+        .results = settings->max_running + settings->extra_results - scheduler->result_count,
+        .first_result = scheduler->result_count,
+    };
+}
+
+static bool step_is_full(const struct scheduler *scheduler)
+{
+    struct step_room room = room_left(scheduler);
+    return room.tokens == 0 || room.results == 0;
 }
 
 /* Gives a running sequence a span, if it may start and the budget allows. */
@@ -185,24 +197,29 @@ static void add_span(struct scheduler *scheduler, struct sequence *sequence)
         return;
     }
     sequence->started = true;
-    int32_t budget = token_budget(scheduler);
-    if (budget == 0) {
+    if (step_is_full(scheduler)) {
         return;
     }
     take_missing_pages(scheduler, sequence);
     int32_t index = scheduler->step.span_count++;
     struct span *span = &scheduler->spans[index];
-    sequence_plan_span(sequence, budget, index, span);
+    sequence_plan_span(sequence, room_left(scheduler), span);
     scheduler->step.token_count += span->length;
-    batch_being_planned(scheduler)->entries[index] =
-        (struct batch_entry){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
+    scheduler->result_count += span_result_count(span);
+    scheduler->has_late_rules |= span->rules_are_late;
+    batch_being_planned(scheduler)->entries[index] = (struct batch_entry){
+        .sequence = sequence,
+        .scored = span->scored,
+        .result_count = span_result_count(span),
+        .has_output = span->output != SPAN_NO_OUTPUT,
+    };
 }
 
 /* Lists the cached pages that the prompt starts with, without holding them, and returns how many of
- * them nobody holds. The last token is always computed, since its logits are needed. */
+ * them nobody holds. */
 static int32_t find_cached_pages(const struct scheduler *scheduler, struct sequence *sequence)
 {
-    int32_t usable = MIN(sequence->prompt_length, sequence_length(sequence) - 1) / KV_PAGE_TOKENS;
+    int32_t usable = sequence_cacheable_tokens(sequence) / KV_PAGE_TOKENS;
     int32_t idle = 0;
     sequence->prefix = EMPTY_PREFIX;
     for (int32_t index = 0; index < usable; index++) {
@@ -253,7 +270,7 @@ static void admit(struct scheduler *scheduler)
 {
     int64_t cached_tokens = 0;
     while (scheduler->lists[PLACE_WAITING] != NULL && cached_tokens < MAX_STEP_CACHED_TOKENS &&
-           token_budget(scheduler) > 0 &&
+           !step_is_full(scheduler) &&
            scheduler->list_lengths[PLACE_RUNNING] < scheduler->settings.max_running) {
         struct sequence *sequence = scheduler->lists[PLACE_WAITING];
         if (!reserve_pages(scheduler, sequence)) {
@@ -299,12 +316,13 @@ static void commit_step(struct scheduler *scheduler)
 
 const struct step *scheduler_plan(struct scheduler *scheduler)
 {
-    assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT);
+    assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT && !scheduler->has_late_rules);
     int64_t preemptions_before = scheduler->counts.preemptions;
     if (!make_room(scheduler)) {
         return NULL;
     }
     scheduler->step = (struct step){.spans = scheduler->spans};
+    scheduler->result_count = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
         add_span(scheduler, sequence);
@@ -330,6 +348,23 @@ static void deliver(struct scheduler *scheduler, struct sequence *sequence,
         &(struct scheduler_event){.sequence = sequence, .state = state, .result = result});
 }
 
+static void take_results(struct scheduler *scheduler, const struct batch_entry *entry,
+                         const struct span_result *results)
+{
+    struct sequence *sequence = entry->sequence;
+    for (int32_t index = 0; index < entry->result_count && !sequence->ended; index++) {
+        if (index < entry->scored) {
+            scheduler->settings.listener(scheduler->settings.context,
+                                         &(struct scheduler_event){.sequence = sequence,
+                                                                   .state = GENERATION_RUNNING,
+                                                                   .result = &results[index],
+                                                                   .is_score = true});
+        } else if (entry->has_output) {
+            deliver(scheduler, sequence, &results[index]);
+        }
+    }
+}
+
 void scheduler_complete(struct scheduler *scheduler, const struct span_result *results)
 {
     assert(scheduler->counts.steps_in_flight > 0);
@@ -337,15 +372,31 @@ void scheduler_complete(struct scheduler *scheduler, const struct span_result *r
     scheduler->counts.steps++;
     scheduler->counts.steps_in_flight--;
     for (int32_t index = 0; index < batch->count; index++) {
-        struct sequence *sequence = batch->entries[index].sequence;
-        sequence->steps_holding--;
-        if (batch->entries[index].has_output && !sequence->ended) {
-            deliver(scheduler, sequence, &results[index]);
-        }
-        if (sequence->ended) {
-            retire(scheduler, sequence);
+        const struct batch_entry *entry = &batch->entries[index];
+        entry->sequence->steps_holding--;
+        take_results(scheduler, entry, results);
+        results += entry->result_count;
+        if (entry->sequence->ended) {
+            retire(scheduler, entry->sequence);
         }
     }
+}
+
+const struct step *scheduler_amend(struct scheduler *scheduler)
+{
+    if (!scheduler->has_late_rules) {
+        return NULL;
+    }
+    assert(scheduler->counts.steps_in_flight == 1);
+    scheduler->has_late_rules = false;
+    const struct batch *batch = &scheduler->batches[scheduler->counts.steps % STEPS_IN_FLIGHT];
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
+        if (scheduler->spans[index].rules_are_late && !sequence->ended) {
+            sequence_attach_rules(sequence, &scheduler->spans[index]);
+        }
+    }
+    return &scheduler->step;
 }
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler)

@@ -11,6 +11,7 @@ struct scheduler_event {
     enum generation_state state;
     int32_t cached_tokens;            /* on admission */
     const struct span_result *result; /* NULL on admission */
+    bool is_score;                    /* the result is that of the prompt's next token */
 };
 
 struct scheduler_settings {
@@ -18,6 +19,7 @@ struct scheduler_settings {
     int32_t cache_allowance; /* as in struct executor */
     int32_t max_step_tokens;
     int32_t max_running;
+    int32_t extra_results; /* as in struct executor */
     bool prefix_cache;
     /* Neither may call the scheduler. `may_start`, unless it is NULL, can put off an admitted
      * sequence's first step. */
@@ -61,6 +63,10 @@ const struct step *scheduler_plan(struct scheduler *scheduler);
 
 /* Takes the results of the oldest step in flight. */
 void scheduler_complete(struct scheduler *scheduler, const struct span_result *results);
+
+/* To be called after scheduler_complete. The step that is still in flight, if some of its rules
+ * were late, now with those; the executor must then be given it. Otherwise NULL. */
+const struct step *scheduler_amend(struct scheduler *scheduler);
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler);
 

@@ -1,7 +1,5 @@
 #include "server/engine/sequence.h"
 
-#include "lib/base/macros.h"
-
 #include <assert.h>
 
 static int by_value(const void *left, const void *right)
@@ -14,6 +12,7 @@ struct sequence *sequence_create(const struct generation_request *request, int32
 {
     assert(request->prompt_length > 0 && request->prompt_length < max_context);
     assert(request->embed || request->max_tokens > 0);
+    assert(!request->embed || !request->scores);
     size_t prompt_length = (size_t)request->prompt_length;
     int32_t room = max_context - request->prompt_length;
     int32_t stop_count = request->ignore_stop_tokens ? 0 : request->stop_token_count;
@@ -28,6 +27,8 @@ struct sequence *sequence_create(const struct generation_request *request, int32
         .max_length =
             request->prompt_length + (request->embed ? 1 : MIN(request->max_tokens, room)),
         .embed = request->embed,
+        .rows_to_score = request->scores ? request->prompt_length - 1 : 0,
+        .scored_top = request->scored_top,
         .sampling = request->sampling,
         .edits = logit_edits_create(request),
         .stop_tokens = memory_copy(request->stop_tokens, (size_t)stop_count, sizeof(int32_t)),
@@ -46,30 +47,51 @@ void sequence_destroy(struct sequence *sequence)
     free(sequence);
 }
 
-void sequence_plan_span(struct sequence *sequence, int32_t budget, int32_t index, struct span *span)
+void sequence_attach_rules(struct sequence *sequence, struct span *span)
+{
+    if (sequence->edits != NULL) {
+        logit_edits_attach(sequence->edits, span->position + span->length - span->prompt_length,
+                           &sequence->rules);
+        span->rules = &sequence->rules;
+    }
+}
+
+static bool rules_need_tokens(const struct sequence *sequence)
+{
+    return sequence->edits != NULL && logit_edits_need_tokens(sequence->edits);
+}
+
+void sequence_plan_span(struct sequence *sequence, struct step_room room, struct span *span)
 {
     static const int32_t carried = TOKEN_CARRIED;
     int32_t length = sequence_length(sequence);
+    int32_t end = MIN(length, sequence->planned + room.tokens);
+    if (sequence->scored < sequence->rows_to_score) {
+        end = MIN(end, sequence->scored + room.results);
+    }
     *span = (struct span){
         .position = sequence->planned,
-        .length = MIN(length - sequence->planned, budget),
+        .length = end - sequence->planned,
         .prompt_length = sequence->prompt_length,
         .tokens = sequence->unseen > 0 ? &carried : &sequence->tokens.items[sequence->planned],
-        .carried_from = sequence->last_span,
+        .carried_from = sequence->last_result,
         .pages = sequence->pages.items,
         .sampling = sequence->sampling,
+        .rules_are_late = sequence->unseen > 0 && rules_need_tokens(sequence),
+        .scored = MAX(0, MIN(end, sequence->rows_to_score) - sequence->scored),
+        .scored_top = sequence->scored_top,
     };
-    sequence->planned += span->length;
-    sequence->last_span = index;
+    if (end == length) {
+        span->output = sequence->embed ? SPAN_EMBED : SPAN_SAMPLE;
+        sequence->unseen++;
+    }
+    if (span->output == SPAN_SAMPLE && !span->rules_are_late) {
+        sequence_attach_rules(sequence, span);
+    }
+    sequence->planned = end;
+    sequence->scored += span->scored;
+    sequence->last_result = room.first_result + span_result_count(span) - 1;
     sequence->steps_holding++;
-    if (sequence->planned < length) {
-        return;
-    }
-    span->output = sequence->embed ? SPAN_EMBED : SPAN_SAMPLE;
-    sequence->unseen++;
-    if (sequence->edits != NULL) {
-        logit_edits_attach(sequence->edits, length - sequence->prompt_length, span);
-    }
 }
 
 enum generation_state sequence_accept(struct sequence *sequence, const struct span_result *result)

@@ -3,6 +3,7 @@
 #ifndef WEIR_ENGINE_SEQUENCE_H
 #define WEIR_ENGINE_SEQUENCE_H
 
+#include "lib/base/macros.h"
 #include "lib/base/memory.h"
 #include "server/engine/executor.h"
 #include "server/engine/logit_edits.h"
@@ -27,8 +28,10 @@ struct sequence {
     ARRAY_OF(int32_t) tokens; /* the prompt, then the generated ones that the host has seen */
     int32_t unseen;           /* outputs of steps in flight */
     int32_t planned;          /* positions whose KV is computed once those steps have run */
+    int32_t scored;           /* and those of them that are scored */
     int32_t steps_holding;
-    int32_t last_span; /* its index in the latest step that held it */
+    int32_t last_result; /* its index in the latest step that held it */
+    struct logit_rules rules;
 
     ARRAY_OF(int32_t) pages;
     int32_t published_pages; /* of the prompt, known to the prefix cache */
@@ -39,6 +42,8 @@ struct sequence {
     int32_t prompt_length;
     int32_t max_length; /* prompt and answer together */
     bool embed;
+    int32_t rows_to_score; /* from position 0 */
+    int32_t scored_top;
     struct sampling sampling;
     struct logit_edits *edits; /* or NULL */
     int32_t *stop_tokens;      /* sorted */
@@ -55,16 +60,27 @@ static inline int32_t sequence_length(const struct sequence *sequence)
     return (int32_t)sequence->tokens.count + sequence->unseen;
 }
 
-/* Whether its next span can be planned only after the step in flight has been collected. */
-static inline bool sequence_awaits_token(const struct sequence *sequence)
+/* How many of its first tokens need not be computed if their KV is at hand: all whose logits are
+ * not wanted. */
+static inline int32_t sequence_cacheable_tokens(const struct sequence *sequence)
 {
-    return sequence->unseen > 0 && sequence->edits != NULL &&
-           logit_edits_need_tokens(sequence->edits);
+    return sequence->scored < sequence->rows_to_score
+               ? sequence->scored
+               : MIN(sequence->prompt_length, sequence_length(sequence) - 1);
 }
 
-/* Fills span number `index` of a step with its next tokens, at most `budget` of them. */
-void sequence_plan_span(struct sequence *sequence, int32_t budget, int32_t index,
-                        struct span *span);
+/* What is left of the step that is being planned. */
+struct step_room {
+    int32_t tokens;
+    int32_t results;
+    int32_t first_result;
+};
+
+/* Fills a span with as many of its next tokens as there is room for, which must be one or more. */
+void sequence_plan_span(struct sequence *sequence, struct step_room room, struct span *span);
+
+/* For its latest span, if the rules were late: the token before it has now been accepted. */
+void sequence_attach_rules(struct sequence *sequence, struct span *span);
 
 /* Takes in the oldest output in flight, and gives the state that it leads to. */
 enum generation_state sequence_accept(struct sequence *sequence, const struct span_result *result);

@@ -9,7 +9,10 @@
 
 enum {
     /* A CPU's pages take memory once used, so its prefix cache gets only this part of the pool. */
-    CPU_CACHE_FRACTION = 8
+    CPU_CACHE_FRACTION = 8,
+    /* Each result takes a row of logits. However many sequences run, a prompt that is scored gets
+     * this many of a step, which is enough for the products to pay for reading their weights. */
+    MIN_EXTRA_RESULTS = 128,
 };
 
 struct device_defaults {
@@ -39,6 +42,12 @@ static bool launch(struct executor *executor, const struct step *step, struct er
 {
     struct backend *backend = model_executor_backend(executor);
     return backend->operations->launch(backend, step, error);
+}
+
+static bool amend(struct executor *executor, const struct step *step, struct error *error)
+{
+    struct backend *backend = model_executor_backend(executor);
+    return backend->operations->amend(backend, step, error);
 }
 
 static bool collect(struct executor *executor, struct span_result *results, struct error *error)
@@ -89,11 +98,14 @@ static struct backend_settings settle(const struct model_settings *settings,
     int32_t step_tokens = settings->max_step_tokens > 0
                               ? settings->max_step_tokens
                               : MAX(defaults->max_step_tokens, running + defaults->max_running);
+    int32_t spans = MIN(running, step_tokens);
+    int32_t results = MIN(step_tokens, MAX(defaults->max_running, spans + MIN_EXTRA_RESULTS));
     return (struct backend_settings){
         .shape = config->shape,
         .rope_frequencies = config->rope_frequencies,
         .max_step_tokens = step_tokens,
-        .max_step_spans = MIN(running, step_tokens),
+        .max_step_spans = spans,
+        .extra_results = results - spans,
         .max_context = settings->max_context > 0 ? settings->max_context : config->max_context,
         .threads = settings->threads,
         .gpu = settings->gpu,
@@ -142,9 +154,11 @@ struct executor *model_executor_create(const struct model_settings *settings, st
         .pages = (int32_t)howmany((int64_t)settings->kv_tokens, KV_PAGE_TOKENS),
         .max_step_tokens = device.max_step_tokens,
         .max_step_spans = device.max_step_spans,
+        .extra_results = device.extra_results,
         .embedding_size = config.shape.hidden,
         .steps_in_flight = defaults->steps_in_flight,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .destroy = destroy,
     };

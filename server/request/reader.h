@@ -55,10 +55,16 @@ bool refuse_options(struct reader *reader, const struct unsupported *options);
 /* Refuses the options of other servers that this one would otherwise ignore. */
 bool refuse_unsupported(struct reader *reader);
 
+/* Refuses those that only chat and completions take. */
+bool refuse_openai_extras(struct reader *reader);
+
 /* Everything about how to generate that the endpoints spell alike. Read the prompts last. */
 bool read_generation(struct reader *reader);
 
-/* The same for a dialect that has one answer, with usage and without logprobs. */
+/* vLLM's prompt_logprobs and return_token_ids, after read_generation. */
+bool read_token_details(struct reader *reader);
+
+/* read_generation for a dialect that has one answer, with usage and without logprobs. */
 bool read_single_generation(struct reader *reader);
 
 /* Adds a prompt for each text or list of ids in the field `key`. */

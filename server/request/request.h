@@ -49,6 +49,10 @@ struct request {
     bool continuous_usage;
     bool include_stop;
     bool echo;
+    bool echo_only;       /* max_tokens was 0 */
+    bool prompt_logprobs; /* the reply lists the prompt's scores, with this many alternatives: */
+    int32_t prompt_top;
+    bool returns_token_ids;
     bool one_tool_call;
     bool base64;
     struct buffer repeated; /* JSON members, each with a comma before it, that the reply repeats */

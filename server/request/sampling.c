@@ -57,12 +57,14 @@ static bool read_lengths(struct reader *reader, struct generation_request *gener
     int32_t cap = INT32_MAX;
     for (size_t i = 0; i < COUNT_OF(keys) && keys[i] != NULL; i++) {
         int32_t given = INT32_MAX;
-        if (!read_integer(reader, keys[i], 1, INT32_MAX, &given)) {
+        if (!read_integer(reader, keys[i], reader->request->echo ? 0 : 1, INT32_MAX, &given)) {
             return false;
         }
         cap = MIN(cap, given);
     }
-    generation->max_tokens = MIN(cap, reader->model->max_context);
+    /* The engine cannot give no token, so one is made and left out. */
+    reader->request->echo_only = cap == 0;
+    generation->max_tokens = MIN(MAX(cap, 1), reader->model->max_context);
     return read_integer(reader, "min_tokens", 0, cap, &generation->min_tokens) &&
            read_bool(reader, reader->body, "ignore_eos", &generation->ignore_stop_tokens);
 }
@@ -193,12 +195,28 @@ bool read_generation(struct reader *reader)
            read_bool(reader, reader->body, "include_stop_str_in_output", &request->include_stop);
 }
 
+bool read_token_details(struct reader *reader)
+{
+    struct request *request = reader->request;
+    request->prompt_logprobs = json_get(reader->body, "prompt_logprobs") != NULL;
+    if (request->prompt_logprobs && request->streams) {
+        return refuse_field(reader, "prompt_logprobs", "a stream has no place for them");
+    }
+    if (!read_integer(reader, "prompt_logprobs", 0, MAX_TOP_LOGPROBS, &request->prompt_top)) {
+        return false;
+    }
+    request->generation.scores = request->prompt_logprobs;
+    request->generation.scored_top = request->prompt_top;
+    return read_bool(reader, reader->body, "return_token_ids", &request->returns_token_ids);
+}
+
 bool read_single_generation(struct reader *reader)
 {
     static const struct unsupported options[] = {
         {"echo", "false"}, {"logprobs", "false"}, {"n", "1"}, {"top_logprobs", "0"}, {NULL},
     };
-    bool valid = refuse_options(reader, options) && read_generation(reader);
+    bool valid =
+        refuse_options(reader, options) && refuse_openai_extras(reader) && read_generation(reader);
     reader->request->include_usage = reader->request->continuous_usage = true;
     return valid;
 }

@@ -28,14 +28,12 @@ static const struct unsupported foreign_options[] = {
     {"mirostat", "0"},
     {"modalities", "[\"text\"]"},
     {"prompt_embeds", NULL},
-    {"prompt_logprobs", NULL},
     {"reasoning_effort", NULL},
     {"regex", NULL},
     {"repeat_penalty", "1"},
     {"response_format", "{\"type\":\"text\"}"},
     {"return_log_probs", "false"},
     {"return_logprobs", "false"},
-    {"return_token_ids", "false"},
     {"skip_special_tokens", "true"},
     {"structured_outputs", NULL},
     {"suffix", NULL},
@@ -82,4 +80,14 @@ bool refuse_options(struct reader *reader, const struct unsupported *options)
 bool refuse_unsupported(struct reader *reader)
 {
     return refuse_options(reader, foreign_options);
+}
+
+bool refuse_openai_extras(struct reader *reader)
+{
+    static const struct unsupported options[] = {
+        {"prompt_logprobs", NULL},
+        {"return_token_ids", "false"},
+        {NULL},
+    };
+    return refuse_options(reader, options);
 }

@@ -29,8 +29,8 @@ void cells_fill(struct cells *cells, const struct span *span)
             int32_t earlier = (int32_t)((uint32_t)cell.hash % (uint32_t)position);
             history = counter_hash(cell.hash, cell_at(cells, span, earlier)->hash);
         }
-        /* As on a real device, a token has other bits when generated than it has in a prompt. */
-        cell.hash = counter_hash(history, (uint64_t)token * 2 + generated);
+        /* The same for a generated token, so that an answer can be scored as part of a prompt. */
+        cell.hash = counter_hash(history, (uint64_t)token);
         cell.token = (uint64_t)token;
         cell.has_ended |= generated && token == cells->end_token;
         struct cell *stored = cell_at(cells, span, position);

@@ -114,7 +114,7 @@ static int32_t prose_token(uint64_t seed, int32_t index, int32_t length)
 }
 
 static const struct token_list *tool_call_tokens(struct generator *generator,
-                                                 const struct span *span, uint64_t prompt_hash)
+                                                 const struct place *place, uint64_t prompt_hash)
 {
     struct cached_calls *cached = &generator->call_cache[prompt_hash % CALL_CACHE_SLOTS];
     if (cached->written && cached->prompt_hash == prompt_hash) {
@@ -124,11 +124,11 @@ static const struct token_list *tool_call_tokens(struct generator *generator,
         forget_calls(generator);
     }
     struct buffer prompt = {0};
-    for (int32_t position = 0; position < span->prompt_length; position++) {
+    for (int32_t position = 0; position < place->answer_start; position++) {
         size_t length = 0;
-        const char *piece =
-            tokenizer_piece(generator->tokenizer,
-                            (int32_t)cell_at(generator->cells, span, position)->token, &length);
+        const char *piece = tokenizer_piece(
+            generator->tokenizer, (int32_t)cell_at(generator->cells, place->span, position)->token,
+            &length);
         buffer_append(&prompt, piece, length);
     }
     struct buffer calls = {0};
@@ -148,11 +148,11 @@ static const struct token_list *tool_call_tokens(struct generator *generator,
 }
 
 /* `index` counts from the end of any reasoning. */
-static int32_t content_token(struct generator *generator, const struct span *span, int32_t index)
+static int32_t content_token(struct generator *generator, const struct place *place, int32_t index)
 {
-    struct cell prompt = *cell_at(generator->cells, span, span->prompt_length - 1);
-    if (prompt.mentions_tools) {
-        const struct token_list *calls = tool_call_tokens(generator, span, prompt.hash);
+    struct cell prompt = *cell_at(generator->cells, place->span, place->answer_start - 1);
+    if (place->calls_tools) {
+        const struct token_list *calls = tool_call_tokens(generator, place, prompt.hash);
         if ((size_t)index < calls->count) {
             return calls->items[index];
         }
@@ -164,21 +164,24 @@ static int32_t content_token(struct generator *generator, const struct span *spa
     /* An end that min_tokens banned is offered again on every line. One that was ignored is not,
      * since it has no text and would leave a gap in the stream. */
     int32_t length = prose_length(prompt.hash, MIN_ANSWER_LINES, MAX_ANSWER_LINES);
-    bool ends = index >= length && (index - length) % LINE_TOKENS == 0 &&
-                !cell_at(generator->cells, span, span->position + span->length - 1)->has_ended;
+    bool ends = index >= length && (index - length) % LINE_TOKENS == 0 && !place->has_ended;
     return ends ? generator->cells->end_token : prose_token(prompt.hash, index, length);
 }
 
-static int32_t intended_token(struct generator *generator, const struct span *span)
+static int32_t intended_token(struct generator *generator, const struct place *place)
 {
-    int32_t prompt_length = span->prompt_length;
-    int32_t index = span->position + span->length - prompt_length;
+    const struct span *span = place->span;
+    int32_t prompt_length = place->answer_start;
+    int32_t index = place->position + 1 - prompt_length;
+    if (prompt_length == 0) {
+        return ANY_WORD;
+    }
     const struct cell *last = cell_at(generator->cells, span, prompt_length - 1);
     bool reasons =
         prompt_length > 1 && last->token == '\n' &&
         cell_at(generator->cells, span, prompt_length - 2)->token == generator->think_token;
     if (!reasons) {
-        return content_token(generator, span, index);
+        return content_token(generator, place, index);
     }
     uint64_t seed = ~(uint64_t)last->hash;
     int32_t length = prose_length(seed, 0, MAX_REASONING_LINES);
@@ -188,18 +191,53 @@ static int32_t intended_token(struct generator *generator, const struct span *sp
     }
     return index < length + close_length
                ? generator->reasoning_close[index - length]
-               : content_token(generator, span, index - length - close_length);
+               : content_token(generator, place, index - length - close_length);
 }
 
-void generator_propose(struct generator *generator, const struct span *span,
+struct place generator_place_of_sample(const struct generator *generator, const struct span *span,
+                                       int32_t position)
+{
+    const struct cells *cells = generator->cells;
+    return (struct place){
+        span, position, span->prompt_length, .has_ended = cell_at(cells, span, position)->has_ended,
+        .calls_tools = cell_at(cells, span, span->prompt_length - 1)->mentions_tools};
+}
+
+/* An answer is known by the lone space that begins its first spelling, and is followed for as long
+ * as the text keeps to its shape. */
+static void follow_answer(struct generator *generator, struct place *place, int32_t next)
+{
+    int32_t intended = intended_token(generator, place);
+    if (next == ' ' && intended != ' ') {
+        *place = (struct place){place->span, place->position,
+                                MAX(0, place->position + 1 - SPELLING_OFFSET)};
+    }
+}
+
+void generator_find_place(struct generator *generator, struct place *place, int32_t position,
+                          int32_t given)
+{
+    for (; place->position < position; place->position++) {
+        int32_t next = (int32_t)cell_at(generator->cells, place->span, place->position + 1)->token;
+        follow_answer(generator, place, next);
+        int32_t intended = intended_token(generator, place);
+        place->has_ended |= next == generator->cells->end_token;
+        if (intended != ANY_WORD && intended != next && intended != generator->cells->end_token) {
+            place->answer_start = 0;
+        }
+    }
+    follow_answer(generator, place, given);
+}
+
+void generator_propose(struct generator *generator, const struct place *place,
                        struct candidate candidates[CANDIDATE_COUNT])
 {
     size_t count = 0;
-    int32_t intended = intended_token(generator, span);
+    int32_t intended = intended_token(generator, place);
     if (intended != ANY_WORD) {
         candidates[count++] = (struct candidate){.token = intended, .logit = CERTAIN_LOGIT};
     }
-    const struct cell *last = cell_at(generator->cells, span, span->position + span->length - 1);
+    const struct cell *last = cell_at(generator->cells, place->span, place->position);
     uint64_t bits = counter_hash(last->hash, 0);
     size_t word = bits % MAX_WORDS;
     /* An odd stride visits every one of a power of two of words before any repeats. */

@@ -20,9 +20,10 @@ static int likeliest_first(const void *left, const void *right)
     return order != 0 ? order : first->token - second->token;
 }
 
-static const struct logit_edit *find_edit(const struct span *span, int32_t token)
+static const struct logit_edit *find_edit(const struct head_row *row, int32_t token)
 {
-    return bsearch(&token, span->edits, (size_t)span->edit_count, sizeof *span->edits, by_token);
+    return bsearch(&token, row->rules.edits, (size_t)row->rules.edit_count,
+                   sizeof *row->rules.edits, by_token);
 }
 
 static float own_logit(const struct candidate *proposed, int32_t token)
@@ -35,20 +36,20 @@ static float own_logit(const struct candidate *proposed, int32_t token)
     return UNPROPOSED_LOGIT;
 }
 
-static float edited_logit(float logit, const struct logit_edit *edit, const struct span *span)
+static float edited_logit(float logit, const struct logit_edit *edit, const struct head_row *row)
 {
-    float penalty = edit->seen ? span->sampling.repetition_penalty : 1.0F;
+    float penalty = edit->seen ? row->sampling.repetition_penalty : 1.0F;
     return (logit > 0.0F ? logit / penalty : logit * penalty) + edit->add;
 }
 
 /* Edits rise by token, so those that fill the top of the vocabulary are found by bisection. */
-static int32_t highest_unedited(const struct span *span, int32_t vocabulary_size)
+static int32_t highest_unedited(const struct head_row *row, int32_t vocabulary_size)
 {
     int32_t least = 0;
-    int32_t most = span->edit_count;
+    int32_t most = row->rules.edit_count;
     while (least < most) {
         int32_t run = most - (most - least) / 2;
-        if (span->edits[span->edit_count - run].token == vocabulary_size - run) {
+        if (row->rules.edits[row->rules.edit_count - run].token == vocabulary_size - run) {
             least = run;
         } else {
             most = run - 1;
@@ -60,30 +61,30 @@ static int32_t highest_unedited(const struct span *span, int32_t vocabulary_size
 /* The tokens that were not proposed but may win: those that an edit favours, and one that no edit
  * touches, which stands for all the rest in case every proposal is banned. */
 static void add_unproposed(struct candidates *candidates, const struct candidate *proposed,
-                           const struct span *span, int32_t vocabulary_size)
+                           const struct head_row *row, int32_t vocabulary_size)
 {
-    for (int32_t index = 0; index < span->edit_count; index++) {
-        const struct logit_edit *edit = &span->edits[index];
+    for (int32_t index = 0; index < row->rules.edit_count; index++) {
+        const struct logit_edit *edit = &row->rules.edits[index];
         if (edit->add > 0.0F && own_logit(proposed, edit->token) == UNPROPOSED_LOGIT) {
             *ARRAY_ADD(candidates) =
-                (struct candidate){edit->token, edited_logit(UNPROPOSED_LOGIT, edit, span)};
+                (struct candidate){edit->token, edited_logit(UNPROPOSED_LOGIT, edit, row)};
         }
     }
-    for (int32_t token = highest_unedited(span, vocabulary_size); token >= 0; token--) {
-        if (find_edit(span, token) == NULL && own_logit(proposed, token) == UNPROPOSED_LOGIT) {
+    for (int32_t token = highest_unedited(row, vocabulary_size); token >= 0; token--) {
+        if (find_edit(row, token) == NULL && own_logit(proposed, token) == UNPROPOSED_LOGIT) {
             *ARRAY_ADD(candidates) = (struct candidate){token, UNPROPOSED_LOGIT};
             return;
         }
     }
 }
 
-static void apply_edits(struct candidates *candidates, const struct span *span)
+static void apply_edits(struct candidates *candidates, const struct head_row *row)
 {
     for (size_t index = 0; index < candidates->count; index++) {
         struct candidate *candidate = &candidates->items[index];
-        const struct logit_edit *edit = find_edit(span, candidate->token);
+        const struct logit_edit *edit = find_edit(row, candidate->token);
         candidate->logit =
-            edit != NULL ? edited_logit(candidate->logit, edit, span) : candidate->logit;
+            edit != NULL ? edited_logit(candidate->logit, edit, row) : candidate->logit;
     }
 }
 
@@ -127,14 +128,13 @@ static void apply_cuts(struct candidates *candidates, const struct sampling *sam
     }
 }
 
-static int32_t draw(const struct candidates *candidates, const struct span *span)
+static int32_t draw(const struct candidates *candidates, const struct head_row *row)
 {
-    int32_t position = span->position + span->length - 1;
     struct candidate best = {.token = candidates->items[0].token, .logit = -INFINITY};
     for (size_t index = 0; index < candidates->count; index++) {
         int32_t token = candidates->items[index].token;
-        float noise = -logf(-logf(sampling_uniform(span->sampling.seed, position, token)));
-        float score = scaled_logit(candidates, index, span->sampling.temperature) + noise;
+        float noise = -logf(-logf(sampling_uniform(row->sampling.seed, row->position, token)));
+        float score = scaled_logit(candidates, index, row->sampling.temperature) + noise;
         if (score > best.logit) {
             best = (struct candidate){.token = token, .logit = score};
         }
@@ -158,24 +158,47 @@ static void give_logprobs(const struct candidate *proposed, int32_t top_count,
     }
 }
 
-void sample_candidates(struct candidates *candidates,
-                       const struct candidate proposed[CANDIDATE_COUNT], const struct span *span,
-                       int32_t vocabulary_size, struct span_result *result)
+static int32_t rank_of(const struct candidate *proposed, int32_t token)
+{
+    int32_t rank = 1 + token; /* if it is not proposed, and so ties with all the others */
+    for (int32_t index = 0; index < CANDIDATE_COUNT; index++) {
+        if (proposed[index].token == token) {
+            return 1 + index;
+        }
+        rank += proposed[index].token > token;
+    }
+    return rank;
+}
+
+static int32_t choose(struct candidates *candidates, const struct candidate *proposed,
+                      const struct head_row *row, int32_t vocabulary_size)
 {
     ARRAY_RESERVE(candidates, CANDIDATE_COUNT);
     memcpy(candidates->items, proposed, CANDIDATE_COUNT * sizeof *proposed);
     candidates->count = CANDIDATE_COUNT;
-    if (span->edit_count > 0) {
-        apply_edits(candidates, span);
-        add_unproposed(candidates, proposed, span, vocabulary_size);
+    if (row->rules.edit_count > 0) {
+        apply_edits(candidates, row);
+        add_unproposed(candidates, proposed, row, vocabulary_size);
         qsort(candidates->items, candidates->count, sizeof *candidates->items, likeliest_first);
     }
-    result->sampled.token = candidates->items[0].token;
-    if (span->sampling.temperature > 0.0F) {
-        apply_cuts(candidates, &span->sampling);
-        result->sampled.token = draw(candidates, span);
+    if (row->sampling.temperature == 0.0F) {
+        return candidates->items[0].token;
     }
-    if (span->sampling.logprobs) {
-        give_logprobs(proposed, span->sampling.top_logprobs, result);
+    apply_cuts(candidates, &row->sampling);
+    return draw(candidates, row);
+}
+
+void sample_candidates(struct candidates *candidates,
+                       const struct candidate proposed[CANDIDATE_COUNT], const struct head_row *row,
+                       int32_t vocabulary_size, struct span_result *result)
+{
+    if (row->given != NO_TOKEN) {
+        result->sampled.token = row->given;
+        result->rank = rank_of(proposed, row->given);
+    } else {
+        result->sampled.token = choose(candidates, proposed, row, vocabulary_size);
+    }
+    if (row->sampling.logprobs) {
+        give_logprobs(proposed, row->sampling.top_logprobs, result);
     }
 }

@@ -1,4 +1,5 @@
-/* Samples by the rules of kernels/step.h, from a few candidates rather than a whole vocabulary. */
+/* Samples and scores by the rules of kernels/step.h, from a few candidates rather than a whole
+ * vocabulary. */
 #ifndef WEIR_SIM_SAMPLER_H
 #define WEIR_SIM_SAMPLER_H
 
@@ -13,7 +14,7 @@ struct candidates {
 
 /* Every token that is not `proposed` is equally unlikely, and can win only through an edit. */
 void sample_candidates(struct candidates *candidates,
-                       const struct candidate proposed[CANDIDATE_COUNT], const struct span *span,
+                       const struct candidate proposed[CANDIDATE_COUNT], const struct head_row *row,
                        int32_t vocabulary_size, struct span_result *result);
 
 #endif

@@ -18,6 +18,8 @@ enum {
     KV_TOKENS_FOR_A_SLOT = 2048,
     MIN_KV_TOKENS = 1 << 20,
     PREFILL_TOKENS_IN_A_STEP = 32768,
+    /* Scoring this many takes the host about a millisecond, which fits within a step. */
+    EXTRA_RESULTS = 2048,
 };
 _Static_assert(VOCABULARY_SIZE <= 1 << CELL_TOKEN_BITS, "a cell holds a token");
 
@@ -59,15 +61,25 @@ static void embed(uint64_t hash, float *embedding)
 static void compute(struct sim *sim, const struct step *step, int32_t index)
 {
     const struct span *span = &step->spans[index];
+    struct span_result *results = &sim->results[sim->result_count];
+    sim->result_count += span_result_count(span);
     cells_fill(&sim->cells, span);
-    if (span->output == SPAN_SAMPLE) {
+    struct place place = {span};
+    for (int32_t at = 0; at < span_head_rows(span); at++) {
+        struct head_row row = span_head_row(span, at);
+        if (row.given != NO_TOKEN) {
+            generator_find_place(sim->generator, &place, row.position, row.given);
+        } else {
+            place = generator_place_of_sample(sim->generator, span, row.position);
+        }
         struct candidate proposed[CANDIDATE_COUNT];
-        generator_propose(sim->generator, span, proposed);
-        sample_candidates(&sim->candidates, proposed, span, VOCABULARY_SIZE, &sim->results[index]);
-    } else if (span->output == SPAN_EMBED) {
+        generator_propose(sim->generator, &place, proposed);
+        sample_candidates(&sim->candidates, proposed, &row, VOCABULARY_SIZE, &results[at]);
+    }
+    if (span->output == SPAN_EMBED) {
         float *embedding = &sim->embeddings[index * EMBEDDING_SIZE];
         embed(cell_at(&sim->cells, span, span->prompt_length - 1)->hash, embedding);
-        sim->results[index].embedding = embedding;
+        results->embedding = embedding;
     }
 }
 
@@ -85,7 +97,7 @@ static bool launch(struct executor *executor, const struct step *step, struct er
 {
     struct sim *sim = (struct sim *)executor;
     timetable_begin_step(&sim->timetable, step, clock_now_ns());
-    sim->result_count = step->span_count;
+    sim->result_count = 0;
     for (int32_t index = 0; index < step->span_count; index++) {
         compute(sim, step, index);
     }
@@ -129,6 +141,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
                                                          : slots + PREFILL_TOKENS_IN_A_STEP,
         .cache_allowance = settings->kv_tokens > 0 ? 0 : MIN_KV_TOKENS / KV_PAGE_TOKENS,
         .max_step_spans = slots,
+        .extra_results = EXTRA_RESULTS,
         .embedding_size = EMBEDDING_SIZE,
         .steps_in_flight = 1,
         .may_start = may_start,
@@ -143,7 +156,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
     sim->timetable = timetable_create(settings);
     sim->cells.pool = MEMORY_NEW(struct cell, (size_t)sim->executor.pages * KV_PAGE_TOKENS);
     sim->generator = generator_create(card, &sim->cells);
-    sim->results = MEMORY_NEW(struct span_result, (size_t)slots);
+    sim->results = MEMORY_NEW(struct span_result, (size_t)slots + EXTRA_RESULTS);
     sim->embeddings = MEMORY_NEW(float, (size_t)slots *EMBEDDING_SIZE);
     return &sim->executor;
 }

@@ -13,7 +13,7 @@ struct sequence {
     int32_t prompt_length;
     int32_t known; /* also counts a token that is still being sampled */
     int32_t computed;
-    int32_t last_span;
+    int32_t last_result;
     bool was_preempted;
     int32_t *tokens;
     int32_t *pages;
@@ -22,6 +22,7 @@ struct sequence {
 struct flight {
     struct span spans[MAX_ANSWERS];
     int32_t owners[MAX_ANSWERS];
+    int32_t result_count;
     struct step step;
 };
 
@@ -93,17 +94,23 @@ static void add_span(struct flight *flight, struct sequence *sequence, int32_t i
 {
     int32_t length = MIN(most, sequence->known - sequence->computed);
     bool samples = sequence->computed + length == sequence->known;
-    flight->spans[flight->step.span_count] = (struct span){
+    int32_t end = sequence->computed + length;
+    int32_t first_scored = MAX(sequence->computed, sequence->prompt_length - 1 - SCORED_TOKENS);
+    bool scores = index == 0 && !sequence->was_preempted;
+    struct span *span = &flight->spans[flight->step.span_count];
+    *span = (struct span){
         .position = sequence->computed,
         .length = length,
         .prompt_length = sequence->prompt_length,
         .tokens = sequence->tokens + sequence->computed,
-        .carried_from = sequence->last_span,
+        .carried_from = sequence->last_result,
         .pages = sequence->pages,
         .output = samples ? SPAN_SAMPLE : SPAN_NO_OUTPUT,
         .sampling = {(float)(index % 2), 0, 0.9F, 0, 1, index, true, ANSWER_TOP},
+        .scored = scores ? MAX(0, MIN(end, sequence->prompt_length - 1) - first_scored) : 0,
     };
-    sequence->last_span = flight->step.span_count;
+    flight->result_count += span_result_count(span);
+    sequence->last_result = flight->result_count - 1;
     flight->owners[flight->step.span_count++] = index;
     flight->step.token_count += length;
     sequence->computed += length;
@@ -116,6 +123,7 @@ static void plan(struct flight *flight, struct sequence *sequences, int32_t coun
                  struct schedule schedule)
 {
     flight->step = (struct step){flight->spans};
+    flight->result_count = 0;
     for (int32_t i = 0; i < count && flight->step.span_count < schedule.spans; i++) {
         struct sequence *sequence = &sequences[i];
         int32_t remaining = sequence->prompt_length + ANSWER_TOKENS - sequence->known;
@@ -132,19 +140,25 @@ static void plan(struct flight *flight, struct sequence *sequences, int32_t coun
 static bool land(struct executor *executor, const struct flight *flight, struct sequence *sequences,
                  struct answer *answers, struct error *error)
 {
-    struct span_result results[MAX_ANSWERS];
+    struct span_result results[MAX_ANSWERS + SCORED_TOKENS];
+    const struct span_result *result = results;
     if (flight->step.span_count > 0 && !executor->collect(executor, results, error)) {
         return false;
     }
     for (int32_t i = 0; i < flight->step.span_count; i++) {
         const struct span *span = &flight->spans[i];
         int32_t end = span->position + span->length;
+        for (int32_t j = 0; j < span->scored; j++) {
+            answers->scores[span->prompt_length - 2 - (end - span_head_rows(span) + j)] =
+                (struct token_logprob){result[j].rank, result[j].sampled.logprob};
+        }
+        result += span_result_count(span);
         if (span->output == SPAN_SAMPLE) {
             struct token_logprob *logprobs =
                 answers[flight->owners[i]].logprobs[end - span->prompt_length];
-            logprobs[0] = results[i].sampled;
-            memcpy(logprobs + 1, results[i].top, ANSWER_TOP * sizeof *logprobs);
-            sequences[flight->owners[i]].tokens[end] = results[i].sampled.token;
+            logprobs[0] = result[-1].sampled;
+            memcpy(logprobs + 1, result[-1].top, ANSWER_TOP * sizeof *logprobs);
+            sequences[flight->owners[i]].tokens[end] = result[-1].sampled.token;
         }
     }
     return true;

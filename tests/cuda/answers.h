@@ -8,11 +8,13 @@ enum {
     ANSWER_TOKENS = 4,
     ANSWER_TOP = 2,
     MAX_ANSWERS = 160,
+    SCORED_TOKENS = 12, /* the end of the first prompt, or all of it */
 };
 
 /* For each token, the one that was sampled and then the likeliest. */
 struct answer {
     struct token_logprob logprobs[ANSWER_TOKENS][1 + ANSWER_TOP];
+    struct token_logprob scores[SCORED_TOKENS]; /* from the last backwards, with ranks for tokens */
 };
 
 struct prompts {

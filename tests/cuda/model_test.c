@@ -61,6 +61,10 @@ TEST(the_first_logprobs_are_near_the_cpus)
     setenv("WEIR_CPU_KERNELS", "portable", 1);
     run_job(&cpu);
     must_succeed(cpu.succeeded, &cpu.error);
+    for (int32_t i = 0; i < SCORED_TOKENS; i++) {
+        assert_true(cpu.answers[0].scores[i].logprob < 0);
+        assert_near(alone.answers[0].scores[i].logprob, cpu.answers[0].scores[i].logprob, 0.05);
+    }
     for (int32_t i = 0; i < alone.prompts.count; i++) {
         for (int32_t token = 0; token < ANSWER_TOKENS; token++) {
             const struct token_logprob *actual = alone.answers[i].logprobs[token];

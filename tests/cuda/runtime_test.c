@@ -71,7 +71,7 @@ TEST(one_short_stream_takes_five_kernels_a_layer)
 TEST(an_algorithm_that_splits_sums_is_passed_over)
 {
     enum {
-        TRIALS = 4 * 2, /* shapes, at 32 and 48 rows */
+        TRIALS = 5 * 2, /* shapes with the head's, at 32 and 48 rows */
         LAYER_PRODUCTS = 2 * 4,
     };
     emulator.library = LIBRARY_FIRST_CHOICE_SPLITS;
@@ -82,7 +82,7 @@ TEST(an_algorithm_that_splits_sums_is_passed_over)
 TEST(a_size_that_differs_costs_only_that_size)
 {
     enum {
-        TRIALS = 4 * 3, /* shapes: once at 32 rows, and both algorithms at 48 */
+        TRIALS = 5 * 3, /* shapes: once at 32 rows, and both algorithms at 48 */
         LAYER_PRODUCTS = 2 * 4,
     };
     emulator.library = LIBRARY_SPLITS_ABOVE_32;

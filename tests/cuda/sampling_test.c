@@ -9,6 +9,7 @@
 enum {
     HIDDEN = 16,
     MOST_SPANS = 20,
+    MOST_RESULTS = 2 * MOST_SPANS,
     EDITS = 40,
 };
 
@@ -21,7 +22,7 @@ static void finish(struct backend *backend, const void *side)
 static void load(struct side *pair, int32_t vocabulary)
 {
     pair_create(pair, &(struct model_shape){1, HIDDEN, 1, 1, 64, 16, vocabulary, 0},
-                (struct pair_limits){2 * MOST_SPANS, MOST_SPANS, KV_PAGE_TOKENS});
+                (struct pair_limits){2 * MOST_SPANS, MOST_RESULTS, KV_PAGE_TOKENS});
     const struct host_tensor ones = {FORMAT_RANDOM, NULL, 1, HIDDEN, 0, 1, 0};
     const struct host_tensor head = {FORMAT_RANDOM, NULL, vocabulary, HIDDEN, 1, -0.5F, 2};
     for (struct side *side = pair; side < pair + SIDES; side++) {
@@ -45,23 +46,39 @@ static struct span make_span(struct sampling sampling)
                          .sampling = sampling};
 }
 
-static void assert_same_result(const struct span *span, const struct span_result *actual,
-                               const struct span_result *expected, int32_t vocabulary)
+static void assert_same_row(struct head_row row, const struct span_result *actual,
+                            const struct span_result *expected, int32_t vocabulary)
 {
-    if (span->output == SPAN_EMBED) {
-        assert_rows_near(actual->embedding, expected->embedding, 1, HIDDEN, 1e-5);
-    }
-    if (span->output != SPAN_SAMPLE) {
-        return;
-    }
     assert_int_equal(actual->sampled.token, expected->sampled.token);
-    if (span->sampling.logprobs) {
+    assert_int_equal(actual->rank, expected->rank);
+    if (row.sampling.logprobs) {
         assert_near(actual->sampled.logprob, expected->sampled.logprob, 1e-3);
-        for (int32_t i = 0; i < MIN(span->sampling.top_logprobs, vocabulary); i++) {
+        for (int32_t i = 0; i < MIN(row.sampling.top_logprobs, vocabulary); i++) {
             assert_int_equal(actual->top[i].token, expected->top[i].token);
             assert_near(actual->top[i].logprob, expected->top[i].logprob, 1e-3);
         }
     }
+}
+
+/* The device gets the rules of every other span only after the launch. */
+static void run_with_late_rules(struct side *side, const struct span *spans, int32_t count,
+                                struct span_result *results)
+{
+    struct span early[MOST_SPANS];
+    struct span whole[MOST_SPANS];
+    for (int32_t i = 0; i < count; i++) {
+        whole[i] = spans[i];
+        whole[i].rules_are_late = i % 2 == 1 && spans[i].output == SPAN_SAMPLE;
+        early[i] = whole[i];
+        early[i].rules = early[i].rules_are_late ? NULL : early[i].rules;
+    }
+    struct error error;
+    const struct backend_operations *device = side->backend->operations;
+    must_succeed(
+        device->launch(side->backend, &(struct step){early, count, 2 * count}, &error) &&
+            device->amend(side->backend, &(struct step){whole, count, 2 * count}, &error) &&
+            device->collect(side->backend, results, &error),
+        &error);
 }
 
 static void check_step(struct side *pair, const struct span *spans, int32_t count,
@@ -72,19 +89,28 @@ static void check_step(struct side *pair, const struct span *spans, int32_t coun
     for (int32_t row = 0; row < 2 * count; row++) {
         hidden[row][random_hash(spans[row / 2].sampling.seed, row) % HIDDEN] = 1;
         hidden[row][0] += spans[row / 2].output == SPAN_EMBED ? 0.75F : 0;
-        samples += row % 2 == 1 && spans[row / 2].output == SPAN_SAMPLE;
+        samples += row % 2 == 1 ? span_head_rows(&spans[row / 2]) : 0;
     }
-    struct span_result results[SIDES][MOST_SPANS];
+    struct span_result results[SIDES][MOST_RESULTS];
     float *logits[SIDES];
     for (int i = 0; i < SIDES; i++) {
         logits[i] = MEMORY_NEW(float, samples *vocabulary);
         side_write(&pair[i], ACTIVATION_HIDDEN, &hidden[0][0], (size_t)2 * count * HIDDEN);
-        side_run(&pair[i], spans, count, results[i]);
+        (i == DEVICE ? run_with_late_rules : side_run)(&pair[i], spans, count, results[i]);
         side_read(&pair[i], ACTIVATION_LOGITS, logits[i], samples * vocabulary);
     }
     assert_rows_near(logits[DEVICE], logits[ORACLE], samples, vocabulary, 0);
-    for (int32_t i = 0; i < count; i++) {
-        assert_same_result(&spans[i], &results[DEVICE][i], &results[ORACLE][i], vocabulary);
+    const struct span_result *actual = results[DEVICE];
+    const struct span_result *expected = results[ORACLE];
+    for (const struct span *span = spans; span < spans + count; span++) {
+        if (span->output == SPAN_EMBED) {
+            assert_rows_near(actual->embedding, expected->embedding, 1, HIDDEN, 1e-5);
+        }
+        for (int32_t i = 0; i < span_head_rows(span); i++) {
+            assert_same_row(span_head_row(span, i), &actual[i], &expected[i], vocabulary);
+        }
+        actual += span_result_count(span);
+        expected += span_result_count(span);
     }
     free(logits[ORACLE]);
     free(logits[DEVICE]);
@@ -106,14 +132,27 @@ static void make_edits(struct logit_edit *edits, int32_t count, int32_t vocabula
     }
 }
 
-/* Every rule, beside spans that do not sample; a third of them with edits and some with logprobs.
- */
+/* It leaves about a quarter of the tokens, and always the first, which no edit bans. */
+static void make_mask(uint32_t *mask, size_t words, struct random *random)
+{
+    for (size_t i = 0; i < words; i++) {
+        uint64_t bits = random_next(random);
+        mask[i] = (uint32_t)(bits & bits >> 32) | (i == 0);
+    }
+}
+
+/* Every rule, beside spans that do not sample; a third of them with edits, some with masks or
+ * logprobs, and some with a second row that samples or is scored. */
 static void check_rules(int32_t vocabulary, int steps)
 {
     struct side pair[SIDES];
     load(pair, vocabulary);
     struct random random = random_stream(vocabulary, "rules");
     struct logit_edit edits[MOST_SPANS][EDITS];
+    struct logit_rules row_rules[MOST_SPANS][2] = {0};
+    int32_t tokens[MOST_SPANS][3] = {0};
+    size_t words = howmany(vocabulary, MASK_WORD_TOKENS);
+    uint32_t *masks = MEMORY_NEW(uint32_t, MOST_SPANS * words);
     struct span spans[MOST_SPANS];
     for (int step = 0; step < steps; step++) {
         int32_t count = step % 2 == 0 ? MOST_SPANS : 9;
@@ -124,14 +163,26 @@ static void check_rules(int32_t vocabulary, int steps)
             sampling.logprobs = i % 4 == 0;
             sampling.top_logprobs = i == 0 ? MAX_TOP_LOGPROBS : i % 3;
             spans[i] = make_span(sampling);
-            spans[i].edits = edits[i];
-            spans[i].edit_count = i % 3 == step % 3 ? MIN(EDITS, vocabulary) : 0;
-            make_edits(edits[i], spans[i].edit_count, vocabulary, &random);
+            struct logit_rules *first = row_rules[i];
+            *first = (struct logit_rules){edits[i], i % 3 == step % 3 ? MIN(EDITS, vocabulary) : 0,
+                                          i % 5 < 2 ? &masks[i * words] : NULL};
+            make_edits(edits[i], first->edit_count, vocabulary, &random);
+            make_mask(&masks[i * words], words, &random);
+            spans[i].rules = first;
+            spans[i].drafted = i % 7 == 5;
+            spans[i].scored = i % 7 == 4;
+            spans[i].scored_top = step;
+            spans[i].tokens = tokens[i];
+            tokens[i][1] = (int32_t)random_between(&random, 0, vocabulary - 1);
+            tokens[i][2] = (int32_t)random_between(&random, 0, vocabulary - 1);
         }
-        spans[1].output = SPAN_NO_OUTPUT;
+        spans[1].output = spans[3].output = SPAN_NO_OUTPUT;
+        spans[3].scored = 2;
+        spans[count - 1].drafted = 0;
         spans[2].output = spans[count - 1].output = SPAN_EMBED;
         check_step(pair, spans, count, vocabulary);
     }
+    free(masks);
     pair_destroy(pair);
 }
 

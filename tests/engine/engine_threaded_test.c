@@ -60,6 +60,13 @@ static void check_so_far(const struct mock_job *job, const struct generation_pro
                         mock_logprob(job->answer[index], rank));
         }
     }
+    bool scored = job->request.scores && progress->token_count > 0;
+    for (int32_t index = 0; scored && index < job->request.prompt_length - 1; index++) {
+        int32_t top = job->request.scored_top;
+        assert_int_equal(progress->ranks[index], job->ranks[index]);
+        assert_true(progress->scores[index * (1 + top) + top].logprob ==
+                    mock_logprob(job->prompt[index + 1], top));
+    }
     if (progress->state > GENERATION_RUNNING) {
         assert_int_equal(progress->state, job->ending);
         assert_int_equal(progress->token_count, job->answer_length);

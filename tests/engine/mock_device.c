@@ -17,12 +17,15 @@ struct held_span {
     struct span span;
     int32_t tokens[MOCK_MAX_CONTEXT];
     int32_t pages[MAX_PAGES_OF_A_SPAN];
-    uint64_t edits_hash;
+    struct head_row rows[MOCK_MAX_RESULTS]; /* their rules are gone, and hashed here: */
+    uint64_t edits_hashes[MOCK_MAX_RESULTS];
+    bool awaits_rules;
 };
 
 struct held_step {
     struct held_span spans[MOCK_MAX_SPANS];
     int32_t span_count;
+    int32_t result_count;
 };
 
 struct mock_device {
@@ -33,7 +36,7 @@ struct mock_device {
     struct held_step steps[STEPS_IN_FLIGHT];
     int64_t launched;
     int64_t collected;
-    int32_t sampled[MOCK_MAX_SPANS]; /* by the step collected last; TOKEN_CARRIED for none */
+    int32_t sampled[MOCK_MAX_RESULTS]; /* by the step collected last; TOKEN_CARRIED for none */
     float embeddings[MOCK_MAX_SPANS];
 };
 
@@ -61,6 +64,24 @@ float mock_logprob(int32_t token, int32_t rank)
     return -(float)(token + rank * MOCK_VOCABULARY);
 }
 
+static int32_t pick_rank(uint64_t context, int32_t token)
+{
+    return 1 + (int32_t)(random_hash(context, (uint64_t)token) % EMBEDDING_VALUES);
+}
+
+static void hold_rules(const struct span *span, struct held_span *held)
+{
+    for (int32_t at = 0; at < span_head_rows(span); at++) {
+        held->rows[at] = span_head_row(span, at);
+        const struct logit_rules *rules = &held->rows[at].rules;
+        held->edits_hashes[at] = 0;
+        for (int32_t index = 0; index < rules->edit_count; index++) {
+            assert(index == 0 || rules->edits[index].token > rules->edits[index - 1].token);
+            held->edits_hashes[at] += hash_edit(rules->edits[index]);
+        }
+    }
+}
+
 static void hold(struct mock_device *device, const struct span *span, struct held_span *held)
 {
     int32_t end = span->position + span->length;
@@ -72,11 +93,9 @@ static void hold(struct mock_device *device, const struct span *span, struct hel
         assert(held->pages[index] >= 0 && held->pages[index] < device->settings.pages);
         device->totals->highest_page = MAX(device->totals->highest_page, held->pages[index]);
     }
-    held->edits_hash = 0;
-    for (int32_t index = 0; index < span->edit_count; index++) {
-        assert(index == 0 || span->edits[index].token > span->edits[index - 1].token);
-        held->edits_hash += hash_edit(span->edits[index]);
-    }
+    assert(span_head_rows(span) <= span->length);
+    hold_rules(span, held);
+    held->awaits_rules = span->rules_are_late;
     if (span->tokens[0] == TOKEN_CARRIED) {
         assert(span->length == 1 && device->launched > device->collected);
         device->totals->carried_spans++;
@@ -94,13 +113,18 @@ static bool launch(struct executor *executor, const struct step *step, struct er
     struct held_step *held = &device->steps[device->launched % STEPS_IN_FLIGHT];
     held->span_count = step->span_count;
     int32_t tokens = 0;
+    int32_t results = 0;
     int32_t decoding = 0;
     for (int32_t index = 0; index < step->span_count; index++) {
         hold(device, &step->spans[index], &held->spans[index]);
+        results += span_result_count(&step->spans[index]);
         tokens += step->spans[index].length;
         decoding += step->spans[index].position >= step->spans[index].prompt_length;
     }
     assert(tokens == step->token_count && tokens <= executor->max_step_tokens);
+    assert(results <= executor->max_step_spans + executor->extra_results);
+    held->result_count = results;
+    device->totals->overlapped_steps += device->launched > device->collected;
     device->totals->spans += step->span_count;
     device->totals->mixed_steps += decoding > 0 && decoding < step->span_count;
     device->launched++;
@@ -113,12 +137,46 @@ static uint64_t *cell(struct mock_device *device, const struct held_span *held, 
                           position % KV_PAGE_TOKENS];
 }
 
+static bool amend(struct executor *executor, const struct step *step, struct error *error UNUSED)
+{
+    struct mock_device *device = (struct mock_device *)executor;
+    assert(device->launched == device->collected + 1);
+    struct held_step *held = &device->steps[device->collected % STEPS_IN_FLIGHT];
+    for (int32_t index = 0; index < step->span_count; index++) {
+        if (step->spans[index].rules_are_late) {
+            hold_rules(&step->spans[index], &held->spans[index]);
+            held->spans[index].awaits_rules = false;
+            device->totals->amended_spans++;
+        }
+    }
+    return true;
+}
+
+static void give_result(const struct held_span *held, int32_t at, uint64_t context,
+                        struct span_result *result)
+{
+    const struct head_row *row = &held->rows[at];
+    int32_t token = row->given != NO_TOKEN
+                        ? row->given
+                        : pick_token(context, held->edits_hashes[at], row->sampling.seed);
+    result->sampled = (struct token_logprob){token, mock_logprob(token, 0)};
+    result->rank = pick_rank(context, token);
+    for (int32_t rank = 0; rank < row->sampling.top_logprobs; rank++) {
+        result->top[rank] = (struct token_logprob){rank, mock_logprob(token, rank + 1)};
+    }
+}
+
 /* Returns the sum of all the sequence's cells. */
-static uint64_t run(struct mock_device *device, const struct held_span *held)
+static uint64_t run(struct mock_device *device, const struct held_span *held,
+                    struct span_result *results)
 {
     const struct span *span = &held->span;
+    int32_t end = span->position + span->length;
+    int32_t first_output = end - span_head_rows(span);
     uint64_t context = 0;
-    for (int32_t position = 0; position < span->position + span->length; position++) {
+    assert(!held->awaits_rules);
+    results->sampled.token = TOKEN_CARRIED;
+    for (int32_t position = 0; position < end; position++) {
         if (position >= span->position) {
             int32_t token = held->tokens[position - span->position];
             token = token == TOKEN_CARRIED ? device->sampled[span->carried_from] : token;
@@ -127,6 +185,9 @@ static uint64_t run(struct mock_device *device, const struct held_span *held)
                 next_cell(context, token, position >= span->prompt_length);
         }
         context += *cell(device, held, position);
+        if (position >= first_output) {
+            give_result(held, position - first_output, context, &results[position - first_output]);
+        }
     }
     return context;
 }
@@ -140,22 +201,16 @@ static bool collect(struct executor *executor, struct span_result *results, stru
     assert(device->collected < device->launched);
     const struct held_step *step = &device->steps[device->collected++ % STEPS_IN_FLIGHT];
     /* Backwards, since nothing promises that one span of a step can read another's pages. */
+    struct span_result *own = results + step->result_count;
     for (int32_t index = step->span_count - 1; index >= 0; index--) {
         const struct held_span *held = &step->spans[index];
-        uint64_t context = run(device, held);
-        int32_t token = held->span.output == SPAN_SAMPLE
-                            ? pick_token(context, held->edits_hash, held->span.sampling.seed)
-                            : TOKEN_CARRIED;
-        device->embeddings[index] = (float)(context % EMBEDDING_VALUES);
-        results[index].embedding = &device->embeddings[index];
-        results[index].sampled = (struct token_logprob){token, mock_logprob(token, 0)};
-        for (int32_t rank = 0; rank < MOCK_MAX_TOP; rank++) {
-            results[index].top[rank] = (struct token_logprob){rank, mock_logprob(token, rank + 1)};
-        }
+        own -= span_result_count(&held->span);
+        device->embeddings[index] = (float)(run(device, held, own) % EMBEDDING_VALUES);
+        own->embedding = &device->embeddings[index];
     }
-    for (int32_t index = 0; index < MOCK_MAX_SPANS; index++) {
+    for (int32_t index = 0; index < MOCK_MAX_RESULTS; index++) {
         device->sampled[index] =
-            index < step->span_count ? results[index].sampled.token : TOKEN_CARRIED;
+            index < step->result_count ? results[index].sampled.token : TOKEN_CARRIED;
     }
     if (device->settings.step_ns > 0) {
         clock_sleep_until(clock_now_ns() + device->settings.step_ns);
@@ -178,9 +233,11 @@ struct executor *mock_device_create(const struct mock_settings *settings,
         .cache_allowance = settings->cache_allowance,
         .max_step_tokens = settings->max_step_tokens,
         .max_step_spans = settings->max_running,
+        .extra_results = settings->extra_results,
         .embedding_size = 1,
         .steps_in_flight = settings->steps_in_flight,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .destroy = destroy,
     };
@@ -228,6 +285,9 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
     const struct generation_request *request = &job->request;
     uint64_t context = 0;
     for (int32_t index = 0; index < request->prompt_length; index++) {
+        if (index > 0) {
+            job->ranks[index - 1] = pick_rank(context, job->prompt[index]);
+        }
         context += next_cell(context, job->prompt[index], false);
     }
     job->embedding = (float)(context % EMBEDDING_VALUES);
@@ -299,5 +359,7 @@ void mock_job_invent(struct mock_job *job, const struct mock_job *earlier, int32
     request->sampling.seed = random_next(random);
     request->sampling.logprobs = one_in(random, 3);
     request->sampling.top_logprobs = request->sampling.logprobs * between(random, 0, MOCK_MAX_TOP);
+    request->scores = !request->embed && one_in(random, 6);
+    request->scored_top = between(random, 0, MOCK_MAX_TOP);
     mock_job_solve(job, max_context);
 }

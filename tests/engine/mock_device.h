@@ -12,6 +12,8 @@ enum {
     MOCK_VOCABULARY = 24,
     MOCK_MAX_CONTEXT = 128,
     MOCK_MAX_SPANS = 12,
+    MOCK_MAX_EXTRA_RESULTS = 40,
+    MOCK_MAX_RESULTS = MOCK_MAX_SPANS + MOCK_MAX_EXTRA_RESULTS,
     MOCK_MAX_TOP = 3,
 };
 
@@ -24,12 +26,15 @@ struct mock_settings {
     int64_t failing_launch; /* counted from 1; 0 is never */
     int64_t failing_collect;
     int64_t step_ns;
+    int32_t extra_results;
 };
 
 struct mock_totals {
     int64_t spans;
     int64_t carried_spans;
-    int64_t mixed_steps; /* with both prompt tokens and generated ones */
+    int64_t amended_spans;
+    int64_t overlapped_steps; /* launched while another was in flight */
+    int64_t mixed_steps;      /* with both prompt tokens and generated ones */
     int32_t highest_page;
 };
 
@@ -44,6 +49,7 @@ struct mock_job {
     int32_t stop_tokens[2];
     struct token_bias biases[2];
 
+    int32_t ranks[MOCK_MAX_CONTEXT]; /* of the prompt's tokens, from the second */
     int32_t answer[MOCK_MAX_CONTEXT];
     int32_t answer_length;
     enum generation_state ending;

@@ -17,6 +17,7 @@ struct client {
     struct sequence *sequence; /* NULL when there is no request */
     int64_t number;            /* in order of arrival */
     int64_t last_event_turn;
+    int32_t scored;
     int32_t received;
     int32_t cached_tokens;
     bool admitted;
@@ -34,6 +35,7 @@ struct world {
     int64_t arrivals;
     int64_t last_admitted;
     int64_t finished;
+    int64_t scores;
 };
 
 static void hear(void *context, const struct scheduler_event *event)
@@ -54,6 +56,13 @@ static void hear(void *context, const struct scheduler_event *event)
         return;
     }
     assert_true(world->turn >= event->sequence->times.start_ns);
+    if (event->is_score) {
+        assert_int_equal(event->result->rank, job->ranks[client->scored++]);
+        assert_int_equal(event->result->sampled.token, job->prompt[client->scored]);
+        world->scores++;
+        return;
+    }
+    assert_int_equal(client->scored, job->request.scores ? job->request.prompt_length - 1 : 0);
     if (job->request.embed) {
         assert_true(*event->result->embedding == job->embedding);
     } else {
@@ -85,6 +94,7 @@ static struct world *world_create(struct mock_settings device, bool prefix_cache
         .cache_allowance = device.cache_allowance,
         .max_step_tokens = device.max_step_tokens,
         .max_running = device.max_running,
+        .extra_results = device.extra_results,
         .may_start = lead_turns > 0 ? may_start : NULL,
         .prefix_cache = prefix_cache,
         .listener = hear,
@@ -99,6 +109,7 @@ static void submit(struct world *world, struct client *client)
         sequence_create(&client->job.request, world->max_context, world->turn, client);
     client->number = ++world->arrivals;
     client->last_event_turn = world->turn;
+    client->scored = 0;
     client->received = 0;
     client->admitted = false;
     client->ended = false;
@@ -125,9 +136,11 @@ static void take_turn(struct world *world)
     }
     int32_t in_flight = scheduler_counts(world->scheduler).steps_in_flight;
     if (in_flight == device->steps_in_flight || (in_flight > 0 && step == NULL)) {
-        struct span_result results[MOCK_MAX_SPANS];
+        struct span_result results[MOCK_MAX_RESULTS];
         assert_true(device->collect(device, results, &error));
         scheduler_complete(world->scheduler, results);
+        step = scheduler_amend(world->scheduler);
+        assert_true(step == NULL || device->amend(device, step, &error));
     }
 }
 
@@ -222,6 +235,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     struct scheduler_counts sum = {0};
     struct mock_totals totals = {0};
     int64_t finished = 0;
+    int64_t scores = 0;
     for (uint64_t seed = 0; seed < WORLDS; seed++) {
         struct random random = random_stream(seed, "world");
         struct mock_settings device = {.steps_in_flight = 1 + (int32_t)(seed % 2)};
@@ -229,6 +243,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
         device.max_step_tokens = (int32_t)random_between(&random, 1, seed % 3 == 0 ? 8 : 150);
         device.cache_allowance = seed % 11 == 0 ? 2 : 0;
         device.max_running = (int32_t)random_between(&random, 1, MOCK_MAX_SPANS);
+        device.extra_results = seed % 4 == 0 ? 0 : (int32_t)(seed % MOCK_MAX_EXTRA_RESULTS);
         struct world *world =
             world_create(device, seed % 7 != 0, seed % 5 == 0 ? LONGEST_LEAD_TURNS : 0);
         size_t client_count = (size_t)random_between(&random, 2, MAX_CLIENTS);
@@ -246,7 +261,9 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
         sum.cache_hit_tokens += counts.cache_hit_tokens;
         totals.carried_spans += world->totals.carried_spans;
         totals.mixed_steps += world->totals.mixed_steps;
+        totals.amended_spans += world->totals.amended_spans;
         finished += world->finished;
+        scores += world->scores;
         world_destroy(world);
     }
     /* The run must have been through all that it claims to test. */
@@ -254,6 +271,8 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     assert_true(sum.preemptions > 5000);
     assert_true(sum.cache_hit_tokens > 100000);
     assert_true(totals.carried_spans > 100000);
+    assert_true(totals.amended_spans > 20000);
+    assert_true(scores > 100000);
     assert_true(totals.mixed_steps > 20000);
 }
 
@@ -290,6 +309,21 @@ TEST(a_long_prefill_shares_its_steps_with_decoding)
         assert_int_equal(talker->received, ++turns);
     }
     assert_int_equal(turns, 120 / (roomy.max_step_tokens - 1) + 1);
+    world_destroy(world);
+}
+
+TEST(a_penalty_keeps_two_steps_in_flight)
+{
+    struct world *world = world_create(roomy, true, 0);
+    ask(world, 0, 1, 4, 100);
+    struct client *penalised = ask(world, 1, 2, 4, 100);
+    leave(world, penalised);
+    penalised->job.request.frequency_penalty = 0.25F;
+    mock_job_solve(&penalised->job, world->max_context);
+    submit(world, penalised);
+    run_until_idle(world);
+    assert_int_equal(scheduler_counts(world->scheduler).steps, 100);
+    assert_int_equal(world->totals.overlapped_steps, 99);
     world_destroy(world);
 }
 
@@ -371,6 +405,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prefill_shares_its_steps_with_decoding),
+        cmocka_unit_test(a_penalty_keeps_two_steps_in_flight),
         cmocka_unit_test(the_cache_holds_whole_prompt_pages_and_no_generated_ones),
         cmocka_unit_test(pages_are_reused_from_the_lowest),
         cmocka_unit_test(a_cache_past_its_allowance_touches_no_new_pages),

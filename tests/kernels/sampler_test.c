@@ -14,19 +14,19 @@ enum {
 
 static struct sampler *sampler;
 
-static struct span span_with(struct sampling sampling)
+static struct head_row row_with(struct sampling sampling)
 {
     sampling.top_p = sampling.top_p != 0 ? sampling.top_p : 1;
-    return (struct span){.position = POSITION - 2, .length = 3, .sampling = sampling};
+    return (struct head_row){POSITION, NO_TOKEN, sampling};
 }
 
-static struct span_result pick(const float *logits, struct span span)
+static struct span_result pick(const float *logits, struct head_row row)
 {
-    float row[PADDED];
-    memset(row, 0x7F, sizeof row); /* padding that would win */
-    memcpy(row, logits, VOCABULARY * sizeof *row);
+    float padded[PADDED];
+    memset(padded, 0x7F, sizeof padded); /* padding that would win */
+    memcpy(padded, logits, VOCABULARY * sizeof *padded);
     struct span_result result = {0};
-    sampler_pick(sampler, row, &span, &result);
+    sampler_pick(sampler, padded, &row, &result);
     assert_in_range(result.sampled.token, 0, VOCABULARY - 1);
     return result;
 }
@@ -83,14 +83,14 @@ TEST(every_mix_of_cuts_equals_sorting)
         for (int32_t token = 0; token < VOCABULARY; token++) {
             logits[token] = i % 3 == 0 ? roundf(2 * logits[token]) : 2 * logits[token]; /* ties */
         }
-        struct span span = span_with((struct sampling){
+        struct head_row row = row_with((struct sampling){
             .temperature = 0.2F + 2 * (float)random_unit(&random),
             .top_k = i & 1 ? (int32_t)random_between(&random, 1, i & 8 ? 9 : VOCABULARY + 9) : 0,
             .top_p = i & 2 ? (float)random_unit(&random) : 1,
             .min_p = i & 4 ? (float)pow(random_unit(&random), 3) : 0,
             .seed = random_next(&random),
         });
-        assert_int_equal(pick(logits, span).sampled.token, pick_by_sorting(logits, &span.sampling));
+        assert_int_equal(pick(logits, row).sampled.token, pick_by_sorting(logits, &row.sampling));
         free(logits);
     }
 }
@@ -114,9 +114,9 @@ TEST(tokens_come_as_often_as_their_probability)
         logits[i * 40] = logf((float)i + 1) / 2;
     }
     int counts[VOCABULARY] = {0};
-    struct span span = span_with((struct sampling){.temperature = 0.5F, .top_p = 0.999F});
-    for (span.position = 0; span.position < DRAWS; span.position++) {
-        counts[pick(logits, span).sampled.token]++;
+    struct head_row row = row_with((struct sampling){.temperature = 0.5F, .top_p = 0.999F});
+    for (row.position = 0; row.position < DRAWS; row.position++) {
+        counts[pick(logits, row).sampled.token]++;
     }
     double chi_square = 0;
     int total = 0;
@@ -134,9 +134,9 @@ TEST(greedy_takes_the_lowest_id_of_a_tie)
     float logits[VOCABULARY];
     fill(logits, -5);
     logits[VOCABULARY - 1] = -1;
-    assert_int_equal(pick(logits, span_with((struct sampling){0})).sampled.token, VOCABULARY - 1);
+    assert_int_equal(pick(logits, row_with((struct sampling){0})).sampled.token, VOCABULARY - 1);
     logits[77] = -1;
-    assert_int_equal(pick(logits, span_with((struct sampling){0})).sampled.token, 77);
+    assert_int_equal(pick(logits, row_with((struct sampling){0})).sampled.token, 77);
 }
 
 TEST(edits_change_the_choice_but_not_the_logprobs)
@@ -149,12 +149,12 @@ TEST(edits_change_the_choice_but_not_the_logprobs)
     logits[4] = -1.5F;
     const struct logit_edit edits[] = {{1, 0, true}, {2, -INFINITY}, {3, 3.9F, true}, {4, 3.6F}};
     const int32_t winners[] = {1, 2, 1, 1, 4};
-    struct span span = span_with((struct sampling){.repetition_penalty = 2, .logprobs = true});
-    span.edits = edits;
+    struct head_row row = row_with((struct sampling){.repetition_penalty = 2, .logprobs = true});
+    row.rules.edits = edits;
     double log_total = log(exp(4) + exp(3) + exp(-1) + exp(-1.5));
-    for (; span.edit_count <= (int32_t)COUNT_OF(edits); span.edit_count++) {
-        struct token_logprob sampled = pick(logits, span).sampled;
-        assert_int_equal(sampled.token, winners[span.edit_count]);
+    for (; row.rules.edit_count <= (int32_t)COUNT_OF(edits); row.rules.edit_count++) {
+        struct token_logprob sampled = pick(logits, row).sampled;
+        assert_int_equal(sampled.token, winners[row.rules.edit_count]);
         assert_near(sampled.logprob, logits[sampled.token] - log_total, 1e-5);
     }
 }
@@ -170,7 +170,7 @@ TEST(top_logprobs_fall_and_ties_rise_by_id)
     }
     struct sampling sampling = {
         .temperature = 2, .logprobs = true, .top_logprobs = MAX_TOP_LOGPROBS};
-    struct span_result result = pick(logits, span_with(sampling));
+    struct span_result result = pick(logits, row_with(sampling));
     for (int i = 0; i < MAX_TOP_LOGPROBS; i++) {
         int32_t best = 0;
         for (int32_t token = 0; token < VOCABULARY; token++) {
@@ -183,6 +183,52 @@ TEST(top_logprobs_fall_and_ties_rise_by_id)
     free(logits);
 }
 
+TEST(a_scored_token_has_the_rank_and_the_logprob_that_sampling_lists)
+{
+    struct random random = random_stream(1, "rank");
+    float *logits = rig_random_values(&random, VOCABULARY);
+    for (int32_t token = 0; token < VOCABULARY; token++) {
+        logits[token] = roundf(4 * logits[token]);
+    }
+    struct head_row row =
+        row_with((struct sampling){.logprobs = true, .top_logprobs = MAX_TOP_LOGPROBS});
+    struct span_result sampled = pick(logits, row);
+    bool taken[VOCABULARY + 1] = {0};
+    for (row.given = 0; row.given < VOCABULARY; row.given++) {
+        struct span_result scored = pick(logits, row);
+        assert_in_range(scored.rank, 1, VOCABULARY);
+        assert_false(taken[scored.rank]);
+        taken[scored.rank] = true;
+        assert_memory_equal(scored.top, sampled.top, sizeof sampled.top);
+        if (scored.rank <= MAX_TOP_LOGPROBS) {
+            assert_memory_equal(&scored.sampled, &sampled.top[scored.rank - 1],
+                                sizeof scored.sampled);
+        }
+    }
+    free(logits);
+}
+
+TEST(a_mask_bans_what_it_leaves_out_before_the_cuts)
+{
+    struct random random = random_stream(1, "mask");
+    for (int i = 0; i < 300; i++) {
+        float *logits = rig_random_values(&random, VOCABULARY);
+        uint32_t mask[howmany(VOCABULARY, MASK_WORD_TOKENS)];
+        for (size_t word = 0; word < COUNT_OF(mask); word++) {
+            mask[word] =
+                (uint32_t[]){0, UINT32_MAX, (uint32_t)random_next(&random)}[(word + i) % 3];
+        }
+        struct head_row row = row_with((struct sampling){1, i % 7, 0.8F, .seed = i});
+        row.rules.mask = mask;
+        int32_t token = pick(logits, row).sampled.token;
+        for (int32_t other = 0; other < VOCABULARY; other++) {
+            logits[other] = MASK_ALLOWS(mask, other) ? logits[other] : -INFINITY;
+        }
+        assert_int_equal(token, pick_by_sorting(logits, &row.sampling));
+        free(logits);
+    }
+}
+
 TEST(extreme_settings_pick_the_likeliest)
 {
     const struct sampling extremes[] = {
@@ -191,7 +237,7 @@ TEST(extreme_settings_pick_the_likeliest)
     fill(logits, 20);
     logits[123] = 20.01F;
     for (size_t i = 0; i < COUNT_OF(extremes); i++) {
-        assert_int_equal(pick(logits, span_with(extremes[i])).sampled.token, 123);
+        assert_int_equal(pick(logits, row_with(extremes[i])).sampled.token, 123);
     }
 }
 
@@ -202,10 +248,10 @@ TEST(broken_logits_still_give_a_token_of_the_vocabulary)
     for (size_t i = 0; i < COUNT_OF(broken); i++) {
         float logits[VOCABULARY];
         fill(logits, broken[i]);
-        pick(logits, span_with(sampling));
+        pick(logits, row_with(sampling));
         logits[9] = 1;
-        pick(logits, span_with(sampling));
-        pick(logits, span_with((struct sampling){1, .top_p = 0.5F}));
+        pick(logits, row_with(sampling));
+        pick(logits, row_with((struct sampling){1, .top_p = 0.5F}));
     }
 }
 
@@ -217,6 +263,8 @@ int main(void)
         cmocka_unit_test(greedy_takes_the_lowest_id_of_a_tie),
         cmocka_unit_test(edits_change_the_choice_but_not_the_logprobs),
         cmocka_unit_test(top_logprobs_fall_and_ties_rise_by_id),
+        cmocka_unit_test(a_scored_token_has_the_rank_and_the_logprob_that_sampling_lists),
+        cmocka_unit_test(a_mask_bans_what_it_leaves_out_before_the_cuts),
         cmocka_unit_test(extreme_settings_pick_the_likeliest),
         cmocka_unit_test(broken_logits_still_give_a_token_of_the_vocabulary),
     };

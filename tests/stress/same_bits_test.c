@@ -19,6 +19,7 @@ static const int prompt_lengths[] = {1, 16, 63, 257};
 static const char *const samplings[] = {
     "\"temperature\": 0",
     "\"temperature\": 1, \"seed\": 7",
+    "\"temperature\": 1, \"seed\": 5, \"echo\": true, \"prompt_logprobs\": 1",
     "\"temperature\": 0.8, \"seed\": 8, \"top_p\": 0.9, \"top_k\": 50, \"min_p\": 0.01",
     "\"temperature\": 1.5, \"seed\": 6, \"min_tokens\": 20, \"logit_bias\": {\"300\": 0.5}",
     "\"temperature\": 0.7, \"seed\": 9, \"repetition_penalty\": 1.2, \"frequency_penalty\": 0.5",
