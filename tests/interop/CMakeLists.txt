@@ -1,3 +1,7 @@
 add_executable(interop_text_driver text_driver.c)
 set_target_properties(interop_text_driver PROPERTIES OUTPUT_NAME text_driver)
 target_link_libraries(interop_text_driver PRIVATE weir_server_model)
+
+add_executable(interop_grammar_driver grammar_driver.c)
+set_target_properties(interop_grammar_driver PROPERTIES OUTPUT_NAME grammar_driver)
+target_link_libraries(interop_grammar_driver PRIVATE weir_tests_grammar)
