@@ -167,9 +167,12 @@ enum status server_run(const struct server_settings *settings, int socket,
         console_error("%s", error.message);
         return STATUS_FAILED;
     }
-    struct served_model model = {settings->model_name, replicas->card, replicas->simulated,
+    struct served_model model = {settings->model_name,
+                                 replicas->card,
+                                 replicas->simulated,
                                  engine_max_context(server.engine),
-                                 replicas->executors.items[0]->embedding_size};
+                                 replicas->executors.items[0]->embedding_size,
+                                 grammars_create(replicas->card)};
     describe(&model, replicas);
     replicas->executors.count = 0;
 
@@ -186,5 +189,6 @@ enum status server_run(const struct server_settings *settings, int socket,
     enum status status =
         served && engine_failure(server.engine) == NULL ? STATUS_PASSED : STATUS_FAILED;
     engine_destroy(server.engine);
+    grammars_destroy(model.grammars);
     return status;
 }

@@ -94,7 +94,7 @@ static bool part_reasoning(struct answer *answer, char byte)
     }
     bool reasoning = answer->part == IN_REASONING;
     enum tag_progress progress =
-        tag_watch_add(&answer->watch, reasoning ? "</think>" : "<think>", byte);
+        tag_watch_add(&answer->watch, reasoning ? REASONING_END : REASONING_START, byte);
     if (progress == TAG_FOUND) {
         tag_watch_clear(&answer->watch);
         answer->part = reasoning ? BEFORE_CONTENT : BEFORE_REASONING;

@@ -8,6 +8,9 @@
 #include "server/answer/stop.h"
 #include "server/model/card.h"
 
+#define REASONING_START "<think>"
+#define REASONING_END "</think>"
+
 struct answer_settings {
     const struct tokenizer *tokenizer;
     const struct stop_set *stops; /* or NULL */

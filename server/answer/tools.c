@@ -6,12 +6,22 @@
 struct call_syntax {
     const char *opening; /* NULL where a call is bare JSON, at the start or after another call */
     const char *closing;
+    struct call_spelling spelling;
 };
 
 static const struct call_syntax syntaxes[] = {
-    [TOOL_FORMAT_QWEN] = {.opening = "<tool_call>", .closing = "</tool_call>"},
-    [TOOL_FORMAT_LLAMA3] = {.closing = ";"},
+    [TOOL_FORMAT_QWEN] = {.opening = "<tool_call>",
+                          .closing = "</tool_call>",
+                          .spelling = {"<tool_call>", "<tool_call>\n{\"name\": ",
+                                       ", \"arguments\": ", "}\n</tool_call>", "\n", true}},
+    [TOOL_FORMAT_LLAMA3] = {.closing = ";",
+                            .spelling = {"{", "{\"name\": ", ", \"parameters\": ", "}", "; "}},
 };
+
+const struct call_spelling *tool_call_spelling(enum tool_format format)
+{
+    return &syntaxes[format].spelling;
+}
 
 enum phase {
     IN_TEXT,

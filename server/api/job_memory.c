@@ -2,6 +2,8 @@
  * what is certain is reserved, with a start on the answer; the rest is counted as it comes. */
 #include "server/api/job.h"
 
+#include <limits.h>
+
 enum {
     SEQUENCE_BYTES = 1024, /* its records in the engine, and its answer's */
     TOKEN_BYTES = 8,       /* the id, on both sides of the engine */
@@ -44,7 +46,9 @@ static size_t sequence_size(const struct job *job, const struct prompt *prompt, 
     bool penalises = generation->sampling.repetition_penalty != 1 ||
                      generation->presence_penalty != 0 || generation->frequency_penalty != 0;
     size_t edits = request_edit_count(request, prompt) + (penalises ? generated : 0);
-    return SEQUENCE_BYTES + (prompt->tokens.count + request->stop_tokens.count) * sizeof(int32_t) +
+    size_t mask = generation->grammar != NULL ? (size_t)generation->vocabulary_size / CHAR_BIT : 0;
+    return SEQUENCE_BYTES + mask +
+           (prompt->tokens.count + request->stop_tokens.count) * sizeof(int32_t) +
            edits * EDIT_BYTES + score_count(request, prompt) * SCORE_BYTES +
            generated * (TOKEN_BYTES + logprobs_per_token(request) * sizeof(struct token_logprob)) +
            (generation->embed ? (size_t)job->api->model.embedding_size * sizeof(float) : 0);

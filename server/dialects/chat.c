@@ -21,7 +21,7 @@ static bool read_request(struct reader *reader)
         return refuse_field(reader, "echo", "this server supports it only in /v1/completions");
     }
     return read_generation(reader) && read_token_details(reader) && read_logprobs(reader) &&
-           read_conversation_prompt(reader);
+           read_response_format(reader) && read_conversation_prompt(reader);
 }
 
 static void write_opening(struct buffer *out, const struct encoder *encoder)

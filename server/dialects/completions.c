@@ -36,7 +36,8 @@ static bool read_request(struct reader *reader)
     }
     return read_bool(reader, reader->body, "echo", &reader->request->echo) &&
            read_generation(reader) && read_token_details(reader) && read_logprobs(reader) &&
-           read_prompts(reader, "prompt");
+           read_prompts(reader, "prompt") && read_response_format(reader) &&
+           compile_constraint(reader);
 }
 
 static void write_opening(struct buffer *out, const struct encoder *encoder)

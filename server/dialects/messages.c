@@ -10,8 +10,6 @@ static const struct unsupported unsupported[] = {
     {"context_management", "{}"},
     {"mcp_servers", "[]"},
     {"output_config.effort", "\"high\""},
-    {"output_config.format", NULL},
-    {"output_format", NULL},
     {"thinking.display", "\"summarized\""},
     {NULL},
 };
@@ -48,8 +46,25 @@ static bool read_tool_choice(struct reader *reader)
         return false;
     }
     json_set(reader->body, "parallel_tool_calls", cJSON_CreateBool(!one_call));
-    json_set(reader->body, "tool_choice", cJSON_CreateString(type));
+    if (text_equal(type, "tool") && json_get_text(choice, "name") != NULL) {
+        json_set((cJSON *)choice, "type", cJSON_CreateString("function"));
+    } else if (text_equal(type, "auto") || text_equal(type, "none") || text_equal(type, "any")) {
+        json_set(reader->body, "tool_choice",
+                 cJSON_CreateString(text_equal(type, "any") ? "required" : type));
+    } else {
+        return refuse_field(reader, "tool_choice",
+                            "needs the type auto, none or any, or the type tool and a name");
+    }
     return true;
+}
+
+/* It was output_format while it was in beta. */
+static bool read_output_format(struct reader *reader)
+{
+    const cJSON *format = json_get(json_get(reader->body, "output_config"), "format");
+    const cJSON *beta = json_get(reader->body, "output_format");
+    return format != NULL ? read_format(reader, "output_config.format", format, format)
+                          : read_format(reader, "output_format", beta, beta);
 }
 
 static bool read_block(struct turns *turns, const char *role, const cJSON *block, int index)
@@ -167,7 +182,8 @@ static bool read_request(struct reader *reader)
     return rewrite_conversation(reader, read_messages_to_answer) &&
            (json_get(reader->body, "max_tokens") != NULL ||
             refuse_field(reader, "max_tokens", "is required")) &&
-           read_single_generation(reader) && read_conversation_prompt(reader);
+           read_single_generation(reader) && read_output_format(reader) &&
+           read_conversation_prompt(reader);
 }
 
 /* Reading this request also answers it. The prompt may be longer than the context. */

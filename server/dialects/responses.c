@@ -20,7 +20,6 @@ static const struct unsupported unsupported[] = {
     {"prompt", NULL},
     {"reasoning.summary", "\"auto\""},
     {"store", "false"},
-    {"text.format", "{\"type\":\"text\"}"},
     {"text.verbosity", "\"medium\""},
     {"truncation", "\"disabled\""},
     {NULL},
@@ -169,7 +168,7 @@ static void repeat_members(struct reader *reader)
         {"instructions", "null"}, {"max_output_tokens", "null"},
         {"metadata", "{}"},       {"parallel_tool_calls", "true"},
         {"reasoning", "null"},    {"tool_choice", "\"auto\""},
-        {"tools", "[]"},
+        {"tools", "[]"},          {"text", "{\"format\":{\"type\":\"text\"}}"},
     };
     const struct sampling *sampling = &reader->request->generation.sampling;
     struct buffer *out = &reader->request->repeated;
@@ -182,9 +181,8 @@ static void repeat_members(struct reader *reader)
     }
     repeat_number(reader, "temperature", sampling->temperature);
     repeat_number(reader, "top_p", sampling->top_p);
-    buffer_append_text(out,
-                       ",\"background\":false,\"previous_response_id\":null,\"store\":false,"
-                       "\"text\":{\"format\":{\"type\":\"text\"}},\"truncation\":\"disabled\"");
+    buffer_append_text(out, ",\"background\":false,\"previous_response_id\":null,\"store\":false,"
+                            "\"truncation\":\"disabled\"");
 }
 
 static bool read_request(struct reader *reader)
@@ -198,12 +196,14 @@ static bool read_request(struct reader *reader)
         return false;
     }
     repeat_members(reader);
-    if (!turns_read_tools(reader, "function", "parameters") || !read_conversation_prompt(reader)) {
+    const cJSON *format = json_get(json_get(reader->body, "text"), "format");
+    if (!read_format(reader, "text.format", format, format) ||
+        !turns_read_tools(reader, "function", "parameters") || !read_conversation_prompt(reader)) {
         return false;
     }
     return reader->request->repeated.length <= MAX_REPEATED_BYTES ||
            refuse_field(reader, "metadata",
-                        "with instructions and tools it may take at most %zu MiB",
+                        "with instructions, tools and text it may take at most %zu MiB",
                         (size_t)(MAX_REPEATED_BYTES / MIB));
 }
 

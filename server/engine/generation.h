@@ -4,6 +4,8 @@
 
 #include "kernels/step.h"
 
+struct grammar;
+
 struct token_bias {
     int32_t token;
     float bias;
@@ -27,6 +29,8 @@ struct generation_request {
     float frequency_penalty;
     const struct token_bias *biases; /* at most one for each token */
     int32_t bias_count;
+    struct grammar *grammar; /* that the answer keeps to until a stop token; or NULL */
+    int32_t vocabulary_size; /* with a grammar */
 };
 
 enum generation_state {

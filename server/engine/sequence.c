@@ -31,6 +31,7 @@ struct sequence *sequence_create(const struct generation_request *request, int32
         .scored_top = request->scored_top,
         .sampling = request->sampling,
         .edits = logit_edits_create(request),
+        .constraint = constraint_create(request),
         .stop_tokens = memory_copy(request->stop_tokens, (size_t)stop_count, sizeof(int32_t)),
         .stop_token_count = stop_count,
     };
@@ -41,6 +42,7 @@ struct sequence *sequence_create(const struct generation_request *request, int32
 void sequence_destroy(struct sequence *sequence)
 {
     logit_edits_destroy(sequence->edits);
+    constraint_destroy(sequence->constraint);
     free(sequence->stop_tokens);
     free(sequence->pages.items);
     free(sequence->tokens.items);
@@ -49,16 +51,21 @@ void sequence_destroy(struct sequence *sequence)
 
 void sequence_attach_rules(struct sequence *sequence, struct span *span)
 {
+    sequence->rules = (struct logit_rules){0};
+    span->rules = &sequence->rules;
     if (sequence->edits != NULL) {
         logit_edits_attach(sequence->edits, span->position + span->length - span->prompt_length,
                            &sequence->rules);
-        span->rules = &sequence->rules;
+    }
+    if (sequence->constraint != NULL) {
+        constraint_attach(sequence->constraint, &sequence->rules);
     }
 }
 
 static bool rules_need_tokens(const struct sequence *sequence)
 {
-    return sequence->edits != NULL && logit_edits_need_tokens(sequence->edits);
+    return sequence->constraint != NULL ||
+           (sequence->edits != NULL && logit_edits_need_tokens(sequence->edits));
 }
 
 void sequence_plan_span(struct sequence *sequence, struct step_room room, struct span *span)
@@ -104,6 +111,9 @@ enum generation_state sequence_accept(struct sequence *sequence, const struct sp
     *ARRAY_ADD(&sequence->tokens) = token;
     if (sequence->edits != NULL) {
         logit_edits_count_token(sequence->edits, token);
+    }
+    if (sequence->constraint != NULL && !constraint_accept(sequence->constraint, token)) {
+        return GENERATION_AT_LENGTH; /* it is not whole, and must not seem so */
     }
     if (bsearch(&token, sequence->stop_tokens, (size_t)sequence->stop_token_count, sizeof token,
                 by_value) != NULL) {

@@ -5,6 +5,7 @@
 
 #include "lib/base/macros.h"
 #include "lib/base/memory.h"
+#include "server/engine/constraint.h"
 #include "server/engine/executor.h"
 #include "server/engine/logit_edits.h"
 #include "server/engine/page_pool.h"
@@ -45,8 +46,9 @@ struct sequence {
     int32_t rows_to_score; /* from position 0 */
     int32_t scored_top;
     struct sampling sampling;
-    struct logit_edits *edits; /* or NULL */
-    int32_t *stop_tokens;      /* sorted */
+    struct logit_edits *edits;     /* or NULL */
+    struct constraint *constraint; /* or NULL */
+    int32_t *stop_tokens;          /* sorted */
     int32_t stop_token_count;
 };
 

@@ -146,43 +146,61 @@ static bool check_tools(struct reader *reader, const cJSON *tools)
     const cJSON *tool = NULL;
     cJSON_ArrayForEach (tool, tools) {
         const cJSON *function = json_get(tool, "function");
-        if (json_get_text(function, "name") == NULL) {
+        const char *name = json_get_text(function, "name");
+        if (name == NULL || name[0] == '\0') {
             return refuse_field(reader, "tools",
                                 "each must be like {\"type\": \"function\", \"function\": "
                                 "{\"name\": \"...\"}}");
         }
-        if (json_get_bool(function, "strict", false)) {
-            return refuse_field(reader, "tools",
-                                "this server does not support strict; leave it out");
+        bool strict = false;
+        if (!read_bool(reader, function, "strict", &strict)) {
+            return false;
         }
     }
     return true;
 }
 
-/* `*offered` becomes the tools that the model is told of, if any. */
-static bool read_tools(struct reader *reader, const cJSON **offered)
+static bool find_named_tool(struct reader *reader, const cJSON *tools, const char *name)
+{
+    const cJSON *tool = NULL;
+    cJSON_ArrayForEach (tool, tools) {
+        if (text_equal(json_get_text(json_get(tool, "function"), "name"), name)) {
+            reader->named_tool = tool;
+            return true;
+        }
+    }
+    return refuse_field(reader, "tool_choice", "no tool has the name '%.64s'", name);
+}
+
+static bool read_tools(struct reader *reader)
 {
     const cJSON *tools = json_get(reader->body, "tools");
     const cJSON *choice = json_get(reader->body, "tool_choice");
-    bool declined = text_equal(cJSON_GetStringValue(choice), "none");
+    const char *mode = choice != NULL ? cJSON_GetStringValue(choice) : "auto";
+    /* Responses has the name in the choice itself. */
+    const cJSON *function = json_get(choice, "function");
+    const char *name = json_get_text(function != NULL ? function : choice, "name");
+    bool is_named = name != NULL && text_equal(json_get_text(choice, "type"), "function");
+    bool declined = text_equal(mode, "none");
     bool parallel = true;
-    if (choice != NULL && !declined && !text_equal(cJSON_GetStringValue(choice), "auto")) {
+    reader->must_call = is_named || text_equal(mode, "required");
+    if (!reader->must_call && !declined && !text_equal(mode, "auto")) {
         return refuse_field(reader, "tool_choice",
-                            "this server cannot force a call; use \"auto\" or \"none\"");
+                            "must be \"auto\", \"none\", \"required\" or a function with its name");
     }
     if (tools != NULL && !cJSON_IsArray(tools)) {
         return refuse_field(reader, "tools", "must be a list");
     }
     if (tools == NULL || tools->child == NULL || declined) {
-        return true;
+        return !reader->must_call || refuse_field(reader, "tool_choice", "needs tools");
     }
-    if (!check_tools(reader, tools) ||
+    if (!check_tools(reader, tools) || (is_named && !find_named_tool(reader, tools, name)) ||
         !read_bool(reader, reader->body, "parallel_tool_calls", &parallel)) {
         return false;
     }
     reader->request->answer.tool_format = reader->model->card->tool_format;
     reader->request->one_tool_call = !parallel;
-    *offered = tools;
+    reader->tools = tools;
     return true;
 }
 
@@ -206,7 +224,6 @@ bool read_conversation(struct reader *reader, struct buffer *text)
     const struct model_card *card = reader->model->card;
     const cJSON *messages = json_get(reader->body, "messages");
     const cJSON *extras = json_get(reader->body, "chat_template_kwargs");
-    const cJSON *tools = NULL;
     bool add_generation_prompt = true;
     if (card->chat_template == NULL) {
         return refuse_field(reader, reader->messages_key,
@@ -221,7 +238,7 @@ bool read_conversation(struct reader *reader, struct buffer *text)
         return refuse_field(reader, reader->thinking_key,
                             "this model does not reason; leave it out");
     }
-    if (!read_messages(reader, messages) || !read_tools(reader, &tools) ||
+    if (!read_messages(reader, messages) || !read_tools(reader) ||
         !read_bool(reader, reader->body, "add_generation_prompt", &add_generation_prompt)) {
         return false;
     }
@@ -234,8 +251,8 @@ bool read_conversation(struct reader *reader, struct buffer *text)
         json_set(variables, "enable_thinking", cJSON_CreateBool(reader->thinks));
     }
     share(variables, "messages", messages);
-    if (tools != NULL) {
-        share(variables, "tools", tools);
+    if (reader->tools != NULL) {
+        share(variables, "tools", reader->tools);
     }
     struct error error;
     bool rendered = template_render_within(card->chat_template, variables,
@@ -247,7 +264,7 @@ bool read_conversation(struct reader *reader, struct buffer *text)
 
 static bool ends_in_reasoning(const struct buffer *prompt)
 {
-    static const char tag[] = "<think>";
+    static const char tag[] = REASONING_START;
     size_t end = prompt->length;
     while (end > 0 && isspace((unsigned char)prompt->data[end - 1])) {
         end--;
@@ -268,5 +285,5 @@ bool read_conversation_prompt(struct reader *reader)
         return refuse_field(reader, reader->thinking_key,
                             "this model always reasons; leave it out");
     }
-    return valid;
+    return valid && compile_constraint(reader);
 }

@@ -20,6 +20,13 @@ struct reader {
     const char *cap_key;      /* beside max_tokens and max_completion_tokens, or NULL */
     const char *thinking_key; /* the member that turned reasoning on or off, or NULL */
     bool thinks;
+
+    /* What has been read so far of the form that the answer must take. */
+    const char *format_key; /* the member that asks for JSON, or NULL */
+    const cJSON *schema;    /* of that; NULL for any object */
+    const cJSON *tools;     /* that the model is told of, or NULL */
+    bool must_call;
+    const cJSON *named_tool; /* the one of them that it must call, or NULL */
 };
 
 /* Is false. `field` is static text, and the message that follows it says what is wrong. */
@@ -75,8 +82,15 @@ bool add_text_prompt(struct reader *reader, const char *key, const struct buffer
 /* Renders `messages` and `tools` with the model's template. */
 bool read_conversation(struct reader *reader, struct buffer *text);
 
-/* Adds the conversation as the request's prompt. */
+/* Adds the conversation as the request's prompt, and compiles its constraint. */
 bool read_conversation_prompt(struct reader *reader);
+
+/* `format`, which may be NULL, is the field `key`. A json_schema has its `schema` in `holder`. */
+bool read_format(struct reader *reader, const char *key, const cJSON *format, const cJSON *holder);
+bool read_response_format(struct reader *reader);
+
+/* Gives the request a grammar, if its format or its tools call for one. This comes last. */
+bool compile_constraint(struct reader *reader);
 
 /* The tokens' text, special ones included. It need not be whole characters. */
 bool append_pieces(struct reader *reader, struct buffer *out, const struct token_list *tokens);

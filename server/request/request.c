@@ -85,6 +85,7 @@ void request_free(struct request *request)
     if (request->stops != NULL) {
         stop_set_destroy(request->stops);
     }
+    held_grammar_release(request->grammar);
     free(request->prompts.items);
     free(request->stop_tokens.items);
     free(request->biases.items);

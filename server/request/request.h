@@ -1,10 +1,11 @@
 /* A request's body, checked and turned into tokens. Reading touches nothing but the read-only
- * model, so any thread may do it. */
+ * model and its grammars, so any thread may do it. */
 #ifndef WEIR_REQUEST_REQUEST_H
 #define WEIR_REQUEST_REQUEST_H
 
 #include "server/answer/answer.h"
 #include "server/engine/engine.h"
+#include "server/request/grammars.h"
 
 enum {
     MAX_CHOICES_PER_PROMPT = 128,
@@ -20,6 +21,7 @@ struct served_model {
     bool simulated;
     int32_t max_context;
     int32_t embedding_size;
+    struct grammars *grammars;
 };
 
 /* Why a request is refused, or failed. */
@@ -43,6 +45,7 @@ struct request {
     struct token_list stop_tokens;
     ARRAY_OF(struct token_bias) biases;
     struct stop_set *stops;
+    struct held_grammar *grammar; /* or NULL */
     struct answer_settings answer;
     bool streams;
     bool include_usage;

@@ -31,7 +31,6 @@ static const struct unsupported foreign_options[] = {
     {"reasoning_effort", NULL},
     {"regex", NULL},
     {"repeat_penalty", "1"},
-    {"response_format", "{\"type\":\"text\"}"},
     {"return_log_probs", "false"},
     {"return_logprobs", "false"},
     {"skip_special_tokens", "true"},
@@ -86,6 +85,7 @@ bool refuse_openai_extras(struct reader *reader)
 {
     static const struct unsupported options[] = {
         {"prompt_logprobs", NULL},
+        {"response_format", "{\"type\":\"text\"}"},
         {"return_token_ids", "false"},
         {NULL},
     };

@@ -3,6 +3,7 @@
 #include "server/sim/generator.h"
 
 #include "kernels/noise.h"
+#include "server/sim/syntax.h"
 #include "server/sim/tool_calls.h"
 
 #include <assert.h>
@@ -46,6 +47,7 @@ struct generator {
     const struct tokenizer *tokenizer;
     const struct cells *cells;
     int32_t think_token;
+    int32_t call_token;
     int32_t reasoning_close[4];
     int32_t words[MAX_WORDS];
     size_t word_count;
@@ -61,6 +63,7 @@ struct generator *generator_create(const struct model_card *card, struct cells *
         .tokenizer = tokenizer,
         .cells = cells,
         .think_token = tokenizer_find(tokenizer, "<think>"),
+        .call_token = tokenizer_find(tokenizer, "<tool_call>"),
         .reasoning_close = {'\n', tokenizer_find(tokenizer, "</think>"), '\n', '\n'},
     };
     cells->end_token = tokenizer_find(tokenizer, "<|im_end|>");
@@ -229,7 +232,15 @@ void generator_find_place(struct generator *generator, struct place *place, int3
     follow_answer(generator, place, given);
 }
 
-void generator_propose(struct generator *generator, const struct place *place,
+int candidates_likeliest_first(const void *left, const void *right)
+{
+    const struct candidate *first = left;
+    const struct candidate *second = right;
+    int order = (first->logit < second->logit) - (first->logit > second->logit);
+    return order != 0 ? order : first->token - second->token;
+}
+
+void generator_propose(struct generator *generator, const struct place *place, const uint32_t *mask,
                        struct candidate candidates[CANDIDATE_COUNT])
 {
     size_t count = 0;
@@ -250,5 +261,8 @@ void generator_propose(struct generator *generator, const struct place *place,
                 (struct candidate){.token = generator->words[word], .logit = logit};
             logit -= LARGEST_LOGIT_GAP * sampling_uniform(bits, 0, generator->words[word]);
         }
+    }
+    if (mask != NULL) {
+        syntax_propose(mask, bits, generator->cells->end_token, generator->call_token, candidates);
     }
 }

@@ -14,6 +14,9 @@ struct candidate {
     float logit;
 };
 
+/* For qsort. Of equals, the lowest token is first. */
+int candidates_likeliest_first(const void *left, const void *right);
+
 struct generator;
 
 /* Also tells `cells` which token ends an answer. */
@@ -40,8 +43,9 @@ void generator_find_place(struct generator *generator, struct place *place, int3
                           int32_t given);
 
 /* Different tokens that might follow, the likeliest first. The logits lie between -20 and 50, so
- * that a logit_bias of 100 forces a token and one of -100 bans it. */
-void generator_propose(struct generator *generator, const struct place *place,
+ * that a logit_bias of 100 forces a token and one of -100 bans it. Under a `mask`, which may be
+ * NULL, they lead towards the end of the value. */
+void generator_propose(struct generator *generator, const struct place *place, const uint32_t *mask,
                        struct candidate candidates[CANDIDATE_COUNT]);
 
 #endif

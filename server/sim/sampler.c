@@ -12,18 +12,17 @@ static int by_token(const void *token, const void *edit)
     return *(const int32_t *)token - ((const struct logit_edit *)edit)->token;
 }
 
-static int likeliest_first(const void *left, const void *right)
+static bool is_allowed(const struct head_row *row, int32_t token)
 {
-    const struct candidate *first = left;
-    const struct candidate *second = right;
-    int order = (first->logit < second->logit) - (first->logit > second->logit);
-    return order != 0 ? order : first->token - second->token;
+    return row->rules.mask == NULL || MASK_ALLOWS(row->rules.mask, token);
 }
 
 static const struct logit_edit *find_edit(const struct head_row *row, int32_t token)
 {
-    return bsearch(&token, row->rules.edits, (size_t)row->rules.edit_count,
-                   sizeof *row->rules.edits, by_token);
+    return row->rules.edit_count == 0
+               ? NULL
+               : bsearch(&token, row->rules.edits, (size_t)row->rules.edit_count,
+                         sizeof *row->rules.edits, by_token);
 }
 
 static float own_logit(const struct candidate *proposed, int32_t token)
@@ -58,33 +57,37 @@ static int32_t highest_unedited(const struct head_row *row, int32_t vocabulary_s
     return vocabulary_size - 1 - least;
 }
 
-/* The tokens that were not proposed but may win: those that an edit favours, and one that no edit
- * touches, which stands for all the rest in case every proposal is banned. */
+/* The tokens that were not proposed but may win: those that an edit favours, or that may be all
+ * that a mask leaves, and one that no rule touches, which stands for all the rest in case every
+ * proposal is banned. */
 static void add_unproposed(struct candidates *candidates, const struct candidate *proposed,
                            const struct head_row *row, int32_t vocabulary_size)
 {
     for (int32_t index = 0; index < row->rules.edit_count; index++) {
         const struct logit_edit *edit = &row->rules.edits[index];
-        if (edit->add > 0.0F && own_logit(proposed, edit->token) == UNPROPOSED_LOGIT) {
+        bool may_win = row->rules.mask != NULL ? is_allowed(row, edit->token) : edit->add > 0.0F;
+        if (may_win && own_logit(proposed, edit->token) == UNPROPOSED_LOGIT) {
             *ARRAY_ADD(candidates) =
                 (struct candidate){edit->token, edited_logit(UNPROPOSED_LOGIT, edit, row)};
         }
     }
     for (int32_t token = highest_unedited(row, vocabulary_size); token >= 0; token--) {
-        if (find_edit(row, token) == NULL && own_logit(proposed, token) == UNPROPOSED_LOGIT) {
+        if (is_allowed(row, token) && find_edit(row, token) == NULL &&
+            own_logit(proposed, token) == UNPROPOSED_LOGIT) {
             *ARRAY_ADD(candidates) = (struct candidate){token, UNPROPOSED_LOGIT};
             return;
         }
     }
 }
 
-static void apply_edits(struct candidates *candidates, const struct head_row *row)
+static void apply_rules(struct candidates *candidates, const struct head_row *row)
 {
     for (size_t index = 0; index < candidates->count; index++) {
         struct candidate *candidate = &candidates->items[index];
         const struct logit_edit *edit = find_edit(row, candidate->token);
         candidate->logit =
             edit != NULL ? edited_logit(candidate->logit, edit, row) : candidate->logit;
+        candidate->logit = is_allowed(row, candidate->token) ? candidate->logit : -INFINITY;
     }
 }
 
@@ -176,10 +179,13 @@ static int32_t choose(struct candidates *candidates, const struct candidate *pro
     ARRAY_RESERVE(candidates, CANDIDATE_COUNT);
     memcpy(candidates->items, proposed, CANDIDATE_COUNT * sizeof *proposed);
     candidates->count = CANDIDATE_COUNT;
-    if (row->rules.edit_count > 0) {
-        apply_edits(candidates, row);
-        add_unproposed(candidates, proposed, row, vocabulary_size);
-        qsort(candidates->items, candidates->count, sizeof *candidates->items, likeliest_first);
+    if (row->rules.edit_count > 0 || row->rules.mask != NULL) {
+        apply_rules(candidates, row);
+        if (row->rules.edit_count > 0 || !is_allowed(row, proposed[0].token)) {
+            add_unproposed(candidates, proposed, row, vocabulary_size);
+        }
+        qsort(candidates->items, candidates->count, sizeof *candidates->items,
+              candidates_likeliest_first);
     }
     if (row->sampling.temperature == 0.0F) {
         return candidates->items[0].token;

@@ -12,7 +12,7 @@ struct candidates {
     size_t capacity;
 };
 
-/* Every token that is not `proposed` is equally unlikely, and can win only through an edit. */
+/* Every token that is not `proposed` is equally unlikely, and can win only through the rules. */
 void sample_candidates(struct candidates *candidates,
                        const struct candidate proposed[CANDIDATE_COUNT], const struct head_row *row,
                        int32_t vocabulary_size, struct span_result *result);

@@ -73,7 +73,7 @@ static void compute(struct sim *sim, const struct step *step, int32_t index)
             place = generator_place_of_sample(sim->generator, span, row.position);
         }
         struct candidate proposed[CANDIDATE_COUNT];
-        generator_propose(sim->generator, &place, proposed);
+        generator_propose(sim->generator, &place, row.rules.mask, proposed);
         sample_candidates(&sim->candidates, proposed, &row, VOCABULARY_SIZE, &results[at]);
     }
     if (span->output == SPAN_EMBED) {

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/macros.h"
 #include "lib/base/memory.h"
+#include "server/grammar/grammar.h"
 
 #include <assert.h>
 #include <math.h>
@@ -10,6 +11,7 @@
 
 enum {
     MAX_PAGES_OF_A_SPAN = MOCK_MAX_CONTEXT / KV_PAGE_TOKENS,
+    MASK_WORDS = howmany(MOCK_GRAMMAR_VOCABULARY, MASK_WORD_TOKENS),
     EMBEDDING_VALUES = 1000000,
 };
 
@@ -17,8 +19,9 @@ struct held_span {
     struct span span;
     int32_t tokens[MOCK_MAX_CONTEXT];
     int32_t pages[MAX_PAGES_OF_A_SPAN];
-    struct head_row rows[MOCK_MAX_RESULTS]; /* their rules are gone, and hashed here: */
+    struct head_row rows[MOCK_MAX_RESULTS]; /* what their rules pointed to is below */
     uint64_t edits_hashes[MOCK_MAX_RESULTS];
+    uint32_t masks[MOCK_MAX_RESULTS][MASK_WORDS];
     bool awaits_rules;
 };
 
@@ -54,9 +57,21 @@ static uint64_t hash_edit(struct logit_edit edit)
                : random_hash((uint64_t)quarters, (uint64_t)edit.token * 2 + edit.seen);
 }
 
-static int32_t pick_token(uint64_t context, uint64_t edits_hash, uint64_t seed)
+static int32_t pick_token(uint64_t context, uint64_t edits_hash, const uint32_t *mask,
+                          uint64_t seed)
 {
-    return (int32_t)(random_hash(context + edits_hash, seed) % MOCK_VOCABULARY);
+    uint64_t bits = random_hash(context + edits_hash, seed);
+    if (mask == NULL) {
+        return (int32_t)(bits % MOCK_VOCABULARY);
+    }
+    int32_t allowed[MOCK_GRAMMAR_VOCABULARY];
+    size_t count = 0;
+    for (int32_t token = 0; token < MOCK_GRAMMAR_VOCABULARY; token++) {
+        allowed[count] = token;
+        count += MASK_ALLOWS(mask, token);
+    }
+    assert(count > 0);
+    return allowed[bits % count];
 }
 
 float mock_logprob(int32_t token, int32_t rank)
@@ -74,6 +89,9 @@ static void hold_rules(const struct span *span, struct held_span *held)
     for (int32_t at = 0; at < span_head_rows(span); at++) {
         held->rows[at] = span_head_row(span, at);
         const struct logit_rules *rules = &held->rows[at].rules;
+        if (rules->mask != NULL) {
+            memcpy(held->masks[at], rules->mask, sizeof held->masks[at]);
+        }
         held->edits_hashes[at] = 0;
         for (int32_t index = 0; index < rules->edit_count; index++) {
             assert(index == 0 || rules->edits[index].token > rules->edits[index - 1].token);
@@ -156,9 +174,11 @@ static void give_result(const struct held_span *held, int32_t at, uint64_t conte
                         struct span_result *result)
 {
     const struct head_row *row = &held->rows[at];
-    int32_t token = row->given != NO_TOKEN
-                        ? row->given
-                        : pick_token(context, held->edits_hashes[at], row->sampling.seed);
+    int32_t token =
+        row->given != NO_TOKEN
+            ? row->given
+            : pick_token(context, held->edits_hashes[at],
+                         row->rules.mask != NULL ? held->masks[at] : NULL, row->sampling.seed);
     result->sampled = (struct token_logprob){token, mock_logprob(token, 0)};
     result->rank = pick_rank(context, token);
     for (int32_t rank = 0; rank < row->sampling.top_logprobs; rank++) {
@@ -252,8 +272,13 @@ static uint64_t expected_edits_hash(const struct mock_job *job)
 {
     const struct generation_request *request = &job->request;
     bool repetition = request->sampling.repetition_penalty != 1.0F;
-    struct logit_edit edits[MOCK_VOCABULARY] = {0};
-    bool present[MOCK_VOCABULARY] = {0};
+    if (!repetition && request->presence_penalty == 0 && request->frequency_penalty == 0 &&
+        request->bias_count == 0 && request->min_tokens == 0) {
+        return 0;
+    }
+    struct logit_edit edits[MOCK_GRAMMAR_VOCABULARY] = {0};
+    bool present[MOCK_GRAMMAR_VOCABULARY] = {0};
+
     for (int32_t index = 0; index < request->prompt_length; index++) {
         edits[job->prompt[index]].seen = repetition;
     }
@@ -273,11 +298,36 @@ static uint64_t expected_edits_hash(const struct mock_job *job)
         }
     }
     uint64_t hash = 0;
-    for (int32_t token = 0; token < MOCK_VOCABULARY; token++) {
+    for (int32_t token = 0; token < MOCK_GRAMMAR_VOCABULARY; token++) {
         edits[token].token = token;
         hash += hash_edit(edits[token]);
     }
     return hash;
+}
+
+/* Picks the next token, and takes `*state` past it, or to NULL at a stop token. */
+static int32_t pick_within_grammar(const struct mock_job *job, uint64_t context,
+                                   struct grammar_state **state)
+{
+    const struct generation_request *request = &job->request;
+    uint32_t mask[MASK_WORDS];
+    bool must_end = !grammar_state_mask(*state, mask);
+    bool may_end = grammar_state_may_end(*state);
+    uint32_t stops = 0;
+    for (int32_t index = 0; may_end && index < request->stop_token_count; index++) {
+        stops |= 1U << job->stop_tokens[index];
+    }
+    mask[0] |= stops;
+    int32_t token =
+        pick_token(context, must_end ? 0 : expected_edits_hash(job), mask, request->sampling.seed);
+    if (token < MASK_WORD_TOKENS && MASK_ALLOWS(&stops, token)) {
+        grammar_state_destroy(*state);
+        *state = NULL;
+    } else {
+        bool advanced = grammar_state_advance(*state, token);
+        assert(advanced);
+    }
+    return token;
 }
 
 void mock_job_solve(struct mock_job *job, int32_t max_context)
@@ -293,8 +343,12 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
     job->embedding = (float)(context % EMBEDDING_VALUES);
     job->answer_length = 0;
     job->ending = request->embed ? GENERATION_STOPPED : GENERATION_RUNNING;
+    struct grammar_state *state =
+        request->grammar != NULL ? grammar_state_create(request->grammar) : NULL;
     while (job->ending == GENERATION_RUNNING) {
-        int32_t token = pick_token(context, expected_edits_hash(job), request->sampling.seed);
+        int32_t token = state != NULL ? pick_within_grammar(job, context, &state)
+                                      : pick_token(context, expected_edits_hash(job), NULL,
+                                                   request->sampling.seed);
         job->answer[job->answer_length++] = token;
         context += next_cell(context, token, true);
         if (job->answer_length == MIN(request->max_tokens, max_context - request->prompt_length)) {
@@ -306,6 +360,30 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
             }
         }
     }
+    if (state != NULL) {
+        grammar_state_destroy(state);
+    }
+}
+
+/* It lasts as long as the program. */
+static struct grammar *shared_grammar(void)
+{
+    static struct tokenizer *tokenizer;
+    static struct grammar_vocabulary *vocabulary;
+    static struct grammar *grammar;
+    if (grammar == NULL) {
+        struct error error;
+        cJSON *schema = cJSON_Parse("{\"type\": \"array\", \"minItems\": 3, \"items\": "
+                                    "{\"enum\": [\"again\", null, 12]}}");
+        tokenizer = tokenizer_create_synthetic(MOCK_GRAMMAR_VOCABULARY);
+        vocabulary = grammar_vocabulary_create(tokenizer, MOCK_GRAMMAR_VOCABULARY);
+        grammar = grammar_compile(
+            vocabulary, &(struct grammar_source){&(struct grammar_choice){.schema = schema}, 1},
+            &error);
+        assert(grammar != NULL);
+        cJSON_Delete(schema);
+    }
+    return grammar;
 }
 
 static int32_t between(struct random *random, int32_t least, int32_t most)
@@ -361,5 +439,9 @@ void mock_job_invent(struct mock_job *job, const struct mock_job *earlier, int32
     request->sampling.top_logprobs = request->sampling.logprobs * between(random, 0, MOCK_MAX_TOP);
     request->scores = !request->embed && one_in(random, 6);
     request->scored_top = between(random, 0, MOCK_MAX_TOP);
+    if (!request->embed && request->stop_token_count > 0 && one_in(random, 6)) {
+        request->grammar = shared_grammar();
+        request->vocabulary_size = MOCK_GRAMMAR_VOCABULARY;
+    }
     mock_job_solve(job, max_context);
 }

@@ -10,6 +10,7 @@
 
 enum {
     MOCK_VOCABULARY = 24,
+    MOCK_GRAMMAR_VOCABULARY = 264, /* under a mask: the smallest synthetic one */
     MOCK_MAX_CONTEXT = 128,
     MOCK_MAX_SPANS = 12,
     MOCK_MAX_EXTRA_RESULTS = 40,

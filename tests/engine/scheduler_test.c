@@ -36,6 +36,7 @@ struct world {
     int64_t last_admitted;
     int64_t finished;
     int64_t scores;
+    int64_t constrained; /* of those that finished */
 };
 
 static void hear(void *context, const struct scheduler_event *event)
@@ -70,6 +71,7 @@ static void hear(void *context, const struct scheduler_event *event)
     }
     client->ended = client->received == job->answer_length;
     world->finished += client->ended;
+    world->constrained += client->ended && job->request.grammar != NULL;
     assert_int_equal(event->state, client->ended ? job->ending : GENERATION_RUNNING);
 }
 
@@ -236,6 +238,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     struct mock_totals totals = {0};
     int64_t finished = 0;
     int64_t scores = 0;
+    int64_t constrained = 0;
     for (uint64_t seed = 0; seed < WORLDS; seed++) {
         struct random random = random_stream(seed, "world");
         struct mock_settings device = {.steps_in_flight = 1 + (int32_t)(seed % 2)};
@@ -264,6 +267,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
         totals.amended_spans += world->totals.amended_spans;
         finished += world->finished;
         scores += world->scores;
+        constrained += world->constrained;
         world_destroy(world);
     }
     /* The run must have been through all that it claims to test. */
@@ -272,6 +276,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     assert_true(sum.cache_hit_tokens > 100000);
     assert_true(totals.carried_spans > 100000);
     assert_true(totals.amended_spans > 20000);
+    assert_true(constrained > 3000);
     assert_true(scores > 100000);
     assert_true(totals.mixed_steps > 20000);
 }

@@ -120,7 +120,7 @@ def test_errors_become_the_right_exceptions(serve):
         with pytest.raises(anthropic.NotFoundError):
             client.messages.create(**{**SIMULATED, "model": "other"})
         with pytest.raises(anthropic.BadRequestError, match="tool_choice"):
-            client.messages.create(**SIMULATED, tools=TOOLS, tool_choice={"type": "any"})
+            client.messages.create(**SIMULATED, tool_choice={"type": "any"})
         with pytest.raises(anthropic.APIStatusError, match="generation failed"):
             stream(client, **SIMULATED, extra_headers={"X-Weir-Fault": "error-mid-stream"})
         endless = {**SIMULATED, "extra_body": {"ignore_eos": True}}

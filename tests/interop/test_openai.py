@@ -150,7 +150,7 @@ def test_errors_become_the_right_exceptions(serve):
         with pytest.raises(openai.NotFoundError):
             create(model="other", messages=HELLO)
         with pytest.raises(openai.BadRequestError) as refusal:
-            create(**request, response_format={"type": "json_object"})
+            create(**request, response_format={"type": "structural_tag"})
         assert refusal.value.param == "response_format"
         with pytest.raises(openai.APIError, match="generation failed"):
             list(create(**request, stream=True, extra_headers={"X-Weir-Fault": "error-mid-stream"}))

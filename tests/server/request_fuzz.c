@@ -63,6 +63,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     static struct served_model model = {"m", NULL, true, MAX_CONTEXT, EMBEDDING_SIZE};
     if (model.card == NULL) {
         model.card = model_card_create_synthetic(VOCABULARY_SIZE, MAX_CONTEXT);
+        model.grammars = grammars_create(model.card);
     }
     if (length == 0) {
         return 0;
@@ -72,8 +73,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
     struct request request = {0};
     struct problem problem;
     buffer_append(&body, bytes + 1, length - 1);
-    /* Small enough for some inputs to be refused halfway. */
-    struct quota_pool pool = {.limit = 256 * KIB, .holder_limit = 128 * KIB};
+    /* Small enough for some inputs to be refused halfway, or else enough for a grammar. */
+    size_t share = bytes[0] <= INT8_MAX ? 128 * KIB : 64 * MIB;
+    struct quota_pool pool = {.limit = 2 * share, .holder_limit = share};
     struct quota quota;
     quota_init(&quota, &pool);
     if (request_read(endpoint->read, &model, &body, &quota, &request, &problem)) {
@@ -85,8 +87,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
         endpoint->dialect->write_error(&body, &problem);
         check_json(&body);
     }
-    assert(pool.used == quota.held && quota.held <= pool.holder_limit);
     request_free(&request);
+    assert(pool.used == quota.held && quota.held <= pool.holder_limit);
     buffer_free(&body);
     return 0;
 }
