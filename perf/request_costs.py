@@ -1,0 +1,122 @@
+#!/usr/bin/env python3
+"""Measures what some options of a request cost `weir serve` on the CPU.
+
+    perf/request_costs.py build-test/weir MODEL_FOLDER
+
+The server has one thread, and its processor time is counted, so other programs matter little. The
+cases of a table take turns, and the least time of each counts.
+"""
+
+import argparse
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+Body = dict[str, object]
+
+NS_PER_S = 1e9
+STREAMS = 8
+SCHEMA = {
+    "type": "array",
+    "minItems": 20,
+    "items": {
+        "type": "object",
+        "properties": {"river": {"type": "string", "maxLength": 30}, "km": {"type": "integer"}},
+        "required": ["river", "km"],
+        "additionalProperties": False,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    pid: int
+
+    def seconds(self) -> float:
+        threads = Path(f"/proc/{self.pid}/task").glob("*/schedstat")
+        return sum(int(path.read_text().split()[0]) for path in threads) / NS_PER_S
+
+    def ask(self, body: Body) -> None:
+        path = "chat/completions" if "messages" in body else "completions"
+        request = urllib.request.Request(f"{self.url}/v1/{path}", json.dumps(body).encode())
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            reply.read()
+
+    def cost(self, bodies: list[Body], streams: int) -> float:
+        before = self.seconds()
+        with ThreadPoolExecutor(streams) as pool:
+            list(pool.map(self.ask, bodies))
+        return self.seconds() - before
+
+
+@contextlib.contextmanager
+def serve(weir: Path, model: Path, *options: str) -> Iterator[Server]:
+    fixed = "--device cpu --threads 1 --port 0 --quiet --no-prefix-cache".split()
+    command = [str(weir), "serve", str(model), *fixed, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            urls = (re.search(r"listening on (\S+)", line) for line in process.stderr or [])
+            url = next(filter(None, urls), None) or sys.exit("the server did not start")
+            yield Server(url[1], process.pid)
+        finally:
+            process.kill()
+
+
+def compare(
+    title: str, cases: dict[str, tuple[Server, list[Body]]], streams: int, rounds: int
+) -> None:
+    turns = [
+        [server.cost(bodies, streams) for server, bodies in cases.values()] for _ in range(rounds)
+    ]
+    least = [min(times) for times in zip(*turns, strict=True)]
+    print(f"\n| {title} | processor time | against the first |\n|---|---|---|")
+    for name, seconds in zip(cases, least, strict=True):
+        print(f"| {name} | {seconds:.3f} s | {seconds / least[0]:.2f} |", flush=True)
+
+
+def scoring(server: Server, rounds: int) -> None:
+    prompt: Body = {"prompt": list(range(1000, 2000)), "max_tokens": 1}
+    cases = {"not scored": (server, [prompt])}
+    for top in (0, 20):
+        cases[f"prompt_logprobs {top}"] = (server, [prompt | {"prompt_logprobs": top}])
+    compare("a prompt of 1,000 tokens", cases, 1, rounds)
+
+
+def neighbours(server: Server, rounds: int) -> None:
+    plain: Body = {"prompt": "Rivers:", "seed": 1, "max_tokens": 64, "ignore_eos": True}
+    options: dict[str, Body] = {
+        "is plain": {},
+        "has penalties": {"repetition_penalty": 1.1, "frequency_penalty": 0.5},
+        "has a schema": {
+            "response_format": {"type": "json_schema", "json_schema": {"schema": SCHEMA}}
+        },
+    }
+    cases = {
+        name: (server, [plain | more, *[plain] * (STREAMS - 1)]) for name, more in options.items()
+    }
+    compare(f"{STREAMS} streams, of which one", cases, STREAMS, rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("weir", type=Path)
+    parser.add_argument("model", type=Path, help="a Hugging Face model folder")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    with serve(options.weir, options.model) as server:
+        scoring(server, options.rounds)
+        neighbours(server, options.rounds)
+
+
+if __name__ == "__main__":
+    main()
