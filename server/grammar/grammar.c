@@ -13,6 +13,11 @@ enum {
     CACHE_LIMIT = 4 * 1024 * 1024,
     /* A shorter walk costs about as much as fresh memory for its mask. */
     VISITS_WORTH_KEEPING = 2000,
+    /* Thousands of alternatives that are open at once could make each mask take seconds, which no
+     * limit on a schema's size would prevent. So a grammar earns about a millisecond of the
+     * machine's work with each mask, and can save up about a tenth of a second. */
+    WORK_FOR_EACH_MASK = 100 * 1000,
+    WORK_SAVED_LIMIT = 10 * 1000 * 1000,
 };
 
 struct grammar_state {
@@ -34,7 +39,8 @@ struct grammar {
     LIST_HEAD(, grammar_state) states;
     struct machine machine;
     struct kept_masks kept;
-    size_t size_in_use; /* of the machine, when it last started afresh */
+    size_t work_allowed; /* the machine's, in all */
+    size_t size_in_use;  /* of the machine, when it last started afresh */
 };
 
 static void forget_masks(struct kept_masks *kept)
@@ -65,6 +71,7 @@ struct grammar *grammar_compile(const struct grammar_vocabulary *vocabulary,
 {
     struct grammar *grammar = MEMORY_NEW(struct grammar, 1);
     grammar->vocabulary = vocabulary;
+    grammar->work_allowed = WORK_SAVED_LIMIT;
     pthread_mutex_init(&grammar->lock, NULL);
     machine_init(&grammar->machine, &grammar->program);
     if (!program_compile(&grammar->program, source, vocabulary->has_byte, error)) {
@@ -107,6 +114,7 @@ static void trim_cache(struct grammar *grammar, uint32_t *path, size_t path_leng
     for (size_t i = 0; i < path_length; i++) {
         path[i] = machine_adopt(&grammar->machine, &old, path[i], moved);
     }
+    grammar->machine.work += old.work;
     free(moved);
     machine_free(&old);
     forget_masks(&grammar->kept);
@@ -144,6 +152,11 @@ void grammar_state_destroy(struct grammar_state *state)
     }
 }
 
+static bool is_overworked(const struct grammar *grammar)
+{
+    return grammar->machine.work > grammar->work_allowed;
+}
+
 /* Sets the bits of the tokens that path[0] takes, and returns the number of nodes visited. */
 static size_t walk(struct grammar *grammar, const struct trie *trie, uint32_t *path, uint32_t *mask)
 {
@@ -154,6 +167,9 @@ static size_t walk(struct grammar *grammar, const struct trie *trie, uint32_t *p
         struct trie_node node = nodes[at];
         uint32_t next = transitions[path[node.depth]].by_byte[node.byte];
         if (next == SET_UNKNOWN) {
+            if (is_overworked(grammar)) {
+                break;
+            }
             trim_cache(grammar, path, (size_t)node.depth + 1);
             next = machine_step(&grammar->machine, path[node.depth], node.byte);
             transitions = grammar->machine.transitions.items;
@@ -184,7 +200,7 @@ static void fill_from_trie(struct grammar *grammar, uint32_t set, enum trie_kind
         return;
     }
     memset(mask, 0, words * sizeof *mask);
-    if (walk(grammar, trie, path, mask) >= VISITS_WORTH_KEEPING) {
+    if (walk(grammar, trie, path, mask) >= VISITS_WORTH_KEEPING && !is_overworked(grammar)) {
         key[0] = path[0];
         interner_add(&grammar->kept.keys, key, sizeof key);
         *ARRAY_ADD(&grammar->kept.masks) = memory_copy(mask, words, sizeof *mask);
@@ -217,10 +233,17 @@ bool grammar_state_mask(const struct grammar_state *state, uint32_t *mask)
     const struct grammar_vocabulary *vocabulary = grammar->vocabulary;
     pthread_mutex_lock(&grammar->lock);
     trim_cache(grammar, NULL, 0);
+    grammar->work_allowed =
+        MIN(grammar->work_allowed + WORK_FOR_EACH_MASK, grammar->machine.work + WORK_SAVED_LIMIT);
     int32_t plain = machine_plain_length(&grammar->machine, state->set, vocabulary->longest_plain);
     fill_from_trie(grammar, state->set, plain >= 0 ? TRIE_IN_STRING : TRIE_ALL, mask);
+    bool gave_up = is_overworked(grammar);
     pthread_mutex_unlock(&grammar->lock);
     size_t words = vocabulary->mask_words;
+    if (gave_up) {
+        memset(mask, 0, words * sizeof *mask);
+        return false;
+    }
     return add_mask(mask, vocabulary->plain_masks + (size_t)MAX(plain, 0) * words, words);
 }
 

@@ -7,8 +7,9 @@
 
 #include "lib/tokenizer/tokenizer.h"
 
-/* A model's tokens, indexed for masks. Make it once: it takes tens of milliseconds. It is read-only,
- * and must outlive its grammars. `size` is the model's, which may differ from the tokenizer's. */
+/* A model's tokens, indexed for masks. Make it once: it takes tens of milliseconds. It is
+ * read-only, and must outlive its grammars. `size` is the model's, which may differ from the
+ * tokenizer's. */
 struct grammar_vocabulary;
 struct grammar_vocabulary *grammar_vocabulary_create(const struct tokenizer *tokenizer,
                                                      int32_t size);
@@ -65,7 +66,8 @@ void grammar_state_destroy(struct grammar_state *state);
 
 /* Fills the (size + 31) / 32 words of `mask`: token t may come next if bit t % 32 of word t / 32 is
  * set. Special tokens and those without bytes are never set, so the caller adds its stop tokens
- * when the answer may end. False when no token is set, and then the answer may end. */
+ * when the answer may end. False when no token is set. Then either the answer may end, or the
+ * request must fail, because its schema has made masks too costly. */
 bool grammar_state_mask(const struct grammar_state *state, uint32_t *mask);
 
 /* Whether the text so far is a whole answer. */

@@ -2,6 +2,13 @@
 
 #include <string.h>
 
+/* Beside one for a reading's step. */
+enum {
+    FOLLOWING_WORK = 2,
+    SORTING_WORK = 8,
+    NEW_SET_WORK = 32,
+};
+
 static const struct reading *readings_of(const struct machine *machine, uint32_t set, size_t *count)
 {
     const struct reading *readings = interner_key(&machine->sets, set, count);
@@ -16,7 +23,8 @@ static const struct node *node_of(const struct machine *machine, const struct re
 
 static int compare_readings(const void *left, const void *right)
 {
-    return memcmp(left, right, sizeof(struct reading));
+    int order = ((const struct reading *)left)->node - ((const struct reading *)right)->node;
+    return order != 0 ? order : memcmp(left, right, sizeof(struct reading));
 }
 
 static void start_transitions(struct machine *machine, const struct reading *readings, size_t count)
@@ -40,8 +48,13 @@ static void start_transitions(struct machine *machine, const struct reading *rea
 static uint32_t add_set(struct machine *machine, struct reading *readings, size_t count)
 {
     size_t kept = MIN(count, 1);
-    if (count > 1) {
+    size_t sorted = 1; /* a step mostly keeps the order */
+    while (sorted < count && compare_readings(&readings[sorted - 1], &readings[sorted]) <= 0) {
+        sorted++;
+    }
+    if (sorted < count) {
         qsort(readings, count, sizeof *readings, compare_readings);
+        machine->work += SORTING_WORK * count;
     }
     for (size_t i = 1; i < count; i++) {
         if (compare_readings(&readings[i], &readings[kept - 1]) != 0) {
@@ -51,6 +64,7 @@ static uint32_t add_set(struct machine *machine, struct reading *readings, size_
     uint32_t set = interner_add(&machine->sets, readings, kept * sizeof *readings);
     if (set == machine->transitions.count) {
         start_transitions(machine, readings, kept);
+        machine->work += NEW_SET_WORK;
     }
     return set;
 }
@@ -124,6 +138,7 @@ static void follow_pending(struct machine *machine)
     uint32_t returned_to = SET_EMPTY;
     while (machine->pending.count > 0) {
         struct reading reading = machine->pending.items[--machine->pending.count];
+        machine->work += FOLLOWING_WORK;
         if (reading.nesting + node_of(machine, &reading)->nesting > NESTING_LIMIT) {
             continue;
         }
@@ -184,7 +199,8 @@ uint32_t machine_step(struct machine *machine, uint32_t set, uint8_t byte)
     size_t count = 0;
     const struct reading *readings = readings_of(machine, set, &count);
     enum reading_step step = STEP_REFUSED;
-    for (size_t i = 0; i < count && step != STEP_ENDED_TAG; i++) {
+    machine->work += count;
+    for (size_t i = count; i-- > 0 && step != STEP_ENDED_TAG;) {
         struct reading reading = readings[i];
         step = reading_step(machine->program, &reading, byte);
         if (step == STEP_ENDED_TAG) {

@@ -22,6 +22,7 @@ struct machine {
     const struct program *program;
     struct interner sets;
     ARRAY_OF(struct transitions) transitions; /* by set */
+    size_t work;                              /* done so far, in units of about 10 ns */
     reading_list pending;
     reading_list calls;
     reading_list settled;

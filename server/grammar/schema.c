@@ -232,6 +232,10 @@ static void add_alternative(struct schema_builder *builder, struct rule *rule)
     }
 }
 
+static void push_implied(struct schema_builder *builder, struct rule *rule, const cJSON *schema);
+
+/* Adds a demand, and then those that it implies. This is the order that properties are written in.
+ */
 static void push(struct schema_builder *builder, struct rule *rule, const cJSON *item,
                  enum demand_kind kind)
 {
@@ -245,6 +249,9 @@ static void push(struct schema_builder *builder, struct rule *rule, const cJSON 
         return;
     }
     rule->demands.items[rule->demands.count++] = (struct demand){item, kind};
+    if (kind == SATISFY) {
+        push_implied(builder, rule, item);
+    }
 }
 
 static void push_implied(struct schema_builder *builder, struct rule *rule, const cJSON *schema)
@@ -266,37 +273,34 @@ static void push_implied(struct schema_builder *builder, struct rule *rule, cons
     push(builder, rule, keywords.enumeration, EQUAL_ANY);
 }
 
-/* Adds the alternatives that follow from the demands from `at` on, and leaves the list as it was.
- */
+/* Adds an alternative for each way through the choices from `at` on. */
 static void expand(struct schema_builder *builder, struct rule *rule, size_t at)
 {
     size_t count = rule->demands.count;
-    for (; at < rule->demands.count && rule->demands.items[at].kind <= EQUAL; at++) {
-        if (rule->demands.items[at].kind == SATISFY) {
-            push_implied(builder, rule, rule->demands.items[at].item);
-        }
+    while (at < count && rule->demands.items[at].kind <= EQUAL) {
+        at++;
     }
-    if (at == rule->demands.count) {
+    if (at == count) {
         add_alternative(builder, rule);
-    } else {
-        struct demand choice = rule->demands.items[at];
-        size_t common = rule->demands.count;
-        for (const cJSON *option = choice.item->child;
-             option != NULL && !builder->out->compilation->failed; option = option->next) {
-            push(builder, rule, option, choice.kind == SATISFY_ANY ? SATISFY : EQUAL);
-            expand(builder, rule, at + 1);
-            rule->demands.count = common;
-        }
+        return;
     }
-    rule->demands.count = count;
+    struct demand choice = rule->demands.items[at];
+    for (const cJSON *option = choice.item->child;
+         option != NULL && !builder->out->compilation->failed; option = option->next) {
+        push(builder, rule, option, choice.kind == SATISFY_ANY ? SATISFY : EQUAL);
+        expand(builder, rule, at + 1);
+        rule->demands.count = count;
+    }
 }
 
 static void build_rule(struct schema_builder *builder, size_t number)
 {
     size_t length = 0;
-    const uint8_t *key = interner_key(&builder->rules, number, &length);
-    struct rule rule = {.demands.count = length / sizeof(struct demand), .types = key[length - 1]};
-    memcpy(rule.demands.items, key, length - 1);
+    const struct demand *demands = interner_key(&builder->rules, number, &length);
+    struct rule rule = {.types = ((const uint8_t *)demands)[length - 1]};
+    for (size_t i = 0; i < length / sizeof *demands; i++) {
+        push(builder, &rule, demands[i].item, (enum demand_kind)demands[i].kind);
+    }
     expand(builder, &rule, 0);
     int32_t strings = program_literal(builder->out, "\"", rule.strings);
     struct node *node = &builder->out->program->nodes.items[builder->rule_nodes.items[number]];

@@ -4,6 +4,9 @@
 
 #include <assert.h>
 
+/* With its cache of 4 MiB. */
+#define LARGE_GRAMMAR (4 * MIB + 64 * KIB)
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -18,6 +21,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct grammar *grammar = walker_compile(schema, &error);
     cJSON_Delete(schema);
     struct walk walk = {random_stream(size, "walk"), 40, size % 16 == 0};
+    walk.may_give_up = grammar != NULL && grammar_size(grammar) > LARGE_GRAMMAR;
     if (grammar != NULL && walker_walk(grammar, &walk)) {
         cJSON *value = json_parse(walk.text.data, walk.text.length, &error);
         assert(value != NULL);

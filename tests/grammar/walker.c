@@ -119,7 +119,10 @@ bool walker_walk(struct grammar *grammar, struct walk *walk)
     for (size_t step = 0; step < walk->token_limit; step++) {
         uint32_t mask[WALKER_MASK_WORDS];
         bool may_go_on = grammar_state_mask(state, mask);
-        if (walk->checks_masks) {
+        if (!may_go_on && !grammar_state_may_end(state) && walk->may_give_up) {
+            break;
+        }
+        if (walk->checks_masks && (may_go_on || !walk->may_give_up)) {
             check_mask(state, mask);
         }
         ended = grammar_state_may_end(state) && (!may_go_on || random_next(&walk->random) % 4 == 0);

@@ -24,6 +24,7 @@ struct walk {
     struct random random;
     size_t token_limit;
     bool checks_masks; /* against grammar_state_advance, token by token */
+    bool may_give_up;  /* on a costly schema, which looks like a dead end */
     struct buffer text;
 };
 

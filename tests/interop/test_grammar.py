@@ -49,7 +49,8 @@ def spellings(value):
     if isinstance(value, dict):
         for names in itertools.islice(itertools.permutations(value), 120):
             for parts in itertools.product(*(spellings(value[name]) for name in names)):
-                members = (f"{json.dumps(n)}: {p}" for n, p in zip(names, parts, strict=True))
+                keys = (json.dumps(name, ensure_ascii=False) for name in names)
+                members = (f"{key}: {part}" for key, part in zip(keys, parts, strict=True))
                 yield "{" + ", ".join(members) + "}"
     elif isinstance(value, list):
         for parts in itertools.product(*map(spellings, value)):
