@@ -40,24 +40,24 @@ static void demand_part(struct schema_builder *builder, struct demands *demands,
                   listed != NULL ? parts->kind : SATISFY);
 }
 
-static int32_t after_comma(struct program_builder *out, int32_t next)
+static int32_t after_comma(struct graph_builder *out, int32_t next)
 {
-    return program_literal(out, ",", program_space(out, next));
+    return graph_literal(out, ",", graph_space(out, next));
 }
 
-static void set_next(struct program_builder *out, int32_t node, int32_t next)
+static void set_next(struct graph_builder *out, int32_t node, int32_t next)
 {
     if (node != NODE_NOTHING) {
-        out->program->nodes.items[node].next = next;
+        out->graph->nodes.items[node].next = next;
     }
 }
 
 /* Turns the calls for the first items, the last of which stands for all others, into an array. */
-static int32_t join_items(struct program_builder *out, const int32_t *calls, int32_t count,
+static int32_t join_items(struct graph_builder *out, const int32_t *calls, int32_t count,
                           struct range allowed)
 {
-    int32_t bracket = program_literal(out, "]", NODE_RETURN);
-    int32_t close = program_space(out, bracket);
+    int32_t bracket = graph_literal(out, "]", NODE_RETURN);
+    int32_t close = graph_space(out, bracket);
     int32_t item = NODE_NOTHING;
     for (int32_t i = count; i-- > 0 && !out->compilation->failed;) {
         int32_t after = NODE_NOTHING;
@@ -67,21 +67,21 @@ static int32_t join_items(struct program_builder *out, const int32_t *calls, int
         }
         if (i == count - 1) {
             int32_t most = allowed.last == UNBOUNDED ? UNBOUNDED : allowed.last - count;
-            after = program_add(out, (struct node){NODE_REPEAT, .other = close,
-                                                   .least = MAX(0, allowed.first - count),
-                                                   .most = most});
+            after =
+                graph_add(out, (struct node){NODE_REPEAT, .other = close,
+                                             .least = MAX(0, allowed.first - count), .most = most});
             set_next(out, after, after_comma(out, calls[i]));
         } else {
-            after = program_either(out, i + 1 >= allowed.first ? close : NODE_NOTHING,
-                                   after_comma(out, item));
+            after = graph_either(out, i + 1 >= allowed.first ? close : NODE_NOTHING,
+                                 after_comma(out, item));
         }
-        struct node call = out->program->nodes.items[calls[i]];
+        struct node call = out->graph->nodes.items[calls[i]];
         call.next = after;
         set_next(out, calls[i], after);
-        item = program_add(out, call); /* a copy that comes after its successor settles sooner */
+        item = graph_add(out, call); /* a copy that comes after its successor settles sooner */
     }
-    int32_t content = program_either(out, allowed.first == 0 ? bracket : NODE_NOTHING, item);
-    return program_literal(out, "[", program_space(out, content));
+    int32_t content = graph_either(out, allowed.first == 0 ? bracket : NODE_NOTHING, item);
+    return graph_literal(out, "[", graph_space(out, content));
 }
 
 int32_t schema_build_array(struct schema_builder *builder, const struct demands *demands,
@@ -160,15 +160,15 @@ static int32_t build_value(struct schema_builder *builder, const struct object *
                     name != NULL ? keywords_member(&builder->reader, parts->listed, name) : NULL);
     }
     int32_t call = schema_call(builder, &value, next);
-    return program_literal(builder->out, ":", program_space(builder->out, call));
+    return graph_literal(builder->out, ":", graph_space(builder->out, call));
 }
 
 /* Any number of members that are not listed, from after the first one's opening quote. */
 static int32_t build_other_members(struct schema_builder *builder, const struct object *object,
                                    int32_t close)
 {
-    struct program_builder *out = builder->out;
-    int32_t after = program_add(out, (struct node){NODE_EITHER, .other = close});
+    struct graph_builder *out = builder->out;
+    int32_t after = graph_add(out, (struct node){NODE_EITHER, .other = close});
     int32_t value = build_value(builder, object, NULL, after);
     if (value == NODE_NOTHING || out->compilation->failed) {
         return NODE_NOTHING;
@@ -184,14 +184,14 @@ static int32_t build_other_members(struct schema_builder *builder, const struct 
     if (to_build != NULL) {
         automaton_build_except(to_build, &object->names, out->compilation);
     }
-    int32_t member = program_string(out, other_names, no_bounds.length, value);
-    set_next(out, after, after_comma(out, program_literal(out, "\"", member)));
+    int32_t member = graph_string(out, other_names, no_bounds.length, value);
+    set_next(out, after, after_comma(out, graph_literal(out, "\"", member)));
     return member;
 }
 
 int32_t schema_build_object(struct schema_builder *builder, const struct demands *demands)
 {
-    struct program_builder *out = builder->out;
+    struct graph_builder *out = builder->out;
     struct object object = {0};
     object.part_count = read_parts(builder, demands, TYPE_OBJECT, object.parts);
     for (size_t i = 0; i < object.part_count; i++) {
@@ -200,27 +200,27 @@ int32_t schema_build_object(struct schema_builder *builder, const struct demands
     for (size_t i = 0; i < object.part_count; i++) {
         add_properties(builder, &object, object.parts[i].required, true);
     }
-    int32_t brace = program_literal(out, "}", NODE_RETURN);
-    int32_t close = program_space(out, brace);
+    int32_t brace = graph_literal(out, "}", NODE_RETURN);
+    int32_t close = graph_space(out, brace);
     /* The members that may come next, after their opening quote. */
     int32_t members = build_other_members(builder, &object, close);
     for (size_t i = object.properties.count; i-- > 0 && !out->compilation->failed;) {
         struct property property = object.properties.items[i];
-        int32_t more = after_comma(out, program_literal(out, "\"", members));
+        int32_t more = after_comma(out, graph_literal(out, "\"", members));
         int32_t value =
-            build_value(builder, &object, property.name, program_either(out, close, more));
+            build_value(builder, &object, property.name, graph_either(out, close, more));
         size_t length = 0;
         const char *name = interner_key(&object.names, i, &length);
         buffer_truncate(&builder->text, 0);
         json_write_string(&builder->text, name, length);
-        int32_t member = program_literal(out, builder->text.data + 1, value);
-        members = program_either(out, member, property.required ? NODE_NOTHING : members);
+        int32_t member = graph_literal(out, builder->text.data + 1, value);
+        members = graph_either(out, member, property.required ? NODE_NOTHING : members);
         if (property.required) {
             brace = close = NODE_NOTHING;
         }
     }
     interner_free(&object.names);
     free(object.properties.items);
-    int32_t content = program_either(out, brace, program_literal(out, "\"", members));
-    return program_literal(out, "{", program_space(out, content));
+    int32_t content = graph_either(out, brace, graph_literal(out, "\"", members));
+    return graph_literal(out, "{", graph_space(out, content));
 }

@@ -33,7 +33,7 @@ struct kept_masks {
 
 struct grammar {
     const struct grammar_vocabulary *vocabulary;
-    struct program program;
+    struct graph graph;
     pthread_mutex_t lock;
     bool released;
     LIST_HEAD(, grammar_state) states;
@@ -61,7 +61,7 @@ static void unlock_or_destroy(struct grammar *grammar)
         pthread_mutex_destroy(&grammar->lock);
         forget_masks(&grammar->kept);
         machine_free(&grammar->machine);
-        program_free(&grammar->program);
+        graph_free(&grammar->graph);
         free(grammar);
     }
 }
@@ -73,8 +73,8 @@ struct grammar *grammar_compile(const struct grammar_vocabulary *vocabulary,
     grammar->vocabulary = vocabulary;
     grammar->work_allowed = WORK_SAVED_LIMIT;
     pthread_mutex_init(&grammar->lock, NULL);
-    machine_init(&grammar->machine, &grammar->program);
-    if (!program_compile(&grammar->program, source, vocabulary->has_byte, error)) {
+    machine_init(&grammar->machine, &grammar->graph);
+    if (!graph_compile(&grammar->graph, source, vocabulary->has_byte, error)) {
         grammar_release(grammar);
         return NULL;
     }
@@ -92,7 +92,7 @@ void grammar_release(struct grammar *grammar)
 
 size_t grammar_size(const struct grammar *grammar)
 {
-    return sizeof *grammar + program_size(&grammar->program) + CACHE_LIMIT;
+    return sizeof *grammar + graph_size(&grammar->graph) + CACHE_LIMIT;
 }
 
 /* If the cache is full, keeps only the sets of the states and those in `path`, and renumbers them.
@@ -106,7 +106,7 @@ static void trim_cache(struct grammar *grammar, uint32_t *path, size_t path_leng
     }
     struct machine old = grammar->machine;
     uint32_t *moved = MEMORY_NEW(uint32_t, old.sets.keys.count);
-    machine_init(&grammar->machine, &grammar->program);
+    machine_init(&grammar->machine, &grammar->graph);
     for (struct grammar_state *state = LIST_FIRST(&grammar->states); state != NULL;
          state = LIST_NEXT(state, link)) {
         state->set = machine_adopt(&grammar->machine, &old, state->set, moved);

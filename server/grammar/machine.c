@@ -18,7 +18,7 @@ static const struct reading *readings_of(const struct machine *machine, uint32_t
 
 static const struct node *node_of(const struct machine *machine, const struct reading *reading)
 {
-    return &machine->program->nodes.items[reading->node];
+    return &machine->graph->nodes.items[reading->node];
 }
 
 static int compare_readings(const void *left, const void *right)
@@ -33,7 +33,7 @@ static void start_transitions(struct machine *machine, const struct reading *rea
     memset(row, SET_EMPTY, sizeof *row);
     for (size_t i = 0; i < count; i++) {
         size_t length = 0;
-        const char *bytes = reading_candidates(machine->program, &readings[i], &length);
+        const char *bytes = reading_candidates(machine->graph, &readings[i], &length);
         if (bytes == NULL) {
             memset(row, UINT8_MAX, sizeof *row);
             return;
@@ -69,9 +69,9 @@ static uint32_t add_set(struct machine *machine, struct reading *readings, size_
     return set;
 }
 
-void machine_init(struct machine *machine, const struct program *program)
+void machine_init(struct machine *machine, const struct graph *graph)
 {
-    *machine = (struct machine){program};
+    *machine = (struct machine){graph};
     add_set(machine, NULL, 0);
 }
 
@@ -122,7 +122,7 @@ static void follow(struct machine *machine, struct reading reading)
         go_to(machine, reading, node->next, reading.count);
         break;
     case NODE_NUMBER:
-        if (machine->program->automata.items[node->automaton].states.items[reading.at].distance ==
+        if (machine->graph->automata.items[node->automaton].states.items[reading.at].distance ==
             0) {
             go_to(machine, reading, node->next, 0);
         }
@@ -186,7 +186,7 @@ static uint32_t settle(struct machine *machine)
 
 uint32_t machine_start(struct machine *machine)
 {
-    *ARRAY_ADD(&machine->pending) = (struct reading){machine->program->start};
+    *ARRAY_ADD(&machine->pending) = (struct reading){machine->graph->start};
     return settle(machine);
 }
 
@@ -202,7 +202,7 @@ uint32_t machine_step(struct machine *machine, uint32_t set, uint8_t byte)
     machine->work += count;
     for (size_t i = count; i-- > 0 && step != STEP_ENDED_TAG;) {
         struct reading reading = readings[i];
-        step = reading_step(machine->program, &reading, byte);
+        step = reading_step(machine->graph, &reading, byte);
         if (step == STEP_ENDED_TAG) {
             machine->pending.count = 0;
         }
@@ -244,11 +244,11 @@ uint32_t machine_adopt(struct machine *machine, const struct machine *from, uint
 }
 
 /* How many characters a string surely has room for, wherever they take its automaton. */
-static int32_t sure_room(const struct program *program, const struct node *node, int32_t count)
+static int32_t sure_room(const struct graph *graph, const struct node *node, int32_t count)
 {
     return node->most == UNBOUNDED
                ? UNBOUNDED
-               : node->most - count - program->automata.items[node->automaton].farthest;
+               : node->most - count - graph->automata.items[node->automaton].farthest;
 }
 
 uint32_t machine_generalize(struct machine *machine, uint32_t set, int32_t horizon)
@@ -261,7 +261,7 @@ uint32_t machine_generalize(struct machine *machine, uint32_t set, int32_t horiz
         struct reading reading = readings[i];
         const struct node *node = node_of(machine, &reading);
         if (node->kind == NODE_STRING && reading.count > node->least &&
-            sure_room(machine->program, node, reading.count) >= horizon) {
+            sure_room(machine->graph, node, reading.count) >= horizon) {
             reading.count = node->least;
             changed = true;
         }
@@ -272,7 +272,7 @@ uint32_t machine_generalize(struct machine *machine, uint32_t set, int32_t horiz
 
 int32_t machine_plain_length(const struct machine *machine, uint32_t set, int32_t horizon)
 {
-    const struct program *program = machine->program;
+    const struct graph *graph = machine->graph;
     size_t count = 0;
     const struct reading *readings = readings_of(machine, set, &count);
     int32_t all = -1;
@@ -285,11 +285,11 @@ int32_t machine_plain_length(const struct machine *machine, uint32_t set, int32_
             continue;
         }
         const struct automaton_state *state =
-            &program->automata.items[node->automaton].states.items[reading->at];
+            &graph->automata.items[node->automaton].states.items[reading->at];
         bool can_be_padded =
-            state->all_plain == UNBOUNDED && sure_room(program, node, node->least) >= 0;
+            state->all_plain == UNBOUNDED && sure_room(graph, node, node->least) >= 0;
         if (reading->count >= node->least || can_be_padded) {
-            all = MAX(all, MIN(state->all_plain, sure_room(program, node, reading->count)));
+            all = MAX(all, MIN(state->all_plain, sure_room(graph, node, reading->count)));
         }
         any = MAX(any, MIN(state->any_plain, node->most - reading->count));
     }

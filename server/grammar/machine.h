@@ -1,4 +1,4 @@
-/* A deterministic automaton over bytes, built from a program as it is used. Each of its states is
+/* A deterministic automaton over bytes, built from a graph as it is used. Each of its states is
  * the set of all readings of some text. Readings that begin the same value at the same byte share
  * it, with a set of callers, so an ambiguous recursive schema does not multiply them. */
 #ifndef WEIR_GRAMMAR_MACHINE_H
@@ -19,7 +19,7 @@ struct transitions {
 };
 
 struct machine {
-    const struct program *program;
+    const struct graph *graph;
     struct interner sets;
     ARRAY_OF(struct transitions) transitions; /* by set */
     size_t work;                              /* done so far, in units of about 10 ns */
@@ -28,7 +28,7 @@ struct machine {
     reading_list settled;
 };
 
-void machine_init(struct machine *machine, const struct program *program);
+void machine_init(struct machine *machine, const struct graph *graph);
 void machine_free(struct machine *machine);
 size_t machine_size(const struct machine *machine);
 

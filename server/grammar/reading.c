@@ -36,55 +36,53 @@ static bool leave(struct reading *reading, const struct node *node)
 }
 
 /* The first edge that a character from `range` could take, and still let the text end. */
-static const struct edge *find_edge(const struct program *program, const struct reading *reading,
+static const struct edge *find_edge(const struct graph *graph, const struct reading *reading,
                                     struct range range)
 {
-    const struct node *node = &program->nodes.items[reading->node];
+    const struct node *node = &graph->nodes.items[reading->node];
     const struct edge *end = NULL;
     const struct edge *edge =
-        automaton_seek(&program->automata.items[node->automaton], reading->at, range.first, &end);
+        automaton_seek(&graph->automata.items[node->automaton], reading->at, range.first, &end);
     for (; range.first <= range.last && edge != end && edge->range.first <= range.last; edge++) {
-        if (program_can_finish(program, node, edge->target, reading->count + 1)) {
+        if (graph_can_finish(graph, node, edge->target, reading->count + 1)) {
             return edge;
         }
     }
     return NULL;
 }
 
-static bool take_edge(const struct program *program, struct reading *reading,
-                      const struct edge *edge)
+static bool take_edge(const struct graph *graph, struct reading *reading, const struct edge *edge)
 {
     if (edge == NULL) {
         return false;
     }
     reading->at = edge->target;
-    reading->count = reading_next_count(&program->nodes.items[reading->node], reading->count);
+    reading->count = reading_next_count(&graph->nodes.items[reading->node], reading->count);
     reading->partial = 0;
     reading->spelling = 0;
     return true;
 }
 
-static bool take_character(const struct program *program, struct reading *reading,
-                           int32_t character)
+static bool take_character(const struct graph *graph, struct reading *reading, int32_t character)
 {
-    return take_edge(program, reading,
-                     find_edge(program, reading, (struct range){character, character}));
+    return take_edge(graph, reading,
+                     find_edge(graph, reading, (struct range){character, character}));
 }
 
 /* `bits` are those so far of a character with `more` bytes after its first, and `left` to come. */
-static bool take_utf8_bits(const struct program *program, struct reading *reading, uint32_t bits,
+static bool take_utf8_bits(const struct graph *graph, struct reading *reading, uint32_t bits,
                            int more, int left)
 {
     static const int32_t shortest_form[] = {0, 0x80, 0x800, FIRST_ASTRAL};
     struct range block = {(int32_t)(bits << 6 * left), (int32_t)((bits + 1) << 6 * left) - 1};
     struct range range = {MAX(block.first, shortest_form[more]), block.last};
-    const struct edge *edge = find_edge(program, reading, range);
+    const struct edge *edge = find_edge(graph, reading, range);
     if (edge == NULL) {
         return false;
     }
     if (range.first == block.first && edge->range.first <= block.first &&
         edge->range.last >= block.last) {
-        take_edge(program, reading, edge);
+        take_edge(graph, reading, edge);
         reading->spelling = (uint16_t)(left > 0 ? UTF8_SETTLED + left : 0);
     } else {
         reading->partial = bits;
@@ -93,7 +91,7 @@ static bool take_utf8_bits(const struct program *program, struct reading *readin
     return true;
 }
 
-static bool take_continuation(const struct program *program, struct reading *reading, uint8_t byte)
+static bool take_continuation(const struct graph *graph, struct reading *reading, uint8_t byte)
 {
     if ((byte & 0xC0) != 0x80) {
         return false;
@@ -103,7 +101,7 @@ static bool take_continuation(const struct program *program, struct reading *rea
         return true;
     }
     int code = reading->spelling - UTF8_OPEN;
-    return take_utf8_bits(program, reading, reading->partial << 6 | (byte & 0x3FU), code / 4,
+    return take_utf8_bits(graph, reading, reading->partial << 6 | (byte & 0x3FU), code / 4,
                           code % 4 - 1);
 }
 
@@ -120,7 +118,7 @@ static struct range astral_range(struct range high, struct range low)
                           FIRST_ASTRAL + ((high.last & 0x3FF) << 10) + (low.last & 0x3FF)};
 }
 
-static bool take_hex_digit(const struct program *program, struct reading *reading, uint8_t byte)
+static bool take_hex_digit(const struct graph *graph, struct reading *reading, uint8_t byte)
 {
     if (!isxdigit(byte)) {
         return false;
@@ -132,22 +130,21 @@ static bool take_hex_digit(const struct program *program, struct reading *readin
     uint32_t bits = reading->partial << shift;
     struct range unit = {(int32_t)(bits & 0xFFFF), (int32_t)((bits & 0xFFFF) + (1U << shift) - 1)};
     struct range before = {(int32_t)(bits >> 16), (int32_t)(bits >> 16)};
-    const struct edge *edge =
-        find_edge(program, reading, second ? astral_range(before, unit) : unit);
+    const struct edge *edge = find_edge(graph, reading, second ? astral_range(before, unit) : unit);
     if (edge != NULL) {
-        return shift > 0 || take_edge(program, reading, edge);
+        return shift > 0 || take_edge(graph, reading, edge);
     }
     return !second &&
-           find_edge(program, reading, astral_range(unit, (struct range){0, UINT16_MAX})) != NULL;
+           find_edge(graph, reading, astral_range(unit, (struct range){0, UINT16_MAX})) != NULL;
 }
 
-static bool take_escape(const struct program *program, struct reading *reading, uint8_t byte)
+static bool take_escape(const struct graph *graph, struct reading *reading, uint8_t byte)
 {
     static const char letters[] = "\"\\/bfnrt";
     static const char meanings[] = "\"\\/\b\f\n\r\t";
     if (reading->spelling == AFTER_BACKSLASH && byte != 'u') {
         const char *letter = memchr(letters, byte, sizeof letters - 1);
-        return letter != NULL && take_character(program, reading, meanings[letter - letters]);
+        return letter != NULL && take_character(graph, reading, meanings[letter - letters]);
     }
     if (reading->spelling == AFTER_FIRST_UNIT) {
         reading->spelling++;
@@ -157,18 +154,18 @@ static bool take_escape(const struct program *program, struct reading *reading, 
         reading->spelling++;
         return byte == 'u';
     }
-    return take_hex_digit(program, reading, byte);
+    return take_hex_digit(graph, reading, byte);
 }
 
-static bool step_string(const struct program *program, struct reading *reading, uint8_t byte)
+static bool step_string(const struct graph *graph, struct reading *reading, uint8_t byte)
 {
-    const struct node *node = &program->nodes.items[reading->node];
+    const struct node *node = &graph->nodes.items[reading->node];
     if (reading->spelling != 0) {
-        return reading->spelling < UTF8_SETTLED ? take_escape(program, reading, byte)
-                                                : take_continuation(program, reading, byte);
+        return reading->spelling < UTF8_SETTLED ? take_escape(graph, reading, byte)
+                                                : take_continuation(graph, reading, byte);
     }
     if (byte == '"') {
-        const struct automaton *content = &program->automata.items[node->automaton];
+        const struct automaton *content = &graph->automata.items[node->automaton];
         bool whole =
             reading->count >= node->least && content->states.items[reading->at].distance == 0;
         reading->count = 0;
@@ -176,14 +173,14 @@ static bool step_string(const struct program *program, struct reading *reading, 
     }
     if (byte == '\\') {
         reading->spelling = AFTER_BACKSLASH;
-        return find_edge(program, reading, (struct range){0, LAST_CHARACTER}) != NULL;
+        return find_edge(graph, reading, (struct range){0, LAST_CHARACTER}) != NULL;
     }
     if (byte < 0x80) {
-        return byte >= ' ' && take_character(program, reading, byte);
+        return byte >= ' ' && take_character(graph, reading, byte);
     }
     int more = (byte >= 0xC0) + (byte >= 0xE0) + (byte >= 0xF0);
     return more > 0 && byte < 0xF8 &&
-           take_utf8_bits(program, reading, byte & (0x3FU >> more), more, more);
+           take_utf8_bits(graph, reading, byte & (0x3FU >> more), more, more);
 }
 
 static bool step_space(struct reading *reading, const struct node *node, uint8_t byte)
@@ -208,9 +205,9 @@ static bool miss_tag(struct reading *reading, const struct node *node, const cha
     return node->kind == NODE_TAG_AFTER_SPACE && reading->at == 0 && isspace((uint8_t)byte);
 }
 
-enum reading_step reading_step(const struct program *program, struct reading *reading, uint8_t byte)
+enum reading_step reading_step(const struct graph *graph, struct reading *reading, uint8_t byte)
 {
-    const struct node *node = &program->nodes.items[reading->node];
+    const struct node *node = &graph->nodes.items[reading->node];
     bool taken = false;
     switch (node->kind) {
     case NODE_END:
@@ -222,13 +219,13 @@ enum reading_step reading_step(const struct program *program, struct reading *re
         taken = step_space(reading, node, byte);
         break;
     case NODE_STRING:
-        taken = step_string(program, reading, byte);
+        taken = step_string(graph, reading, byte);
         break;
     case NODE_NUMBER:
-        taken = take_character(program, reading, byte);
+        taken = take_character(graph, reading, byte);
         break;
     default: {
-        const char *text = program->bytes.data + node->offset;
+        const char *text = graph->bytes.data + node->offset;
         if (text[reading->at] != (char)byte) {
             taken = miss_tag(reading, node, text, (char)byte);
         } else if (++reading->at == node->length) {
@@ -242,13 +239,13 @@ enum reading_step reading_step(const struct program *program, struct reading *re
     return taken ? STEP_TAKEN : STEP_REFUSED;
 }
 
-const char *reading_candidates(const struct program *program, const struct reading *reading,
+const char *reading_candidates(const struct graph *graph, const struct reading *reading,
                                size_t *count)
 {
-    const struct node *node = &program->nodes.items[reading->node];
+    const struct node *node = &graph->nodes.items[reading->node];
     if (node->kind == NODE_LITERAL || node->kind == NODE_TAG_HERE) {
         *count = 1;
-        return program->bytes.data + node->offset + reading->at;
+        return graph->bytes.data + node->offset + reading->at;
     }
     const char *bytes = node->kind == NODE_END      ? ""
                         : node->kind == NODE_SPACE  ? " \t\n"

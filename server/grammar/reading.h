@@ -1,9 +1,9 @@
-/* One way to read the text so far: a place in a program. No reading is ever made that cannot be
+/* One way to read the text so far: a place in a graph. No reading is ever made that cannot be
  * brought to the end of an answer, which is why masks have no dead ends. */
 #ifndef WEIR_GRAMMAR_READING_H
 #define WEIR_GRAMMAR_READING_H
 
-#include "server/grammar/program.h"
+#include "server/grammar/graph.h"
 
 /* It has no padding, since sets of readings are compared as bytes. */
 struct reading {
@@ -23,11 +23,10 @@ enum reading_step {
 };
 
 /* Reads a byte, and moves to the next node if it completes this one. */
-enum reading_step reading_step(const struct program *program, struct reading *reading,
-                               uint8_t byte);
+enum reading_step reading_step(const struct graph *graph, struct reading *reading, uint8_t byte);
 
 /* The bytes that reading_step might take, or NULL for any. */
-const char *reading_candidates(const struct program *program, const struct reading *reading,
+const char *reading_candidates(const struct graph *graph, const struct reading *reading,
                                size_t *count);
 
 /* One more, but counts that make no difference any more are all alike. */

@@ -44,10 +44,10 @@ static int32_t call_rule(struct schema_builder *builder, const struct demands *d
     compilation_charge(builder->out->compilation, builder->text.length);
     uint32_t number = interner_add(&builder->rules, builder->text.data, builder->text.length);
     if (number == builder->rule_nodes.count) {
-        *ARRAY_ADD(&builder->rule_nodes) = program_add(builder->out, (struct node){NODE_EITHER});
+        *ARRAY_ADD(&builder->rule_nodes) = graph_add(builder->out, (struct node){NODE_EITHER});
     }
-    return program_add(builder->out,
-                       (struct node){NODE_CALL, next, builder->rule_nodes.items[number]});
+    return graph_add(builder->out,
+                     (struct node){NODE_CALL, next, builder->rule_nodes.items[number]});
 }
 
 int32_t schema_call(struct schema_builder *builder, const struct demands *demands, int32_t next)
@@ -63,7 +63,7 @@ int32_t schema_call(struct schema_builder *builder, const struct demands *demand
 int32_t schema_automaton(struct schema_builder *builder, char kind, const void *key, size_t length,
                          struct automaton **to_build)
 {
-    struct program *program = builder->out->program;
+    struct graph *graph = builder->out->graph;
     struct buffer whole_key = {0};
     buffer_append_char(&whole_key, kind);
     buffer_append(&whole_key, key, length);
@@ -71,8 +71,8 @@ int32_t schema_automaton(struct schema_builder *builder, char kind, const void *
     uint32_t number = interner_add(&builder->automata, whole_key.data, whole_key.length);
     buffer_free(&whole_key);
     *to_build = NULL;
-    if (number == program->automata.count) {
-        *to_build = ARRAY_ADD(&program->automata);
+    if (number == graph->automata.count) {
+        *to_build = ARRAY_ADD(&graph->automata);
         **to_build = (struct automaton){0};
     }
     return (int32_t)number;
@@ -110,10 +110,10 @@ static int32_t build_number(struct schema_builder *builder, const struct bounds 
     if (builder->out->compilation->failed) {
         return NODE_NOTHING;
     }
-    int32_t shortest = builder->out->program->automata.items[number].states.items[0].distance;
+    int32_t shortest = builder->out->graph->automata.items[number].states.items[0].distance;
     struct node node = {NODE_NUMBER, NODE_RETURN, .automaton = number,
                         .most = shortest + NUMBER_SLACK};
-    return shortest < UNBOUNDED ? program_add(builder->out, node) : NODE_NOTHING;
+    return shortest < UNBOUNDED ? graph_add(builder->out, node) : NODE_NOTHING;
 }
 
 static bool scalar_is_within(struct schema_builder *builder, const cJSON *value,
@@ -133,7 +133,7 @@ static bool scalar_is_within(struct schema_builder *builder, const cJSON *value,
     if (!compilation_charge(builder->out->compilation, 2 * builder->text.length)) {
         return false;
     }
-    int64_t length = automaton_match(&builder->out->program->automata.items[automaton],
+    int64_t length = automaton_match(&builder->out->graph->automata.items[automaton],
                                      buffer_text(&builder->text), builder->text.length);
     return length >= bounds.length.first && length <= bounds.length.last;
 }
@@ -173,19 +173,19 @@ static void tighten(struct schema_builder *builder, struct bounds *bounds, struc
 
 static void add_option(struct schema_builder *builder, int32_t *options, int32_t node)
 {
-    *options = program_either(builder->out, node, *options);
+    *options = graph_either(builder->out, node, *options);
 }
 
 static void add_scalars(struct schema_builder *builder, struct rule *rule,
                         const struct bounds *bounds)
 {
-    struct program_builder *out = builder->out;
+    struct graph_builder *out = builder->out;
     if (bounds->types & TYPE_NULL) {
-        add_option(builder, &rule->others, program_literal(out, "null", NODE_RETURN));
+        add_option(builder, &rule->others, graph_literal(out, "null", NODE_RETURN));
     }
     if (bounds->types & TYPE_BOOLEAN) {
-        add_option(builder, &rule->others, program_literal(out, "true", NODE_RETURN));
-        add_option(builder, &rule->others, program_literal(out, "false", NODE_RETURN));
+        add_option(builder, &rule->others, graph_literal(out, "true", NODE_RETURN));
+        add_option(builder, &rule->others, graph_literal(out, "false", NODE_RETURN));
     }
     if (bounds->types & TYPE_NUMBER) {
         add_option(builder, &rule->others, build_number(builder, bounds));
@@ -193,7 +193,7 @@ static void add_scalars(struct schema_builder *builder, struct rule *rule,
     if (bounds->types & TYPE_STRING) {
         int32_t content = string_automaton(builder, bounds);
         add_option(builder, &rule->strings,
-                   program_string(out, content, bounds->length, NODE_RETURN));
+                   graph_string(out, content, bounds->length, NODE_RETURN));
     }
 }
 
@@ -228,7 +228,7 @@ static void add_alternative(struct schema_builder *builder, struct rule *rule)
         buffer_truncate(&builder->text, 0);
         json_write(&builder->text, constant);
         add_option(builder, is_string ? &rule->strings : &rule->others,
-                   program_literal(builder->out, builder->text.data + is_string, NODE_RETURN));
+                   graph_literal(builder->out, builder->text.data + is_string, NODE_RETURN));
     }
 }
 
@@ -302,8 +302,8 @@ static void build_rule(struct schema_builder *builder, size_t number)
         push(builder, &rule, demands[i].item, (enum demand_kind)demands[i].kind);
     }
     expand(builder, &rule, 0);
-    int32_t strings = program_literal(builder->out, "\"", rule.strings);
-    struct node *node = &builder->out->program->nodes.items[builder->rule_nodes.items[number]];
+    int32_t strings = graph_literal(builder->out, "\"", rule.strings);
+    struct node *node = &builder->out->graph->nodes.items[builder->rule_nodes.items[number]];
     node->next = strings;
     node->other = rule.others;
 }

@@ -1,4 +1,4 @@
-/* Turns schemas into the nodes of a program.
+/* Turns schemas into the nodes of a graph.
  *
  * A value must meet a list of demands at once, such as the schemas that two parts of an `allOf`
  * have for one property. Each distinct list becomes one rule, which is how recursion ends. A rule
@@ -6,8 +6,8 @@
 #ifndef WEIR_GRAMMAR_SCHEMA_H
 #define WEIR_GRAMMAR_SCHEMA_H
 
+#include "server/grammar/graph.h"
 #include "server/grammar/keywords.h"
-#include "server/grammar/program.h"
 
 enum demand_kind {
     SATISFY,
@@ -32,12 +32,12 @@ struct demands {
 };
 
 struct schema_builder {
-    struct program_builder *out;
+    struct graph_builder *out;
     struct schema_reader reader;
     struct interner rules;
     ARRAY_OF(int32_t) rule_nodes;
     size_t rules_built;
-    struct interner automata; /* what each of the program's was made from */
+    struct interner automata; /* what each of the graph's was made from */
     struct buffer text;       /* for any function, until it calls another */
 };
 

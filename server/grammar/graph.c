@@ -1,30 +1,30 @@
-#include "server/grammar/program.h"
+#include "server/grammar/graph.h"
 
 #include <string.h>
 
-int32_t program_add(struct program_builder *builder, struct node node)
+int32_t graph_add(struct graph_builder *builder, struct node node)
 {
     compilation_charge(builder->compilation, sizeof node);
     node.nesting = UNBOUNDED;
-    *ARRAY_ADD(&builder->program->nodes) = node;
-    return (int32_t)builder->program->nodes.count - 1;
+    *ARRAY_ADD(&builder->graph->nodes) = node;
+    return (int32_t)builder->graph->nodes.count - 1;
 }
 
-int32_t program_either(struct program_builder *builder, int32_t one, int32_t other)
+int32_t graph_either(struct graph_builder *builder, int32_t one, int32_t other)
 {
     if (one == NODE_NOTHING || other == NODE_NOTHING) {
         return one == NODE_NOTHING ? other : one;
     }
-    return program_add(builder, (struct node){NODE_EITHER, one, other});
+    return graph_add(builder, (struct node){NODE_EITHER, one, other});
 }
 
-int32_t program_space(struct program_builder *builder, int32_t next)
+int32_t graph_space(struct graph_builder *builder, int32_t next)
 {
-    return next == NODE_NOTHING ? next : program_add(builder, (struct node){NODE_SPACE, next});
+    return next == NODE_NOTHING ? next : graph_add(builder, (struct node){NODE_SPACE, next});
 }
 
-int32_t program_text(struct program_builder *builder, enum node_kind kind, const char *text,
-                     int32_t next)
+int32_t graph_text(struct graph_builder *builder, enum node_kind kind, const char *text,
+                   int32_t next)
 {
     size_t length = text != NULL ? strlen(text) : 0;
     if (length == 0 || next == NODE_NOTHING || !compilation_charge(builder->compilation, length)) {
@@ -36,33 +36,33 @@ int32_t program_text(struct program_builder *builder, enum node_kind kind, const
                              (uint8_t)text[i]);
         }
     }
-    struct buffer *bytes = &builder->program->bytes;
+    struct buffer *bytes = &builder->graph->bytes;
     struct node node = {kind, next, .offset = (int32_t)bytes->length, .length = (int32_t)length};
     buffer_append(bytes, text, length);
-    return program_add(builder, node);
+    return graph_add(builder, node);
 }
 
-int32_t program_literal(struct program_builder *builder, const char *text, int32_t next)
+int32_t graph_literal(struct graph_builder *builder, const char *text, int32_t next)
 {
-    return program_text(builder, NODE_LITERAL, text, next);
+    return graph_text(builder, NODE_LITERAL, text, next);
 }
 
-bool program_can_finish(const struct program *program, const struct node *node, int32_t state,
-                        int32_t count)
+bool graph_can_finish(const struct graph *graph, const struct node *node, int32_t state,
+                      int32_t count)
 {
-    const struct automaton *automaton = &program->automata.items[node->automaton];
+    const struct automaton *automaton = &graph->automata.items[node->automaton];
     if (count < node->least) {
-        return program->bytes.data[node->offset + count * automaton->states.count + state] != 0;
+        return graph->bytes.data[node->offset + count * automaton->states.count + state] != 0;
     }
     int32_t distance = automaton->states.items[state].distance;
     return distance < UNBOUNDED && (node->most == UNBOUNDED || count + distance <= node->most);
 }
 
-int32_t program_string(struct program_builder *builder, int32_t automaton, struct range length,
-                       int32_t next)
+int32_t graph_string(struct graph_builder *builder, int32_t automaton, struct range length,
+                     int32_t next)
 {
-    struct program *program = builder->program;
-    const struct automaton *content = &program->automata.items[automaton];
+    struct graph *graph = builder->graph;
+    const struct automaton *content = &graph->automata.items[automaton];
     size_t states = content->states.count;
     if (length.first > length.last ||
         !compilation_charge(builder->compilation,
@@ -74,19 +74,19 @@ int32_t program_string(struct program_builder *builder, int32_t automaton, struc
                         .automaton = automaton,
                         .least = length.first,
                         .most = length.last,
-                        .offset = (int32_t)program->bytes.length};
-    char *table = buffer_extend(&program->bytes, (size_t)node.least * states);
+                        .offset = (int32_t)graph->bytes.length};
+    char *table = buffer_extend(&graph->bytes, (size_t)node.least * states);
     for (int32_t count = node.least; count-- > 0;) {
         for (size_t state = 0; state < states; state++) {
             const struct edge *end = NULL;
             const struct edge *edge = automaton_seek(content, (int32_t)state, 0, &end);
-            while (edge != end && !program_can_finish(program, &node, edge->target, count + 1)) {
+            while (edge != end && !graph_can_finish(graph, &node, edge->target, count + 1)) {
                 edge++;
             }
             table[(size_t)count * states + state] = (char)(edge != end);
         }
     }
-    return program_can_finish(program, &node, 0, 0) ? program_add(builder, node) : NODE_NOTHING;
+    return graph_can_finish(graph, &node, 0, 0) ? graph_add(builder, node) : NODE_NOTHING;
 }
 
 static int32_t least_nesting(const struct node *nodes, const struct node *node)
@@ -108,10 +108,10 @@ static int32_t least_nesting(const struct node *nodes, const struct node *node)
     }
 }
 
-void program_settle(struct program_builder *builder)
+void graph_settle(struct graph_builder *builder)
 {
-    struct node *nodes = builder->program->nodes.items;
-    size_t count = builder->program->nodes.count;
+    struct node *nodes = builder->graph->nodes.items;
+    size_t count = builder->graph->nodes.count;
     bool changed = true;
     while (changed && compilation_charge(builder->compilation, count / 2)) {
         changed = false;
@@ -123,23 +123,23 @@ void program_settle(struct program_builder *builder)
     }
 }
 
-size_t program_size(const struct program *program)
+size_t graph_size(const struct graph *graph)
 {
-    size_t size = program->nodes.capacity * sizeof(struct node) + program->bytes.capacity +
-                  program->automata.capacity * sizeof(struct automaton);
-    for (size_t i = 0; i < program->automata.count; i++) {
-        size += program->automata.items[i].states.capacity * sizeof(struct automaton_state) +
-                program->automata.items[i].edges.capacity * sizeof(struct edge);
+    size_t size = graph->nodes.capacity * sizeof(struct node) + graph->bytes.capacity +
+                  graph->automata.capacity * sizeof(struct automaton);
+    for (size_t i = 0; i < graph->automata.count; i++) {
+        size += graph->automata.items[i].states.capacity * sizeof(struct automaton_state) +
+                graph->automata.items[i].edges.capacity * sizeof(struct edge);
     }
     return size;
 }
 
-void program_free(struct program *program)
+void graph_free(struct graph *graph)
 {
-    for (size_t i = 0; i < program->automata.count; i++) {
-        automaton_free(&program->automata.items[i]);
+    for (size_t i = 0; i < graph->automata.count; i++) {
+        automaton_free(&graph->automata.items[i]);
     }
-    free(program->automata.items);
-    free(program->nodes.items);
-    buffer_free(&program->bytes);
+    free(graph->automata.items);
+    free(graph->nodes.items);
+    buffer_free(&graph->bytes);
 }

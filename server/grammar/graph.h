@@ -1,7 +1,7 @@
 /* A compiled grammar: a network of nodes that read bytes, in which each JSON value is a call. It is
  * built from its end, so that a node's successors mostly come before it. */
-#ifndef WEIR_GRAMMAR_PROGRAM_H
-#define WEIR_GRAMMAR_PROGRAM_H
+#ifndef WEIR_GRAMMAR_GRAPH_H
+#define WEIR_GRAMMAR_GRAPH_H
 
 #include "server/grammar/automaton.h"
 
@@ -42,37 +42,37 @@ struct node {
     int32_t nesting; /* the least that it takes to return from here; UNBOUNDED if nothing can */
 };
 
-struct program {
+struct graph {
     ARRAY_OF(struct node) nodes;
     ARRAY_OF(struct automaton) automata;
     struct buffer bytes;
     int32_t start;
 };
 
-struct program_builder {
-    struct program *program;
+struct graph_builder {
+    struct graph *graph;
     struct compilation *compilation;
     const bool *has_byte; /* whether the model has a token for each */
 };
 
 /* These return the new node. */
-int32_t program_add(struct program_builder *builder, struct node node);
-int32_t program_either(struct program_builder *builder, int32_t one, int32_t other);
-int32_t program_space(struct program_builder *builder, int32_t next);
-int32_t program_literal(struct program_builder *builder, const char *text, int32_t next);
-int32_t program_text(struct program_builder *builder, enum node_kind kind, const char *text,
+int32_t graph_add(struct graph_builder *builder, struct node node);
+int32_t graph_either(struct graph_builder *builder, int32_t one, int32_t other);
+int32_t graph_space(struct graph_builder *builder, int32_t next);
+int32_t graph_literal(struct graph_builder *builder, const char *text, int32_t next);
+int32_t graph_text(struct graph_builder *builder, enum node_kind kind, const char *text,
+                   int32_t next);
+int32_t graph_string(struct graph_builder *builder, int32_t automaton, struct range length,
                      int32_t next);
-int32_t program_string(struct program_builder *builder, int32_t automaton, struct range length,
-                       int32_t next);
 
 /* Finds every node's `nesting`. */
-void program_settle(struct program_builder *builder);
+void graph_settle(struct graph_builder *builder);
 
 /* Whether a string or a number that has `count` characters and is in `state` can still end. */
-bool program_can_finish(const struct program *program, const struct node *node, int32_t state,
-                        int32_t count);
+bool graph_can_finish(const struct graph *graph, const struct node *node, int32_t state,
+                      int32_t count);
 
-size_t program_size(const struct program *program);
-void program_free(struct program *program);
+size_t graph_size(const struct graph *graph);
+void graph_free(struct graph *graph);
 
 #endif
