@@ -59,7 +59,7 @@ class Server:
 
 @contextlib.contextmanager
 def serve(weir: Path, model: Path, *options: str) -> Iterator[Server]:
-    fixed = "--device cpu --threads 1 --port 0 --quiet --no-prefix-cache".split()
+    fixed = ["--device", "cpu", "--threads", "1", "--port", "0", "--quiet", "--no-prefix-cache"]
     command = [str(weir), "serve", str(model), *fixed, *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:

@@ -133,6 +133,11 @@ static void on_progress(void *context)
         error_format(&problem.error, "the engine failed: %s",
                      engine_failure(choice->job->api->engine));
         job_fail(choice->job, &problem);
+    } else if (progress->state == GENERATION_TOO_COSTLY) {
+        struct problem problem = {HTTP_STATUS_BAD_REQUEST, "invalid_json_schema"};
+        error_format(&problem.error, "the schema leaves too many alternatives open at once for "
+                                     "the answer to be constrained; simplify it");
+        job_fail(choice->job, &problem);
     } else {
         job_advance(choice->job, choice);
     }

@@ -10,6 +10,7 @@ struct constraint {
     int32_t stop_token_count;
     size_t mask_words;
     uint32_t *mask; /* from its first step on, since many more wait than run */
+    bool gave_up;
 };
 
 struct constraint *constraint_create(const struct generation_request *request)
@@ -32,9 +33,7 @@ void constraint_destroy(struct constraint *constraint)
     if (constraint == NULL) {
         return;
     }
-    if (constraint->state != NULL) {
-        grammar_state_destroy(constraint->state);
-    }
+    grammar_state_destroy(constraint->state);
     free(constraint->stop_tokens);
     free(constraint->mask);
     free(constraint);
@@ -48,15 +47,22 @@ void constraint_attach(struct constraint *constraint, struct logit_rules *rules)
     if (constraint->mask == NULL) {
         constraint->mask = MEMORY_NEW(uint32_t, constraint->mask_words);
     }
-    rules->mask = constraint->mask;
-    if (!grammar_state_mask(constraint->state, constraint->mask)) {
+    bool may_go_on = grammar_state_mask(constraint->state, constraint->mask);
+    bool may_end = grammar_state_may_end(constraint->state);
+    constraint->gave_up = !may_go_on && !may_end;
+    rules->mask = constraint->gave_up ? NULL : constraint->mask;
+    if (!may_go_on) {
         rules->edit_count = 0; /* the answer must end, though min_tokens may ban that */
     }
-    bool may_end = grammar_state_may_end(constraint->state);
     for (int32_t index = 0; may_end && index < constraint->stop_token_count; index++) {
         int32_t token = constraint->stop_tokens[index];
         constraint->mask[token / MASK_WORD_TOKENS] |= 1U << token % MASK_WORD_TOKENS;
     }
+}
+
+bool constraint_gave_up(const struct constraint *constraint)
+{
+    return constraint->gave_up;
 }
 
 bool constraint_accept(struct constraint *constraint, int32_t token)

@@ -13,6 +13,9 @@ void constraint_destroy(struct constraint *constraint);
 /* Adds the mask for the next token to `rules`, which already have their edits. */
 void constraint_attach(struct constraint *constraint, struct logit_rules *rules);
 
+/* Whether that mask was too much work, and so was left out. */
+bool constraint_gave_up(const struct constraint *constraint);
+
 /* False for a token that the mask left out, which only logits that are not finite can give. */
 bool constraint_accept(struct constraint *constraint, int32_t token);
 

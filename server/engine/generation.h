@@ -38,6 +38,7 @@ enum generation_state {
     GENERATION_RUNNING, /* has been admitted, though it may be preempted just now */
     GENERATION_STOPPED, /* its last token is a stop token, or its embedding is ready */
     GENERATION_AT_LENGTH,
+    GENERATION_TOO_COSTLY, /* its grammar gave up, and its last token is not to be used */
     GENERATION_FAILED,
 };
 

@@ -112,6 +112,9 @@ enum generation_state sequence_accept(struct sequence *sequence, const struct sp
     if (sequence->edits != NULL) {
         logit_edits_count_token(sequence->edits, token);
     }
+    if (sequence->constraint != NULL && constraint_gave_up(sequence->constraint)) {
+        return GENERATION_TOO_COSTLY;
+    }
     if (sequence->constraint != NULL && !constraint_accept(sequence->constraint, token)) {
         return GENERATION_AT_LENGTH; /* it is not whole, and must not seem so */
     }

@@ -360,9 +360,7 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
             }
         }
     }
-    if (state != NULL) {
-        grammar_state_destroy(state);
-    }
+    grammar_state_destroy(state);
 }
 
 /* It lasts as long as the program. */

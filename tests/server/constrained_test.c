@@ -164,6 +164,22 @@ TEST(a_keyword_that_cannot_be_kept_is_refused_where_it_was_demanded)
     assert_string_equal(string_at(format, "error.code"), "invalid_json_schema");
 }
 
+TEST(a_schema_whose_masks_cost_too_much_fails_its_request)
+{
+    struct buffer options = {0};
+    for (int i = 0; i < 20000; i++) {
+        buffer_printf(&options, "{'type':'string','minLength':40,'maxLength':%d},", 40 + i);
+    }
+    const struct call *call =
+        post(&server, CHAT,
+             "{" HELLO ",'response_format':{'type':'json_schema','json_schema':"
+             "{'schema':{'anyOf':[%sfalse]}}}}",
+             options.data);
+    assert_int_equal(call->status, 400);
+    assert_contains(string_at(call, "error.message"), "too many alternatives open");
+    buffer_free(&options);
+}
+
 static int start_server(void **state UNUSED)
 {
     server = test_server_start(FAST "--max-context 2048");
@@ -187,6 +203,7 @@ int main(void)
         cmocka_unit_test(open_requests_share_a_grammar_and_its_memory),
         cmocka_unit_test(a_call_is_forced_only_when_required),
         cmocka_unit_test(a_keyword_that_cannot_be_kept_is_refused_where_it_was_demanded),
+        cmocka_unit_test(a_schema_whose_masks_cost_too_much_fails_its_request),
     };
     return cmocka_run_group_tests(tests, start_server, end_server);
 }
