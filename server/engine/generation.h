@@ -4,6 +4,8 @@
 
 #include "kernels/step.h"
 
+struct grammar;
+
 struct token_bias {
     int32_t token;
     float bias;
@@ -21,10 +23,14 @@ struct generation_request {
     int32_t stop_token_count;
     bool ignore_stop_tokens;
     struct sampling sampling;
+    bool scores; /* give the logprob and rank of each token of the prompt but the first */
+    int32_t scored_top;
     float presence_penalty;
     float frequency_penalty;
     const struct token_bias *biases; /* at most one for each token */
     int32_t bias_count;
+    struct grammar *grammar; /* that the answer keeps to until a stop token; or NULL */
+    int32_t vocabulary_size; /* with a grammar */
 };
 
 enum generation_state {
@@ -32,6 +38,7 @@ enum generation_state {
     GENERATION_RUNNING, /* has been admitted, though it may be preempted just now */
     GENERATION_STOPPED, /* its last token is a stop token, or its embedding is ready */
     GENERATION_AT_LENGTH,
+    GENERATION_TOO_COSTLY, /* its grammar gave up, and its last token is not to be used */
     GENERATION_FAILED,
 };
 

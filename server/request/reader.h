@@ -20,6 +20,13 @@ struct reader {
     const char *cap_key;      /* beside max_tokens and max_completion_tokens, or NULL */
     const char *thinking_key; /* the member that turned reasoning on or off, or NULL */
     bool thinks;
+
+    /* What has been read so far of the form that the answer must take. */
+    const char *format_key; /* the member that asks for JSON, or NULL */
+    const cJSON *schema;    /* of that; NULL for any object */
+    const cJSON *tools;     /* that the model is told of, or NULL */
+    bool must_call;
+    const cJSON *named_tool; /* the one of them that it must call, or NULL */
 };
 
 /* Is false. `field` is static text, and the message that follows it says what is wrong. */
@@ -55,10 +62,16 @@ bool refuse_options(struct reader *reader, const struct unsupported *options);
 /* Refuses the options of other servers that this one would otherwise ignore. */
 bool refuse_unsupported(struct reader *reader);
 
+/* Refuses those that only chat and completions take. */
+bool refuse_openai_extras(struct reader *reader);
+
 /* Everything about how to generate that the endpoints spell alike. Read the prompts last. */
 bool read_generation(struct reader *reader);
 
-/* The same for a dialect that has one answer, with usage and without logprobs. */
+/* vLLM's prompt_logprobs and return_token_ids, after read_generation. */
+bool read_token_details(struct reader *reader);
+
+/* read_generation for a dialect that has one answer, with usage and without logprobs. */
 bool read_single_generation(struct reader *reader);
 
 /* Adds a prompt for each text or list of ids in the field `key`. */
@@ -69,8 +82,15 @@ bool add_text_prompt(struct reader *reader, const char *key, const struct buffer
 /* Renders `messages` and `tools` with the model's template. */
 bool read_conversation(struct reader *reader, struct buffer *text);
 
-/* Adds the conversation as the request's prompt. */
+/* Adds the conversation as the request's prompt, and compiles its constraint. */
 bool read_conversation_prompt(struct reader *reader);
+
+/* `format`, which may be NULL, is the field `key`. A json_schema has its `schema` in `holder`. */
+bool read_format(struct reader *reader, const char *key, const cJSON *format, const cJSON *holder);
+bool read_response_format(struct reader *reader);
+
+/* Gives the request a grammar, if its format or its tools call for one. This comes last. */
+bool compile_constraint(struct reader *reader);
 
 /* The tokens' text, special ones included. It need not be whole characters. */
 bool append_pieces(struct reader *reader, struct buffer *out, const struct token_list *tokens);

@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/macros.h"
 #include "lib/base/memory.h"
+#include "server/grammar/grammar.h"
 
 #include <assert.h>
 #include <math.h>
@@ -10,6 +11,7 @@
 
 enum {
     MAX_PAGES_OF_A_SPAN = MOCK_MAX_CONTEXT / KV_PAGE_TOKENS,
+    MASK_WORDS = howmany(MOCK_GRAMMAR_VOCABULARY, MASK_WORD_TOKENS),
     EMBEDDING_VALUES = 1000000,
 };
 
@@ -17,12 +19,16 @@ struct held_span {
     struct span span;
     int32_t tokens[MOCK_MAX_CONTEXT];
     int32_t pages[MAX_PAGES_OF_A_SPAN];
-    uint64_t edits_hash;
+    struct head_row rows[MOCK_MAX_RESULTS]; /* what their rules pointed to is below */
+    uint64_t edits_hashes[MOCK_MAX_RESULTS];
+    uint32_t masks[MOCK_MAX_RESULTS][MASK_WORDS];
+    bool awaits_rules;
 };
 
 struct held_step {
     struct held_span spans[MOCK_MAX_SPANS];
     int32_t span_count;
+    int32_t result_count;
 };
 
 struct mock_device {
@@ -33,7 +39,7 @@ struct mock_device {
     struct held_step steps[STEPS_IN_FLIGHT];
     int64_t launched;
     int64_t collected;
-    int32_t sampled[MOCK_MAX_SPANS]; /* by the step collected last; TOKEN_CARRIED for none */
+    int32_t sampled[MOCK_MAX_RESULTS]; /* by the step collected last; TOKEN_CARRIED for none */
     float embeddings[MOCK_MAX_SPANS];
 };
 
@@ -51,14 +57,47 @@ static uint64_t hash_edit(struct logit_edit edit)
                : random_hash((uint64_t)quarters, (uint64_t)edit.token * 2 + edit.seen);
 }
 
-static int32_t pick_token(uint64_t context, uint64_t edits_hash, uint64_t seed)
+static int32_t pick_token(uint64_t context, uint64_t edits_hash, const uint32_t *mask,
+                          uint64_t seed)
 {
-    return (int32_t)(random_hash(context + edits_hash, seed) % MOCK_VOCABULARY);
+    uint64_t bits = random_hash(context + edits_hash, seed);
+    if (mask == NULL) {
+        return (int32_t)(bits % MOCK_VOCABULARY);
+    }
+    int32_t allowed[MOCK_GRAMMAR_VOCABULARY];
+    size_t count = 0;
+    for (int32_t token = 0; token < MOCK_GRAMMAR_VOCABULARY; token++) {
+        allowed[count] = token;
+        count += MASK_ALLOWS(mask, token);
+    }
+    assert(count > 0);
+    return allowed[bits % count];
 }
 
 float mock_logprob(int32_t token, int32_t rank)
 {
     return -(float)(token + rank * MOCK_VOCABULARY);
+}
+
+static int32_t pick_rank(uint64_t context, int32_t token)
+{
+    return 1 + (int32_t)(random_hash(context, (uint64_t)token) % EMBEDDING_VALUES);
+}
+
+static void hold_rules(const struct span *span, struct held_span *held)
+{
+    for (int32_t at = 0; at < span_head_rows(span); at++) {
+        held->rows[at] = span_head_row(span, at);
+        const struct logit_rules *rules = &held->rows[at].rules;
+        if (rules->mask != NULL) {
+            memcpy(held->masks[at], rules->mask, sizeof held->masks[at]);
+        }
+        held->edits_hashes[at] = 0;
+        for (int32_t index = 0; index < rules->edit_count; index++) {
+            assert(index == 0 || rules->edits[index].token > rules->edits[index - 1].token);
+            held->edits_hashes[at] += hash_edit(rules->edits[index]);
+        }
+    }
 }
 
 static void hold(struct mock_device *device, const struct span *span, struct held_span *held)
@@ -72,11 +111,9 @@ static void hold(struct mock_device *device, const struct span *span, struct hel
         assert(held->pages[index] >= 0 && held->pages[index] < device->settings.pages);
         device->totals->highest_page = MAX(device->totals->highest_page, held->pages[index]);
     }
-    held->edits_hash = 0;
-    for (int32_t index = 0; index < span->edit_count; index++) {
-        assert(index == 0 || span->edits[index].token > span->edits[index - 1].token);
-        held->edits_hash += hash_edit(span->edits[index]);
-    }
+    assert(span_head_rows(span) <= span->length);
+    hold_rules(span, held);
+    held->awaits_rules = span->rules_are_late;
     if (span->tokens[0] == TOKEN_CARRIED) {
         assert(span->length == 1 && device->launched > device->collected);
         device->totals->carried_spans++;
@@ -94,13 +131,18 @@ static bool launch(struct executor *executor, const struct step *step, struct er
     struct held_step *held = &device->steps[device->launched % STEPS_IN_FLIGHT];
     held->span_count = step->span_count;
     int32_t tokens = 0;
+    int32_t results = 0;
     int32_t decoding = 0;
     for (int32_t index = 0; index < step->span_count; index++) {
         hold(device, &step->spans[index], &held->spans[index]);
+        results += span_result_count(&step->spans[index]);
         tokens += step->spans[index].length;
         decoding += step->spans[index].position >= step->spans[index].prompt_length;
     }
     assert(tokens == step->token_count && tokens <= executor->max_step_tokens);
+    assert(results <= executor->max_step_spans + executor->extra_results);
+    held->result_count = results;
+    device->totals->overlapped_steps += device->launched > device->collected;
     device->totals->spans += step->span_count;
     device->totals->mixed_steps += decoding > 0 && decoding < step->span_count;
     device->launched++;
@@ -113,12 +155,48 @@ static uint64_t *cell(struct mock_device *device, const struct held_span *held, 
                           position % KV_PAGE_TOKENS];
 }
 
+static bool amend(struct executor *executor, const struct step *step, struct error *error UNUSED)
+{
+    struct mock_device *device = (struct mock_device *)executor;
+    assert(device->launched == device->collected + 1);
+    struct held_step *held = &device->steps[device->collected % STEPS_IN_FLIGHT];
+    for (int32_t index = 0; index < step->span_count; index++) {
+        if (step->spans[index].rules_are_late) {
+            hold_rules(&step->spans[index], &held->spans[index]);
+            held->spans[index].awaits_rules = false;
+            device->totals->amended_spans++;
+        }
+    }
+    return true;
+}
+
+static void give_result(const struct held_span *held, int32_t at, uint64_t context,
+                        struct span_result *result)
+{
+    const struct head_row *row = &held->rows[at];
+    int32_t token =
+        row->given != NO_TOKEN
+            ? row->given
+            : pick_token(context, held->edits_hashes[at],
+                         row->rules.mask != NULL ? held->masks[at] : NULL, row->sampling.seed);
+    result->sampled = (struct token_logprob){token, mock_logprob(token, 0)};
+    result->rank = pick_rank(context, token);
+    for (int32_t rank = 0; rank < row->sampling.top_logprobs; rank++) {
+        result->top[rank] = (struct token_logprob){rank, mock_logprob(token, rank + 1)};
+    }
+}
+
 /* Returns the sum of all the sequence's cells. */
-static uint64_t run(struct mock_device *device, const struct held_span *held)
+static uint64_t run(struct mock_device *device, const struct held_span *held,
+                    struct span_result *results)
 {
     const struct span *span = &held->span;
+    int32_t end = span->position + span->length;
+    int32_t first_output = end - span_head_rows(span);
     uint64_t context = 0;
-    for (int32_t position = 0; position < span->position + span->length; position++) {
+    assert(!held->awaits_rules);
+    results->sampled.token = TOKEN_CARRIED;
+    for (int32_t position = 0; position < end; position++) {
         if (position >= span->position) {
             int32_t token = held->tokens[position - span->position];
             token = token == TOKEN_CARRIED ? device->sampled[span->carried_from] : token;
@@ -127,6 +205,9 @@ static uint64_t run(struct mock_device *device, const struct held_span *held)
                 next_cell(context, token, position >= span->prompt_length);
         }
         context += *cell(device, held, position);
+        if (position >= first_output) {
+            give_result(held, position - first_output, context, &results[position - first_output]);
+        }
     }
     return context;
 }
@@ -140,22 +221,16 @@ static bool collect(struct executor *executor, struct span_result *results, stru
     assert(device->collected < device->launched);
     const struct held_step *step = &device->steps[device->collected++ % STEPS_IN_FLIGHT];
     /* Backwards, since nothing promises that one span of a step can read another's pages. */
+    struct span_result *own = results + step->result_count;
     for (int32_t index = step->span_count - 1; index >= 0; index--) {
         const struct held_span *held = &step->spans[index];
-        uint64_t context = run(device, held);
-        int32_t token = held->span.output == SPAN_SAMPLE
-                            ? pick_token(context, held->edits_hash, held->span.sampling.seed)
-                            : TOKEN_CARRIED;
-        device->embeddings[index] = (float)(context % EMBEDDING_VALUES);
-        results[index].embedding = &device->embeddings[index];
-        results[index].sampled = (struct token_logprob){token, mock_logprob(token, 0)};
-        for (int32_t rank = 0; rank < MOCK_MAX_TOP; rank++) {
-            results[index].top[rank] = (struct token_logprob){rank, mock_logprob(token, rank + 1)};
-        }
+        own -= span_result_count(&held->span);
+        device->embeddings[index] = (float)(run(device, held, own) % EMBEDDING_VALUES);
+        own->embedding = &device->embeddings[index];
     }
-    for (int32_t index = 0; index < MOCK_MAX_SPANS; index++) {
+    for (int32_t index = 0; index < MOCK_MAX_RESULTS; index++) {
         device->sampled[index] =
-            index < step->span_count ? results[index].sampled.token : TOKEN_CARRIED;
+            index < step->result_count ? results[index].sampled.token : TOKEN_CARRIED;
     }
     if (device->settings.step_ns > 0) {
         clock_sleep_until(clock_now_ns() + device->settings.step_ns);
@@ -178,9 +253,11 @@ struct executor *mock_device_create(const struct mock_settings *settings,
         .cache_allowance = settings->cache_allowance,
         .max_step_tokens = settings->max_step_tokens,
         .max_step_spans = settings->max_running,
+        .extra_results = settings->extra_results,
         .embedding_size = 1,
         .steps_in_flight = settings->steps_in_flight,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .destroy = destroy,
     };
@@ -195,8 +272,13 @@ static uint64_t expected_edits_hash(const struct mock_job *job)
 {
     const struct generation_request *request = &job->request;
     bool repetition = request->sampling.repetition_penalty != 1.0F;
-    struct logit_edit edits[MOCK_VOCABULARY] = {0};
-    bool present[MOCK_VOCABULARY] = {0};
+    if (!repetition && request->presence_penalty == 0 && request->frequency_penalty == 0 &&
+        request->bias_count == 0 && request->min_tokens == 0) {
+        return 0;
+    }
+    struct logit_edit edits[MOCK_GRAMMAR_VOCABULARY] = {0};
+    bool present[MOCK_GRAMMAR_VOCABULARY] = {0};
+
     for (int32_t index = 0; index < request->prompt_length; index++) {
         edits[job->prompt[index]].seen = repetition;
     }
@@ -216,11 +298,36 @@ static uint64_t expected_edits_hash(const struct mock_job *job)
         }
     }
     uint64_t hash = 0;
-    for (int32_t token = 0; token < MOCK_VOCABULARY; token++) {
+    for (int32_t token = 0; token < MOCK_GRAMMAR_VOCABULARY; token++) {
         edits[token].token = token;
         hash += hash_edit(edits[token]);
     }
     return hash;
+}
+
+/* Picks the next token, and takes `*state` past it, or to NULL at a stop token. */
+static int32_t pick_within_grammar(const struct mock_job *job, uint64_t context,
+                                   struct grammar_state **state)
+{
+    const struct generation_request *request = &job->request;
+    uint32_t mask[MASK_WORDS];
+    bool must_end = !grammar_state_mask(*state, mask);
+    bool may_end = grammar_state_may_end(*state);
+    uint32_t stops = 0;
+    for (int32_t index = 0; may_end && index < request->stop_token_count; index++) {
+        stops |= 1U << job->stop_tokens[index];
+    }
+    mask[0] |= stops;
+    int32_t token =
+        pick_token(context, must_end ? 0 : expected_edits_hash(job), mask, request->sampling.seed);
+    if (token < MASK_WORD_TOKENS && MASK_ALLOWS(&stops, token)) {
+        grammar_state_destroy(*state);
+        *state = NULL;
+    } else {
+        bool advanced = grammar_state_advance(*state, token);
+        assert(advanced);
+    }
+    return token;
 }
 
 void mock_job_solve(struct mock_job *job, int32_t max_context)
@@ -228,13 +335,20 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
     const struct generation_request *request = &job->request;
     uint64_t context = 0;
     for (int32_t index = 0; index < request->prompt_length; index++) {
+        if (index > 0) {
+            job->ranks[index - 1] = pick_rank(context, job->prompt[index]);
+        }
         context += next_cell(context, job->prompt[index], false);
     }
     job->embedding = (float)(context % EMBEDDING_VALUES);
     job->answer_length = 0;
     job->ending = request->embed ? GENERATION_STOPPED : GENERATION_RUNNING;
+    struct grammar_state *state =
+        request->grammar != NULL ? grammar_state_create(request->grammar) : NULL;
     while (job->ending == GENERATION_RUNNING) {
-        int32_t token = pick_token(context, expected_edits_hash(job), request->sampling.seed);
+        int32_t token = state != NULL ? pick_within_grammar(job, context, &state)
+                                      : pick_token(context, expected_edits_hash(job), NULL,
+                                                   request->sampling.seed);
         job->answer[job->answer_length++] = token;
         context += next_cell(context, token, true);
         if (job->answer_length == MIN(request->max_tokens, max_context - request->prompt_length)) {
@@ -246,6 +360,28 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
             }
         }
     }
+    grammar_state_destroy(state);
+}
+
+/* It lasts as long as the program. */
+static struct grammar *shared_grammar(void)
+{
+    static struct tokenizer *tokenizer;
+    static struct grammar_vocabulary *vocabulary;
+    static struct grammar *grammar;
+    if (grammar == NULL) {
+        struct error error;
+        cJSON *schema = cJSON_Parse("{\"type\": \"array\", \"minItems\": 3, \"items\": "
+                                    "{\"enum\": [\"again\", null, 12]}}");
+        tokenizer = tokenizer_create_synthetic(MOCK_GRAMMAR_VOCABULARY);
+        vocabulary = grammar_vocabulary_create(tokenizer, MOCK_GRAMMAR_VOCABULARY);
+        grammar = grammar_compile(
+            vocabulary, &(struct grammar_source){&(struct grammar_choice){.schema = schema}, 1},
+            &error);
+        assert(grammar != NULL);
+        cJSON_Delete(schema);
+    }
+    return grammar;
 }
 
 static int32_t between(struct random *random, int32_t least, int32_t most)
@@ -299,5 +435,11 @@ void mock_job_invent(struct mock_job *job, const struct mock_job *earlier, int32
     request->sampling.seed = random_next(random);
     request->sampling.logprobs = one_in(random, 3);
     request->sampling.top_logprobs = request->sampling.logprobs * between(random, 0, MOCK_MAX_TOP);
+    request->scores = !request->embed && one_in(random, 6);
+    request->scored_top = between(random, 0, MOCK_MAX_TOP);
+    if (!request->embed && request->stop_token_count > 0 && one_in(random, 6)) {
+        request->grammar = shared_grammar();
+        request->vocabulary_size = MOCK_GRAMMAR_VOCABULARY;
+    }
     mock_job_solve(job, max_context);
 }
