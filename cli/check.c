@@ -1,16 +1,24 @@
-/* weir check: conformance checks against a live target. */
+/* weir check: conformance checks against a live target; and weir replay, which runs one scenario.
+ */
 #include "cli/commands.h"
 #include "cli/output_options.h"
 #include "cli/target_options.h"
+#include "conformance/reproducer/handover.h"
 #include "conformance/runner/runner.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
 #include "lib/client/target/target_redact.h"
+#include "reports/result/known.h"
 
 #define DEFAULT_SILENCE_NS (20 * NS_PER_S)
+/* Time for every value and a thousand pairs on a target that makes a token in 5 ms. */
+#define DEFAULT_EXPLORE_NS (60 * NS_PER_S)
+#define MAX_SCENARIO_BYTES (16 * MIB)
 
 enum {
+    DEFAULT_EXPLORE_TOKENS =
+        500000, /* so that a fast, paid API costs little more than a slow one */
     DEFAULT_MAX_STREAMS = 136,
     MAX_STREAMS = 2048,
     OWN_FILES = 24, /* standard streams, event loops, a resolver and a few lone requests */
@@ -21,6 +29,9 @@ struct check_command {
     struct target_options target;
     struct output_paths paths;
     struct check_settings settings;
+    struct known known;
+    const char *scenarios;
+    const char *scenario_path; /* of weir replay */
     bool list;
     bool strict;
     int32_t upstream_port;
@@ -33,6 +44,24 @@ static bool parse_prefixes(const char *text, void *value, struct error *error)
     size_t before = prefixes->count;
     text_list_split(prefixes, text, ',');
     return prefixes->count > before || error_set(error, "name a group or a check, such as stream/");
+}
+
+static void add_common_options(struct options *options, struct check_command *command)
+{
+    options_int64(options, "token-budget", 1, INT64_MAX / 2, &command->settings.token_budget,
+                  "Stop before prompts and answers come to more tokens than this");
+    options_custom(options, "known", "FILE", known_parse_option, &command->known,
+                   "Do not fail for the failures that this file lists, an id to a line");
+    options_write_with(options, NULL);
+    options_heading(options, "Gateway mode");
+    options_int32(options, "upstream-port", 1, UINT16_MAX, &command->upstream_port,
+                  "Be the server behind the gateway at URL, on this port");
+    options_text(options, "upstream-host", "ADDRESS", &command->upstream_host,
+                 "The address to listen on");
+    options_duration(options, "silence", &command->settings.silence_ns,
+                     "How long a silence the gateway must sit through");
+    target_options_add(options, &command->target);
+    output_options_add(options, &command->paths);
 }
 
 static void add_options(struct options *options, struct check_command *command)
@@ -55,15 +84,15 @@ static void add_options(struct options *options, struct check_command *command)
                   "The most requests to send together");
     options_int32(options, "long-tokens", 16, MAX_LONG_TOKENS, &settings->long_tokens,
                   "Length of long answers (default: a few seconds' worth)");
-    options_heading(options, "Gateway mode");
-    options_int32(options, "upstream-port", 1, UINT16_MAX, &command->upstream_port,
-                  "Be the server behind the gateway at URL, on this port");
-    options_text(options, "upstream-host", "ADDRESS", &command->upstream_host,
-                 "The address to listen on");
-    options_duration(options, "silence", &settings->silence_ns,
-                     "How long a silence the gateway must sit through");
-    target_options_add(options, &command->target);
-    output_options_add(options, &command->paths);
+    options_duration(options, "explore", &settings->explore_ns,
+                     "How long to try generated scenarios; 0 is not at all");
+    options_int64(options, "seed", 0, INT64_MAX, &settings->seed, "Which scenarios to try");
+    options_duration(options, "idle", &settings->idle_ns,
+                     "Also leave the target alone for this long, and then ask again");
+    options_text(options, "scenarios", "DIR", &command->scenarios,
+                 "Write each failure's scenario and Python reproducer in this folder");
+    options_write_with(options, NULL);
+    add_common_options(options, command);
 }
 
 static void list_checks(const struct check_settings *given)
@@ -94,11 +123,19 @@ static enum status judge_target(const struct options *options, struct check_comm
     struct result *result = result_create(RESULT_CHECK, target);
     char *repeat = target_options_command(options, &command->target, "check");
     command->settings.command = repeat;
+    command->settings.launch = target_options_launch(&command->target, 0);
     result->check.strict = command->strict;
     json_set(result->settings, "command", cJSON_CreateString(repeat));
     describe_workload(target, result->settings);
     checks_run(target, &command->settings, upstream, result);
+    known_apply(&command->known, result);
+    struct error error;
+    bool is_written =
+        command->scenarios == NULL || handover_write(command->scenarios, &result->check, &error);
     enum status status = output_deliver(&command->paths, result);
+    if (!is_written) {
+        console_error("%s", error.message);
+    }
     result_destroy(result);
     free(repeat);
     return status;
@@ -120,8 +157,9 @@ static enum status prepare(const struct options *options, struct check_command *
         command->target.targets.items[0].dialect->stream_path == NULL) {
         return options_refuse(options, "gateway mode needs an API that streams");
     }
-    const char *inputs[] = {command->target.pattern.cacert};
-    if (!output_begin(&command->paths, inputs, COUNT_OF(inputs), &error)) {
+    const char *inputs[] = {command->target.pattern.cacert, command->scenario_path};
+    if ((command->scenarios != NULL && !handover_prepare(command->scenarios, &error)) ||
+        !output_begin(&command->paths, inputs, COUNT_OF(inputs), &error)) {
         return options_refuse(options, "%s", error.message);
     }
     if (command->settings.gateway) {
@@ -155,6 +193,8 @@ static enum status carry_out(const struct options *options, struct check_command
 {
     struct error error;
     command->settings.gateway = command->upstream_port != 0;
+    command->settings.explore_tokens =
+        options_given(options, "explore") ? 0 : DEFAULT_EXPLORE_TOKENS;
     if (!check_prefixes_validate(&command->settings, &error)) {
         return options_refuse(options, "%s", error.message);
     }
@@ -168,6 +208,26 @@ static enum status carry_out(const struct options *options, struct check_command
     return run_checks(options, command);
 }
 
+static struct check_command default_command(void)
+{
+    return (struct check_command){
+        .settings = {.max_streams = DEFAULT_MAX_STREAMS,
+                     .silence_ns = DEFAULT_SILENCE_NS,
+                     .seed = 1},
+        .upstream_host = "127.0.0.1",
+        /* Small enough for the checks to fill its slots and its cache. */
+        .target.demo_server.options = "--max-running 32 --kv-tokens 16384 --ttft 10ms",
+    };
+}
+
+static void free_command(struct check_command *command)
+{
+    target_options_free(&command->target);
+    known_free(&command->known);
+    text_list_free(&command->settings.only);
+    text_list_free(&command->settings.skip);
+}
+
 enum status command_check(int argc, char **argv)
 {
     static const struct command_help help = {
@@ -177,21 +237,81 @@ enum status command_check(int argc, char **argv)
         .summary = "Tests whether a server streams correctly, and keeps doing so when clients pile "
                    "on or walk away. The checks may crash a faulty server.",
     };
-    struct check_command command = {
-        .settings = {.max_streams = DEFAULT_MAX_STREAMS, .silence_ns = DEFAULT_SILENCE_NS},
-        .upstream_host = "127.0.0.1",
-        /* Small enough for the checks to fill its slots and its cache. */
-        .target.demo_server.options = "--max-running 32 --kv-tokens 16384 --ttft 10ms",
-    };
+    struct check_command command = default_command();
+    command.settings.explore_ns = DEFAULT_EXPLORE_NS;
     struct options *options = options_create(&help);
     add_options(options, &command);
     enum status status = STATUS_PASSED;
     if (options_parse(options, argc, argv, &status)) {
         status = carry_out(options, &command);
     }
-    target_options_free(&command.target);
-    text_list_free(&command.settings.only);
-    text_list_free(&command.settings.skip);
+    free_command(&command);
+    options_destroy(options);
+    return status;
+}
+
+static bool read_scenario(const char *path, struct scenario *scenario, struct error *error)
+{
+    cJSON *json = json_read_file(path, MAX_SCENARIO_BYTES, error);
+    bool is_read = json != NULL &&
+                   (scenario_from_json(scenario, json, error) || error_wrap(error, "%s", path));
+    cJSON_Delete(json);
+    return is_read;
+}
+
+/* The scenario of a fixed check names that check, which also runs unless the scenario fails. */
+static enum status replay(struct options *options, struct check_command *command,
+                          struct scenario *scenario)
+{
+    struct error error;
+    if (command->scenario_path == NULL) {
+        return options_refuse(options,
+                              "name a scenario first, as weir check --scenarios DIR writes them");
+    }
+    if (!read_scenario(command->scenario_path, scenario, &error)) {
+        console_error("%s", error.message);
+        return STATUS_USAGE;
+    }
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        if (text_equal(scenario->id, rules[rule].id)) {
+            text_list_add(&command->settings.only, "%s", scenario->id);
+        }
+    }
+    /* Its last step is a canary, or else the one that fails; another route may come before. */
+    if (command->target.pattern.dialect == NULL) {
+        command->target.pattern.dialect = scenario->steps.items[scenario->steps.count - 1].dialect;
+    }
+    command->settings.replayed = scenario;
+    command->settings.gateway = command->upstream_port != 0;
+    return run_checks(options, command);
+}
+
+enum status command_replay(int argc, char **argv)
+{
+    static const struct command_help help = {
+        .name = "replay",
+        .arguments = "SCENARIO URL",
+        .example = "weir replay scenarios/hang-concurrent.json localhost:8000",
+        .summary = "Runs a scenario that weir check saved, and tells whether its fault is still "
+                   "there. It may crash a faulty server.",
+    };
+    struct check_command command = default_command();
+    struct scenario scenario = {0};
+    struct options *options = options_create(&help);
+    options_heading(options, "Replay");
+    add_common_options(options, &command);
+    enum status status = STATUS_PASSED;
+    if (argc > 1 && argv[1][0] != '-') {
+        command.scenario_path = argv[1];
+        argv[1] = argv[0];
+        argv++;
+        argc--;
+    }
+    if (options_parse(options, argc, argv, &status)) {
+        status = replay(options, &command, &scenario);
+    }
+    scenario_free(&scenario);
+    free_command(&command);
     options_destroy(options);
     return status;
 }

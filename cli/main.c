@@ -12,6 +12,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"check", command_check, "Does a server stream correctly, under load and when clients leave?"},
+    {"replay", command_replay, "Run the scenario of a failure again"},
     {"bench", command_bench, "Measure throughput and latency, validating every stream"},
     {"plan", command_plan, "Find the highest load that meets an SLO"},
     {"compare", command_compare, "Tell whether new results are worse than old ones"},

@@ -56,13 +56,21 @@ enum rule_id {
     RULE_DISCONNECT_ABORT_PLAIN,
     RULE_DISCONNECT_ABORT_QUEUED,
     RULE_DISCONNECT_SOAK,
-    RULE_HANG_UNCAPPED, /* it may have to drop its request */
     RULE_GATEWAY_BYTES,
     RULE_GATEWAY_DELAY,
     RULE_GATEWAY_DROP,
     RULE_GATEWAY_SILENCE,
     RULE_GATEWAY_FAILURES,
     RULE_GATEWAY_ONCE,
+    RULE_EXPLORE_IDLE,
+    RULE_EXPLORE_SURVIVES, /* from here to RULE_EXPLORE_PACE, one run of the explorer judges them */
+    RULE_EXPLORE_REPLIES,
+    RULE_EXPLORE_BYSTANDERS,
+    RULE_EXPLORE_TWINS,
+    RULE_EXPLORE_OPTIONS,
+    RULE_EXPLORE_REPEATS,
+    RULE_EXPLORE_PACE,
+    RULE_HANG_UNCAPPED, /* it may have to drop its request, and so leave the target busy */
     RULE_COUNT,
 };
 

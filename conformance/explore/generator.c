@@ -75,7 +75,8 @@ static void add_item(struct generator *generator, const struct value *value, siz
     if (dialect == NULL || !value_suits(value, dialect) ||
         (route > 0 && value_suits(value, scope->routes[0]) &&
          (value->validity != VALID || value != value_usual(value, dialect)) &&
-         !text_equal(value->name, "prompt=empty") && !text_equal(value->name, "prompt=no-messages"))) {
+         !text_equal(value->name, "prompt=empty") &&
+         !text_equal(value->name, "prompt=no-messages"))) {
         return;
     }
     struct item item = {value, dialect, generator->row_count,
@@ -92,8 +93,8 @@ static void add_item(struct generator *generator, const struct value *value, siz
     *ARRAY_ADD(&generator->items) = item;
 }
 
-/* The first of every row, then the second, and so on, so that a slow target still gets some of each.
- * Invalid values come a little later, since they are the likeliest to end the run. */
+/* The first of every row, then the second, and so on, so that a slow target still gets some of
+ * each. Invalid values come a little later, since they are the likeliest to end the run. */
 static int compare_items(const void *left_item, const void *right_item)
 {
     const struct item *left = left_item;
@@ -103,7 +104,7 @@ static int compare_items(const void *left_item, const void *right_item)
     return lead != 0 ? (int)lead : (left->order > right->order) - (left->order < right->order);
 }
 
-struct generator *generator_create(const struct scope *scope, uint64_t seed)
+struct generator *generator_start(const struct scope *scope, uint64_t seed)
 {
     const struct value *const tables[] = {option_values, prompt_values, client_values};
     struct generator *generator = MEMORY_NEW(struct generator, 1);
@@ -122,7 +123,7 @@ struct generator *generator_create(const struct scope *scope, uint64_t seed)
     return generator;
 }
 
-void generator_destroy(struct generator *generator)
+void generator_stop(struct generator *generator)
 {
     free(generator->items.items);
     free(generator->within);
@@ -188,7 +189,8 @@ static size_t find_item(const struct generator *generator, const struct value *v
     return index;
 }
 
-static uint8_t *count_of(uint8_t *counts, const struct generator *generator, size_t left, size_t right)
+static uint8_t *count_of(uint8_t *counts, const struct generator *generator, size_t left,
+                         size_t right)
 {
     return &counts[MIN(left, right) * generator->items.count + MAX(left, right)];
 }
@@ -201,7 +203,8 @@ static int64_t visit_pairs(struct generator *generator, const struct question *l
     int64_t novelty = 0;
     for (int32_t first = 0; first < left->value_count; first++) {
         size_t one = find_item(generator, left->values[first], left->dialect);
-        for (int32_t second = left == right ? first + 1 : 0; second < right->value_count; second++) {
+        for (int32_t second = left == right ? first + 1 : 0; second < right->value_count;
+             second++) {
             size_t other = find_item(generator, right->values[second], right->dialect);
             uint8_t *count = count_of(left == right ? generator->within : generator->between,
                                       generator, one, other);
@@ -252,10 +255,14 @@ static struct question draw_question(struct generator *generator, const struct o
 {
     struct question best = {0};
     int64_t most = -1;
-    const struct dialect *route = generator->scope->routes[draw(generator, (int64_t)4 * MAX_ROUTES) == 0 ? 1 + draw(generator, MAX_ROUTES - 1) : 0];
+    const struct dialect *route =
+        generator->scope->routes[draw(generator, (int64_t)4 * MAX_ROUTES) == 0
+                                     ? 1 + draw(generator, MAX_ROUTES - 1)
+                                     : 0];
     int64_t wanted = 2 + draw(generator, MOST_VALUES_DRAWN - 1);
     for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {
-        struct question question = plain_question(generator, outline->question_count + generator->drawn);
+        struct question question =
+            plain_question(generator, outline->question_count + generator->drawn);
         question.dialect = route != NULL ? route : question.dialect;
         for (int32_t tries = 0; tries < MAX_ROWS && question.value_count < wanted; tries++) {
             const struct item *item = draw_item(generator, &question, may_be_long);
@@ -274,11 +281,15 @@ static struct question draw_question(struct generator *generator, const struct o
 
 static void add_invalid(struct generator *generator, struct outline *outline)
 {
-    const struct item *item = &generator->items.items[draw(generator, (int64_t)generator->items.count)];
-    for (size_t tries = 0; tries < MAX_ROWS && (item->standing != REFUSED || item->value->flags & VALUE_UNBOUNDED); tries++) {
+    const struct item *item =
+        &generator->items.items[draw(generator, (int64_t)generator->items.count)];
+    for (size_t tries = 0;
+         tries < MAX_ROWS && (item->standing != REFUSED || item->value->flags & VALUE_UNBOUNDED);
+         tries++) {
         item = &generator->items.items[draw(generator, (int64_t)generator->items.count)];
     }
-    if (item->standing == REFUSED && item->value->validity == INVALID && !(item->value->flags & VALUE_UNBOUNDED)) {
+    if (item->standing == REFUSED && item->value->validity == INVALID &&
+        !(item->value->flags & VALUE_UNBOUNDED)) {
         struct question question = {item->dialect, 0, {item->value}, 1};
         call(generator, outline, outline_ask(outline, question), draw(generator, 2), JOINS_DECODE);
         outline->callers[outline->caller_count - 1].copies = CROWD;
@@ -296,7 +307,9 @@ static struct outline draw_mix(struct generator *generator)
     int64_t witness_at = is_apart ? -1 : draw(generator, count + 1);
     int32_t witness = outline_ask(&outline, plain_question(generator, generator->drawn));
     for (int64_t place = 0; place <= count; place++) {
-        enum joining joins = (enum joining[]){JOINS_PREFILL, JOINS_PREFILL, JOINS_DECODE, JOINS_DECODE, JOINS_AT_THE_END}[draw(generator, JOINING_COUNT)];
+        enum joining joins =
+            (enum joining[]){JOINS_PREFILL, JOINS_PREFILL, JOINS_DECODE, JOINS_DECODE,
+                             JOINS_AT_THE_END}[draw(generator, JOINING_COUNT)];
         if (place == witness_at) {
             call(generator, &outline, witness, true, joins);
         }
@@ -333,7 +346,8 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
     *novel = 0;
     while (generator->next < generator->items.count) {
         struct item *item = &generator->items.items[generator->next++];
-        struct question question = {item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};
+        struct question question = {
+            item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};
         struct outline outline = surround(generator, question);
         if (item->standing == UNTRIED && !is_avoided(generator, &outline)) {
             return outline;
@@ -349,12 +363,15 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
     return surround(generator, plain_question(generator, generator->drawn));
 }
 
-void generator_learn(struct generator *generator, const struct outline *outline, const bool *refused)
+void generator_learn(struct generator *generator, const struct outline *outline,
+                     const bool *refused)
 {
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct question *question = outline_question(outline, caller);
         if (question->value_count == 1) {
-            struct item *item = &generator->items.items[find_item(generator, question->values[0], question->dialect)];
+            struct item *item =
+                &generator->items
+                     .items[find_item(generator, question->values[0], question->dialect)];
             item->standing = refused[caller] && item->standing != TAKEN ? REFUSED : TAKEN;
         }
         for (int32_t other = 0; other <= caller && !refused[caller]; other++) {
@@ -379,7 +396,8 @@ static struct coverage cover_pairs(const struct generator *generator, uint8_t *c
     struct coverage coverage = {text_copy(name)};
     const struct item *items = generator->items.items;
     for (size_t left = 0; left < generator->items.count; left++) {
-        for (size_t right = left; right < generator->items.count && can_pair(&items[left]); right++) {
+        for (size_t right = left; right < generator->items.count && can_pair(&items[left]);
+             right++) {
             if (can_pair(&items[right]) && items[left].dialect == generator->scope->routes[0] &&
                 items[right].dialect == items[left].dialect &&
                 (counts == generator->between || items[left].row != items[right].row)) {
@@ -401,10 +419,12 @@ void generator_report(const struct generator *generator, struct check_result *re
         values.tried += list == NULL;
         list = item->standing == REFUSED && item->value->validity == VALID ? &values.refused : list;
         if (list != NULL) {
-            text_list_add(list, "%s%s%s", is_own ? "" : item->dialect->name, is_own ? "" : ":", item->value->name);
+            text_list_add(list, "%s%s%s", is_own ? "" : item->dialect->name, is_own ? "" : ":",
+                          item->value->name);
         }
     }
     *ARRAY_ADD(&result->coverage) = values;
     *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->within, "pairs in a request");
-    *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->between, "pairs of neighbours");
+    *ARRAY_ADD(&result->coverage) =
+        cover_pairs(generator, generator->between, "pairs of neighbours");
 }

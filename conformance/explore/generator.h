@@ -18,9 +18,9 @@ struct scope {
     const struct dialect *routes[MAX_ROUTES]; /* its own API first; the rest may be NULL */
     bool streams;
     bool plain;
-    int32_t together;    /* how many requests it advances at once */
+    int32_t together;       /* how many requests it advances at once */
     bool keeps_twins_apart; /* because its answers vary in company */
-    bool answers_end;    /* by themselves, after a brief prompt */
+    bool answers_end;       /* by themselves, after a brief prompt */
     bool clients_leave;
     int32_t most_prompt_tokens;
 };
@@ -28,14 +28,15 @@ struct scope {
 struct generator;
 
 /* `scope` must outlive it. */
-struct generator *generator_create(const struct scope *scope, uint64_t seed);
-void generator_destroy(struct generator *generator);
+struct generator *generator_start(const struct scope *scope, uint64_t seed);
+void generator_stop(struct generator *generator);
 
 /* `*novel` is the question that was never asked before, or -1 where several are new. */
 struct outline generator_next(struct generator *generator, int32_t *novel);
 
 /* For each caller of that outline, whether the target refused it. */
-void generator_learn(struct generator *generator, const struct outline *outline, const bool *refused);
+void generator_learn(struct generator *generator, const struct outline *outline,
+                     const bool *refused);
 
 /* No later outline has all the values of this one. */
 void generator_avoid(struct generator *generator, const struct outline *outline);

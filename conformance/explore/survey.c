@@ -10,7 +10,6 @@
 
 #define LONGEST_ANSWER_NS (4 * NS_PER_S)
 #define LONGEST_PROMPT_NS (3 * NS_PER_S)
-#define RELAYED_GAP_NS NS_PER_MS
 
 enum {
     FEW_TOKENS = 8,
@@ -116,12 +115,20 @@ static struct sample sample_with(struct session *session, const struct value *va
 
 static void choose_caps(struct session *session)
 {
-    static const struct value longer = {"cap=past-reasoning", .words = "with a longer cap", .tokens = PAST_REASONING_TOKENS};
-    static const struct value brief = {"cap=natural-end", .words = "whose answer ends by itself", .flags = VALUE_BRIEF, .tokens = MAX_LONGEST_TOKENS / 2};
+    static const struct value longer = {"cap=past-reasoning", .words = "with a longer cap",
+                                        .tokens = PAST_REASONING_TOKENS};
+    static const struct value brief = {"cap=natural-end", .words = "whose answer ends by itself",
+                                       .flags = VALUE_BRIEF, .tokens = MAX_LONGEST_TOKENS / 2};
     struct check_context *check = session->check;
     struct sizing *sizing = &session->sizing;
-    sizing->tokens = !(check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP)) ? FEW_TOKENS : PROFILE_USUAL_MIN_CAP;
-    sizing->most_tokens = answer_of(check, tokens_in(check, LONGEST_ANSWER_NS, MIN_LONGEST_TOKENS, MAX_LONGEST_TOKENS), false).tokens;
+    sizing->tokens = !(check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP))
+                         ? FEW_TOKENS
+                         : PROFILE_USUAL_MIN_CAP;
+    sizing->most_tokens =
+        answer_of(check,
+                  tokens_in(check, LONGEST_ANSWER_NS, MIN_LONGEST_TOKENS, MAX_LONGEST_TOKENS),
+                  false)
+            .tokens;
     if (!check->target->dialect->generates) {
         return;
     }
@@ -135,8 +142,10 @@ static void choose_caps(struct session *session)
 /* The filler is one that no cache holds. */
 static void measure_prompts(struct session *session)
 {
-    static const struct value bare = {"prompt=bare", .words = "with a short prompt", .request.text = SIZED_PROMPT};
-    static const struct value filled = {"prompt=filled", .words = "with a prompt of 160 words", .request.text = "{{filler 160 99}}" SIZED_PROMPT};
+    static const struct value bare = {"prompt=bare", .words = "with a short prompt",
+                                      .request.text = SIZED_PROMPT};
+    static const struct value filled = {"prompt=filled", .words = "with a prompt of 160 words",
+                                        .request.text = "{{filler 160 99}}" SIZED_PROMPT};
     struct sizing *sizing = &session->sizing;
     int64_t few = sample_with(session, &bare).input;
     int64_t many = sample_with(session, &filled).input;
@@ -151,7 +160,9 @@ static void find_routes(struct session *session)
     const struct dialect *const others[] = {&completions_dialect, &embeddings_dialect};
     const struct dialect *own = session->scope.routes[0];
     size_t count = 1;
-    for (size_t index = 0; index < COUNT_OF(others) && own->takes_chat_members && own->generates && !own->paths_from_root && session->check->upstream == NULL; index++) {
+    for (size_t index = 0; index < COUNT_OF(others) && own->takes_chat_members && own->generates &&
+                           !own->paths_from_root && session->check->upstream == NULL;
+         index++) {
         if (!text_equal(others[index]->plain_path, own->plain_path) &&
             take_sample(session, (struct question){others[index]}).was_served) {
             session->scope.routes[count++] = others[index];
@@ -168,7 +179,9 @@ static void measure_load(struct session *session)
     scope->most_prompt_tokens = baseline_prompt_words(check, prompt_ns);
     context_end_attempt(check);
     int32_t streams = check->traits.concurrency.streams;
-    scope->together = check->traits.pairs.works ? MIN(streams > 0 ? streams : USUAL_TOGETHER, check->settings->max_streams) : 0;
+    scope->together = check->traits.pairs.works ? MIN(streams > 0 ? streams : USUAL_TOGETHER,
+                                                      check->settings->max_streams)
+                                                : 0;
 }
 
 bool session_survey(struct session *session)
@@ -179,9 +192,6 @@ bool session_survey(struct session *session)
     session->scope.routes[0] = check->target->dialect;
     session->scope.streams = check->traits.streams.works;
     session->scope.plain = check->traits.plain.works;
-    if (check->upstream != NULL) {
-        upstream_set_default(check->upstream, &(struct upstream_plan){FEW_TOKENS, RELAYED_GAP_NS});
-    }
     measure_load(session);
     choose_caps(session);
     measure_prompts(session);

@@ -7,9 +7,7 @@
 
 /* A target that has answered in well under this is not likely to answer after it. */
 #define HURRIED_DEADLINE_NS (1500 * NS_PER_MS)
-/* A process may take a moment to go down, or a limit on requests to lift. */
-#define DYING_NS (150 * NS_PER_MS)
-#define REJECTED_PAUSE_NS NS_PER_S
+#define REJECTED_PAUSE_NS NS_PER_S /* outlasts a limit on requests a second */
 
 enum {
     HURRIED_ANSWERS = 10,
@@ -50,17 +48,17 @@ static void ask_for_life(struct session *session, unsigned flags)
     struct history *history = check_history(check);
     const struct record *last = history->last;
     if (flags & TRIAL_ASKS_FOR_LIFE) {
-        wait_for_time(check, DYING_NS);
-    } else if (last == NULL || (record_is_ok(last) && !last->had_company) ||
-               (record_was_refused(last) && !last->had_company && last->ask.dialect != NULL)) {
+        playback_ask_for_life(check);
         return;
-    } else if (record_was_rejected(last)) {
-        wait_for_time(check, REJECTED_PAUSE_NS);
     }
+    if (last == NULL || (record_is_ok(last) && !last->had_company)) {
+        return;
+    }
+    wait_for_time(check, record_was_rejected(last) ? REJECTED_PAUSE_NS : 0);
     check_liveness(check);
-    bool is_patient = !(flags & TRIAL_ASKS_FOR_LIFE) && check->target->first_token_timeout_ns == 0;
-    for (int asked = 1; is_patient && asked < COMPILING_DEADLINES &&
-                        history->liveness.state == LIVENESS_WEDGED;
+    bool is_patient = !(flags & TRIAL_HURRIES) && check->target->first_token_timeout_ns == 0;
+    for (int asked = 1;
+         is_patient && asked < COMPILING_DEADLINES && history->liveness.state == LIVENESS_WEDGED;
          asked++) {
         history->liveness.state = LIVENESS_PENDING;
         check_liveness(check);
@@ -78,7 +76,10 @@ static void note_death(struct session *session, const struct outline *outline,
     const struct record *culprit = NULL;
     for (int32_t caller = outline->caller_count; caller-- > 0;) {
         const struct record *record = trial_record(trial, caller);
-        culprit = record != NULL && (culprit == NULL || outline_question(outline, caller)->value_count > 0) ? record : culprit;
+        culprit = record != NULL &&
+                          (culprit == NULL || outline_question(outline, caller)->value_count > 0)
+                      ? record
+                      : culprit;
     }
     struct judgement judgement = {RULE_EXPLORE_SURVIVES, history->target};
     verdict_fail(&judgement, culprit, "the target %s", liveness_words(history->liveness.state));
@@ -99,15 +100,15 @@ void trial_run(struct session *session, const struct outline *outline, unsigned 
     const int64_t given_ns[] = {target->first_token_timeout_ns, target->stall_timeout_ns};
     *trial = (struct trial){outline_write(outline, &session->sizing)};
     const struct scenario *scenario = &trial->written.scenario;
-    trial->playback = (struct playback){scenario,
-                                        .records = MEMORY_NEW(const struct record *, scenario->steps.count),
-                                        .timed_step = trial->written.timed_step,
-                                        .is_relayed = check->upstream != NULL};
-    for (int32_t step = 1; (flags & TRIAL_REMEMBERS) && step < trial->written.first_caller; step++) {
+    trial->playback = playback_of(check, scenario);
+    trial->playback.timed_step = trial->written.timed_step;
+    for (int32_t step = 1; (flags & TRIAL_REMEMBERS) && step < trial->written.first_caller;
+         step++) {
         trial->playback.records[step - 1] = recall(session, &scenario->steps.items[step - 1]);
     }
     if (flags & TRIAL_HURRIES) {
-        int64_t answer_ns = check->traits.first_token_ns + session->sizing.tokens * check->traits.token_ns;
+        int64_t answer_ns =
+            check->traits.first_token_ns + session->sizing.tokens * check->traits.token_ns;
         int64_t hurried_ns = MAX(HURRIED_DEADLINE_NS, HURRIED_ANSWERS * answer_ns);
         target->first_token_timeout_ns = MIN(wait_deadline_ns(check, false), hurried_ns);
         target->stall_timeout_ns = MIN(wait_deadline_ns(check, true), hurried_ns);

@@ -121,6 +121,23 @@ bool blame_leaves_failure(const struct judgement *all, const struct judgement *j
     return fails;
 }
 
+bool blame_has_cause(const struct judgement *all, enum symptom symptom)
+{
+    bool has_cause = false;
+    for (const struct explanation *row = explanations; row < explanations + COUNT_OF(explanations);
+         row++) {
+        has_cause |= row->symptom == symptom && row->scope <= BEFORE_DROPS &&
+                     all[row->rule].reports[row->shown].entry.verdict == VERDICT_FAIL;
+    }
+    return has_cause;
+}
+
+bool blame_stays(const struct judgement *all, enum rule_id rule, enum symptom symptom)
+{
+    return all[rule].reports[symptom].entry.verdict == VERDICT_FAIL &&
+           find_explanation(all, &all[rule], symptom) == NULL;
+}
+
 struct ruling blame_settle(const struct judgement *all, enum rule_id rule)
 {
     struct ruling ruling = {.blamed = RULE_COUNT};

@@ -28,6 +28,7 @@ judge_function judge_after_refusal;
 judge_function judge_slow_reader;
 judge_function judge_kv_pressure;
 judge_function judge_uncapped;
+judge_function judge_idle;
 
 judge_function judge_order_alone;
 judge_function judge_order_under_load;
@@ -69,6 +70,10 @@ judge_function judge_gateway_failures;
 judge_function judge_gateway_once;
 
 /* Parts that judges share, or that tell a check what to send next. */
+
+/* "is wedged", of a target that is down; and the evidence of that, for the latest report. */
+const char *liveness_words(enum liveness state);
+void observe_liveness(const struct history *history, struct judgement *judgement);
 
 /* Fails unless each request of the batch, described by `what`, finished. */
 void judge_batch_finished(struct judgement *judgement, const struct record *first,

@@ -1,6 +1,7 @@
 /* Whether the target is there: at first, and after each check. */
 #include "conformance/judges/judges.h"
 #include "conformance/judges/rejections.h"
+#include "lib/base/units.h"
 
 void judge_first_requests(const struct history *history, struct judgement *judgement)
 {
@@ -34,11 +35,12 @@ void judge_first_answers(const struct history *history, struct judgement *judgem
     const struct record *last = history->last;
     if (last->ask.purpose == PURPOSE_SUBJECT && !has_said_something(history) &&
         last->facts->usage.reasoning <= 0 && !record_was_rejected(last)) {
-        verdict_fail(judgement, last, "no answer has any text, whatever the prompt and the cap");
+        verdict_fail(judgement, last,
+                     "no answer has any text but white space, whatever the prompt and the cap");
     }
 }
 
-static const char *name_state(enum liveness state)
+const char *liveness_words(enum liveness state)
 {
     switch (state) {
     case LIVENESS_DEAD:
@@ -66,6 +68,18 @@ static void add_to_failure(struct judgement *judgement, const char *state)
     *judgement->latest = failure;
 }
 
+void judge_idle(const struct history *history, struct judgement *judgement)
+{
+    const struct record *last = history_last(history, PURPOSE_SUBJECT);
+    if (last != NULL && !record_finished(last)) {
+        verdict_fail(judgement, last, "the first request after a rest %s",
+                     record_hung(last) ? "hung" : "failed");
+    } else if (last != NULL && record_was_served(last)) {
+        verdict_pass(judgement, "the first request after a rest took %s",
+                     units_duration(record_duration_ns(last)).text);
+    }
+}
+
 /* A hang is never passed over. */
 void judge_hangs(const struct history *history, struct judgement *judgement)
 {
@@ -83,13 +97,19 @@ void judge_liveness(const struct history *history, struct judgement *judgement)
         return;
     }
     if (judgement_fails(judgement)) {
-        add_to_failure(judgement, name_state(liveness->state));
+        add_to_failure(judgement, liveness_words(liveness->state));
     } else {
         const struct record *trigger = history_last(history, PURPOSE_SUBJECT);
         judgement_clear(judgement);
         verdict_fail(judgement, trigger != NULL ? trigger : history->last,
-                     "afterwards the target %s", name_state(liveness->state));
+                     "afterwards the target %s", liveness_words(liveness->state));
     }
+    observe_liveness(history, judgement);
+}
+
+void observe_liveness(const struct history *history, struct judgement *judgement)
+{
+    const struct liveness_record *liveness = &history->liveness;
     verdict_observe(judgement, "afterwards, a one-token request: %s", liveness->cause.message);
     if (liveness->health_status / 100 == 2) {
         verdict_observe(judgement, "/health still answers %d", liveness->health_status);

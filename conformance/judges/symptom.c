@@ -5,6 +5,22 @@ enum {
     SMALLEST_CACHE_TOKENS = 2048
 };
 
+const char *symptom_name(enum symptom symptom)
+{
+    static const char *const names[SYMPTOM_COUNT] = {
+        [SYMPTOM_HANG] = "hang",
+        [SYMPTOM_LEFT_OPEN] = "left-open",
+        [SYMPTOM_FAILED] = "error",
+        [SYMPTOM_TRUNCATED] = "cut",
+        [SYMPTOM_ERROR_EVENT] = "error-event",
+        [SYMPTOM_MALFORMED] = "malformed",
+        [SYMPTOM_WRONG_INDEX] = "wrong-index",
+        [SYMPTOM_WRONG_TEXT] = "wrong-text",
+        [SYMPTOM_TOO_LONG] = "too-long",
+    };
+    return names[symptom];
+}
+
 /* As when a key expires or its credit runs out, in the middle of a check. */
 static bool was_shut_out(const struct record *record)
 {

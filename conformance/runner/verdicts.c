@@ -1,6 +1,7 @@
 #include "conformance/runner/verdicts.h"
 
 #include "conformance/judges/blame.h"
+#include "conformance/reproducer/handover.h"
 #include "conformance/runner/selection.h"
 #include "lib/base/units.h"
 
@@ -45,14 +46,55 @@ static struct check_entry make_entry(struct judgement *judgement, const struct r
     return entry;
 }
 
+void verdicts_announce(struct verdicts *verdicts, const struct check_settings *settings)
+{
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        struct judgement *judgement = &verdicts->judgements[rule];
+        struct ruling ruling = blame_settle(verdicts->judgements, rule);
+        if (objects(&ruling) && !ruling.report->is_announced && check_is_chosen(settings, rule)) {
+            judgement->reports[ruling.report - judgement->reports].is_announced = true;
+            handover_announce(rules[rule].id, &ruling.report->entry);
+        }
+    }
+}
+
+static char *name_finding(enum rule_id rule, enum symptom symptom)
+{
+    return symptom != SYMPTOM_OWN ? text_format("%s:%s", rules[rule].id, symptom_name(symptom))
+                                  : NULL;
+}
+
+/* Returns how many there were. */
+static size_t collect_findings(struct findings *findings, enum rule_id rule,
+                               struct check_result *result)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < findings->all.count; index++) {
+        if (findings->all.items[index].rule == rule) {
+            *ARRAY_ADD(&result->checks) = findings->all.items[index].entry;
+            findings->all.items[index].entry = (struct check_entry){0};
+            count++;
+        }
+    }
+    return count;
+}
+
+/* Each further symptom that the rule answers for has its own entry, so that tolerating one hides no
+ * other. `stays` tells which those are. */
 static void collect(struct verdicts *verdicts, enum rule_id rule, const struct ruling *ruling,
-                    const char *command, const char *stopped, struct check_result *result)
+                    const bool *stays, const char *command, const char *stopped,
+                    struct check_result *result)
 {
     struct judgement *judgement = &verdicts->judgements[rule];
+    if (collect_findings(&verdicts->findings, rule, result) > 0 && !objects(ruling)) {
+        return;
+    }
     struct check_entry *entry = ARRAY_ADD(&result->checks);
     if (objects(ruling)) {
-        *entry =
-            take_objection(&judgement->reports[ruling->report - judgement->reports], rule, command);
+        enum symptom symptom = (enum symptom)(ruling->report - judgement->reports);
+        *entry = take_objection(&judgement->reports[symptom], rule, command);
+        entry->finding = name_finding(rule, symptom);
+        entry->ended_run = rule == verdicts->stopped_by;
     } else if (verdicts->completed[rule]) {
         *entry = make_entry(judgement, ruling);
     } else {
@@ -60,6 +102,13 @@ static void collect(struct verdicts *verdicts, enum rule_id rule, const struct r
     }
     entry->id = text_copy(rules[rule].id);
     entry->duration_ns = verdicts->durations_ns[rule];
+    for (enum symptom symptom = SYMPTOM_OWN + 1; symptom < SYMPTOM_COUNT; symptom++) {
+        if (stays[symptom] && judgement->reports[symptom].entry.summary != NULL) {
+            entry = ARRAY_ADD(&result->checks);
+            *entry = take_objection(&judgement->reports[symptom], rule, command);
+            entry->id = name_finding(rule, symptom);
+        }
+    }
 }
 
 static bool share_group(enum rule_id left, enum rule_id right)
@@ -89,9 +138,16 @@ void verdicts_collect(struct verdicts *verdicts, const struct check_settings *se
                       const char *stopped, struct result *result)
 {
     struct ruling rulings[RULE_COUNT];
+    bool stays[RULE_COUNT][SYMPTOM_COUNT];
     bool shown[RULE_COUNT] = {0};
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         rulings[rule] = blame_settle(verdicts->judgements, rule);
+        for (enum symptom symptom = 0; symptom < SYMPTOM_COUNT; symptom++) {
+            stays[rule][symptom] = blame_stays(verdicts->judgements, rule, symptom);
+        }
+    }
+    for (size_t index = 0; index < verdicts->findings.all.count; index++) {
+        shown[RULE_EXPLORE_SURVIVES] |= verdicts->findings.all.items[index].entry.ended_run;
     }
     choose_shown(verdicts, settings, rulings, shown);
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
@@ -105,11 +161,21 @@ void verdicts_collect(struct verdicts *verdicts, const struct check_settings *se
         for (enum rule_id rule = first; rule < RULE_COUNT; rule++) {
             if (shown[rule] && share_group(first, rule)) {
                 shown[rule] = false;
-                collect(verdicts, rule, &rulings[rule], settings->command, stopped, &result->check);
+                collect(verdicts, rule, &rulings[rule], stays[rule], settings->command, stopped,
+                        &result->check);
             }
         }
     }
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         judgement_clear(&verdicts->judgements[rule]);
     }
+    for (size_t index = 0; index < verdicts->findings.all.count; index++) {
+        struct check_entry *entry = &verdicts->findings.all.items[index].entry;
+        if (entry->id != NULL) {
+            text_list_add(&result->notes, "%s was not chosen, but would fail: %s", entry->id,
+                          entry->summary);
+        }
+        check_entry_free(entry);
+    }
+    free(verdicts->findings.all.items);
 }

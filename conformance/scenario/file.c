@@ -71,7 +71,8 @@ static void add_step(cJSON *steps, const struct step *step)
     add_moment(object, "leave", &step->leave);
     add_flag(object, "resets", step->resets);
     add_number(object, "pause_ms", clock_to_ms(step->pause_ns));
-    dialect_add_text(object, "validity", step->validity != VALID ? validities[step->validity] : NULL);
+    dialect_add_text(object, "validity",
+                     step->validity != VALID ? validities[step->validity] : NULL);
     if (step->relation != RELATION_NONE) {
         cJSON_AddStringToObject(object, "relation", relations[step->relation]);
         add_number(object, "other", step->other);
@@ -215,7 +216,8 @@ static void read_step(struct reader *reader, struct scenario *scenario, const cJ
     if (step.relation != RELATION_NONE) {
         step.other = read_count(reader, object, "other", 1, earlier);
     }
-    if (step.header != NULL && (strpbrk(step.header, "\r\n") != NULL || !strchr(step.header, ':'))) {
+    if (step.header != NULL &&
+        (strpbrk(step.header, "\r\n") != NULL || !strchr(step.header, ':'))) {
         refuse(reader, "header", "one line, as in \"Name: value\"");
     }
     if (step.stream && step.dialect != NULL && step.dialect->stream_path == NULL) {
