@@ -26,6 +26,8 @@ enum need {
     NEEDS_HTTP1 = 1 << 10,
     NEEDS_UPSTREAM = 1 << 11,
     NEEDS_SOAK = 1 << 12,
+    NEEDS_IDLE = 1 << 13,
+    NEEDS_EXPLORING = 1 << 14, /* the explorer is its stimulus and its judge */
 };
 
 struct check {
@@ -38,7 +40,7 @@ struct check {
     bool has_bystanders; /* of drops: the controls for their harm are run first */
 };
 
-/* Each ends with a row that has no stimulus. */
+/* Each ends with a row that has no stimulus and no needs. */
 extern const struct check hang_checks[];
 extern const struct check pressure_checks[];
 extern const struct check order_checks[];
@@ -49,6 +51,7 @@ extern const struct check connection_checks[];
 extern const struct check disconnect_checks[];
 extern const struct check abort_checks[];
 extern const struct check gateway_checks[];
+extern const struct check explore_checks[];
 
 /* NULL for a rule that has no row, which a test forbids. */
 const struct check *check_for(enum rule_id rule);

@@ -58,7 +58,8 @@ static void learn(struct session *session, const struct outline *outline, const 
     }
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        if (anomaly->promise != NULL && (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
+        if (anomaly->promise != NULL &&
+            (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
             session->breaches[anomaly->promise - promises]++;
         }
     }
@@ -76,7 +77,8 @@ static void gather_suspicions(const struct session *session, const struct outlin
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
         struct suspicion suspicion = suspicion_of(anomaly, trial);
-        bool is_new = suspicions->count < MAX_SUSPICIONS && suspicion_is_new(session, outline, &suspicion);
+        bool is_new =
+            suspicions->count < MAX_SUSPICIONS && suspicion_is_new(session, outline, &suspicion);
         suspicions->canary_differs |= is_new && anomaly->symptom == SYMPTOM_WRONG_TEXT &&
                                       anomaly->step == trial->written.timed_step;
         for (size_t other = 0; other < suspicions->count; other++) {
@@ -88,19 +90,26 @@ static void gather_suspicions(const struct session *session, const struct outlin
     }
 }
 
-/* No replay can show it again, since the harm is already done: every remembered answer is its proof.
+/* No replay can show it again, since the harm is already done: every remembered answer is its
+ * proof.
  */
-static void report_lasting_change(struct session *session, const struct outline *outline, int32_t novel)
+static void report_lasting_change(struct session *session, const struct outline *outline,
+                                  int32_t novel)
 {
     struct judgement judgement = {RULE_EXPLORE_BYSTANDERS, session->check->target};
     verdict_fail(&judgement, NULL, "ordinary requests get other answers than before, for good");
-    verdict_observe(&judgement, "each of %d lone, greedy requests had a steady answer before this scenario, and has another steady one since", USUAL_TOPICS);
+    verdict_observe(&judgement,
+                    "each of %d lone, greedy requests had a steady answer before this scenario, "
+                    "and has another steady one since",
+                    USUAL_TOPICS);
     struct written written = outline_write(outline, &session->sizing);
     struct scenario *scenario = &written.scenario;
     struct outline part = outline_isolate(outline, outline_first_caller(outline, novel));
     part.caller_count = 1;
     scenario->trigger = outline_describe(novel >= 0 ? &part : outline, session->scope.routes[0]);
-    scenario->failure = (struct scenario_failure){CLAIM_SAME, written.timed_step, scenario->steps.items[written.timed_step - 1].other, text_copy("text")};
+    scenario->failure = (struct scenario_failure){
+        CLAIM_SAME, written.timed_step, scenario->steps.items[written.timed_step - 1].other,
+        text_copy("text")};
     char *values = outline_key(novel >= 0 ? &part : outline, session->scope.routes[0]);
     char *key = text_format("lasting:%s", values);
     session_report(session, RULE_EXPLORE_BYSTANDERS, key, &judgement.latest->entry, scenario);
@@ -156,13 +165,15 @@ static void try_outlines(struct session *session)
     struct outline previous = {0};
     while (session_goes_on(session) && clock_now_ns() < MIN(until_ns, limit_ns) &&
            session->findings->all.count < MAX_FINDINGS &&
-           (settings->explore_tokens == 0 || count_tokens(check) - tokens_before < settings->explore_tokens)) {
+           (settings->explore_tokens == 0 ||
+            count_tokens(check) - tokens_before < settings->explore_tokens)) {
         int64_t started_ns = clock_now_ns();
         free(check->progress);
-        check->progress = text_format("exploring: %s scenarios, %zu finding%s, %s left",
-                                      units_count(check->totals->scenarios).text,
-                                      session->findings->all.count, text_plural(session->findings->all.count),
-                                      units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
+        check->progress =
+            text_format("exploring: %s scenarios, %zu finding%s, %s left",
+                        units_count(check->totals->scenarios).text, session->findings->all.count,
+                        text_plural(session->findings->all.count),
+                        units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
         int32_t novel = 0;
         struct outline outline = generator_next(session->generator, &novel);
         if (try_outline(session, &outline, novel, &previous)) {
@@ -193,28 +204,35 @@ static void judge_ignored(const struct session *session, struct judgement *judge
 
 static void give_verdicts(struct session *session, struct judgement *all)
 {
-    static const enum rule_id held[] = {RULE_EXPLORE_SURVIVES, RULE_EXPLORE_REPLIES, RULE_EXPLORE_BYSTANDERS,
-                                        RULE_EXPLORE_TWINS, RULE_EXPLORE_OPTIONS, RULE_EXPLORE_REPEATS};
+    static const enum rule_id held[] = {RULE_EXPLORE_SURVIVES,   RULE_EXPLORE_REPLIES,
+                                        RULE_EXPLORE_BYSTANDERS, RULE_EXPLORE_TWINS,
+                                        RULE_EXPLORE_OPTIONS,    RULE_EXPLORE_REPEATS};
     judge_ignored(session, &all[RULE_EXPLORE_OPTIONS]);
     if (session->varies_alone) {
-        verdict_inconclusive(&all[RULE_EXPLORE_TWINS], "lone, greedy answers vary, so their texts cannot be compared");
-        verdict_inconclusive(&all[RULE_EXPLORE_REPEATS], "lone, greedy answers vary, so their texts cannot be compared");
+        verdict_inconclusive(&all[RULE_EXPLORE_TWINS],
+                             "lone, greedy answers vary, so their texts cannot be compared");
+        verdict_inconclusive(&all[RULE_EXPLORE_REPEATS],
+                             "lone, greedy answers vary, so their texts cannot be compared");
     }
     if (!session->scope.streams || !session->scope.plain) {
-        verdict_skip(&all[RULE_EXPLORE_TWINS], "the target does not give both streams and plain replies");
+        verdict_skip(&all[RULE_EXPLORE_TWINS],
+                     "the target does not give both streams and plain replies");
     }
     if (session->check->upstream != NULL) {
         verdict_skip(&all[RULE_EXPLORE_OPTIONS], "Weir's upstream honours no option");
     }
     if (session->unconfirmed > 0) {
-        verdict_pass(&all[RULE_EXPLORE_REPLIES], "held in %s scenarios, but for %d thing%s that replays did not bear out",
-                     units_count(session->check->totals->scenarios).text, session->unconfirmed, text_plural((size_t)session->unconfirmed));
+        verdict_pass(&all[RULE_EXPLORE_REPLIES],
+                     "held in %s scenarios, but for %d thing%s that replays did not bear out",
+                     units_count(session->check->totals->scenarios).text, session->unconfirmed,
+                     text_plural((size_t)session->unconfirmed));
     }
     for (size_t index = 0; index < COUNT_OF(held); index++) {
         if (session->was_shut_out) {
             verdict_inconclusive(&all[held[index]], "the target stopped taking requests");
         }
-        verdict_pass(&all[held[index]], "held in %s scenarios", units_count(session->check->totals->scenarios).text);
+        verdict_pass(&all[held[index]], "held in %s scenarios",
+                     units_count(session->check->totals->scenarios).text);
     }
 }
 
@@ -241,15 +259,17 @@ void explore(struct check_context *check, struct judgement *all, struct findings
         investigate_death(session, 0, &(struct outline){0});
     }
     if (is_surveyed) {
-        session->generator = generator_create(&session->scope, (uint64_t)check->settings->seed);
+        session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);
         try_outlines(session);
         session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
         give_verdicts(session, all);
         generator_report(session->generator, check->totals);
-        generator_destroy(session->generator);
+        generator_stop(session->generator);
     }
-    for (enum rule_id rule = RULE_EXPLORE_SURVIVES; !is_surveyed && rule <= RULE_EXPLORE_PACE; rule++) {
-        verdict_inconclusive(&all[rule], "the target served none of the first requests for exploring");
+    for (enum rule_id rule = RULE_EXPLORE_SURVIVES; !is_surveyed && rule <= RULE_EXPLORE_PACE;
+         rule++) {
+        verdict_inconclusive(&all[rule],
+                             "the target served none of the first requests for exploring");
     }
     if (session->is_down) {
         context_stop(check, "the target has been down since explore/survives");

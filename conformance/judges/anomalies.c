@@ -84,22 +84,19 @@ static bool may_fail(const struct exchange_view *view)
 
 static void judge_ending(const struct exchange_view *view, struct anomalies *anomalies)
 {
-    static const char *const details[SYMPTOM_COUNT] = {
-        [SYMPTOM_HANG] = "hang",           [SYMPTOM_LEFT_OPEN] = "left-open",
-        [SYMPTOM_FAILED] = "error",        [SYMPTOM_TRUNCATED] = "cut",
-        [SYMPTOM_ERROR_EVENT] = "error",
-    };
     const struct record *record = view->record;
     enum symptom symptom = record_symptom(record);
     bool refuses_repeat = view->other != NULL && view->step->relation == RELATION_REPEAT;
-    if (details[symptom] == NULL || (record_was_refused(record) && !refuses_repeat) ||
+    if (record_finished(record) || (record_was_refused(record) && !refuses_repeat) ||
         may_fail(view)) {
         return;
     }
     struct description description = record_describe(record);
     const char *account = strchr(description.text, ' ') + 1;
-    struct anomaly *anomaly = anomalies_add(anomalies, view, CLAIM_ANSWERED, details[symptom],
-                                            "%s %s", record->ask.stream ? "a stream" : "a request", account);
+    struct anomaly *anomaly =
+        anomalies_add(anomalies, view, CLAIM_ANSWERED,
+                      symptom_name(symptom == SYMPTOM_ERROR_EVENT ? SYMPTOM_FAILED : symptom),
+                      "%s %s", record->ask.stream ? "a stream" : "a request", account);
     anomaly->symptom = symptom;
     anomaly->only_warns = record_has_readable_error(record) && says_unsupported(record);
     if (record->status->lost_reused_connection) {

@@ -7,7 +7,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#define DYING_NS (150 * NS_PER_MS)
+#define RELAYED_GAP_NS NS_PER_MS
+
 enum {
+    RELAYED_TOKENS = 8,
     /* An answer with no cap, or one that no model reaches, is given the time for this many. */
     UNBOUNDED_TOKENS = 1024,
     LONGEST_MEANT_CAP = 16384,
@@ -118,9 +122,9 @@ static void send_step(struct player *player, size_t index)
         .purpose = PURPOSE_STEP,
         .dialect = step->dialect != check->target->dialect ? step->dialect : NULL,
         .stream = encoded.expect.stream,
-        .tokens = !step->dialect->generates ? 1
+        .tokens = !step->dialect->generates             ? 1
                   : cap > 0 && cap <= LONGEST_MEANT_CAP ? cap
-                                                                : UNBOUNDED_TOKENS,
+                                                        : UNBOUNDED_TOKENS,
         .ignore_eos = strstr(step->body, "\"ignore_eos\":true") != NULL,
         .filler_words = MAX(words, (int32_t)(body.length / sizeof "word, ")),
         .prompt = "",
@@ -202,4 +206,21 @@ void playback_run(struct check_context *check, struct playback *playback)
     event_free(timer);
     free(player.steps);
     free(player.fresh);
+}
+
+struct playback playback_of(struct check_context *check, const struct scenario *scenario)
+{
+    if (check->upstream != NULL) {
+        upstream_set_default(check->upstream,
+                             &(struct upstream_plan){RELAYED_TOKENS, RELAYED_GAP_NS});
+    }
+    return (struct playback){scenario,
+                             .records = MEMORY_NEW(const struct record *, scenario->steps.count),
+                             .is_relayed = check->upstream != NULL};
+}
+
+void playback_ask_for_life(struct check_context *check)
+{
+    wait_for_time(check, DYING_NS);
+    check_liveness(check);
 }

@@ -6,7 +6,9 @@
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/baseline.h"
 #include "conformance/probes/context.h"
+#include "conformance/runner/aftermath.h"
 #include "conformance/runner/needs.h"
+#include "conformance/runner/replay.h"
 #include "conformance/runner/verdicts.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
@@ -16,6 +18,8 @@
 enum {
     /* A target that hangs now and then costs a deadline in each check. */
     MAX_CHECKS_WITH_HANGS = 4,
+    /* One cause may bring a target down in check after check. */
+    MAX_RESTARTS = 6,
     /* Ctrl-Z or a migration pauses Weir once. A machine that does so this often cannot judge. */
     MAX_ATTEMPTS = 4,
     /* A model may have nothing to say to a prompt or two. */
@@ -23,12 +27,15 @@ enum {
 };
 
 struct run {
+    struct check_settings settings;
     struct check_context context;
     struct verdicts verdicts;
     struct result *result;
     bool begun[RULE_COUNT];
     bool tried_pairs;
     int checks_with_hangs;
+    int restarts;
+    bool is_down; /* and to be started again, once the history has been judged */
     int chosen_count;
     int chosen_begun;
 };
@@ -118,6 +125,13 @@ static void stop_for_failure(struct run *run, enum rule_id rule, const char *rea
     context_stop(&run->context, reason);
 }
 
+static void stop_as_down(struct run *run, enum rule_id rule)
+{
+    char *reason = text_format("the target has been down since %s", rules[rule].id);
+    stop_for_failure(run, rule, reason);
+    free(reason);
+}
+
 /* The rule that was being checked takes the blame, unless the target only refuses us. */
 static void stop_if_down(struct run *run, const struct history *history, enum rule_id rule)
 {
@@ -126,9 +140,11 @@ static void stop_if_down(struct run *run, const struct history *history, enum ru
         context_stop(&run->context, "the target had stopped taking requests");
     } else if (history_ends_down(history)) {
         judge_liveness(history, &run->verdicts.judgements[rule]);
-        char *reason = text_format("the target has been down since %s", rules[rule].id);
-        stop_for_failure(run, rule, reason);
-        free(reason);
+        run->is_down = run->context.settings->launch != NULL && history->rule != RULE_COUNT &&
+                       run->restarts++ < MAX_RESTARTS;
+        if (!run->is_down) {
+            stop_as_down(run, rule);
+        }
     }
 }
 
@@ -162,6 +178,7 @@ static void measure_baseline(struct run *run)
     if (history != NULL) {
         judge_baseline(run, history);
     }
+    aftermath_attach(&run->context, run->verdicts.judgements);
     context_end_attempt(&run->context);
     profile_explain(run->context.target, "The target", &run->result->notes);
 }
@@ -211,9 +228,42 @@ static void perform(struct run *run, const struct check *check)
     if (history != NULL) {
         judge_history(run, check, history, &before);
     }
-    run->checks_with_hangs += run->context.attempt.saw_hang;
+    run->checks_with_hangs += run->context.attempt.saw_hang && !run->is_down;
     run->verdicts.durations_ns[check->rule] += run->context.spent_ns;
-    context_end_attempt(&run->context);
+    aftermath_attach(&run->context, run->verdicts.judgements);
+    if (!run->is_down) {
+        context_end_attempt(&run->context);
+    } else if (!aftermath_restart(&run->context, &run->verdicts.judgements[check->rule])) {
+        stop_as_down(run, check->rule);
+    }
+    run->is_down = false;
+}
+
+/* One run judges all of its rules. It may end on the budget of tokens, as it would on that of time.
+ */
+static void run_explorer(struct run *run)
+{
+    struct check_context *context = &run->context;
+    int64_t started_ns = clock_now_ns();
+    bool could_start = context->stopped == NULL;
+    if (could_start) {
+        show_progress(run, "exploring");
+        explore(context, run->verdicts.judgements, &run->verdicts.findings);
+    }
+    bool is_complete =
+        could_start && (context->stopped == NULL ||
+                        (context->spent_budget && context->totals->coverage.count > 0));
+    for (enum rule_id rule = RULE_EXPLORE_SURVIVES; rule <= RULE_EXPLORE_PACE; rule++) {
+        run->begun[rule] = true;
+        run->verdicts.completed[rule] = is_complete;
+    }
+    run->verdicts.durations_ns[RULE_EXPLORE_SURVIVES] = clock_now_ns() - started_ns;
+    if (is_complete && context->spent_budget) {
+        text_list_add(&run->result->notes, "Exploring ended early: %s.", context->stopped);
+        free(context->stopped);
+        context->stopped = NULL;
+        context->spent_budget = false;
+    }
 }
 
 /* A control may have been chosen or not, but not left out. After a drop, only one that drops too
@@ -267,6 +317,10 @@ static void run_check(struct run *run, enum rule_id rule)
         run->tried_pairs = true;
         perform(run, &pairs);
     }
+    if (check->needs & NEEDS_EXPLORING) {
+        run_explorer(run);
+        return;
+    }
     if (context->stopped == NULL && needs_are_met(check, &context->traits, judgement)) {
         if (check->has_bystanders) {
             run_controls_for_drops(run);
@@ -280,6 +334,20 @@ static void run_check(struct run *run, enum rule_id rule)
     run_controls_for_blame(run, rule);
 }
 
+/* Returns whether the chosen check must have its say as well: the scenario of a fixed check may
+ * have only a chance of showing what that check looks for. */
+static bool replay(struct run *run)
+{
+    show_progress(run, "replaying");
+    struct check_entry entry = replay_judge(&run->context, run->context.settings->replayed);
+    if (run->chosen_count > 0 && entry.verdict != VERDICT_FAIL) {
+        check_entry_free(&entry);
+        return true;
+    }
+    *ARRAY_ADD(&run->result->check.checks) = entry;
+    return false;
+}
+
 static void run_chosen(struct run *run)
 {
     const struct check_settings *settings = run->context.settings;
@@ -288,13 +356,17 @@ static void run_chosen(struct run *run)
         run->chosen_count += check_is_chosen(settings, rule);
     }
     measure_baseline(run);
+    if (settings->replayed != NULL && !replay(run)) {
+        run->settings.only = (struct text_list){0};
+    }
     for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
         run->chosen_begun += check_is_chosen(settings, rule);
         if (check_is_chosen(settings, rule) && !run->begun[rule]) {
             run_check(run, rule);
+            verdicts_announce(&run->verdicts, settings);
         }
     }
-    if (run->context.lacked_means) {
+    if (run->context.lacked_means || run->context.spent_budget) {
         text_list_add(&run->result->invalid_reasons, "%s", run->context.stopped);
     }
 }
@@ -310,21 +382,21 @@ void checks_run(const struct target *target, const struct check_settings *settin
     }
     int64_t started_ns = clock_now_ns();
     struct target profiled = *target;
-    struct run run = {.context = {.target = &profiled,
-                                  .settings = settings,
+    struct run run = {*settings,
+                      .context = {.target = &profiled,
+                                  .settings = &run.settings,
                                   .upstream = upstream,
                                   .totals = &result->check,
                                   .judgements = run.verdicts.judgements,
                                   .loop = loop,
                                   .client = client_create(loop, &profiled),
                                   .random = random_stream(random_entropy(), "checks")},
-                      .verdicts.stopped_by = RULE_COUNT,
-                      .result = result};
+                      .verdicts.stopped_by = RULE_COUNT, .result = result};
     context_start_ticking(&run.context);
     run_chosen(&run);
     console_progress_end();
 
-    verdicts_collect(&run.verdicts, settings, run.context.stopped, result);
+    verdicts_collect(&run.verdicts, &run.settings, run.context.stopped, result);
     if (run.context.lacked_files) {
         invalidate(&run,
                    "the limit on open files allows only %d requests together, and a check wanted "
@@ -338,6 +410,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
     event_free(run.context.tick);
     client_destroy(run.context.client);
     event_base_free(loop);
+    pace_free(&run.context.pace);
     free(run.context.progress);
     free(run.context.stopped);
 }

@@ -57,8 +57,8 @@ struct step {
      *   {{slice STEP AT COUNT}} COUNT characters of that step's text, from AT percent of its length
      *   {{bytes HEX}}           those bytes, and unlike the rest not escaped for JSON */
     char *body;
-    char *header;   /* one more, "Name: value"; or NULL */
-    int32_t copies; /* sent together; at least 1 */
+    char *header;           /* one more, "Name: value"; or NULL */
+    int32_t copies;         /* sent together; at least 1 */
     bool shares_connection; /* it takes one that an earlier step has left open, and leaves it so */
 
     struct moment start;
