@@ -17,9 +17,9 @@ struct part {
     bool is_used;
 };
 
-bool parts_define(const char *name)
+bool parts_define(const char *name, const char *parameters)
 {
-    char *line = text_format("\ndef %s(", name);
+    char *line = text_format("\ndef %s(%s", name, parameters);
     bool found = strstr(strstr(source, FIRST_PART), line) != NULL;
     free(line);
     return found;

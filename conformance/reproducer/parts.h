@@ -4,7 +4,8 @@
 
 #include "lib/base/buffer.h"
 
-bool parts_define(const char *name);
+/* Whether there is such a function, whose parameters start so. */
+bool parts_define(const char *name, const char *parameters);
 
 /* Appends the imports that `code` needs, then `code`, then the definitions that it needs. Words in
  * its strings and comments need nothing. */

@@ -3,12 +3,15 @@
 A reproducer gets each import and definition that it uses, and those that they use, in this order.
 Two blank lines part the definitions. python.c writes the constants, `canary` and `scenario`, for
 which the ones here stand in. It finds the reader of an API as read_NAME, and the judge of a promise
-or of a validator's rule as broken_NAME. A judge returns what is wrong, or "".
+or of a validator's rule as broken_NAME, and that of a member of two answers as unlike_NAME.
+A judge returns what is wrong, or "".
 """
 
+import base64
 import contextlib
 import http.client
 import json
+import math
 import os
 import re
 import socket
@@ -18,7 +21,7 @@ import threading
 import time
 import urllib.parse
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -90,7 +93,8 @@ def read_chat(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
         yield index, "text", said.get("content")
         yield index, "reasoning", said.get("reasoning_content") or said.get("reasoning")
         for call in said.get("tool_calls") or []:
-            yield index, "calls", call.get("function", {}).get("name")
+            yield index, "call ids", call.get("id")
+            yield index, "tools", call.get("function", {}).get("name")
             yield index, "calls", call.get("function", {}).get("arguments")
         for entry in (choice.get("logprobs") or {}).get("content") or []:
             yield index, "logprobs", entry
@@ -104,7 +108,9 @@ def read_completions(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
         yield index, "text", choice.get("text")
         for at, token in enumerate(logprobs.get("tokens") or []):
             top = logprobs["top_logprobs"][at] if logprobs.get("top_logprobs") else None
-            yield index, "logprobs", {"token": token, "top_logprobs": top}
+            others = [{"token": key, "logprob": value} for key, value in (top or {}).items()]
+            own = logprobs["token_logprobs"][at]
+            yield index, "logprobs", {"token": token, "logprob": own, "top_logprobs": others}
         for entry in logprobs.get("content") or []:
             yield index, "logprobs", entry
         yield index, "finish", choice.get("finish_reason")
@@ -118,9 +124,12 @@ def read_responses(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
         yield 0, member, event.get("delta")
         yield from ((0, "logprobs", entry) for entry in event.get("logprobs") or [])
     if kind == "response.output_item.added":
-        yield 0, "calls", event["item"].get("name")
+        yield 0, "call ids", event["item"].get("call_id")
+        yield 0, "tools", event["item"].get("name")
     for item in event.get("output") or []:
-        yield 0, "calls", (item.get("name") or "") + (item.get("arguments") or "")
+        yield 0, "call ids", item.get("call_id")
+        yield 0, "tools", item.get("name")
+        yield 0, "calls", item.get("arguments")
         for part in item.get("content") or item.get("summary") or []:
             yield 0, "reasoning" if item["type"] == "reasoning" else "text", part.get("text")
             yield from ((0, "logprobs", entry) for entry in part.get("logprobs") or [])
@@ -135,7 +144,9 @@ def read_messages(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
     for block in [*(event.get("content") or []), event.get("content_block") or {}, delta]:
         yield 0, "text", block.get("text")
         yield 0, "reasoning", block.get("thinking")
-        yield 0, "calls", block.get("name") or block.get("partial_json")
+        yield 0, "call ids", block.get("id")
+        yield 0, "tools", block.get("name")
+        yield 0, "calls", block.get("partial_json")
         yield 0, "calls", block.get("input") and json.dumps(block["input"], ensure_ascii=False)
     finish = (delta or event).get("stop_reason")
     yield 0, "finish", "length" if finish == "max_tokens" else finish
@@ -149,7 +160,10 @@ def read_triton(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
 
 def read_embeddings(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
     for item in event.get("data") or []:
-        yield item.get("index") or 0, "text", str(item.get("embedding"))
+        vector = item.get("embedding")
+        if isinstance(vector, str):
+            vector = [number for (number,) in struct.iter_unpack("<f", base64.b64decode(vector))]
+        yield item.get("index") or 0, "embedding", vector
         yield item.get("index") or 0, "finish", "none in this API"
     yield 0, "usage", event.get("usage")
 
@@ -214,7 +228,7 @@ class Request:
         parts = [part for part in [*self.read(event), (0, "error", event.get("error"))] if part[2]]
         for choice, member, value in parts:
             self.parts[choice, member].append(value)
-        if any(member in ("text", "reasoning", "calls") for _, member, _ in parts):
+        if any(member in ("text", "reasoning", "tools", "calls") for _, member, _ in parts):
             self.tokens, self.progressed = self.tokens + 1, time.monotonic()
             self.reach(self.tokens)
         if self.parts[0, "finish"]:
@@ -270,11 +284,23 @@ def asked(request: Request) -> dict[str, Any]:
     return {**body, "cap": next((body[name] for name in names if body.get(name)), 0)}
 
 
-def usage(request: Request) -> tuple[Any, Any]:
+def usage(request: Request) -> tuple[Any, Any, Any]:
+    """Tokens of the prompt, of the answer, and of the reasoning in it."""
     counts = {name: value for part in request.parts[0, "usage"] for name, value in part.items()}
-    cached = counts.get("cache_read_input_tokens") or 0
     prompt = counts.get("prompt_tokens", counts.get("input_tokens"))
-    return prompt and prompt + cached, counts.get("completion_tokens", counts.get("output_tokens"))
+    answer = counts.get("completion_tokens", counts.get("output_tokens"))
+    details = counts.get("completion_tokens_details") or counts.get("output_tokens_details") or {}
+    cached = counts.get("cache_read_input_tokens") or 0
+    return prompt and prompt + cached, answer, details.get("reasoning_tokens") or 0
+
+
+def stops(request: Request) -> list[str]:
+    given = asked(request).get("stop") or asked(request).get("stop_sequences") or []
+    return [stop for stop in ([given] if isinstance(given, str) else given) if stop]
+
+
+def is_capped(request: Request) -> bool:
+    return request.get("finish").endswith("length")
 
 
 def choices(*requests: Request) -> list[int]:
@@ -289,6 +315,12 @@ def unanswered(request: Request) -> str:
     if request.status != 200 or request.get("error"):
         return f"HTTP {request.status}: {request.get('error') or request.wire[:300]!r}"
     return "" if request.get("finish") else "the reply ended with no finish reason"
+
+
+def refused_again(request: Request, other: Request) -> str:
+    if served(other) and 400 <= request.status < 429:
+        return f"it was served once, and now gets HTTP {request.status}: {request.wire[:300]!r}"
+    return unanswered(request)
 
 
 def served(*requests: Request) -> bool:
@@ -306,37 +338,91 @@ def dead() -> str:
     return "" if served(request) else f"a request for a few tokens gets {cause}"
 
 
-def member_of(request: Request, member: str, choice: int) -> Sequence[object]:
-    if member == "usage":
-        return usage(request)
-    if member == "logprobs":
-        return [entry.get("token") for entry in request.parts[choice, member]]
-    if member == "finish":
-        return request.parts[choice, member][-1:]
-    text = request.get(member, choice).strip()
-    return "".join(text.split()) if member == "calls" else text
+def is_near_tie(request: Request, other: Request, choice: int) -> bool:
+    """Whether the answers part at a token that was almost as likely, which batching may cause."""
+    mine, theirs = request.parts[choice, "logprobs"], other.parts[choice, "logprobs"]
+    for at in range(min(len(mine), len(theirs))):
+        if mine[at]["token"] != theirs[at]["token"]:
+            rivals = {top["token"]: top["logprob"] for top in theirs[at].get("top_logprobs") or []}
+            return bool(theirs[at]["logprob"] - rivals.get(mine[at]["token"], -99) < 0.5)
+    return False
 
 
-def differs(member: str, request: Request, other: Request) -> str:
-    for choice in choices(request, other) if served(request, other) else []:
-        mine, theirs = member_of(request, member, choice), member_of(other, member, choice)
-        if mine != theirs:
-            return f"the {member} differs:\n  {theirs!r}\n  {mine!r}"
+def contrast(what: str, due: object, got: object) -> str:
+    return f"the {what} differs\n  due: {due!r}\n  got: {got!r}" if due != got else ""
+
+
+def unlike_text(request: Request, other: Request, member: str = "text") -> str:
+    for choice in choices(other):
+        due, got = other.get(member, choice).strip(), request.get(member, choice).strip()
+        if choice in choices(request) and due != got and not is_near_tie(request, other, choice):
+            return contrast(member, due, got)
     return ""
 
 
-def departs(member: str, request: Request, other: Request) -> str:
-    mine, theirs = member_of(request, member, 0), member_of(other, member, 0)
-    mine = mine.rstrip("\ufffd") if isinstance(mine, str) else mine
-    if served(request, other) and mine != theirs[: len(mine)]:
-        return f"the shorter {member} is not the start of the longer:\n  {theirs!r}\n  {mine!r}"
+def unlike_reasoning(request: Request, other: Request) -> str:
+    return unlike_text(request, other, "reasoning")
+
+
+def unlike_start(request: Request, other: Request) -> str:
+    due, got = (each.get("reasoning") + each.get("text") for each in (other, request))
+    for stop in stops(request):
+        due = due.split(stop)[0]
+    due, got = due.strip().rstrip("\ufffd"), got.strip().rstrip("\ufffd")
+    cap, other_cap = asked(request)["cap"] or math.inf, asked(other)["cap"] or math.inf
+    if cap < other_cap and request.get("finish") not in ("stop", "end_turn", "stop_sequence"):
+        due = due[: len(got)]
+    elif cap > other_cap and other.get("finish") not in ("stop", "end_turn"):
+        got = got[: len(due)]
+    return "" if is_near_tie(request, other, 0) else contrast("answer", due, got)
+
+
+def unlike_calls(request: Request, other: Request) -> str:
+    def calls(each: Request) -> object:
+        arguments = re.sub(r"\s|\{\}", "", each.get("calls"))
+        return each.get("tools"), arguments, bool(each.get("call ids"))
+
+    return contrast("call", calls(other), calls(request))
+
+
+def unlike_finish(request: Request, other: Request) -> str:
+    return contrast("finish reason", other.parts[0, "finish"][-1], request.parts[0, "finish"][-1])
+
+
+def unlike_usage(request: Request, other: Request) -> str:
+    is_same = request.get("text").strip() == other.get("text").strip()
+    due, got = (usage(each)[: 3 if is_same else 1] for each in (other, request))
+    return contrast("usage (prompt, answer, reasoning)", due, got) if got[0] is not None else ""
+
+
+def unlike_model(request: Request, other: Request) -> str:
+    due, got = (re.findall(rb'"model": ?"(.*?)"', each.wire)[:1] for each in (other, request))
+    return contrast("model", due, got)
+
+
+def unlike_logprobs(request: Request, other: Request) -> str:
+    for choice in choices(other) if request.get("text") == other.get("text") else []:
+        due, got = other.parts[choice, "logprobs"], request.parts[choice, "logprobs"]
+        forms = [
+            [
+                (re.sub(r"[^ -~]", "", each["token"]), bool(each.get("top_logprobs")))
+                for each in side
+            ]
+            for side in (due, got)
+        ]
+        if forms[0] != forms[1]:
+            return contrast("list of tokens, and whether they have alternatives,", *forms)
+        for at in range(len(due)):
+            if abs((due[at]["logprob"] or 0) - (got[at]["logprob"] or 0)) > 1:
+                return contrast("logprob", due[at], got[at])
     return ""
 
 
-def unchanged(member: str, request: Request, other: Request) -> str:
-    if served(request, other) and not differs(member, request, other):
-        return f"the {member} did not change: {request.get(member)!r}"
-    return ""
+def unlike_embedding(request: Request, other: Request) -> str:
+    due, got = other.parts[0, "embedding"][0], request.parts[0, "embedding"][0]
+    product = sum(due[at] * got[at] for at in range(len(due))) if len(due) == len(got) else 0
+    cosine = product / (math.hypot(*due) * math.hypot(*got) or 1)
+    return "" if cosine >= 0.98 else f"the cosine of the two embeddings is {cosine:.2f}"
 
 
 def slower(request: Request, other: Request) -> str:
@@ -357,104 +443,207 @@ def broken_cap(request: Request) -> str:
     return ""
 
 
+def broken_other_cap(request: Request) -> str:
+    return broken_cap(request)
+
+
 def broken_stop(request: Request) -> str:
-    stops = asked(request).get("stop") or asked(request).get("stop_sequences") or []
-    for stop in [stops] if isinstance(stops, str) else stops:
-        for text in (request.get("text", choice) for choice in choices(request)):
-            if stop and stop in text:
+    for text in (request.get("text", choice) for choice in choices(request)):
+        for stop in stops(request):
+            if stop in text:
                 return f"the stop string {stop!r} is in the answer {text!r}"
     return ""
 
 
-def broken_json(request: Request) -> str:
-    text = request.get("text")
-    if request.get("finish").endswith("length"):
-        return "" if text.lstrip()[:1] in '{["-0123456789tfn' else f"no JSON starts {text!r}"
-    with contextlib.suppress(ValueError):
-        json.loads(text)
-        return ""
-    return "" if request.get("calls") else f"the answer is not JSON: {text!r}"
-
-
-def broken_tool_call(request: Request) -> str:
-    if request.get("calls") or request.get("finish").endswith("length"):
-        return ""
-    return f"a tool call was required, and the answer is {request.get('text')!r}"
-
-
-def broken_no_tool_call(request: Request) -> str:
-    return request.get("calls") and f"tools were forbidden, and it calls {request.get('calls')!r}"
-
-
-def broken_logprobs(request: Request) -> str:
-    return "" if request.parts[0, "logprobs"] or not request.tokens else "no logprobs came"
-
-
-def broken_top_logprobs(request: Request) -> str:
-    wanted = asked(request).get("top_logprobs") or int(asked(request).get("logprobs") or 0)
-    counts = [len(entry.get("top_logprobs") or []) for entry in request.parts[0, "logprobs"]]
-    if counts and not wanted <= max(counts) <= wanted + 1:
-        return f"{wanted} alternatives were asked for, and these many came: {counts}"
-    return broken_logprobs(request)
-
-
-def broken_min_tokens(request: Request) -> str:
-    body, tokens = asked(request), usage(request)[1] or request.tokens
-    if tokens < min(body["min_tokens"], body["cap"] or body["min_tokens"]):
-        return f"only {tokens} tokens came, with min_tokens {body['min_tokens']}"
+def broken_finish(request: Request) -> str:
+    cap, tokens, finish = asked(request)["cap"], usage(request)[1], request.get("finish")
+    if tokens and (4 * tokens < 3 * cap if is_capped(request) else tokens == cap):
+        return f"after {tokens} tokens under a cap of {cap}, the finish is {finish!r}"
     return ""
 
 
-def broken_ignore_eos(request: Request) -> str:
-    finish = request.get("finish")
-    return "" if finish.endswith("length") else f"the answer ended early, with {finish!r}"
-
-
-def broken_echo(request: Request) -> str:
-    text = request.get("text")
-    return "" if asked(request)["prompt"] in text else f"the prompt is not echoed in {text!r}"
+def broken_usage_count(request: Request) -> str:
+    prompt, answer, _ = usage(request)
+    if answer is None:
+        return ""
+    total = request.parts[0, "usage"][-1].get("total_tokens") or prompt + answer
+    capped = sum(request.get("finish", choice).endswith("length") for choice in choices(request))
+    least = max(request.tokens - 1, capped * (min(asked(request)["cap"], 16) - 1), 1)
+    if prompt == 0 or answer < least or total != prompt + answer:
+        return f"at least {least} tokens came, with the usage {request.parts[0, 'usage'][-1]}"
+    return broken_cap(request)
 
 
 def broken_usage(request: Request) -> str:
     return "" if usage(request)[1] is not None else "no usage came"
 
 
-def broken_usage_count(request: Request) -> str:
-    prompt, answer = usage(request)
-    total = request.parts[0, "usage"][-1].get("total_tokens") if answer is not None else None
-    if answer is not None and answer < request.tokens:
-        return f"usage counts {answer} tokens, but {request.tokens} pieces of text came"
-    if total is not None and total != prompt + answer:
-        return f"usage has {prompt} and {answer} tokens, and a total of {total}"
-    return broken_cap(request)
+def broken_plain_usage(request: Request) -> str:
+    return broken_usage(request)
 
 
-def broken_finish(request: Request) -> str:
-    cap, tokens, finish = asked(request)["cap"], usage(request)[1], request.get("finish")
-    is_known = cap and tokens is not None and len(choices(request)) == 1
-    if is_known and (tokens >= cap) != finish.endswith("length"):
-        return f"after {tokens} tokens under a cap of {cap}, the finish is {finish!r}"
+def broken_choices(request: Request) -> str:
+    prompts = asked(request).get("prompt") or asked(request).get("input")
+    is_batch = isinstance(prompts, list) and not isinstance(prompts[0], (int, dict))
+    count = (asked(request).get("n") or 1) * (len(prompts or "") if is_batch else 1)
+    return contrast("list of choices", list(range(count)), choices(request))
+
+
+def broken_prompts(request: Request) -> str:
+    return broken_choices(request)
+
+
+def broken_json(request: Request) -> str:
+    for text in (request.get("text", choice) for choice in choices(request)):
+        try:
+            json.loads(text)
+        except ValueError:
+            if not is_capped(request) or text.lstrip()[:1] not in "{[":
+                return f"JSON was asked for, and the answer is {text!r}"
     return ""
 
 
-def broken_varied(request: Request) -> str:
+def fits(value: object, schema: dict[str, Any]) -> bool:
+    names = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
+    name = {**names, int: "number integer", float: "number"}[type(value)]
+    if isinstance(schema.get("type"), str) and schema["type"] not in name:
+        return False
+    if isinstance(value, dict):
+        known = {key: each for key, each in schema.get("properties", {}).items() if key in value}
+        is_whole = set(schema.get("required", [])) <= set(value)
+        return is_whole and all(fits(value[key], each) for key, each in known.items())
+    if isinstance(value, list):
+        return all(fits(item, schema.get("items", {})) for item in value)
+    return value in schema.get("enum", [value])
+
+
+def broken_schema(request: Request) -> str:
+    found = re.search(r'"schema": ?', request.body)
+    if found and not is_capped(request) and not broken_json(request):
+        schema, _ = json.JSONDecoder().raw_decode(request.body, found.end())
+        if not fits(json.loads(request.get("text")), schema):
+            return f"the answer does not fit its schema: {request.get('text')!r}"
+    return broken_json(request)
+
+
+def broken_tool_call(request: Request) -> str:
+    if request.get("tools") or is_capped(request):
+        return ""
+    return f"a tool call was required, and the answer is {request.get('text')!r}"
+
+
+def broken_named_call(request: Request) -> str:
+    choice, called = asked(request)["tool_choice"], request.parts[0, "tools"]
+    name = choice.get("function", choice)["name"]
+    return contrast("tool", name, called[0]) if called else broken_tool_call(request)
+
+
+def broken_no_tool_call(request: Request) -> str:
+    body, called = asked(request), request.parts[0, "tools"]
+    forbids = body.get("tool_choice") in ("none", {"type": "none"}) or not body.get("tools")
+    return f"it calls {called}, which was not allowed" if len(called) > (not forbids) else ""
+
+
+def broken_whole_calls(request: Request) -> str:
+    tools, ids = request.parts[0, "tools"], set(request.parts[0, "call ids"])
+    rest, finish = request.get("calls").strip(), request.parts[0, "finish"][-1]
+    with contextlib.suppress(ValueError):
+        while rest.startswith("{"):
+            rest = rest[json.JSONDecoder().raw_decode(rest)[1] :].strip()
+    is_free = asked(request).get("tool_choice", "auto") == "auto" and "input" not in asked(request)
+    has_wrong_finish = is_free and bool(tools) != finish.startswith("tool")
+    if not is_capped(request) and (rest or len(ids) != len(tools) or has_wrong_finish):
+        return (
+            f"calls of {tools} have ids {ids}, arguments {request.get('calls')!r}, and {finish!r}"
+        )
+    return ""
+
+
+def broken_logprobs(request: Request) -> str:
+    texts = [choice for choice in choices(request) if request.get("text", choice)]
+    return "" if all(request.parts[choice, "logprobs"] for choice in texts) else "no logprobs came"
+
+
+def alternatives(request: Request) -> tuple[int, int]:
+    """How many were asked for, and the most that came with a token."""
+    wanted = asked(request).get("top_logprobs") or int(asked(request).get("logprobs") or 0)
+    counts = [len(entry.get("top_logprobs") or []) for entry in request.parts[0, "logprobs"]]
+    return wanted, max(counts, default=wanted)
+
+
+def broken_top_logprobs(request: Request) -> str:
+    wanted, most = alternatives(request)
+    return contrast("count of alternatives", wanted, min(most, wanted))
+
+
+def broken_true_logprobs(request: Request) -> str:
+    wanted, most = alternatives(request)
+    for choice in choices(request):
+        entries, text = request.parts[choice, "logprobs"], request.get("text", choice)
+        tokens = "".join(entry["token"] for entry in entries)
+        letters = iter(tokens)
+        if entries and not all(each in letters for each in re.findall("[a-zA-Z0-9]", text)):
+            return contrast("text of the logprobs", text, tokens)
+        if any((entry["logprob"] or 0) > 0.001 for entry in entries):
+            return f"a logprob is above 0: {entries}"
+    return contrast("count of alternatives", wanted, most) if most > max(wanted, 1) + 1 else ""
+
+
+def broken_echo(request: Request) -> str:
+    count = request.get("text").count(asked(request)["prompt"])
+    return "" if count == 1 else f"the prompt is {count} times in {request.get('text')!r}"
+
+
+def broken_bias(request: Request) -> str:
+    text = request.get("reasoning") + request.get("text")
+    is_one_token = re.fullmatch(r"(.*?)\1+", "".join(text.split()))
+    return "" if is_one_token else f"a bias forces one token, and the answer is {text!r}"
+
+
+def broken_min_tokens(request: Request) -> str:
+    least, tokens = asked(request)["min_tokens"], usage(request)[1] or request.tokens
+    is_short = tokens < least and not is_capped(request)
+    return f"only {tokens} tokens came, with min_tokens {least}" if is_short else ""
+
+
+def broken_seed(request: Request, other: Request) -> str:
+    return unlike_reasoning(request, other) or unlike_text(request, other)
+
+
+def broken_top_k(request: Request, other: Request) -> str:
+    return broken_seed(request, other)
+
+
+def broken_top_p(request: Request, other: Request) -> str:
+    return broken_seed(request, other)
+
+
+def broken_varied(request: Request, other: Request) -> str:
     texts = [request.get("text", choice) for choice in choices(request)]
-    return f"every sampled choice is {texts[0]!r}" if len(set(texts)) == 1 < len(texts) else ""
+    texts += [other.get("text")] if len(texts) == 1 and other is not request else []
+    return f"every sampled answer is {texts[0]!r}" if len(set(texts)) == 1 < len(texts) else ""
+
+
+def broken_own_answer(request: Request, other: Request) -> str:
+    is_same = request.get("text") == other.get("text") and usage(request) == usage(other)
+    return f"two prompts got one answer and one usage: {request.get('text')!r}" if is_same else ""
+
+
+def broken_dimensions(request: Request) -> str:
+    length = len(request.parts[0, "embedding"][0])
+    return contrast("length of the embedding", asked(request)["dimensions"], length)
 
 
 def broken_id(request: Request, other: Request) -> str:
-    mine, theirs = (each.events[0].get("id") for each in (request, other))
-    return f"two replies have the id {mine!r}" if mine and mine == theirs else ""
-
-
-def broken_unicode(request: Request) -> str:
-    text = request.get("reasoning") + request.get("text")
-    return f"the answer has U+FFFD: {text!r}" if "\ufffd" in text.rstrip("\ufffd") else ""
+    other = Request(request.path, request.read, request.body) if other is request else other
+    wait("ended", other)
+    mine, theirs = (re.findall(rb'"id": ?"(.+?)"', each.wire)[:1] for each in (request, other))
+    return f"two replies have the id {mine[0]!r}" if mine and mine == theirs else ""
 
 
 def broken_special_token(request: Request) -> str:
-    found = re.search(r"<\|\w+\|>|</s>|<end_of_turn>", request.get("text"))
-    return f"the answer has {found[0]!r}" if found else ""
+    found = re.search(r"(<\|\w+\|>|</s>|<end_of_turn>)$", request.get("text"))
+    return f"the answer ends in {found[0]!r}" if found else ""
 
 
 def broken_stream_ending(request: Request) -> str:
@@ -472,8 +661,10 @@ def broken_stream_no_error(request: Request) -> str:
 
 
 def broken_stream_characters(request: Request) -> str:
-    is_text = request.wire.decode(errors="ignore").encode() == request.wire
-    return broken_unicode(request) if is_text else "the reply is not UTF-8"
+    text = request.get("reasoning") + request.get("text")
+    if request.wire.decode(errors="ignore").encode() != request.wire:
+        return "the reply is not UTF-8"
+    return f"the answer has U+FFFD: {text!r}" if "\ufffd" in text.rstrip("\ufffd") else ""
 
 
 def broken_stream_framing(request: Request) -> str:
@@ -490,9 +681,7 @@ def broken_order_events(request: Request) -> str:
         if value and choice in finished and member in ("text", "reasoning", "calls"):
             return f"{value!r} came after the finish reason"
         finished |= {choice} if value and member == "finish" else set()
-    if served(request) and choices(request) != list(range(asked(request).get("n") or 1)):
-        return f"the choices are numbered {choices(request)}"
-    return ""
+    return broken_choices(request) if served(request) else ""
 
 
 def broken_order_numbering(request: Request) -> str:
@@ -504,7 +693,9 @@ def broken_order_numbering(request: Request) -> str:
 
 
 def broken_order_lifecycle(request: Request) -> str:
-    opened = set()
+    opened, kinds = set(), [event.get("type") for event in request.events if request.streams]
+    if kinds and kinds[0] not in ("response.created", "message_start", "ping", "error"):
+        return f"the stream starts with {kinds[0]}"
     for event in request.events if request.streams else []:
         kind, index = event["type"], event.get("output_index", event.get("index"))
         opened |= {index} if kind.endswith(("item.added", "block_start")) else set()

@@ -256,71 +256,57 @@ static void write_step(struct script *script, int32_t number)
     }
 }
 
-/* The judge of a promise or a rule; NULL where there is none. The caller frees it. */
-static char *judge_named(const char *detail)
+/* The name of the claim's judge, which may not exist. The caller frees it. */
+static char *judge_of(const struct scenario_failure *failure, enum relation relation)
 {
-    char *name = text_format("broken_%s", detail != NULL ? detail : "");
+    const char *detail = failure->detail != NULL ? failure->detail : "text";
+    bool is_prose = text_equal(detail, "text") || text_equal(detail, "reasoning");
+    char *name = NULL;
+    if (failure->claim == CLAIM_ANSWERED) {
+        name = text_copy(relation == RELATION_REPEAT ? "refused_again" : "unanswered");
+    } else if (failure->claim == CLAIM_PACE) {
+        name = text_copy("slower");
+    } else if (failure->claim == CLAIM_SAME) {
+        name = text_format("unlike_%s", relation == RELATION_PREFIX && is_prose ? "start" : detail);
+    } else {
+        name = text_format("broken_%s", detail);
+    }
     for (char *at = name; *at != '\0'; at++) {
         *at = (char)(isalnum((unsigned char)*at) ? *at : '_');
-    }
-    if (!parts_define(name)) {
-        free(name);
-        return NULL;
     }
     return name;
 }
 
-/* Writes what is wrong with `subject`, a request of the failing step. */
+/* Writes what is wrong with `subject`, a request of the failing step. A refusal promises nothing.
+ */
 static void write_judgement(struct script *script, const char *judge, const char *subject)
 {
     const struct scenario_failure *failure = &script->scenario->failure;
-    enum relation relation = step_at(script, failure->step)->relation;
-    bool takes_other = text_equal(judge, "broken_id");
-    if (failure->claim == CLAIM_SAME) {
-        PUT(script, "%s(",
-            relation == RELATION_PREFIX  ? "departs"
-            : relation == RELATION_OTHER ? "unchanged"
-                                         : "differs");
-        write_text(script, failure->detail != NULL ? failure->detail : "text");
-        PUT(script, ", %s", subject);
-    } else {
-        PUT(script, "%s(%s", judge, subject);
+    struct buffer arguments = {0};
+    buffer_append_text(&arguments, subject);
+    if (parts_define(judge, "request: Request, other")) {
+        int32_t other =
+            failure->other != 0 ? failure->other : step_at(script, failure->step)->other;
+        other = other != 0 ? other : 1;
+        buffer_printf(&arguments, ", step%d%s", other,
+                      step_at(script, other)->copies > 1 ? "[0]" : "");
     }
-    if (takes_other || failure->claim == CLAIM_SAME || failure->claim == CLAIM_PACE) {
-        PUT(script, ", ");
-        write_first_of(script, failure->other != 0 ? failure->other : 1);
+    PUT(script, "%s(%s)", judge, arguments.data);
+    if (failure->claim == CLAIM_KEPT || failure->claim == CLAIM_SAME) {
+        PUT(script, " if served(%s) else ''", arguments.data);
     }
-    PUT(script, ")");
-    if (failure->claim == CLAIM_KEPT) {
-        PUT(script, " if served(%s) else ''", subject);
-    }
-}
-
-static char *judge_of(const struct scenario_failure *failure)
-{
-    switch (failure->step != 0 ? failure->claim : CLAIM_NONE) {
-    case CLAIM_ANSWERED:
-        return text_copy("unanswered");
-    case CLAIM_SAME:
-        return text_copy("differs");
-    case CLAIM_PACE:
-        return text_copy("slower");
-    case CLAIM_FORMED:
-    case CLAIM_KEPT:
-        return judge_named(failure->detail);
-    default:
-        return NULL;
-    }
+    buffer_free(&arguments);
 }
 
 static void write_claim(struct script *script)
 {
     const struct scenario_failure *failure = &script->scenario->failure;
-    char *judge = judge_of(failure);
+    char *judge =
+        failure->step != 0 ? judge_of(failure, step_at(script, failure->step)->relation) : NULL;
     PUT(script, "    return ");
     if (failure->claim == CLAIM_ALIVE) {
         PUT(script, "dead()");
-    } else if (judge == NULL) {
+    } else if (judge == NULL || !parts_define(judge, "")) {
         PUT(script, "dead() or cannot_judge(");
         write_first_of(script, failure->step != 0 ? failure->step : 1);
         PUT(script, ")");

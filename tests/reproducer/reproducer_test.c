@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-#define HELLO \
-    "'model':'{{model}}','temperature':0,'messages':[{'role':'user','content':'{{fresh}}'}]"
+#define PROMPT "'model':'{{model}}','messages':[{'role':'user','content':'{{fresh}}'}]"
+#define HELLO PROMPT ",'temperature':0"
 #define INPUT "'model':'{{model}}','temperature':0,'input':'{{fresh}}'"
 #define STEP(api, body, more) "{'api':'" api "','body':{" body "}" more "}"
 #define PLAIN(body, more) STEP("chat", HELLO "," body, more)
@@ -60,6 +60,13 @@ static const struct example {
     {"ignore-max-tokens", PLAIN(SHORT, ""), CLAIM("kept", 1, "cap")},
     {"option-ignored", PLAIN(SHORT ",'logprobs':true,'top_logprobs':3", ""),
      CLAIM("kept", 1, "top-logprobs")},
+    {"option-ignored:member=logit_bias", PLAIN(SHORT ",'logit_bias':{'120':100}", ""),
+     CLAIM("kept", 1, "bias")},
+    {"option-ignored:member=n", STREAM(SHORT ",'n':2", ""), CLAIM("kept", 1, "choices")},
+    {"option-ignored:member=top_k",
+     PLAIN(SHORT, "") "," STEP("chat", PROMPT "," SHORT ",'top_k':1", RELATED("neutral")),
+     CLAIM("kept", 2, "top-k")},
+    {"wrong-usage", PLAIN(SHORT, ""), CLAIM("kept", 1, "usage-count")},
     {"wrong-finish-reason", TYPED("messages", HELLO), CLAIM("kept", 1, "finish")},
     {"end-token-in-stream", STREAM("'n':1", ""), CLAIM("kept", 1, "special-token")},
     {"split-utf8", STREAM(SHORT, ""), CLAIM("formed", 1, "stream/characters")},
