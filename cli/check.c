@@ -2,6 +2,7 @@
  */
 #include "cli/commands.h"
 #include "cli/output_options.h"
+#include "cli/reference_options.h"
 #include "cli/target_options.h"
 #include "conformance/reproducer/handover.h"
 #include "conformance/runner/runner.h"
@@ -27,6 +28,7 @@ enum {
 
 struct check_command {
     struct target_options target;
+    struct reference_options reference;
     struct output_paths paths;
     struct check_settings settings;
     struct known known;
@@ -53,6 +55,7 @@ static void add_common_options(struct options *options, struct check_command *co
     options_custom(options, "known", "FILE", known_parse_option, &command->known,
                    "Do not fail for the failures that this file lists, an id to a line");
     options_write_with(options, NULL);
+    reference_options_add(options, &command->reference, &command->settings);
     options_heading(options, "Gateway mode");
     options_int32(options, "upstream-port", 1, UINT16_MAX, &command->upstream_port,
                   "Be the server behind the gateway at URL, on this port");
@@ -183,6 +186,10 @@ static enum status run_checks(const struct options *options, struct check_comman
         status = target_options_connect(&command->target);
     }
     if (status == STATUS_PASSED) {
+        status = reference_options_connect(&command->reference, &command->target.pattern,
+                                           command->target.wait_ready_ns);
+    }
+    if (status == STATUS_PASSED) {
         status = judge_target(options, command, upstream);
     }
     upstream_stop(upstream);
@@ -201,6 +208,10 @@ static enum status carry_out(const struct options *options, struct check_command
     if (command->list) {
         list_checks(&command->settings);
         return STATUS_PASSED;
+    }
+    if (reference_options_resolve(options, &command->reference, &command->settings) !=
+        STATUS_PASSED) {
+        return STATUS_USAGE;
     }
     if (!check_choice_validate(&command->settings, &error)) {
         return options_refuse(options, "%s", error.message);
@@ -223,6 +234,7 @@ static struct check_command default_command(void)
 static void free_command(struct check_command *command)
 {
     target_options_free(&command->target);
+    target_free(&command->reference.target);
     known_free(&command->known);
     text_list_free(&command->settings.only);
     text_list_free(&command->settings.skip);
@@ -283,7 +295,9 @@ static enum status replay(struct options *options, struct check_command *command
     }
     command->settings.replayed = scenario;
     command->settings.gateway = command->upstream_port != 0;
-    return run_checks(options, command);
+    enum status status =
+        reference_options_resolve(options, &command->reference, &command->settings);
+    return status == STATUS_PASSED ? run_checks(options, command) : status;
 }
 
 enum status command_replay(int argc, char **argv)

@@ -99,6 +99,28 @@ const struct rule rules[RULE_COUNT] = {
         {"determinism/seeded", "a seeded answer is the same alone and in a batch",
          "kernels depend on the batch, or its requests draw from one random generator",
          .warns_on = "batch-dependent"},
+    [RULE_ANSWER_TEMPLATE] =
+        {"answer/template", "a prompt has as many tokens as on the reference",
+         "another chat template or system prompt, a doubled start token, or another tokenizer",
+         "wrong-template"},
+    [RULE_ANSWER_ALONE] =
+        {"answer/alone", "a greedy answer takes the reference's first choice, but for near ties",
+         "quantised weights or KV cache, a wrong RoPE setting or chat template, a penalty that is "
+         "on by default, or another model",
+         "wrong-tokens"},
+    [RULE_ANSWER_UNDER_LOAD] =
+        {"answer/under-load", "answers agree with the reference under load too",
+         "padding or a mask that is wrong in a batch, or requests that share a slot's state",
+         "wrong-tokens-under-load"},
+    [RULE_ANSWER_CACHE_HIT] = {"answer/cache-hit",
+                               "answers agree with the reference when the prompt was cached",
+                               "cached blocks are stale, shifted, or kept at a lower precision",
+                               "wrong-tokens-on-cache-hit"},
+    [RULE_ANSWER_LONG_PROMPT] =
+        {"answer/long-prompt",
+         "a long prompt is read whole, and its answer agrees with the reference",
+         "the context is smaller than the model's and prompts are cut, or RoPE scaling is wrong",
+         "cut-prompt:size=1000,wrong-tokens-long-prompt:size=1000"},
     [RULE_API_SHAPE] =
         {"api/shape",
          "chunks and plain replies have the API's shape, and hold the assistant's answer",

@@ -15,6 +15,8 @@ struct check_settings {
     int32_t max_streams;          /* the most requests that are sent together */
     int32_t max_streams_by_files; /* that the limit on open files leaves room for */
     int32_t long_tokens; /* of a long prompt or answer; 0 sizes them from the target's speed */
+    const struct target *reference; /* that scores answers; or NULL */
+    double min_agreement;
     bool gateway;
     int64_t silence_ns;     /* that a gateway must sit through */
     int64_t explore_ns;     /* for how long to try generated scenarios */

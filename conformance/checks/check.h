@@ -28,6 +28,7 @@ enum need {
     NEEDS_SOAK = 1 << 12,
     NEEDS_IDLE = 1 << 13,
     NEEDS_EXPLORING = 1 << 14, /* the explorer is its stimulus and its judge */
+    NEEDS_REFERENCE = 1 << 15,
 };
 
 struct check {
@@ -45,6 +46,7 @@ extern const struct check hang_checks[];
 extern const struct check pressure_checks[];
 extern const struct check order_checks[];
 extern const struct check stream_checks[];
+extern const struct check answer_checks[];
 extern const struct check api_checks[];
 extern const struct check feature_checks[];
 extern const struct check connection_checks[];

@@ -2,6 +2,7 @@
 #include "conformance/explore/session.h"
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/playback.h"
+#include "conformance/probes/scoring.h"
 #include "conformance/probes/waiting.h"
 #include "lib/launch/launch.h"
 
@@ -92,6 +93,25 @@ static void note_death(struct session *session, const struct outline *outline,
     session->is_down = true;
 }
 
+/* Where only the words differ, the reference can say whether they were nearly tied. */
+static void consult_reference(struct check_context *check, struct trial *trial)
+{
+    bool has_scored = false;
+    for (size_t index = 0; check->settings->reference != NULL && index < trial->anomalies.all.count;
+         index++) {
+        const struct anomaly *anomaly = &trial->anomalies.all.items[index];
+        if (anomaly->strength == STRENGTH_LATE || anomaly->strength == STRENGTH_FIRST_TOKEN) {
+            scoring_score(anomaly->record);
+            has_scored |= anomaly->record->score != NULL;
+        }
+    }
+    if (has_scored) {
+        anomalies_free(&trial->anomalies);
+        trial->anomalies = (struct anomalies){0};
+        anomalies_find(&trial->playback, &trial->anomalies);
+    }
+}
+
 void trial_run(struct session *session, const struct outline *outline, unsigned flags,
                struct trial *trial)
 {
@@ -123,6 +143,7 @@ void trial_run(struct session *session, const struct outline *outline, unsigned 
         note_death(session, outline, trial);
     } else if (!check->attempt.was_paused && check->stopped == NULL) {
         anomalies_find(&trial->playback, &trial->anomalies);
+        consult_reference(check, trial);
     }
 }
 

@@ -105,6 +105,7 @@ struct ask {
 
     const char *header;     /* one more; it must outlive the record */
     bool is_timed;          /* a step that is like an ordinary request, so its pace counts */
+    bool repeats_prompt;    /* of an earlier request, or most of it */
     bool first_use;         /* of an option, for which a server may stop to compile kernels */
     int64_t allowance_ns;   /* added to its deadline */
     bool shares_connection; /* all others open their own, and close it */

@@ -46,6 +46,7 @@ struct history {
     const struct traits *traits;
     bool requires_determinism;
     int64_t started_ns;
+    double min_agreement;
 
     struct record *first;
     struct record *last;

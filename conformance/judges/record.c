@@ -65,6 +65,7 @@ void record_destroy(struct record *record)
     free(record->model);
     free(record->stray_id);
     free(record->answer);
+    score_destroy(record->score);
     free(record->upstream);
     free(record->body);
     free(record->url);
@@ -194,7 +195,9 @@ int64_t record_most_tokens(const struct record *record)
         BYTES_PER_TOKEN = 4,
         USUAL_LONGEST_ANSWER = 4096
     };
-    int64_t answer = record->cap > 0 ? MIN(record->cap, MAX(record->ask.tokens, USUAL_LONGEST_ANSWER)) : USUAL_LONGEST_ANSWER;
+    int64_t answer = record->cap > 0
+                         ? MIN(record->cap, MAX(record->ask.tokens, USUAL_LONGEST_ANSWER))
+                         : USUAL_LONGEST_ANSWER;
     return (int64_t)strlen(record->body) / BYTES_PER_TOKEN + answer * MAX(record->choice_count, 1);
 }
 

@@ -4,6 +4,7 @@
 
 #include "conformance/gateway/upstream.h"
 #include "conformance/judges/ask.h"
+#include "conformance/judges/score.h"
 
 enum {
     MAX_RECORDED_CHOICES = 4,
@@ -78,6 +79,7 @@ struct record {
     int64_t tokens_in_flight; /* of all open requests, prompts and answers so far */
     int64_t stalled_ns;       /* of its life, for which Weir itself was not running */
 
+    struct score *score;           /* by the server of --reference; or NULL */
     struct upstream_log *upstream; /* in gateway mode, what the other side saw; or NULL */
     struct probe *probe;           /* what sends it; no judge looks */
 };

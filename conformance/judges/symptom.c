@@ -17,6 +17,7 @@ const char *symptom_name(enum symptom symptom)
         [SYMPTOM_WRONG_INDEX] = "wrong-index",
         [SYMPTOM_WRONG_TEXT] = "wrong-text",
         [SYMPTOM_TOO_LONG] = "too-long",
+        [SYMPTOM_DISAGREES] = "disagrees",
     };
     return names[symptom];
 }

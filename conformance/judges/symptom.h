@@ -18,6 +18,7 @@ enum symptom {
     SYMPTOM_WRONG_INDEX,
     SYMPTOM_WRONG_TEXT,
     SYMPTOM_TOO_LONG,
+    SYMPTOM_DISAGREES, /* with the reference */
     SYMPTOM_COUNT,
 };
 

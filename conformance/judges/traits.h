@@ -4,6 +4,7 @@
 #ifndef WEIR_CONFORMANCE_JUDGES_TRAITS_H
 #define WEIR_CONFORMANCE_JUDGES_TRAITS_H
 
+#include "conformance/judges/agreement.h"
 #include "conformance/judges/symptom.h"
 #include "lib/base/error.h"
 
@@ -29,6 +30,21 @@ struct long_answer {
     int64_t gauge_lag_ns;
 };
 
+/* From the most telling request to the one that every server takes. */
+enum scoring_form {
+    FORM_UNKNOWN,
+    FORM_WITH_IDS,
+    FORM_WITH_LOGPROBS,
+    FORM_PLAIN,
+};
+
+/* With --reference. */
+struct answer_traits {
+    enum scoring_form form;
+    struct agreement alone; /* for lone, short prompts */
+    int64_t prompt_excess;  /* of its count of those, over the reference's */
+};
+
 /* A kind of request that the target may be unable to serve. */
 struct ability {
     bool works;
@@ -49,6 +65,7 @@ struct traits {
     bool lacks_gauges;
     struct concurrency concurrency;
     struct long_answer long_answer;
+    struct answer_traits answers;
 };
 
 #endif

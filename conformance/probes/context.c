@@ -167,7 +167,7 @@ void context_begin_attempt(struct check_context *check, enum rule_id rule, judge
     check->output_mark = check->settings->launch != NULL ? launch_mark(check->settings->launch) : 0;
     check->attempt = (struct attempt){
         .history = {rule, check->target, &check->traits, check->settings->require_determinism,
-                    clock_now_ns()},
+                    clock_now_ns(), check->settings->min_agreement},
         .judge = judge,
     };
 }

@@ -32,6 +32,9 @@ bool check_is_chosen(const struct check_settings *settings, enum rule_id rule)
     if (needs & NEEDS_EXPLORING) {
         return settings->explore_ns > 0 && check_is_named(settings, rule);
     }
+    if (needs & NEEDS_REFERENCE) {
+        return settings->reference != NULL && check_is_named(settings, rule);
+    }
     if (needs & NEEDS_IDLE) {
         return settings->idle_ns > 0 && !check_is_skipped(settings, rule);
     }
@@ -86,6 +89,8 @@ bool check_choice_validate(const struct check_settings *settings, struct error *
             remedy = check_for(rule)->needs & NEEDS_IDLE
                          ? ": it needs a duration, such as --idle 2m"
                          : ": --explore 0 turns exploring off";
+        } else if (check_for(rule)->needs & NEEDS_REFERENCE) {
+            remedy = ": the answer/ checks need --reference";
         } else if (settings->gateway) {
             remedy = ": with --upstream-port, only the gateway/ and explore/ checks run";
         } else {

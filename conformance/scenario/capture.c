@@ -67,6 +67,7 @@ static void describe_options(struct buffer *out, const struct ask *ask)
     } options[] = {
         {ask->flaw != FLAW_NONE, ask->label},
         {ask->filler_words > 0, "a long prompt"},
+        {ask->repeats_prompt, "a prompt that came before"},
         {ask->prompts != NULL, "a list of prompts"},
         {ask->choices > 1 && ask->prompts == NULL, "several choices"},
         {ask->sampling == SAMPLING_FORCED, "`logit_bias`"},

@@ -36,6 +36,50 @@ static void scramble_on_cache_hit(struct injection *injection)
     *seen = hash;
 }
 
+static void scramble_after_long_prompt(struct injection *injection)
+{
+    if (injection->proxy->request->prompts.items->tokens.count >= (size_t)injection->fault.size) {
+        injection_scramble_tokens(injection);
+    }
+}
+
+/* Usage was counted before this, so it shows nothing. */
+static void cut_prompts(struct injection *injection)
+{
+    struct request *request = injection->proxy->request;
+    for (size_t i = 0; i < request->prompts.count; i++) {
+        struct token_list *tokens = &request->prompts.items[i].tokens;
+        size_t kept = MIN(tokens->count, (size_t)injection->fault.size);
+        memmove(tokens->items, tokens->items + tokens->count - kept, kept * sizeof *tokens->items);
+        tokens->count = kept;
+    }
+}
+
+enum {
+    MARKER_TOKENS = 6
+};
+
+/* As when the template is another model's, whose markers this one does not know. */
+static void blank_special_tokens(struct injection *injection)
+{
+    const struct tokenizer *tokenizer = injection->proxy->outlet->encoder.model->card->tokenizer;
+    struct token_list *tokens = &injection->proxy->request->prompts.items->tokens;
+    int32_t marker = MAX(tokenizer_find(tokenizer, "#"), 0);
+    for (size_t i = 0; i < tokens->count; i++) {
+        tokens->items[i] =
+            tokenizer_is_special(tokenizer, tokens->items[i]) ? marker : tokens->items[i];
+    }
+}
+
+static void count_markers_as_text(struct injection *injection, struct reply_event event)
+{
+    struct usage usage = event.usage != NULL ? *event.usage : (struct usage){0};
+    usage.prompt_tokens += MARKER_TOKENS;
+    usage.total_tokens += MARKER_TOKENS;
+    event.usage = event.usage != NULL ? &usage : NULL;
+    injection_pass(injection, event);
+}
+
 static void lose_streamed_logprobs(struct injection *injection, struct reply_event event)
 {
     if (injection_is_due(injection, event)) {
@@ -56,6 +100,16 @@ static void stream_end_token(struct injection *injection, struct reply_event eve
 }
 
 const struct fault_row answer_faults[] = {
+    {"wrong-template", NULL,
+     "The chat template has # in place of each special token, and counts as 6 tokens longer.",
+     HAS_TOOLS, .admit = blank_special_tokens, .event = count_markers_as_text},
+    {"cut-prompt", "size=256", "The model sees only the last `size` tokens of a prompt.",
+     HAS_STREAMS, .admit = cut_prompts},
+    {"wrong-tokens", NULL, "Every request gets wrong tokens.", HAS_STREAMS,
+     .admit = injection_scramble_tokens},
+    {"wrong-tokens-long-prompt", "size=512",
+     "A prompt of at least `size` tokens gets wrong tokens.", HAS_STREAMS,
+     .admit = scramble_after_long_prompt},
     {"wrong-tokens-under-load", "n=3",
      "A request that makes at least `n` open ones gets wrong tokens.", HAS_STREAMS,
      .admit = scramble_under_load},

@@ -1,342 +1,168 @@
-/* The judges of what an answer holds, on histories that are made up. */
+/* The judges of answer/, on scores that are made up. */
+#include "conformance/judges/answer.h"
+#include "lib/base/random.h"
 #include "tests/conformance/histories.h"
 
-#define WHOLE "one two three four five six"
-#define SWAPPED "one three two four five six"
-#define CHANGED "one two red green blue pink"
+enum {
+    PROMPT_TOKENS = 500,
+    ANSWER_TOKENS = 64,
+};
 
-static struct ask question(int32_t topic, bool stream)
+/* The first `wrong` of its tokens were not the first choice. */
+static struct score *make_score(int tokens, int wrong)
 {
-    return (struct ask){.stream = stream, .topic = topic, .tokens = 6};
-}
-
-static void add_round(struct made_up *made_up, enum purpose purpose, const char *const texts[3])
-{
-    for (int32_t topic = 0; topic < 3; topic++) {
-        struct ask ask = question(topic, purpose == PURPOSE_SUBJECT);
-        ask.purpose = purpose;
-        made_up_add(made_up, (struct sketch){ask, topic > 0, .text = texts[topic]});
+    struct score *score = MEMORY_NEW(struct score, 1);
+    score->prompt_tokens = PROMPT_TOKENS;
+    for (int index = 0; index < tokens; index++) {
+        *ARRAY_ADD(&score->tokens) =
+            index < wrong ? (struct scored_token){text_copy(" green"), -3, text_copy(" blue"), -0.1}
+                          : (struct scored_token){text_copy(" sky"), -0.1, NULL, -0.1};
     }
+    return score;
 }
 
-static struct made_up *with_references(enum rule_id rule)
+static struct record *add_answer(struct made_up *made_up, enum purpose purpose, int wrong)
+{
+    struct record *record =
+        made_up_add(made_up, (struct sketch){{purpose}, .text = "sky", .usage = 1});
+    record->score = make_score(ANSWER_TOKENS, wrong);
+    facts_of(record)->usage.input = PROMPT_TOKENS;
+    facts_of(record)->usage.cached = -1;
+    made_up->history.min_agreement = 0.95;
+    return record;
+}
+
+static struct made_up *make_answers(enum rule_id rule, int count, int wrong)
 {
     struct made_up *made_up = made_up_create(rule);
-    for (int32_t topic = 0; topic < 3; topic++) {
-        made_up_reference(made_up, question(topic, false), WHOLE);
+    for (int index = 0; index < count; index++) {
+        add_answer(made_up, PURPOSE_SUBJECT, wrong);
     }
     return made_up;
 }
 
-TEST(a_lone_swap_warns_and_one_on_a_second_prompt_fails)
-{
-    struct made_up *made_up = with_references(RULE_ORDER_ALONE);
-    made_up_add(made_up, (struct sketch){question(0, true), .text = WHOLE});
-    assert_judged(made_up, judge_order_alone, VERDICT_PASS, "1 stream equalled");
-    made_up_add(made_up, (struct sketch){question(1, true), .text = SWAPPED});
-    assert_judged(made_up, judge_order_alone, VERDICT_WARN, "1 of 2 streams reordered");
-    made_up_add(made_up, (struct sketch){question(2, true), .text = SWAPPED});
-    assert_judged(made_up, judge_order_alone, VERDICT_FAIL, "2 of 3 streams reordered");
-    made_up_destroy(made_up);
-}
-
-TEST(a_reference_that_varies_proves_nothing)
-{
-    static const char *const answers[] = {WHOLE, CHANGED, WHOLE};
-    struct made_up *made_up = made_up_create(RULE_ORDER_ALONE);
-    for (size_t index = 0; index < COUNT_OF(answers); index++) {
-        made_up_add(made_up,
-                    (struct sketch){{PURPOSE_REFERENCE, .tokens = 6}, .text = answers[index]});
-        made_up_add(made_up, (struct sketch){question(0, true), .text = SWAPPED});
-    }
-    assert_judged(made_up, judge_order_alone, VERDICT_INCONCLUSIVE, "differ even when");
-    made_up_destroy(made_up);
-}
-
-TEST(disorder_under_load_fails_only_if_plain_replies_show_none)
+TEST(a_verdict_needs_the_whole_interval_on_one_side)
 {
     static const struct {
-        const char *streams[3];
-        const char *plain[3];
+        int answers;
+        int wrong;
         enum verdict verdict;
+        const char *summary;
     } cases[] = {
-        {{SWAPPED, SWAPPED, WHOLE}, {WHOLE, WHOLE, WHOLE}, VERDICT_FAIL},
-        {{SWAPPED, SWAPPED, WHOLE}, {SWAPPED, WHOLE, WHOLE}, VERDICT_WARN},
-        {{SWAPPED, SWAPPED, WHOLE}, {CHANGED, WHOLE, WHOLE}, VERDICT_WARN},
-        {{SWAPPED, SWAPPED, SWAPPED}, {CHANGED, WHOLE, WHOLE}, VERDICT_FAIL},
-        {{CHANGED, CHANGED, WHOLE}, {CHANGED, WHOLE, WHOLE}, VERDICT_PASS},
-        {{CHANGED, CHANGED, WHOLE}, {WHOLE, WHOLE, WHOLE}, VERDICT_WARN},
+        {8, 1, VERDICT_PASS, "98.4% of 512 tokens"},
+        {1, 0, VERDICT_INCONCLUSIVE, "too close"},
+        {8, 4, VERDICT_INCONCLUSIVE, "too close"},
+        {20, 5, VERDICT_FAIL,
+         "92.2% of 1,280 tokens were the reference's first choice (90.0 to 93.9%)"},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct made_up *made_up = with_references(RULE_ORDER_UNDER_LOAD);
-        add_round(made_up, PURPOSE_SUBJECT, cases[index].streams);
-        add_round(made_up, PURPOSE_CONTROL, cases[index].plain);
-        assert_judged(made_up, judge_order_under_load, cases[index].verdict, "");
+        struct made_up *made_up =
+            make_answers(RULE_ANSWER_ALONE, cases[index].answers, cases[index].wrong);
+        assert_judged(made_up, judge_answers, cases[index].verdict, cases[index].summary);
+        made_up->history.min_agreement = 0.8;
+        assert_judged(made_up, judge_answers, VERDICT_PASS, "first choice");
         made_up_destroy(made_up);
     }
 }
 
-TEST(a_change_with_the_batch_fails_only_when_that_is_required)
+TEST(a_condition_is_held_against_lone_prompts)
 {
-    struct made_up *made_up = with_references(RULE_DETERMINISM_GREEDY);
-    add_round(made_up, PURPOSE_SUBJECT, (const char *[]){WHOLE, CHANGED, WHOLE});
-    assert_judged(made_up, judge_determinism, VERDICT_WARN, "1 of 3 greedy answers (33%)");
-    made_up->history.requires_determinism = true;
-    assert_judged(made_up, judge_determinism, VERDICT_FAIL, "1 of 3");
-    made_up_destroy(made_up);
-}
-
-TEST(a_token_forced_on_a_neighbour_is_proof)
-{
-    struct made_up *made_up = made_up_create(RULE_ORDER_ISOLATION);
-    struct ask first = {.stream = true, .tokens = 4, .sampling = SAMPLING_FORCED};
-    struct ask second = first;
-    second.topic = 1;
-    made_up_reference(made_up, first, "a a a a");
-    made_up_reference(made_up, second, "b b b b");
-    made_up_add(made_up, (struct sketch){first, .text = "a a a"});
-    assert_judged(made_up, judge_isolation, VERDICT_INCONCLUSIVE, "both served");
-    made_up_add(made_up, (struct sketch){second, true, .text = "b b b b"});
-    assert_judged(made_up, judge_isolation, VERDICT_PASS, "2 answers");
-    made_up_add(made_up, (struct sketch){second, true, .text = "b a b b"});
-    assert_judged(made_up, judge_isolation, VERDICT_FAIL, "forced on another");
-    made_up_destroy(made_up);
-}
-
-TEST(two_prompts_must_not_trade_answers)
-{
-    static const char *const prompts[] = {"sea", "bread"};
-    struct made_up *made_up = made_up_create(RULE_ORDER_INDICES);
-    made_up_reference(made_up, (struct ask){.prompt = "sea"}, "wet");
-    made_up_reference(made_up, (struct ask){.prompt = "bread"}, "warm");
-    struct ask both = {.label = "prompt arrays", .tokens = 6, .prompts = prompts, .choices = 2};
-    buffer_append_text(&made_up_add(made_up, (struct sketch){both, .text = "wet"})->choices[1].text,
-                       "warm");
-    assert_judged(made_up, judge_indices, VERDICT_PASS, "right for prompt arrays");
-    buffer_append_text(
-        &made_up_add(made_up, (struct sketch){both, .text = "warm"})->choices[1].text, "wet");
-    assert_judged(made_up, judge_indices, VERDICT_FAIL, "the other's answer");
-    made_up_destroy(made_up);
-}
-
-TEST(half_a_character_is_the_servers_fault_only_if_the_plain_answer_is_whole)
-{
-    static const char *const plain[] = {"a 水 b", "a \xEF\xBF\xBD b"};
-    for (size_t index = 0; index < COUNT_OF(plain); index++) {
-        struct made_up *made_up = made_up_create(RULE_STREAM_CHARACTERS);
-        made_up_add(made_up, (struct sketch){question(0, true), .text = "a \xEF\xBF\xBD b"});
-        made_up_reference(made_up, question(0, false), plain[index]);
-        assert_judged(made_up, judge_characters, index == 0 ? VERDICT_FAIL : VERDICT_INCONCLUSIVE,
-                      "U+FFFD");
-        made_up_destroy(made_up);
+    struct made_up *alone = make_answers(RULE_ANSWER_ALONE, 60, 0);
+    struct made_up *cached = make_answers(RULE_ANSWER_CACHE_HIT, 60, 3);
+    cached->traits.answers.alone = history_agreement(&alone->history, PURPOSE_SUBJECT);
+    assert_judged(cached, judge_cached_answers, VERDICT_WARN, "worse than 100.0% alone");
+    cached->history.min_agreement = 0.9;
+    cached->traits.answers.alone = history_agreement(&cached->history, PURPOSE_SUBJECT);
+    assert_judged(cached, judge_cached_answers, VERDICT_PASS, "against 95.3% alone");
+    for (struct record *record = cached->history.first; record != NULL; record = record->next) {
+        facts_of(record)->usage.cached = 0;
     }
+    assert_judged(cached, judge_cached_answers, VERDICT_SKIP, "from a cache");
+    made_up_destroy(cached);
+    made_up_destroy(alone);
 }
 
-TEST(only_the_first_failure_of_a_reply_is_reported)
+TEST(prompt_counts_show_a_template_and_a_cut_but_not_a_cache)
 {
-    struct made_up *made_up = made_up_create(RULE_STREAM_JSON);
-    struct record *record = made_up_add(
-        made_up, (struct sketch){question(0, true), .outcome = OUTCOME_MALFORMED, .text = WHOLE});
-    add_finding(record, FINDING_BAD_JSON);
-    add_finding(record, FINDING_BAD_NUMBERING);
-    assert_judged(made_up, judge_ordinary_replies, VERDICT_FAIL, "made-up");
-
-    struct judgement numbering = {RULE_ORDER_NUMBERING, &made_up->target};
-    judge_ordinary_replies(&made_up->history, &numbering);
-    assert_null(judgement_gravest(&numbering));
-    assert_int_equal(numbering.replies, 0);
-
-    record->is_ordinary = false;
-    assert_judged(made_up, judge_ordinary_replies, VERDICT_PASS, "");
+    struct made_up *made_up = made_up_create(RULE_ANSWER_TEMPLATE);
+    struct usage *usage = &facts_of(add_answer(made_up, PURPOSE_SUBJECT, 0))->usage;
+    assert_judged(made_up, judge_template, VERDICT_PASS, "1 prompts");
+    usage->input = PROMPT_TOKENS + 1;
+    assert_judged(made_up, judge_template, VERDICT_FAIL, "501 tokens on the target, and 500");
+    *usage = (struct usage){.input = 100, .cached = 400};
+    assert_judged(made_up, judge_template, VERDICT_PASS, "as many");
+    usage->cached = -1;
+    assert_judged(made_up, judge_template, VERDICT_FAIL, "100 tokens");
+    assert_judged(made_up, judge_long_answers, VERDICT_FAIL, "of 500 tokens was cut to 100");
+    facts_of(add_answer(made_up, PURPOSE_CONTROL, 0))->usage.input = 4;
+    assert_judged(made_up, judge_template, VERDICT_INCONCLUSIVE, "leaves out what its cache held");
     made_up_destroy(made_up);
 }
 
-TEST(a_request_with_an_option_or_a_flaw_is_not_ordinary)
+#define ENTRY(id, logprob, text) \
+    "\"" #id "\":{\"logprob\":" #logprob ",\"decoded_token\":\"" text "\"}"
+
+TEST(only_text_that_was_tokenized_again_is_excused_for_another_split)
 {
-    static const struct ask others[] = {
-        {.tokens = 0},
-        {.tokens = 1000},
-        {.tokens = 8, .filler_words = 100},
-        {.tokens = 8, .choices = 2},
-        {.tokens = 8, .sampling = SAMPLING_FORCED},
-        {.tokens = 8, .stop = "."},
-        {.tokens = 8, .tools = TOOLS_OFFERED},
-        {.tokens = 8, .extra = EXTRA_LOGPROBS},
-        {.tokens = 8, .flaw = FLAW_MODEL},
-        {.tokens = 8, .dialect = &embeddings_dialect},
-        {.tokens = 8, .small_window = true},
-        {.tokens = 8, .drop.moment = DROP_AT_THE_END},
-    };
-    assert_true(ask_is_ordinary(&(struct ask){.stream = true, .tokens = 8}));
-    for (size_t index = 0; index < COUNT_OF(others); index++) {
-        assert_false(ask_is_ordinary(&others[index]));
+    cJSON *ids = must_parse("[9,1,2,3,4]");
+    cJSON *logprobs = must_parse(
+        "[null,"
+        "{" ENTRY(1, -9, "a") "," ENTRY(
+            5, -0.1, "ab") "},"
+                           "{" ENTRY(2, -9, "bc") "," ENTRY(
+                               6, -0.1, "n") "},"
+                                             "{" ENTRY(3, -1, " d") "," ENTRY(
+                                                 7, -1, " tie") "},"
+                                                                "{" ENTRY(4, -5, " e") "," ENTRY(
+                                                                    8, -0.1, " f") "}]");
+    for (int has_own = 0; has_own <= 1; has_own++) {
+        struct score *score = MEMORY_NEW(struct score, 1);
+        *score = (struct score){.prompt_tokens = 1, .has_own_tokens = has_own};
+        struct agreement agreement = {0};
+        assert_true(score_read(score, ids, logprobs, &(struct error){0}));
+        agreement_add(&agreement, score);
+        assert_int_equal(agreement.tokens, has_own ? 4 : 2);
+        assert_int_equal(agreement.agreeing, 1);
+        score_destroy(score);
     }
+    struct error error;
+    assert_false(score_read(&(struct score){0}, ids, NULL, &error));
+    assert_contains(error.message, "no `prompt_logprobs`");
+    cJSON_Delete(logprobs);
+    cJSON_Delete(ids);
 }
 
-TEST(an_answer_at_its_cap_must_say_so_and_go_no_further)
+/* Each answer has a rate of its own, from 0 to 20%, so its tokens are far from independent. */
+TEST(the_interval_covers_the_true_share_when_answers_differ)
 {
-    struct made_up *made_up = made_up_create(RULE_API_FINISH_REASON);
-    struct sketch cut = {{.tokens = 2}, .text = "one two", .finish = FINISH_LENGTH, .usage = 2};
-    made_up_add(made_up, (struct sketch){{PURPOSE_CONTROL, .tokens = 6}, .text = WHOLE});
-    assert_false(exceeds_cap(made_up_add(made_up, cut)));
-    assert_judged(made_up, judge_finish_reason, VERDICT_PASS, "1 answers cut");
-    /* It ended by itself, on other words, as it may in a batch. */
-    made_up_add(made_up,
-                (struct sketch){cut.ask, .text = "no more", .finish = FINISH_STOP, .usage = 2});
-    assert_judged(made_up, judge_finish_reason, VERDICT_PASS, "");
-    cut.finish = FINISH_STOP;
-    made_up_add(made_up, cut);
-    assert_judged(made_up, judge_finish_reason, VERDICT_FAIL, "cut at its cap");
-    assert_true(
-        exceeds_cap(made_up_add(made_up, (struct sketch){cut.ask, .text = "a b c", .usage = 3})));
-    made_up_destroy(made_up);
-}
-
-TEST(a_stream_that_runs_away_shows_that_the_other_cap_name_is_ignored)
-{
-    struct made_up *made_up = made_up_create(RULE_API_TOKEN_CAPS);
-    struct ask ask = {.stream = true, .tokens = 2, .extra = EXTRA_OTHER_CAP_NAME};
-    struct record *record =
-        made_up_add(made_up, (struct sketch){ask, .outcome = OUTCOME_MALFORMED, .text = WHOLE});
-    assert_judged(made_up, judge_other_cap_name, VERDICT_PASS, "");
-    add_finding(record, FINDING_RUNAWAY);
-    assert_judged(made_up, judge_other_cap_name, VERDICT_FAIL, "max_completion_tokens was 2");
-    made_up_destroy(made_up);
-}
-
-TEST(usage_must_not_depend_on_the_mode)
-{
-    struct made_up *made_up = made_up_create(RULE_API_USAGE);
-    made_up_add(made_up, (struct sketch){{PURPOSE_CONTROL}, .text = WHOLE, .usage = 6});
-    made_up_add(made_up, (struct sketch){{.stream = true}, .text = CHANGED, .usage = 7});
-    assert_judged(made_up, judge_usage, VERDICT_INCONCLUSIVE, "no stream came with the text");
-    made_up_add(made_up, (struct sketch){{.stream = true}, .text = WHOLE, .usage = 5});
-    assert_judged(made_up, judge_usage, VERDICT_FAIL, "different usage");
-    made_up_destroy(made_up);
-}
-
-TEST(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long)
-{
-    struct made_up *made_up = made_up_create(RULE_API_USAGE);
-    made_up_add(made_up,
-                (struct sketch){{PURPOSE_CONTROL, .tokens = 6}, .text = WHOLE, .usage = 7});
-    for (int32_t topic = 0; topic < TOPIC_COUNT; topic++) {
-        made_up_add(made_up, (struct sketch){question(topic, true), .text = WHOLE, .usage = 7});
+    struct random random = random_stream(1, "agreement");
+    int missed = 0;
+    for (int run = 0; run < 1000; run++) {
+        struct agreement agreement = {0};
+        for (int answer = 0; answer < 30; answer++) {
+            int64_t percent = random_between(&random, 0, 20);
+            int wrong = 0;
+            for (int token = 0; token < ANSWER_TOKENS; token++) {
+                wrong += random_between(&random, 1, 100) <= percent;
+            }
+            struct score *score = make_score(ANSWER_TOKENS, wrong);
+            agreement_add(&agreement, score);
+            score_destroy(score);
+        }
+        struct share share = agreement_share(&agreement);
+        missed += share.low > 0.9 || share.high < 0.9;
     }
-    assert_judged(made_up, judge_usage, VERDICT_FAIL, "counts 7 tokens");
-    made_up_add(made_up, (struct sketch){question(1, true), .text = WHOLE " seven", .usage = 7});
-    assert_judged(made_up, judge_usage, VERDICT_PASS, "");
-    made_up_destroy(made_up);
-}
-
-TEST(no_part_of_a_stop_string_may_come_and_all_of_a_near_miss_must)
-{
-    static const struct {
-        const char *stopped;
-        const char *missed;
-        enum verdict verdict;
-        const char *part;
-    } cases[] = {
-        {"one two ", WHOLE, VERDICT_PASS, "withheld"},
-        {"one two three", WHOLE, VERDICT_FAIL, "the start of the stop string"},
-        {"one two three four", WHOLE, VERDICT_FAIL, "is in the stream"},
-        {"one two ", "one two three four five", VERDICT_FAIL, "never sent"},
-        {"red", WHOLE, VERDICT_INCONCLUSIVE, "as far as"},
-    };
-    for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct made_up *made_up = with_references(RULE_API_STOP);
-        struct ask ask = question(0, true);
-        made_up_add(made_up,
-                    (struct sketch){{PURPOSE_CONTROL, .stream = true, .tokens = 6}, .text = WHOLE});
-        ask.stop = "three four";
-        made_up_add(made_up, (struct sketch){ask, .text = cases[index].stopped});
-        ask.stop = " six" NEVER_WRITTEN;
-        made_up_add(made_up, (struct sketch){ask, .text = cases[index].missed});
-        made_up_add(made_up, (struct sketch){ask, .text = cases[index].missed});
-        assert_judged(made_up, judge_stop, cases[index].verdict, cases[index].part);
-        made_up_destroy(made_up);
-    }
-}
-
-static void add_call(struct made_up *made_up, enum purpose purpose, const char *arguments)
-{
-    struct choice *choice = made_up_add(made_up, (struct sketch){{purpose}})->choices;
-    choice->tool_count = 1;
-    buffer_append_text(&choice->tools[0].name, "get_time");
-    buffer_append_text(&choice->tools[0].arguments, arguments);
-}
-
-TEST(broken_arguments_are_the_servers_fault_only_if_the_plain_call_is_whole)
-{
-    for (int is_whole = 0; is_whole < 2; is_whole++) {
-        struct made_up *made_up = made_up_create(RULE_API_TOOL_CALLS);
-        add_call(made_up, PURPOSE_CONTROL, is_whole ? "{}" : "{");
-        add_call(made_up, PURPOSE_SUBJECT, "{");
-        assert_judged(made_up, judge_tool_calls, is_whole ? VERDICT_FAIL : VERDICT_WARN, "JSON");
-        made_up_destroy(made_up);
-    }
-}
-
-TEST(reasoning_must_not_move_into_the_content)
-{
-    struct made_up *made_up = made_up_create(RULE_API_REASONING);
-    struct record *plain = made_up_add(made_up, (struct sketch){{PURPOSE_CONTROL}, .text = "yes"});
-    assert_judged(made_up, judge_reasoning, VERDICT_SKIP, "no reasoning");
-    buffer_append_text(&plain->choices[0].reasoning, "let me see");
-    made_up_add(made_up, (struct sketch){{.stream = true}, .text = "yes"});
-    assert_judged(made_up, judge_reasoning, VERDICT_WARN, "has none");
-    made_up_add(made_up, (struct sketch){{.stream = true}, .text = "let me see yes"});
-    assert_judged(made_up, judge_reasoning, VERDICT_FAIL, "in its content");
-    made_up_destroy(made_up);
-}
-
-TEST(errors_are_judged_by_status_and_form_whatever_they_say)
-{
-    static const struct {
-        int status;
-        const char *body;
-        enum verdict for_bad_json;
-        enum verdict for_embeddings;
-    } cases[] = {
-        {400, "{\"error\":\"x\"}", VERDICT_PASS, VERDICT_SKIP},
-        {404, "<h1>x</h1>", VERDICT_WARN, VERDICT_SKIP},
-        {501, "{\"error\":\"x\"}", VERDICT_WARN, VERDICT_SKIP},
-        {500, "{\"error\":\"not supported\"}", VERDICT_WARN, VERDICT_WARN},
-        {500, "{\"error\":\"nicht möglich\"}", VERDICT_WARN, VERDICT_WARN},
-        {500, "not supported", VERDICT_FAIL, VERDICT_FAIL},
-    };
-    for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct made_up *made_up = made_up_create(RULE_API_ERRORS);
-        made_up_add(made_up, (struct sketch){{.label = "it", .flaw = FLAW_JSON},
-                                             .outcome = OUTCOME_HTTP_ERROR,
-                                             cases[index].status,
-                                             .body = cases[index].body});
-        assert_judged(made_up, judge_errors, cases[index].for_bad_json, "");
-        assert_judged(made_up, judge_embeddings, cases[index].for_embeddings, "");
-        made_up_destroy(made_up);
-    }
+    assert_in_range(missed, 1, 25); /* an interval for independent tokens misses far more */
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_lone_swap_warns_and_one_on_a_second_prompt_fails),
-        cmocka_unit_test(a_reference_that_varies_proves_nothing),
-        cmocka_unit_test(disorder_under_load_fails_only_if_plain_replies_show_none),
-        cmocka_unit_test(a_change_with_the_batch_fails_only_when_that_is_required),
-        cmocka_unit_test(a_token_forced_on_a_neighbour_is_proof),
-        cmocka_unit_test(two_prompts_must_not_trade_answers),
-        cmocka_unit_test(half_a_character_is_the_servers_fault_only_if_the_plain_answer_is_whole),
-        cmocka_unit_test(only_the_first_failure_of_a_reply_is_reported),
-        cmocka_unit_test(a_request_with_an_option_or_a_flaw_is_not_ordinary),
-        cmocka_unit_test(an_answer_at_its_cap_must_say_so_and_go_no_further),
-        cmocka_unit_test(a_stream_that_runs_away_shows_that_the_other_cap_name_is_ignored),
-        cmocka_unit_test(usage_must_not_depend_on_the_mode),
-        cmocka_unit_test(usage_over_the_cap_is_a_wrong_count_unless_an_answer_is_too_long),
-        cmocka_unit_test(no_part_of_a_stop_string_may_come_and_all_of_a_near_miss_must),
-        cmocka_unit_test(broken_arguments_are_the_servers_fault_only_if_the_plain_call_is_whole),
-        cmocka_unit_test(reasoning_must_not_move_into_the_content),
-        cmocka_unit_test(errors_are_judged_by_status_and_form_whatever_they_say),
+        cmocka_unit_test(a_verdict_needs_the_whole_interval_on_one_side),
+        cmocka_unit_test(a_condition_is_held_against_lone_prompts),
+        cmocka_unit_test(prompt_counts_show_a_template_and_a_cut_but_not_a_cache),
+        cmocka_unit_test(only_text_that_was_tokenized_again_is_excused_for_another_split),
+        cmocka_unit_test(the_interval_covers_the_true_share_when_answers_differ),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -45,6 +45,11 @@ static const struct {
     {RULE_HANG_PLAIN, RULE_HANG_CONCURRENT},    /* likewise */
     {RULE_ORDER_SLOW_READER, RULE_COUNT},       /* it reads one stream */
     {RULE_HANG_UNCAPPED, RULE_COUNT},           /* likewise */
+    {RULE_ANSWER_TEMPLATE, RULE_COUNT},         /* a setting is wrong for all requests */
+    {RULE_ANSWER_ALONE, RULE_COUNT},            /* likewise */
+    {RULE_ANSWER_UNDER_LOAD, RULE_COUNT},       /* they measure a share of tokens */
+    {RULE_ANSWER_CACHE_HIT, RULE_COUNT},        /* likewise */
+    {RULE_ANSWER_LONG_PROMPT, RULE_COUNT},      /* likewise */
     {RULE_DISCONNECT_SOAK, RULE_COUNT},         /* it is as thorough as it is long */
     {RULE_DISCONNECT_ABORT_PLAIN, RULE_COUNT},  /* it only warns, so it gets less time */
     {RULE_DISCONNECT_PREFILL, RULE_COUNT},      /* the phases share the repeats */
@@ -60,6 +65,7 @@ struct expectation {
 struct matrix {
     struct trials trials[2]; /* the second need calm */
     const struct dialect *dialect;
+    char *reference; /* the option that names a sound server */
     bool is_rare;
     bool takes_each_pair; /* else only the first check of each fault */
     struct text_list faults;
@@ -105,6 +111,9 @@ static void add_trial(struct matrix *matrix, enum rule_id rule, const char *faul
     struct expectation expectation = {rule, grade, matrix->is_rare};
     const char *server_options = settings[rule].server_options;
     const char *check_options = settings[rule].check_options;
+    if (check_for(rule)->needs & NEEDS_REFERENCE) {
+        check_options = matrix->reference;
+    }
     if (rule == RULE_OVERLOAD_BURST && !matrix->dialect->generates) {
         server_options = "--ttft 500ms"; /* or they would end as fast as they are sent */
     }
@@ -207,7 +216,8 @@ static void assert_grades(struct matrix *matrix)
 
 TEST(each_fault_gets_its_grade_in_every_api)
 {
-    struct matrix matrix = {0};
+    struct test_server reference = test_server_start("--quiet");
+    struct matrix matrix = {.reference = text_format("--reference %s", reference.url)};
     for (size_t index = 0; dialects[index] != NULL; index++) {
         const char *known = NULL;
 #ifdef __SANITIZE_ADDRESS__
@@ -217,6 +227,8 @@ TEST(each_fault_gets_its_grade_in_every_api)
         add_dialect(&matrix, dialects[index], known);
     }
     assert_grades(&matrix);
+    test_server_stop(&reference);
+    free(matrix.reference);
 }
 
 TEST(a_fault_that_strikes_one_request_in_ten_gets_it_too)

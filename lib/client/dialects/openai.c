@@ -110,24 +110,27 @@ void openai_decode_usage(struct validator *validator, const cJSON *payload)
 
 /* llama.cpp adds the `id`. */
 static void pass_entry(struct validator *validator, enum reply_event_kind kind, int32_t index,
-                       const cJSON *entry)
+                       const cJSON *entry, const cJSON *id)
 {
     validator_pass_token(validator, kind, index, json_get_text(entry, "token"),
-                         json_get(entry, "logprob"), json_get(entry, "id"));
+                         json_get(entry, "logprob"), id != NULL ? id : json_get(entry, "id"));
 }
 
-void openai_decode_tokens(struct validator *validator, const cJSON *entries, int32_t index)
+void openai_decode_tokens(struct validator *validator, const cJSON *entries, const cJSON *ids,
+                          int32_t index)
 {
     if (!validator->expectation.wants_tokens) {
         return;
     }
+    const cJSON *id = cJSON_GetArrayItem(ids, 0);
     const cJSON *entry = NULL;
     cJSON_ArrayForEach (entry, entries) {
-        pass_entry(validator, EVENT_TOKEN, index, entry);
+        pass_entry(validator, EVENT_TOKEN, index, entry, id);
+        id = id != NULL ? id->next : NULL;
         const cJSON *alternatives = json_get(entry, "top_logprobs");
         const cJSON *alternative = NULL;
         cJSON_ArrayForEach (alternative, alternatives) {
-            pass_entry(validator, EVENT_ALTERNATIVE, index, alternative);
+            pass_entry(validator, EVENT_ALTERNATIVE, index, alternative, NULL);
         }
     }
 }
@@ -198,7 +201,7 @@ void openai_decode(struct validator *validator, const cJSON *payload, const char
         decode_choice(validator, choice, index);
         if (validator->expectation.wants_tokens) {
             openai_decode_tokens(validator, json_get(json_get(choice, "logprobs"), "content"),
-                                 index);
+                                 json_get(choice, "token_ids"), index);
             decode_token_lists(validator, choice, index);
         }
         decode_finish(validator, choice, index);

@@ -35,8 +35,9 @@ typedef void (*choice_decoder)(struct validator *validator, const cJSON *choice,
 void openai_decode(struct validator *validator, const cJSON *payload, const char *object,
                    choice_decoder decode_choice);
 
-/* A list of logprobs, as chat and Responses have it. */
-void openai_decode_tokens(struct validator *validator, const cJSON *entries, int32_t index);
+/* A list of logprobs, as chat and Responses have it. `ids` is vLLM's list beside it, or NULL. */
+void openai_decode_tokens(struct validator *validator, const cJSON *entries, const cJSON *ids,
+                          int32_t index);
 
 void openai_decode_usage(struct validator *validator, const cJSON *payload);
 

@@ -256,7 +256,7 @@ static void take_content(struct validator *validator, const struct item *item, e
         validator_take_text(validator,
                             part_kinds[kind].item == ITEM_MESSAGE ? EVENT_TEXT : EVENT_REASONING, 0,
                             text, source);
-        openai_decode_tokens(validator, json_get(source, "logprobs"), 0);
+        openai_decode_tokens(validator, json_get(source, "logprobs"), NULL, 0);
     }
 }
 
