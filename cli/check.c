@@ -12,13 +12,12 @@
 #include "reports/result/known.h"
 
 #define DEFAULT_SILENCE_NS (20 * NS_PER_S)
-/* Time for every value and a thousand pairs on a target that makes a token in 5 ms. */
-#define DEFAULT_EXPLORE_NS (60 * NS_PER_S)
+/* The default amount takes half of this on a target that makes a token in 5 ms. */
+#define DEFAULT_EXPLORE_NS (180 * NS_PER_S)
+#define DEMO_EXPLORE_NS (40 * NS_PER_S) /* so that the whole demo takes under two minutes */
 #define MAX_SCENARIO_BYTES (16 * MIB)
 
 enum {
-    DEFAULT_EXPLORE_TOKENS =
-        500000, /* so that a fast, paid API costs little more than a slow one */
     DEFAULT_MAX_STREAMS = 136,
     MAX_STREAMS = 2048,
     OWN_FILES = 24, /* standard streams, event loops, a resolver and a few lone requests */
@@ -85,7 +84,8 @@ static void add_options(struct options *options, struct check_command *command)
     options_int32(options, "long-tokens", 16, MAX_LONG_TOKENS, &settings->long_tokens,
                   "Length of long answers (default: a few seconds' worth)");
     options_duration(options, "explore", &settings->explore_ns,
-                     "How long to try generated scenarios; 0 is not at all");
+                     "How long to try generated scenarios; 0 is not at all (default: each value "
+                     "and 150 mixes, within 3m)");
     options_int64(options, "seed", 0, INT64_MAX, &settings->seed, "Which scenarios to try");
     options_duration(options, "idle", &settings->idle_ns,
                      "Also leave the target alone for this long, and then ask again");
@@ -193,8 +193,10 @@ static enum status carry_out(const struct options *options, struct check_command
 {
     struct error error;
     command->settings.gateway = command->upstream_port != 0;
-    command->settings.explore_tokens =
-        options_given(options, "explore") ? 0 : DEFAULT_EXPLORE_TOKENS;
+    command->settings.explores_briefly = !options_given(options, "explore");
+    if (command->settings.explores_briefly) {
+        command->settings.explore_ns = command->target.demo ? DEMO_EXPLORE_NS : DEFAULT_EXPLORE_NS;
+    }
     if (!check_prefixes_validate(&command->settings, &error)) {
         return options_refuse(options, "%s", error.message);
     }
@@ -238,7 +240,6 @@ enum status command_check(int argc, char **argv)
                    "on or walk away. The checks may crash a faulty server.",
     };
     struct check_command command = default_command();
-    command.settings.explore_ns = DEFAULT_EXPLORE_NS;
     struct options *options = options_create(&help);
     add_options(options, &command);
     enum status status = STATUS_PASSED;

@@ -16,9 +16,9 @@ struct check_settings {
     int32_t max_streams_by_files; /* that the limit on open files leaves room for */
     int32_t long_tokens; /* of a long prompt or answer; 0 sizes them from the target's speed */
     bool gateway;
-    int64_t silence_ns;     /* that a gateway must sit through */
-    int64_t explore_ns;     /* for how long to try generated scenarios */
-    int64_t explore_tokens; /* the most to spend on them; 0 is no limit */
+    int64_t silence_ns;    /* that a gateway must sit through */
+    int64_t explore_ns;    /* for how long to try generated scenarios */
+    bool explores_briefly; /* it ends sooner, on a default amount of scenarios or tokens */
     int64_t seed;
     int64_t idle_ns;
     int64_t token_budget;            /* of the whole run; 0 is none */

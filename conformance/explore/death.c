@@ -1,4 +1,5 @@
-/* A crash or a wedge is proof by itself. It can be shrunk only where Weir can start the target again.
+/* A crash or a wedge is proof by itself. It can be shrunk only where Weir can start the target
+ * again.
  */
 #include "conformance/explore/session.h"
 #include "conformance/probes/waiting.h"
@@ -43,14 +44,16 @@ static bool kills_with(struct autopsy *autopsy, const struct outline *outline, u
 static bool kills(void *context, const struct outline *outline)
 {
     struct autopsy *autopsy = context;
-    return clock_now_ns() < autopsy->session->until_ns && kills_with(autopsy, outline, TRIAL_HURRIES);
+    return clock_now_ns() < autopsy->session->until_ns &&
+           kills_with(autopsy, outline, TRIAL_HURRIES);
 }
 
 static struct outline multiply(const struct outline *outline)
 {
     struct outline many = *outline;
     for (int32_t index = 0; index < many.caller_count; index++) {
-        many.callers[index].copies = outline_question(outline, index)->value_count > 0 ? LEAKING_COPIES : 1;
+        many.callers[index].copies =
+            outline_question(outline, index)->value_count > 0 ? LEAKING_COPIES : 1;
     }
     return many;
 }
@@ -59,7 +62,8 @@ static struct outline multiply(const struct outline *outline)
 static bool reproduce(struct autopsy *autopsy, struct outline *outline,
                       const struct outline *previous)
 {
-    struct outline candidates[] = {*outline, *previous, *outline, multiply(outline), multiply(previous)};
+    struct outline candidates[] = {*outline, *previous, *outline, multiply(outline),
+                                   multiply(previous)};
     for (size_t index = 0; index < COUNT_OF(candidates); index++) {
         autopsy->tries = index == 2 ? RACE_TRIES : 1;
         candidates[index].lacks_references = index != 2;
@@ -85,8 +89,10 @@ static void observe_unshrunk(struct session *session, struct check_entry *entry,
     struct text_list *observed = &entry->evidence.observed;
     text_list_add(observed, "%s",
                   session->check->settings->launch == NULL
-                      ? "the trigger is what was new in the last scenario; with --launch, Weir would restart the target and shrink it"
-                      : "the trigger is what was new in the last scenario, which did no harm after a restart");
+                      ? "the trigger is what was new in the last scenario; with --launch, Weir "
+                        "would restart the target and shrink it"
+                      : "the trigger is what was new in the last scenario, which did no harm after "
+                        "a restart");
     if (previous->caller_count > 0) {
         struct outline part = cut_to_novelty(previous, 0);
         char *words = outline_describe(&part, session->scope.routes[0]);
@@ -102,9 +108,10 @@ void investigate_death(struct session *session, int32_t novel, const struct outl
     struct outline outline = last;
     struct check_entry entry = session->death;
     session->death = (struct check_entry){0};
-    bool is_shrunk = session->check->settings->launch != NULL && reproduce(&autopsy, &outline, previous);
+    bool is_shrunk =
+        session->check->settings->launch != NULL && reproduce(&autopsy, &outline, previous);
     if (is_shrunk) {
-        outline_shrink(&outline, kills, &autopsy);
+        outline_shrink(&outline, session->scope.routes[0], kills, &autopsy);
         is_shrunk = kills_with(&autopsy, &outline, 0);
     }
     if (is_shrunk) {
@@ -114,7 +121,8 @@ void investigate_death(struct session *session, int32_t novel, const struct outl
     } else {
         observe_unshrunk(session, &entry, previous);
     }
-    struct scenario scenario = outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
+    struct scenario scenario =
+        outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
     outline = is_shrunk ? outline : cut_to_novelty(&last, novel);
     scenario.trigger = outline_describe(&outline, session->scope.routes[0]);
     scenario.failure.claim = CLAIM_ALIVE;

@@ -9,6 +9,10 @@
 #define MIN_PROVING_NS (240 * NS_PER_S)
 
 enum {
+    /* By default: after every value by itself, enough mixes for each two rows to meet a few times;
+     * and no more tokens than cost cents on a paid API. */
+    BRIEF_MIXES = 150,
+    BRIEF_TOKENS = 1000000,
     MAX_FINDINGS = 40,
     MAX_SUSPICIONS = 3, /* of one scenario; the rest mostly follow from those */
 };
@@ -162,15 +166,16 @@ static void try_outlines(struct session *session)
     int64_t until_ns = clock_now_ns() + settings->explore_ns;
     int64_t limit_ns = until_ns + MAX(settings->explore_ns, MIN_PROVING_NS);
     int64_t tokens_before = count_tokens(check);
+    int32_t mixes = 0;
     struct outline previous = {0};
     while (session_goes_on(session) && clock_now_ns() < MIN(until_ns, limit_ns) &&
            session->findings->all.count < MAX_FINDINGS &&
-           (settings->explore_tokens == 0 ||
-            count_tokens(check) - tokens_before < settings->explore_tokens)) {
+           (!settings->explores_briefly ||
+            (mixes < BRIEF_MIXES && count_tokens(check) - tokens_before < BRIEF_TOKENS))) {
         int64_t started_ns = clock_now_ns();
         free(check->progress);
         check->progress =
-            text_format("exploring: %s scenarios, %zu finding%s, %s left",
+            text_format("exploring: %s scenarios, %zu finding%s, at most %s left",
                         units_count(check->totals->scenarios).text, session->findings->all.count,
                         text_plural(session->findings->all.count),
                         units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
@@ -179,6 +184,7 @@ static void try_outlines(struct session *session)
         if (try_outline(session, &outline, novel, &previous)) {
             until_ns += clock_now_ns() - started_ns;
         }
+        mixes += novel < 0;
         previous = outline;
     }
 }

@@ -16,6 +16,7 @@ enum {
     CROWD_ONE_IN = 6,
     INVALID_ONE_IN = 6,
     CROWD = 9, /* one more than the slots that servers often have */
+    OTHER_ROUTE_DELAY = 4,
     LONG_TOKENS = 100,
     LONG_PROMPT_TOKENS = 600,
 };
@@ -32,7 +33,8 @@ struct item {
     const struct value *value;
     const struct dialect *dialect;
     int32_t row;
-    int32_t rank; /* in its row */
+    int32_t rank;  /* in its row */
+    int32_t delay; /* in ranks */
     uint64_t order;
     enum standing standing;
 };
@@ -79,7 +81,11 @@ static void add_item(struct generator *generator, const struct value *value, siz
          !text_equal(value->name, "prompt=no-messages"))) {
         return;
     }
-    struct item item = {value, dialect, generator->row_count,
+    struct item item = {value,
+                        dialect,
+                        generator->row_count,
+                        .delay = (value->validity == DOUBTFUL ? 2 : value->validity == INVALID) +
+                                 (route > 0 ? OTHER_ROUTE_DELAY : 0),
                         .order = random_next(&generator->random),
                         .standing = is_fit(scope, value) ? UNTRIED : UNFIT};
     for (size_t index = 0; index < generator->items.count; index++) {
@@ -94,13 +100,13 @@ static void add_item(struct generator *generator, const struct value *value, siz
 }
 
 /* The first of every row, then the second, and so on, so that a slow target still gets some of
- * each. Invalid values come a little later, since they are the likeliest to end the run. */
+ * each. Values that are not valid come a little later, since they are the likeliest to end the run.
+ */
 static int compare_items(const void *left_item, const void *right_item)
 {
     const struct item *left = left_item;
     const struct item *right = right_item;
-    int64_t lead = (left->rank + (int64_t)left->value->validity) -
-                   (right->rank + (int64_t)right->value->validity);
+    int64_t lead = (left->rank + left->delay) - (right->rank + right->delay);
     return lead != 0 ? (int)lead : (left->order > right->order) - (left->order < right->order);
 }
 

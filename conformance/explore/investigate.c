@@ -47,16 +47,17 @@ static bool costs_deadline(const struct suspicion *suspicion)
     return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
 }
 
-struct suspicion suspicion_of(const struct anomaly *anomaly,
-                              const struct trial *trial)
+struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial)
 {
-    const struct record *other = anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
+    const struct record *other =
+        anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
     return (struct suspicion){{anomaly->claim, anomaly->detail, anomaly->strength},
                               anomaly->step - trial->written.first_caller,
                               anomaly->symptom,
                               anomaly->fixed_rule,
                               anomaly->promise,
-                              anomaly->record->had_company || (other != NULL && other->had_company)};
+                              anomaly->record->had_company ||
+                                  (other != NULL && other->had_company)};
 }
 
 static bool is_known(const struct session *session, const struct outline *outline,
@@ -67,10 +68,12 @@ static bool is_known(const struct session *session, const struct outline *outlin
         bool is_same = known->signature.claim == suspicion->signature.claim &&
                        text_equal(known->signature.detail, suspicion->signature.detail);
         /* Wrong text breaks every promise about text. */
-        bool follows = known->signature.claim == CLAIM_SAME && known->signature.strength != STRENGTH_PLAIN &&
+        bool follows = known->signature.claim == CLAIM_SAME &&
+                       known->signature.strength != STRENGTH_PLAIN &&
                        is_about_text(suspicion->signature.claim) &&
-                       (outline_has_company(&known->outline) ? suspicion->had_company
-                                                             : suspicion->signature.strength != STRENGTH_PLAIN);
+                       (outline_has_company(&known->outline)
+                            ? suspicion->had_company
+                            : suspicion->signature.strength != STRENGTH_PLAIN);
         if ((is_same || follows) && outline_covers(outline, &known->outline)) {
             return true;
         }
@@ -107,7 +110,8 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
     inquiry->is_by_twin = anomaly->claim == CLAIM_SAME && relation == RELATION_TWIN;
     inquiry->is_by_repeat = anomaly->claim == CLAIM_SAME && relation == RELATION_REPEAT;
     inquiry->is_bystander = outline_has_company(outline) ||
-                            (caller >= 0 && outline_question(outline, caller)->value_count < outline_value_count(outline));
+                            (caller >= 0 && outline_question(outline, caller)->value_count <
+                                                outline_value_count(outline));
 }
 
 static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
@@ -116,7 +120,8 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
         return false;
     }
     struct trial trial;
-    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0, &trial);
+    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0,
+              &trial);
     const struct anomaly *anomaly = trial_find(&trial, &inquiry->suspicion->signature);
     if (anomaly != NULL) {
         note_hit(inquiry, outline, &trial, anomaly);
@@ -128,7 +133,8 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
 static bool still_shows(void *context, const struct outline *outline)
 {
     struct inquiry *inquiry = context;
-    for (int32_t tries = 0; tries < inquiry->tries && clock_now_ns() < inquiry->session->until_ns; tries++) {
+    for (int32_t tries = 0; tries < inquiry->tries && clock_now_ns() < inquiry->session->until_ns;
+         tries++) {
         if (shows_once(inquiry, outline)) {
             return true;
         }
@@ -163,7 +169,8 @@ static bool replay(struct inquiry *inquiry, struct outline *outline)
     return true;
 }
 
-/* The same, without what is suspected: the stream, the values or the company. False if nothing is. */
+/* The same, without what is suspected: the stream, the values or the company. False if nothing is.
+ */
 static bool make_control(const struct inquiry *inquiry, struct outline *outline)
 {
     bool has_values = outline_value_count(outline) > 0;
@@ -237,7 +244,7 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
     while (*hits < burden.hits && burden.rounds - *rounds >= burden.hits - *hits) {
         subject.variant = control.variant = burden.varies_prompt ? *rounds : outline->variant;
         if (has_control && shows_once(inquiry, &control) &&
-            (!is_of_text || *rounds < USUAL_TOPICS || shows_once(inquiry, &control))) {
+            (!is_of_text || shows_once(inquiry, &control))) {
             break;
         }
         lapses += has_keeper && !keeper_keeps(inquiry, *rounds);
@@ -250,11 +257,11 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
 
 static enum rule_id choose_rule(const struct inquiry *inquiry)
 {
-    return inquiry->is_bystander                                  ? RULE_EXPLORE_BYSTANDERS
+    return inquiry->is_bystander                                 ? RULE_EXPLORE_BYSTANDERS
            : !is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
-           : inquiry->is_by_twin                                  ? RULE_EXPLORE_TWINS
-           : inquiry->is_by_repeat                                ? RULE_EXPLORE_REPEATS
-                                                                  : RULE_EXPLORE_OPTIONS;
+           : inquiry->is_by_twin                                 ? RULE_EXPLORE_TWINS
+           : inquiry->is_by_repeat                               ? RULE_EXPLORE_REPEATS
+                                                                 : RULE_EXPLORE_OPTIONS;
 }
 
 static bool is_alike(const struct outline *left, const struct outline *right)
@@ -272,16 +279,23 @@ static bool is_alike(const struct outline *left, const struct outline *right)
     return false;
 }
 
-/* The same words for a value of the same row are taken for the same cause. */
+/* The same words for a value of the same row are taken for the same cause, and so are two things
+ * that are wrong with one answer. */
 static bool join_earlier(struct session *session, struct known_fault *fault, const char *trigger)
 {
     for (size_t index = 0; index < session->known.count; index++) {
         const struct known_fault *known = &session->known.items[index];
-        if (known->finding >= 0 && text_equal(known->what.text, fault->what.text) &&
-            is_alike(&known->outline, &fault->outline)) {
+        bool has_same_trigger = outline_covers(&known->outline, &fault->outline) &&
+                                outline_covers(&fault->outline, &known->outline) &&
+                                outline_value_count(&fault->outline) > 0 &&
+                                is_about_text(known->signature.claim) &&
+                                is_about_text(fault->signature.claim);
+        if (known->finding >= 0 &&
+            (has_same_trigger || (text_equal(known->what.text, fault->what.text) &&
+                                  is_alike(&known->outline, &fault->outline)))) {
             fault->finding = known->finding;
             text_list_add(&session->findings->all.items[known->finding].entry.evidence.observed,
-                          "also with %s", trigger);
+                          "also %s: %s", trigger, fault->what.text);
             return true;
         }
     }
@@ -321,7 +335,8 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     struct session *session = inquiry->session;
     char *proof = text_format("it recurred in %d of %d replays, and in no control", hits, rounds);
     bool is_reported = false;
-    for (int32_t tries = 0; !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
+    for (int32_t tries = 0;
+         !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
         struct trial trial;
         trial_run(session, &fault->outline, 0, &trial);
         const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
@@ -345,20 +360,22 @@ bool investigate(struct session *session, const struct outline *outline,
     int32_t rounds = 0;
     bool is_proven = replay(&inquiry, &fault.outline);
     if (is_proven) {
-        outline_shrink(&fault.outline, still_shows, &inquiry);
+        outline_shrink(&fault.outline, session->scope.routes[0], still_shows, &inquiry);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;
             return false;
         }
         /* That batching changes words is for determinism/ to say. */
-        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE && outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
+        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE &&
+                      outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
                     prove(&inquiry, &fault.outline, &hits, &rounds) &&
                     gather_evidence(&inquiry, &fault, hits, rounds);
     }
     if (is_proven) {
         *ARRAY_ADD(&session->known) = fault;
-        session->scope.keeps_twins_apart |= outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
+        session->scope.keeps_twins_apart |=
+            outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
         if (costs_deadline(suspicion)) {
             generator_avoid(session->generator, &fault.outline);
         }

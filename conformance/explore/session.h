@@ -39,7 +39,8 @@ struct session {
     bool varies_alone; /* the same lone, greedy request gets different answers */
     int32_t near_ties; /* differences in company that replays did not bear out */
     int32_t unconfirmed;
-    /* For each promise, the first outline that was seen to keep it; and how many answers broke it. */
+    /* For each promise, the first outline that was seen to keep it; and how many answers broke it.
+     */
     struct outline keepers[MAX_PROMISES];
     int32_t breaches[MAX_PROMISES];
     bool has_lasting_change;
@@ -85,8 +86,8 @@ bool session_survey(struct session *session);
 bool session_answers_have_changed(struct session *session);
 
 /* Drops callers and values for as long as `shows` stays true of what is left. */
-void outline_shrink(struct outline *outline, bool (*shows)(void *context, const struct outline *),
-                    void *context);
+void outline_shrink(struct outline *outline, const struct dialect *usual,
+                    bool (*shows)(void *context, const struct outline *), void *context);
 
 /* What a suspicion is about. It outlasts its trial. */
 struct suspicion {

@@ -1,5 +1,5 @@
-/* Makes an outline as small as it can be while it still shows its fault. Each change is tried once a
- * round, the largest first, until a round changes nothing. */
+/* Makes an outline as small as it can be while it still shows its fault. Each change is tried once
+ * a round, the largest first, until a round changes nothing. */
 #include "conformance/explore/session.h"
 
 struct shrinker {
@@ -72,6 +72,20 @@ static void drop_values(struct shrinker *shrinker, int32_t question)
     }
 }
 
+static void move_to_route(struct shrinker *shrinker, int32_t index, const struct dialect *route)
+{
+    struct outline candidate = *shrinker->outline;
+    struct question *question = &candidate.questions[index];
+    bool can_move = question->dialect != route;
+    for (int32_t value = 0; value < question->value_count; value++) {
+        can_move &= value_suits(question->values[value], route);
+    }
+    question->dialect = route;
+    if (can_move) {
+        attempt(shrinker, &candidate);
+    }
+}
+
 static void simplify_caller(struct shrinker *shrinker, int32_t index)
 {
     struct outline candidate = *shrinker->outline;
@@ -86,8 +100,8 @@ static void simplify_caller(struct shrinker *shrinker, int32_t index)
     }
 }
 
-void outline_shrink(struct outline *outline, bool (*shows)(void *context, const struct outline *),
-                    void *context)
+void outline_shrink(struct outline *outline, const struct dialect *usual,
+                    bool (*shows)(void *context, const struct outline *), void *context)
 {
     enum {
         MAX_ROUNDS = 2 /* a second catches what the first made possible; a third seldom does */
@@ -99,6 +113,7 @@ void outline_shrink(struct outline *outline, bool (*shows)(void *context, const 
         for (int32_t question = 0; question < outline->question_count; question++) {
             if (count_callers(outline, question) > 0) {
                 drop_values(&shrinker, question);
+                move_to_route(&shrinker, question, usual);
             }
         }
         for (int32_t index = 0; index < outline->caller_count; index++) {

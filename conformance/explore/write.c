@@ -41,11 +41,12 @@ static char *write_sized_prompt(const struct sizing *sizing, int32_t tokens, int
 static char *write_topic(const struct question *question, int32_t variant)
 {
     int32_t topic = (question->topic + variant) % TOPIC_COUNT;
-    char *prompt = question_flags(question) & VALUE_BRIEF
-                       ? text_format("%s asks if water is wet. Answer in one word.", topic_marker(topic))
-                       : ask_prompt(&(struct ask){.topic = topic});
-    char *text = variant < TOPIC_COUNT ? text_copy(prompt)
-                                       : text_format("Task %d. %s", variant, prompt);
+    char *prompt =
+        question_flags(question) & VALUE_BRIEF
+            ? text_format("%s asks if water is wet. Answer in one word.", topic_marker(topic))
+            : ask_prompt(&(struct ask){.topic = topic});
+    char *text =
+        variant < TOPIC_COUNT ? text_copy(prompt) : text_format("Task %d. %s", variant, prompt);
     free(prompt);
     return text;
 }
@@ -54,7 +55,11 @@ static int32_t choose_cap(const struct question *question, const struct sizing *
 {
     int32_t cap = sizing->tokens;
     for (int32_t index = 0; index < question->value_count; index++) {
-        cap = MAX(cap, MIN(question->values[index]->tokens, sizing->most_tokens));
+        const struct value *value = question->values[index];
+        /* The answer to a doubtful request is held to nothing, so it need not be whole. */
+        if (value->validity == VALID || (value->flags & VALUE_BRIEF)) {
+            cap = MAX(cap, MIN(value->tokens, sizing->most_tokens));
+        }
     }
     return cap;
 }
@@ -102,7 +107,8 @@ static void set_members(cJSON *body, const struct value *value, const struct dia
     cJSON_Delete(members);
 }
 
-static void fill_in_signs(struct buffer *out, const char *text, const char *topic, int32_t reference)
+static void fill_in_signs(struct buffer *out, const char *text, const char *topic,
+                          int32_t reference)
 {
     for (; *text != '\0'; text++) {
         if (*text == '@') {
@@ -151,7 +157,8 @@ static enum relation relate_to_reference(const struct question *question)
         if (value->effect == EFFECT_CHANGES) {
             return RELATION_NONE;
         }
-        relation = value->effect == EFFECT_SHORTENS || value->tokens > 0 ? RELATION_PREFIX : relation;
+        relation =
+            value->effect == EFFECT_SHORTENS || value->tokens > 0 ? RELATION_PREFIX : relation;
     }
     return relation;
 }
@@ -198,12 +205,14 @@ static void write_reference(struct writer *writer, int32_t caller)
     struct question plain = {question->dialect, question->topic};
     struct scenario *scenario = &writer->written.scenario;
     *reference = scenario_add(
-        scenario, (struct step){question->dialect,
-                                .body = write_body(&plain, false, writer->sizing, outline->variant, 0),
-                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+        scenario,
+        (struct step){question->dialect,
+                      .body = write_body(&plain, false, writer->sizing, outline->variant, 0),
+                      .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
 }
 
-static struct moment write_start(enum joining joins, int32_t previous, const struct scenario *scenario)
+static struct moment write_start(enum joining joins, int32_t previous,
+                                 const struct scenario *scenario)
 {
     if (previous == 0 || joins == JOINS_AFTER) {
         return (struct moment){previous > 0 ? AT_ALL_ENDED : AT_NONE};
@@ -235,7 +244,8 @@ static void write_client(const struct writer *writer, int32_t caller, struct ste
         }
     }
     for (int32_t other = 0; other < writer->outline->caller_count; other++) {
-        step->shares_connection |= (question_flags(outline_question(writer->outline, other)) & VALUE_SHARES) != 0;
+        step->shares_connection |=
+            (question_flags(outline_question(writer->outline, other)) & VALUE_SHARES) != 0;
     }
 }
 
@@ -247,7 +257,8 @@ static void write_relation(const struct writer *writer, int32_t caller, struct s
     step->other = writer->references[outline->callers[caller].question];
     step->relation = step->other != 0 ? relate_to_reference(question) : RELATION_NONE;
     bool has_same = false;
-    for (int32_t earlier = 0; earlier < caller && question->value_count + outline->lacks_references > 0; earlier++) {
+    for (int32_t earlier = 0;
+         earlier < caller && question->value_count + outline->lacks_references > 0; earlier++) {
         const struct question *other = outline_question(outline, earlier);
         bool is_twin = outline->callers[earlier].stream != outline->callers[caller].stream;
         bool is_family = question_flags(question) & question_flags(other) & VALUE_FAMILY;
@@ -275,11 +286,12 @@ struct written outline_write(const struct outline *outline, const struct sizing 
         const struct caller *caller = &outline->callers[index];
         const struct question *question = outline_question(outline, index);
         bool stream = caller->stream && question->dialect->stream_path != NULL;
-        struct step step = {
-            question->dialect, stream,
-            write_body(question, stream, sizing, outline->variant, writer.references[caller->question]),
-            .copies = caller->copies,
-            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER, (int32_t)scenario->steps.count, scenario)};
+        struct step step = {question->dialect, stream,
+                            write_body(question, stream, sizing, outline->variant,
+                                       writer.references[caller->question]),
+                            .copies = caller->copies,
+                            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
+                                                 (int32_t)scenario->steps.count, scenario)};
         write_client(&writer, index, &step);
         write_relation(&writer, index, &step);
         int32_t number = scenario_add(scenario, step);

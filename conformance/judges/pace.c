@@ -20,14 +20,18 @@ void pace_note(struct pace *pace, const struct history *history)
     FOR_EACH_RECORD (record, history) {
         const struct reply_facts *facts = record->facts;
         if (is_timed(record)) {
-            int64_t span_ns = facts->last_content_ns - facts->first_content_ns;
-            *ARRAY_ADD(&pace->samples) = (struct pace_sample){
-                {span_ns / MAX(record_tokens(record) - 1, 1),
-                 facts->first_content_ns - record->status->started_ns},
-                pace->requests + record->number};
+            /* A first token that was held up makes the rest seem to come at once. */
+            int64_t span_ns = MAX(facts->last_content_ns - facts->first_content_ns,
+                                  facts->last_content_ns - record->status->started_ns -
+                                      history->traits->first_token_ns);
+            *ARRAY_ADD(&pace->samples) =
+                (struct pace_sample){{span_ns / MAX(record_tokens(record) - 1, 1),
+                                      facts->first_content_ns - record->status->started_ns}};
         }
     }
     pace->requests += history->count;
+    pace->baseline_ns[PACE_TOKEN] = history->traits->token_ns;
+    pace->baseline_ns[PACE_FIRST_TOKEN] = history->traits->first_token_ns;
 }
 
 void pace_free(struct pace *pace)
@@ -59,7 +63,7 @@ struct slowing pace_slowing(const struct pace *pace, enum pace_part part)
         return (struct slowing){0};
     }
     struct slowing slowing = {
-        .first_ns = best_of(pace, part, 0, SAMPLES_TOGETHER),
+        .first_ns = MAX(best_of(pace, part, 0, SAMPLES_TOGETHER), pace->baseline_ns[part]),
         .last_ns = best_of(pace, part, count - SAMPLES_TOGETHER, SAMPLES_TOGETHER)};
     int64_t level_ns = slowing.last_ns;
     for (size_t index = count; index-- > 0;) {

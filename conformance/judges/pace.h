@@ -12,11 +12,11 @@ enum pace_part {
 
 struct pace_sample {
     int64_t parts_ns[PACE_PART_COUNT];
-    int64_t requests; /* that had been sent before it */
 };
 
 struct pace {
     ARRAY_OF(struct pace_sample) samples;
+    int64_t baseline_ns[PACE_PART_COUNT];
     int64_t requests;
 };
 

@@ -1,5 +1,5 @@
-/* What a server promises by accepting a request, read from the body that was sent. A promise is told
- * only where no other member of the request could stand in its way. */
+/* What a server promises by accepting a request, read from the body that was sent. A promise is
+ * told only where no other member of the request could stand in its way. */
 #include "conformance/judges/anomalies.h"
 #include "conformance/judges/difference.h"
 #include "conformance/judges/judges.h"
@@ -44,8 +44,11 @@ static bool has_any(const struct exchange_view *view, const char *names)
     return has;
 }
 
-#define GRAMMARS " response_format text output_config json_schema guided_json guided_choice guided_regex structured_outputs grammar regex "
-#define ENDINGS " stop stop_sequences stop_token_ids ignore_eos min_tokens logit_bias allowed_token_ids echo "
+#define GRAMMARS                                                                              \
+    " response_format text output_config json_schema guided_json guided_choice guided_regex " \
+    "structured_outputs grammar regex "
+#define ENDINGS \
+    " stop stop_sequences stop_token_ids ignore_eos min_tokens logit_bias allowed_token_ids echo "
 #define NARROWING " top_k top_p min_p typical_p mirostat best_of use_beam_search "
 
 static int32_t recorded_choices(const struct record *record)
@@ -86,7 +89,8 @@ static enum keeping keeps_stop(const struct exchange_view *view)
     for (int32_t index = 0; index < recorded_choices(view->record); index++) {
         has_stop |= view_find_stop(view, buffer_text(&view->record->choices[index].text)) != NULL;
     }
-    return has_stop && !has_any(view, " echo include_stop_str_in_output no_stop_trim tools " GRAMMARS)
+    return has_stop &&
+                   !has_any(view, " echo include_stop_str_in_output no_stop_trim tools " GRAMMARS)
                ? KEEPING_BROKEN
                : KEEPING_UNTOLD;
 }
@@ -103,8 +107,9 @@ static enum keeping keeps_finish(const struct exchange_view *view)
     if (record_hit_cap(record)) {
         int32_t context = record->history->target->max_context;
         bool is_round = usage->output % TOKENS_MIN_OWN_CAP == 0 || usage->output % 10 == 0;
-        bool is_early = 4 * usage->output < 3 * (int64_t)record->cap && !is_round &&
-                        usage->input + usage->output < (context > 0 ? context : SMALLEST_CONTEXT) / 2;
+        bool is_early =
+            4 * usage->output < 3 * (int64_t)record->cap && !is_round &&
+            usage->input + usage->output < (context > 0 ? context : SMALLEST_CONTEXT) / 2;
         return is_early ? KEEPING_BROKEN : KEEPING_UNTOLD;
     }
     bool has_stop = view_member(view, FEATURE_STOPS) != NULL &&
@@ -179,11 +184,13 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
 {
     struct demands demands = read_demands(view);
     if (!demands.json_answer || (demands.schema != NULL) != with_schema ||
-        has_any(view, ENDINGS " tools json_schema guided_json structured_outputs continue_final_message ")) {
+        has_any(view, ENDINGS
+                " tools json_schema guided_json structured_outputs continue_final_message ")) {
         return KEEPING_UNTOLD;
     }
     enum keeping keeping = KEEPING_UNTOLD;
-    for (int32_t index = 0; index < recorded_choices(view->record) && keeping != KEEPING_BROKEN; index++) {
+    for (int32_t index = 0; index < recorded_choices(view->record) && keeping != KEEPING_BROKEN;
+         index++) {
         const struct choice *choice = &view->record->choices[index];
         const char *text = buffer_text(&choice->text);
         cJSON *value = dialect_json(text);
@@ -243,7 +250,9 @@ static enum keeping keeps_from_calling(const struct exchange_view *view)
     bool forbids = text_equal(cJSON_GetStringValue(choice), "none") ||
                    text_equal(json_get_text(choice, "type"), "none") ||
                    view_member(view, FEATURE_TOOLS) == NULL;
-    int32_t most = forbids ? 0 : json_get_bool(view->body, "parallel_tool_calls", true) ? INT32_MAX : 1;
+    int32_t most = forbids                                                  ? 0
+                   : json_get_bool(view->body, "parallel_tool_calls", true) ? INT32_MAX
+                                                                            : 1;
     return view->record->choices[0].tool_count > most ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
@@ -326,7 +335,8 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
             const struct recorded_token *token = &choice->tokens.items[at];
             is_true &= token->logprob <= MOST_LOGPROB || token->is_alternative ||
                        (at == 0 && has_any(view, " echo "));
-            for (const char *letter = token->text; *letter != '\0' && !token->is_alternative; letter++) {
+            for (const char *letter = token->text; *letter != '\0' && !token->is_alternative;
+                 letter++) {
                 while (*text != '\0' && !isalnum((unsigned char)*text)) {
                     text++;
                 }
@@ -346,7 +356,8 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
 static enum keeping keeps_echo(const struct exchange_view *view)
 {
     const char *prompt = json_get_text(view->body, "prompt");
-    if (prompt == NULL || !json_get_bool(view->body, "echo", false) || view->record->ask.filler_words > TOKENS_MIN_OWN_CAP * 4) {
+    if (prompt == NULL || !json_get_bool(view->body, "echo", false) ||
+        view->record->ask.filler_words > TOKENS_MIN_OWN_CAP * 4) {
         return KEEPING_UNTOLD;
     }
     const char *found = strstr(record_text(view->record), prompt);
@@ -358,11 +369,19 @@ static enum keeping keeps_bias(const struct exchange_view *view)
 {
     const cJSON *biases = view_member(view, FEATURE_LOGIT_BIAS);
     bool forces = cJSON_GetArraySize(biases) == 1 && cJSON_GetNumberValue(biases->child) >= 100;
-    if (!forces || has_any(view, GRAMMARS " tools echo stop allowed_token_ids repetition_penalty repeat_penalty frequency_penalty dry_multiplier ") ||
+    if (!forces ||
+        has_any(view, GRAMMARS " tools echo stop allowed_token_ids repetition_penalty "
+                               "repeat_penalty frequency_penalty dry_multiplier ") ||
         view->record->cap < USUAL_MOST_ALTERNATIVES) {
         return KEEPING_UNTOLD;
     }
-    return kept_if(text_period(view->record->answer) > 0);
+    const struct choice *choice = &view->record->choices[0];
+    struct buffer text = {0};
+    record_append_trimmed(
+        &text, buffer_text(choice->reasoning.length > 0 ? &choice->reasoning : &choice->text));
+    enum keeping keeping = text.length > 0 ? kept_if(text_period(text.data) > 0) : KEEPING_UNTOLD;
+    buffer_free(&text);
+    return keeping;
 }
 
 /* An answer that is long enough may have been so by itself, unless it is just that long. */
@@ -494,35 +513,55 @@ static enum keeping keeps_template_out(const struct exchange_view *view)
 
 const struct promise promises[] = {
     {"cap", "is longer than its cap", keeps_cap, NULL, STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
-    {"other-cap", "is longer than its cap", keeps_other_cap, "max_completion_tokens", STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
+    {"other-cap", "is longer than its cap", keeps_other_cap, "max_completion_tokens",
+     STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
     {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP},
-    {"finish", "has a finish reason that its length belies", keeps_finish, NULL, STRENGTH_LATE, RULE_API_FINISH_REASON},
-    {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN, RULE_API_USAGE},
-    {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN, RULE_COUNT},
+    {"finish", "has a finish reason that its length belies", keeps_finish, NULL, STRENGTH_LATE,
+     RULE_API_FINISH_REASON},
+    {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
+     RULE_API_USAGE},
+    {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN,
+     RULE_COUNT},
     {"plain-usage", "has no usage", keeps_plain_usage, "usage", STRENGTH_PLAIN, RULE_COUNT},
-    {"choices", "has another number of choices than was asked for", keeps_choices, "n", STRENGTH_PLAIN, RULE_ORDER_INDICES},
-    {"prompts", "does not have one choice for each prompt", keeps_prompts, "a list of prompts", STRENGTH_PLAIN, RULE_ORDER_INDICES},
+    {"choices", "has another number of choices than was asked for", keeps_choices, "n",
+     STRENGTH_PLAIN, RULE_ORDER_INDICES},
+    {"prompts", "does not have one choice for each prompt", keeps_prompts, "a list of prompts",
+     STRENGTH_PLAIN, RULE_ORDER_INDICES},
     {"json", "is not JSON", keeps_json, "json_object", STRENGTH_PLAIN, RULE_COUNT},
     {"schema", "does not fit its schema", keeps_schema, "json_schema", STRENGTH_PLAIN, RULE_COUNT},
-    {"tool-call", "lacks the call that was required", keeps_call, "tool_choice required", STRENGTH_PLAIN, RULE_COUNT},
-    {"named-call", "lacks the call that was named", keeps_named_call, "a named tool_choice", STRENGTH_PLAIN, RULE_COUNT},
-    {"no-tool-call", "has a call that was not allowed", keeps_from_calling, NULL, STRENGTH_PLAIN, RULE_COUNT},
-    {"whole-calls", "has a call without its own id, a name, an object of arguments or its finish reason", keeps_calls_whole, NULL, STRENGTH_LATE, RULE_API_TOOL_CALLS},
+    {"tool-call", "lacks the call that was required", keeps_call, "tool_choice required",
+     STRENGTH_PLAIN, RULE_COUNT},
+    {"named-call", "lacks the call that was named", keeps_named_call, "a named tool_choice",
+     STRENGTH_PLAIN, RULE_COUNT},
+    {"no-tool-call", "has a call that was not allowed", keeps_from_calling, NULL, STRENGTH_PLAIN,
+     RULE_COUNT},
+    {"whole-calls",
+     "has a call without its own id, a name, an object of arguments or its finish reason",
+     keeps_calls_whole, NULL, STRENGTH_LATE, RULE_API_TOOL_CALLS},
     {"logprobs", "lacks its logprobs", keeps_logprobs, "logprobs", STRENGTH_PLAIN, RULE_COUNT},
-    {"top-logprobs", "has fewer alternatives than were asked for", keeps_alternatives, "top_logprobs", STRENGTH_PLAIN, RULE_COUNT},
-    {"true-logprobs", "has logprobs that are above 0, too many, or not those of its text", keeps_logprobs_true, NULL, STRENGTH_PLAIN, RULE_COUNT},
+    {"top-logprobs", "has fewer alternatives than were asked for", keeps_alternatives,
+     "top_logprobs", STRENGTH_PLAIN, RULE_COUNT},
+    {"true-logprobs", "has logprobs that are above 0, too many, or not those of its text",
+     keeps_logprobs_true, NULL, STRENGTH_PLAIN, RULE_COUNT},
     {"echo", "does not hold its prompt once", keeps_echo, "echo", STRENGTH_PLAIN, RULE_COUNT},
-    {"bias", "is not the token that its bias forces", keeps_bias, "logit_bias", STRENGTH_PLAIN, RULE_COUNT},
-    {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN, RULE_COUNT},
-    {"seed", "differs from another with the same seed", keeps_seed, "seed", STRENGTH_LATE, RULE_COUNT},
-    {"varied", "is the same as another, though both were sampled", keeps_varied, "temperature", STRENGTH_LATE, RULE_COUNT},
+    {"bias", "is not the token that its bias forces", keeps_bias, "logit_bias", STRENGTH_PLAIN,
+     RULE_COUNT},
+    {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
+     RULE_COUNT},
+    {"seed", "differs from another with the same seed", keeps_seed, "seed", STRENGTH_LATE,
+     RULE_COUNT},
+    {"varied", "is the same as another, though both were sampled", keeps_varied, "temperature",
+     STRENGTH_LATE, RULE_COUNT},
     {"top-k", "is not the greedy one", keeps_top_k, "top_k", STRENGTH_LATE, RULE_COUNT},
     {"top-p", "is not the greedy one", keeps_top_p, "top_p", STRENGTH_LATE, RULE_COUNT},
-    {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions", STRENGTH_PLAIN, RULE_COUNT},
+    {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions",
+     STRENGTH_PLAIN, RULE_COUNT},
     {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT},
-    {"isolation", "holds a name that only another request's prompt has", keeps_to_itself, NULL, STRENGTH_PLAIN, RULE_ORDER_ISOLATION},
+    {"isolation", "holds a name that only another request's prompt has", keeps_to_itself, NULL,
+     STRENGTH_PLAIN, RULE_ORDER_ISOLATION},
     {"own-answer", "is that to another prompt", keeps_own_answer, NULL, STRENGTH_LATE, RULE_COUNT},
-    {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL, STRENGTH_PLAIN, RULE_COUNT},
+    {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,
+     STRENGTH_PLAIN, RULE_COUNT},
     {NULL},
 };
 
