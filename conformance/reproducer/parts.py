@@ -171,20 +171,20 @@ def read_embeddings(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
 @dataclass(eq=False)
 class Request:
     """Once `after` returns, a thread sends `body` and reads the reply. At each point in `on`
-    ("sent", a count of tokens, or "last token") it calls that function."""
+    ("sent", "token 3" or "last token") it calls that function."""
 
     path: str
     read: Callable[[Any], Iterator[tuple[int, str, Any]]]
     body: Any
     after: Callable[[], None] = lambda: None
-    on: dict[object, Any] = field(default_factory=dict)
+    on: dict[str, Any] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     connection: Any = None
     patience = 120.0  # seconds without a token; main() fits it to the server's speed
 
     def __post_init__(self) -> None:
         self.status, self.tokens, self.seconds, self.problem, self.wire = 0, 0, 0.0, "", b""
-        self.reached: set[object] = set()
+        self.reached: set[str] = set()
         self.events: list[Any] = []
         self.parts: dict[tuple[int, str], list[Any]] = defaultdict(list)
         threading.Thread(target=self.run, daemon=True).start()
@@ -230,11 +230,11 @@ class Request:
             self.parts[choice, member].append(value)
         if any(member in ("text", "reasoning", "tools", "calls") for _, member, _ in parts):
             self.tokens, self.progressed = self.tokens + 1, time.monotonic()
-            self.reach(self.tokens)
+            self.reach(f"token {self.tokens}")
         if self.parts[0, "finish"]:
             self.reach("last token")
 
-    def reach(self, point: object) -> None:
+    def reach(self, point: str) -> None:
         self.reached.add(point)
         self.on.pop(point, lambda _: None)(self)
 
@@ -242,7 +242,7 @@ class Request:
         return "".join(map(str, self.parts[choice, member]))
 
 
-def wait(point: object, *requests: Request, then: float = 0) -> None:
+def wait(point: str, *requests: Request, then: float = 0) -> None:
     while not all({point, "ended"} & request.reached for request in requests):
         time.sleep(0.001)
     time.sleep(then)
@@ -728,8 +728,8 @@ def broken_api_finish_reason(request: Request) -> str:
 def main() -> int:
     if len(sys.argv) < 2:
         raise RuntimeError(f"usage: {sys.argv[0]} URL [MODEL]")
-    if dead():
-        raise RuntimeError("the server answers nothing to begin with: " + dead())
+    if fault := dead():
+        raise RuntimeError("the server answers nothing to begin with: " + fault)
     lone = canary()
     wait("ended", lone)
     Request.patience = max(TIMEOUT, 100 * lone.seconds)

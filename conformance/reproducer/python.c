@@ -161,7 +161,7 @@ static void write_body(struct script *script, const char *body, int32_t number)
 static void write_point(struct script *script, struct moment moment)
 {
     if (moment.at == AT_TOKEN) {
-        PUT(script, "%d", MAX(moment.tokens, 1));
+        PUT(script, "'token %d'", MAX(moment.tokens, 1));
     } else {
         PUT(script, "'%s'",
             moment.at == AT_SENT         ? "sent"
@@ -222,7 +222,7 @@ static void write_client(struct script *script, const struct step *step, int32_t
         write_point(script, step->leave);
         PUT(script, ": %s},\n", way_to_leave(step));
     } else if (step->pause_ns > 0) {
-        PUT(script, "        on={1: lambda request: stop_reading(request, %g)},\n",
+        PUT(script, "        on={'token 1': lambda request: stop_reading(request, %g)},\n",
             clock_to_seconds(step->pause_ns));
     }
     if (step->header != NULL) {
@@ -431,10 +431,11 @@ char *reproducer_python(const struct scenario *scenario, const struct target *ta
                  "# Usage: python3 THIS_FILE URL [MODEL]\n"
                  "# Exits with 1 while this fault is there, 0 when it is not, and 3 when it cannot "
                  "tell.\n"
-                 "# It may crash a server that has the fault.\n#\n");
+                 "# It may crash a server that has the fault.\n\n");
     write_comment(&script, "finding", scenario->id);
     write_comment(&script, "fault", scenario->summary);
     write_comment(&script, "trigger", scenario->trigger);
+    PUT(&script, "\n");
     parts_assemble(&script.code, code);
     free(code);
     return buffer_take(&script.code);
