@@ -18,6 +18,7 @@ enum {
     MAX_LONGEST_TOKENS = 1024,
     MEASURED_WORDS = 160,
     USUAL_TOGETHER = 8,
+    MAX_BRIEF_PROMPT_TOKENS = 33000, /* a dozen that are longer would use up the default budget */
     /* A prompt may take this share of a long exploration. */
     PROMPT_SHARE_DIVISOR = 40,
 };
@@ -178,6 +179,9 @@ static void measure_load(struct session *session)
     context_begin_attempt(check, RULE_EXPLORE_REPLIES, NULL);
     scope->most_prompt_tokens = baseline_prompt_words(check, prompt_ns);
     context_end_attempt(check);
+    if (check->settings->explores_briefly) {
+        scope->most_prompt_tokens = MIN(scope->most_prompt_tokens, MAX_BRIEF_PROMPT_TOKENS);
+    }
     int32_t streams = check->traits.concurrency.streams;
     scope->together = check->traits.pairs.works ? MIN(streams > 0 ? streams : USUAL_TOGETHER,
                                                       check->settings->max_streams)

@@ -189,13 +189,15 @@ int32_t record_tokens(const struct record *record)
 
 int64_t record_most_tokens(const struct record *record)
 {
-    /* Prose has about four bytes to a token. Answers that are left to end seldom go on longer. */
+    /* A token has a byte at the least. Answers that are left to end seldom go on longer than this.
+     */
     enum {
-        BYTES_PER_TOKEN = 4,
         USUAL_LONGEST_ANSWER = 4096
     };
-    int64_t answer = record->cap > 0 ? MIN(record->cap, MAX(record->ask.tokens, USUAL_LONGEST_ANSWER)) : USUAL_LONGEST_ANSWER;
-    return (int64_t)strlen(record->body) / BYTES_PER_TOKEN + answer * MAX(record->choice_count, 1);
+    int64_t answer = record->cap > 0
+                         ? MIN(record->cap, MAX(record->ask.tokens, USUAL_LONGEST_ANSWER))
+                         : USUAL_LONGEST_ANSWER;
+    return (int64_t)strlen(record->body) + answer * MAX(record->choice_count, 1);
 }
 
 static void describe_hang(struct buffer *out, const struct record *record)

@@ -43,7 +43,7 @@ enum relation {
     RELATION_REPEAT,  /* the same request again: the same answer */
     RELATION_NEUTRAL, /* it differs in options that should not change the text */
     RELATION_PREFIX,  /* it ends earlier, at a lower cap or a stop string */
-    RELATION_OTHER,   /* it differs in something that should change the text */
+    RELATION_OTHER,   /* it has another prompt */
     RELATION_COUNT,
 };
 

@@ -206,8 +206,8 @@ TEST(no_check_passes_or_gives_a_reason_without_evidence)
     struct program checks[COUNT_OF(cases)];
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         servers[i] = scripted_server_start(cases[i].script);
-        checks[i] = program_start("exec weir check %s --max-streams 10 --json - %s", servers[i].url,
-                                  cases[i].options);
+        checks[i] = program_start("exec weir check %s --max-streams 10 --explore 0 --json - %s",
+                                  servers[i].url, cases[i].options);
     }
     int wrong = 0;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

@@ -125,6 +125,8 @@ static void add_faults(struct matrix *matrix, enum rule_id listed, const char *l
         enum rule_id rule = rule_for(matrix, listed, name);
         bool is_wanted = text_list_has(&matrix->faults, name) &&
                          (matrix->takes_each_pair || !text_list_has(&matrix->tried, name));
+        /* Those of exploring are caught, with their reproducers, in tests/reproducer. */
+        is_wanted &= !text_starts_with(rules[listed].id, "explore/");
         if (is_wanted && rule != RULE_COUNT && suits(rule, matrix->dialect)) {
             add_trial(matrix, rule, faults.items[index], grade);
         }

@@ -87,11 +87,13 @@ static struct gateway start_gateway(size_t index)
     gateway.nginx = program_start(WITH_SBIN "mkdir %s && exec nginx -e stderr -p %s -c %s", folder,
                                   folder, scratch_file(file_name, configuration));
     const char *fault = configurations[index].fault;
-    gateway.check = program_start(
-        "exec weir check 127.0.0.1:%d --upstream-port %d --api %s --only %s --silence 4s "
-        "--wait-ready 30s --json -",
-        port, upstream_port, configurations[index].api,
-        fault != NULL ? check_that_fails_on(fault) : "gateway/");
+    gateway.check =
+        program_start("exec weir check 127.0.0.1:%d --upstream-port %d --api %s --only %s "
+                      "--silence 4s --explore 3s "
+                      "--wait-ready 30s --json -",
+                      port, upstream_port, configurations[index].api,
+                      fault != NULL ? check_that_fails_on(fault)
+                                    : "gateway/,explore/survives,explore/replies,explore/twins");
     free(file_name);
     free(configuration);
     free(name);

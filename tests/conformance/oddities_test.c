@@ -89,7 +89,8 @@ TEST(no_good_server_is_accused)
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         trials_add(&trials, NULL,
                    server_options_for(cases[index].oddities, cases[index].server_options),
-                   text_format("--max-streams 72 %s", cases[index].check_options));
+                   text_format("--max-streams 72 --explore 4s --seed %zu %s", index,
+                               cases[index].check_options));
     }
     trials_run(&trials);
     int accused = 0;

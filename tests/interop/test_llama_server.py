@@ -46,7 +46,8 @@ def test_only_known_defects_fail(weir, llama_server):
     runs = {}
     for name, options in servers.items():
         url = llama_server("--ctx-size", 8192, "--threads", 1, *options)
-        runs[name] = subprocess.Popen([weir, "check", url, "--json", "-"], stdout=subprocess.PIPE)
+        command = [weir, "check", url, "--explore", "0", "--json", "-"]
+        runs[name] = subprocess.Popen(command, stdout=subprocess.PIPE)
     for name, run in runs.items():
         checks = json.loads(run.communicate(timeout=CHECK_TIMEOUT_S)[0])["checks"]
         failed = [check for check in checks if check["verdict"] == "fail"]

@@ -1,0 +1,152 @@
+/* The judges of scenarios, and of pace, on histories that are made up. */
+#include "conformance/judges/anomalies.h"
+#include "conformance/judges/pace.h"
+#include "tests/conformance/histories.h"
+
+#define GREEDY "{\"temperature\":0,\"max_tokens\":8}"
+#define STORY "Once upon a time there was"
+
+struct pair {
+    struct made_up *made_up;
+    struct scenario scenario;
+    struct record *records[2];
+};
+
+static struct pair make_pair(enum relation relation, const char *body, struct sketch second)
+{
+    struct pair pair = {made_up_create(RULE_EXPLORE_REPLIES)};
+    struct sketch sketches[] = {{.text = STORY, .finish = FINISH_LENGTH}, second};
+    for (size_t index = 0; index < COUNT_OF(sketches); index++) {
+        sketches[index].ask = (struct ask){PURPOSE_STEP, .tokens = 8};
+        struct record *record = pair.records[index] = made_up_add(pair.made_up, sketches[index]);
+        free(record->body);
+        record->body = text_copy(index == 0 ? GREEDY : body);
+        record->choices_seen = 1;
+        record->choices[0].finish = sketches[index].finish;
+        scenario_add(&pair.scenario,
+                     (struct step){&chat_dialect, .relation = index == 0 ? RELATION_NONE : relation,
+                                   .other = 1});
+    }
+    return pair;
+}
+
+/* `detail` is that of the second step's gravest anomaly, or NULL for none. Frees the pair. */
+static void assert_anomaly(struct pair *pair, const char *detail, enum strength strength)
+{
+    struct playback playback = {&pair->scenario, &pair->made_up->history,
+                                (const struct record **)pair->records};
+    struct anomalies anomalies;
+    anomalies_find(&playback, &anomalies);
+    const struct anomaly *found = NULL;
+    for (size_t index = anomalies.all.count; index-- > 0;) {
+        const struct anomaly *anomaly = &anomalies.all.items[index];
+        found = anomaly->step == 2 && !text_equal(anomaly->detail, "plain-usage") ? anomaly : found;
+    }
+    assert_string_equal(found != NULL ? found->detail : "none", detail != NULL ? detail : "none");
+    assert_int_equal(found != NULL ? found->strength : STRENGTH_NONE, strength);
+    anomalies_free(&anomalies);
+    scenario_free(&pair->scenario);
+    made_up_destroy(pair->made_up);
+}
+
+TEST(an_answer_is_held_to_its_relation_and_its_promises)
+{
+    static const struct {
+        const char *body;
+        const char *text;
+        const char *detail;
+        enum relation relation;
+        enum finish finish;
+        enum strength strength;
+    } cases[] = {
+        {GREEDY, STORY "\n", NULL, RELATION_TWIN, FINISH_LENGTH, STRENGTH_NONE},
+        {GREEDY, "Once upon a hill stood my", "text", RELATION_TWIN, FINISH_LENGTH, STRENGTH_LATE},
+        {GREEDY, "Bread is made of flour", "text", RELATION_REPEAT, FINISH_LENGTH,
+         STRENGTH_FIRST_TOKEN},
+        {GREEDY, "Once upon time there was", "text", RELATION_TWIN, FINISH_LENGTH,
+         STRENGTH_STRUCTURAL},
+        {GREEDY, "Once!!!!!!!", "text", RELATION_REPEAT, FINISH_LENGTH, STRENGTH_GROSS},
+        {GREEDY, STORY, "finish", RELATION_TWIN, FINISH_STOP, STRENGTH_PLAIN},
+        {"{\"temperature\":0.7}", "Bread is made of flour", NULL, RELATION_TWIN, FINISH_LENGTH,
+         STRENGTH_NONE},
+        {"{\"temperature\":1,\"seed\":0}", "Bread is made of flour", "seed", RELATION_TWIN,
+         FINISH_LENGTH, STRENGTH_LATE},
+        {"{\"temperature\":0,\"stop\":\"a ti\"}", "Once upon ", NULL, RELATION_PREFIX, FINISH_STOP,
+         STRENGTH_NONE},
+        {"{\"temperature\":0,\"stop\":\"a ti\"}", "Once upon a", "text", RELATION_PREFIX,
+         FINISH_STOP, STRENGTH_STRUCTURAL},
+        {"{\"stop\":[\"x\",\"a ti\"]}", STORY, "stop", RELATION_NONE, FINISH_LENGTH,
+         STRENGTH_PLAIN},
+        {"{\"response_format\":{\"type\":\"json_object\"}}", "{\"a\": ", NULL, RELATION_NONE,
+         FINISH_LENGTH, STRENGTH_NONE},
+        {"{\"response_format\":{\"type\":\"json_object\"}}", "{\"a\": ", "json", RELATION_NONE,
+         FINISH_STOP, STRENGTH_PLAIN},
+        {"{}", "Yes.<|im_end|>", "special-token", RELATION_NONE, FINISH_STOP, STRENGTH_PLAIN},
+        {"{}", "Kelmuth bakes", "isolation", RELATION_NONE, FINISH_STOP, STRENGTH_PLAIN},
+    };
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair =
+            make_pair(cases[index].relation, cases[index].body,
+                      (struct sketch){.text = cases[index].text, .finish = cases[index].finish});
+        assert_anomaly(&pair, cases[index].detail, cases[index].strength);
+    }
+}
+
+TEST(a_refusal_is_legal_unless_the_same_request_was_served)
+{
+    struct sketch refusal = {.outcome = OUTCOME_HTTP_ERROR, .http_status = 400, .body = "{}"};
+    struct pair pair = make_pair(RELATION_TWIN, GREEDY, refusal);
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    pair = make_pair(RELATION_REPEAT, GREEDY, refusal);
+    assert_anomaly(&pair, "error", STRENGTH_PLAIN);
+    refusal.http_status = 500;
+    pair = make_pair(RELATION_NONE, GREEDY, refusal);
+    assert_anomaly(&pair, "error", STRENGTH_PLAIN);
+}
+
+TEST(logprobs_tell_a_near_tie_from_corruption)
+{
+    static const struct {
+        double rival;
+        enum strength strength;
+    } cases[] = {{-1.1, STRENGTH_NONE}, {-3, STRENGTH_FIRST_TOKEN}, {-12, STRENGTH_GROSS}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair =
+            make_pair(RELATION_REPEAT, GREEDY,
+                      (struct sketch){.text = "Bread is made of flour", .finish = FINISH_LENGTH});
+        struct choice *lone = pair.records[0]->choices;
+        *ARRAY_ADD(&lone->tokens) = (struct recorded_token){text_copy("Once"), -1};
+        *ARRAY_ADD(&lone->tokens) =
+            (struct recorded_token){text_copy("Bread"), cases[index].rival, .is_alternative = true};
+        *ARRAY_ADD(&pair.records[1]->choices->tokens) =
+            (struct recorded_token){text_copy("Bread"), -1};
+        assert_anomaly(&pair, cases[index].strength != STRENGTH_NONE ? "text" : NULL,
+                       cases[index].strength);
+    }
+}
+
+TEST(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke)
+{
+    struct pace leak = {0};
+    struct pace neighbour = {0};
+    for (int64_t sample = 0; sample < 100; sample++) {
+        *ARRAY_ADD(&leak.samples) =
+            (struct pace_sample){{100 + 4 * sample + 900 * (sample % 7 == 0)}};
+        *ARRAY_ADD(&neighbour.samples) = (struct pace_sample){{sample < 50 ? 100 : 500}};
+    }
+    assert_true(pace_slowing(&leak, PACE_TOKEN).steps >= 6);
+    assert_int_equal(pace_slowing(&neighbour, PACE_TOKEN).steps, 1);
+    pace_free(&leak);
+    pace_free(&neighbour);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_answer_is_held_to_its_relation_and_its_promises),
+        cmocka_unit_test(a_refusal_is_legal_unless_the_same_request_was_served),
+        cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
+        cmocka_unit_test(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
