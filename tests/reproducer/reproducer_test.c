@@ -66,6 +66,10 @@ static const struct example {
     {"option-ignored:member=top_k",
      PLAIN(SHORT, "") "," STEP("chat", PROMPT "," SHORT ",'top_k':1", RELATED("neutral")),
      CLAIM("kept", 2, "top-k")},
+    {"wedge-after-n:n=5",
+     PLAIN(SHORT, "") "," PLAIN(SHORT, AFTER(1)) "," PLAIN(SHORT, AFTER(2)) "," PLAIN(
+         SHORT, ",'start':{'at':'all_ended','delay_ms':1000}"),
+     CLAIM("answered", 4, "")},
     {"wrong-usage", PLAIN(SHORT, ""), CLAIM("kept", 1, "usage-count")},
     {"wrong-finish-reason", TYPED("messages", HELLO), CLAIM("kept", 1, "finish")},
     {"end-token-in-stream", STREAM("'n':1", ""), CLAIM("kept", 1, "special-token")},
@@ -130,7 +134,7 @@ TEST(a_script_fails_with_the_fault_and_passes_without)
     struct program runs[COUNT_OF(examples)][2];
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
         const struct example *example = &examples[i];
-        bool hangs = strstr(example->fault, "wedges") || strstr(example->fault, "forever");
+        bool hangs = strstr(example->fault, "wedge") || strstr(example->fault, "forever");
         struct scenario scenario = scenario_of(example->steps, example->failure);
         faulty[i] = test_server_start("--ttft 1ms --itl 2ms --fault %s", example->fault);
         runs[i][0] =
