@@ -25,7 +25,6 @@ enum {
     SOCKET = STDERR_FILENO + 1,
     REAP_INTERVAL_MS = 1000,
     STOP_INTERVAL_MS = 5,
-    READS_PER_PIPE = 64 * 1024 / KEEPER_OUTPUT_BYTES,
     CANNOT_RUN = 126,
     SIGNALLED = 128,
 };
@@ -37,16 +36,13 @@ struct keeping {
     struct keeper_report report;
 };
 
-/* Bounded, so that a server that writes without end cannot keep an order waiting. */
+/* One read empties the pipe, and a server that writes without end cannot keep an order waiting. */
 static void read_output(struct keeping *keeping)
 {
     struct keeper_report *report = &keeping->report;
     char bytes[KEEPER_OUTPUT_BYTES];
-    for (int i = 0; i < READS_PER_PIPE; i++) {
-        ssize_t count = read(keeping->pipe[0], bytes, sizeof bytes);
-        if (count <= 0) {
-            return;
-        }
+    ssize_t count = read(keeping->pipe[0], bytes, sizeof bytes);
+    if (count > 0) {
         size_t kept = MIN(report->length, sizeof bytes - (size_t)count);
         memmove(report->output, report->output + report->length - kept, kept);
         memcpy(report->output + kept, bytes, (size_t)count);

@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 enum {
-    KEEPER_OUTPUT_BYTES = 32 * 1024 /* a few tracebacks */
+    KEEPER_OUTPUT_BYTES = 128 * 1024 /* a dump of every thread, and the log of a reload */
 };
 
 struct keeper {

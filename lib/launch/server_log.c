@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_LINES = 40,       /* the end of a Python traceback, and what a server says as it dies */
+    MAX_LINES = 40, /* the end of a Python traceback, and what a server says as it dies */
+    MAX_ALARMS = 6,
     MAX_LINE_BYTES = 400, /* some log whole prompts */
     MIN_SECRET_BYTES = 8, /* a shorter value is a switch or a number, which any text may hold */
 };
@@ -85,23 +86,43 @@ static void append_plain(struct buffer *out, const char *bytes, size_t length)
     }
 }
 
+static void append_line(struct buffer *out, const char *line)
+{
+    size_t size = strlen(line);
+    bool is_cut = size > MAX_LINE_BYTES;
+    utf8_append_repaired(out, line, is_cut ? utf8_whole_prefix(line, MAX_LINE_BYTES) : size);
+    buffer_append_text(out, is_cut ? "...\n" : "\n");
+}
+
+static bool is_alarm(const char *line)
+{
+    static const char *const words[] = {"error",  "exception", "fatal",  "panic",
+                                        "assert", "SIGSEGV",   "SIGABRT"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasestr(line, words[i]) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void server_log_append_last_lines(struct buffer *out, const char *bytes, size_t length)
 {
     struct buffer plain = {0};
     append_plain(&plain, bytes, length);
     secrets_redact(secrets_of_process(), &plain);
-    size_t start = plain.length;
-    for (int lines = 0; start > 0 && lines < MAX_LINES; lines++) {
-        const char *previous_end = memrchr(plain.data, '\n', start - 1);
-        start = previous_end != NULL ? (size_t)(previous_end + 1 - plain.data) : 0;
+    ARRAY_OF(const char *) lines = {0};
+    for (char *rest = plain.data; rest != NULL && *rest != '\0';) {
+        *ARRAY_ADD(&lines) = strsep(&rest, "\n");
     }
-    while (start < plain.length) {
-        const char *line = plain.data + start;
-        size_t size = strcspn(line, "\n");
-        bool is_cut = size > MAX_LINE_BYTES;
-        utf8_append_repaired(out, line, is_cut ? utf8_whole_prefix(line, MAX_LINE_BYTES) : size);
-        buffer_append_text(out, is_cut ? "...\n" : "\n");
-        start += size + 1;
+    size_t first = lines.count - MIN(lines.count, MAX_LINES);
+    size_t alarms = 0;
+    for (size_t i = 0; i < lines.count; i++) {
+        buffer_append_text(out, i == first && alarms > 0 ? "...\n" : "");
+        if (i >= first || (is_alarm(lines.items[i]) && ++alarms <= MAX_ALARMS)) {
+            append_line(out, lines.items[i]);
+        }
     }
+    free(lines.items);
     buffer_free(&plain);
 }

@@ -133,11 +133,13 @@ TEST(a_crash_is_quoted_and_the_server_starts_again_on_its_port)
 
 TEST(only_the_end_of_a_flood_is_kept)
 {
-    struct started started = start(
-        "seq 2000000; printf '1%%\\r\\033[1;32m100%%\\033[0m\\r\\n\\n\\377%01000d\\n' 7; " SERVE);
+    struct started started =
+        start("echo lost error; seq 1999000; echo PANIC; seq 1999001 2000000; printf "
+              "'1%%\\r\\033[1;32m100%%\\033[0m\\r\\n\\n\\377%01000d\\n' 7; " SERVE);
     char *output = launch_output(started.launch, 0);
     assert_contains(output, "\n1999999\n2000000\n100%\n\xEF\xBF\xBD"
                             "000");
+    assert_true(text_starts_with(output, "PANIC\n...\n1999"));
     assert_contains(output, "000...\n");
     assert_true(strlen(output) < 2000);
     free(output);
