@@ -54,17 +54,21 @@ static void learn(struct session *session, const struct outline *outline, const 
     }
     generator_learn(session->generator, outline, refused);
     for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
-        int32_t caller = trial->anomalies.kept_by[promise] - trial->written.first_caller;
-        struct outline *keeper = &session->keepers[promise];
-        if (trial->anomalies.kept_by[promise] != 0 && keeper->caller_count == 0) {
-            *keeper = outline_isolate(outline, caller);
+        int32_t step = trial->anomalies.kept_by[promise];
+        struct outline *keeper =
+            step != 0 ? &session->accounts[trial_route(session, trial, step)][promise].keeper
+                      : NULL;
+        if (keeper != NULL && keeper->caller_count == 0) {
+            *keeper = outline_isolate(outline, step - trial->written.first_caller);
         }
     }
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
         if (anomaly->promise != NULL &&
             (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
-            session->breaches[anomaly->promise - promises]++;
+            session
+                ->accounts[trial_route(session, trial, anomaly->step)][anomaly->promise - promises]
+                .breaches++;
         }
     }
 }
@@ -80,7 +84,7 @@ static void gather_suspicions(const struct session *session, const struct outlin
 {
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        struct suspicion suspicion = suspicion_of(anomaly, trial);
+        struct suspicion suspicion = suspicion_of(session, anomaly, trial);
         bool is_new =
             suspicions->count < MAX_SUSPICIONS && suspicion_is_new(session, outline, &suspicion);
         suspicions->canary_differs |= is_new && anomaly->symptom == SYMPTOM_WRONG_TEXT &&
@@ -193,10 +197,14 @@ static void try_outlines(struct session *session)
 static void judge_ignored(const struct session *session, struct judgement *judgement)
 {
     struct text_list ignored = {0};
-    for (size_t index = 0; promises[index].name != NULL; index++) {
-        if (promises[index].option != NULL && session->keepers[index].caller_count == 0 &&
-            session->breaches[index] > 1) {
-            text_list_add(&ignored, "%s", promises[index].option);
+    for (size_t route = 0; route < MAX_ROUTES; route++) {
+        for (size_t index = 0; promises[index].name != NULL; index++) {
+            const struct promise_account *account = &session->accounts[route][index];
+            if (promises[index].option != NULL && account->keeper.caller_count == 0 &&
+                account->breaches > 1) {
+                text_list_add(&ignored, "%s%s%s", promises[index].option, route > 0 ? " on " : "",
+                              route > 0 ? session->scope.routes[route]->plain_path : "");
+            }
         }
     }
     if (ignored.count > 0) {

@@ -47,7 +47,8 @@ static bool costs_deadline(const struct suspicion *suspicion)
     return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
 }
 
-struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial)
+struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
+                              const struct trial *trial)
 {
     const struct record *other =
         anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
@@ -56,6 +57,7 @@ struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial 
                               anomaly->symptom,
                               anomaly->fixed_rule,
                               anomaly->promise,
+                              trial_route(session, trial, anomaly->step),
                               anomaly->record->had_company ||
                                   (other != NULL && other->had_company)};
 }
@@ -89,7 +91,7 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
     if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
-         session->keepers[promise - promises].caller_count == 0)) {
+         session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
         return false;
     }
     if (suspicion->signature.strength < STRENGTH_PLAIN &&
@@ -219,7 +221,7 @@ static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
 {
     struct session *session = inquiry->session;
     size_t promise = (size_t)(inquiry->suspicion->promise - promises);
-    struct outline keeper = session->keepers[promise];
+    struct outline keeper = session->accounts[inquiry->suspicion->route][promise].keeper;
     keeper.variant = variant;
     struct trial trial;
     trial_run(session, &keeper, 0, &trial);
@@ -360,7 +362,10 @@ bool investigate(struct session *session, const struct outline *outline,
     int32_t rounds = 0;
     bool is_proven = replay(&inquiry, &fault.outline);
     if (is_proven) {
-        outline_shrink(&fault.outline, session->scope.routes[0], still_shows, &inquiry);
+        /* What another route does with an option says nothing of this one. */
+        bool is_of_route = suspicion->promise != NULL && suspicion->promise->option != NULL;
+        outline_shrink(&fault.outline, session->scope.routes[is_of_route ? suspicion->route : 0],
+                       still_shows, &inquiry);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;

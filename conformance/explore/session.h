@@ -26,6 +26,11 @@ struct reference_answer {
     struct record *record;
 };
 
+struct promise_account {
+    struct outline keeper; /* the first that was seen to keep it; or one without callers */
+    int32_t breaches;
+};
+
 struct session {
     struct check_context *check;
     const struct judgement *judgements; /* of the fixed checks */
@@ -39,10 +44,8 @@ struct session {
     bool varies_alone; /* the same lone, greedy request gets different answers */
     int32_t near_ties; /* differences in company that replays did not bear out */
     int32_t unconfirmed;
-    /* For each promise, the first outline that was seen to keep it; and how many answers broke it.
-     */
-    struct outline keepers[MAX_PROMISES];
-    int32_t breaches[MAX_PROMISES];
+    struct promise_account accounts[MAX_ROUTES]
+                                   [MAX_PROMISES]; /* a route may lack what another has */
     bool has_lasting_change;
 
     /* Set when an outline has left the target down, until that has been dealt with. */
@@ -74,6 +77,9 @@ void trial_end(struct session *session, struct trial *trial);
 const struct record *trial_record(const struct trial *trial, int32_t caller);
 const struct anomaly *trial_find(const struct trial *trial, const struct signature *signature);
 
+/* Of a step, among those of the scope. */
+size_t trial_route(const struct session *session, const struct trial *trial, int32_t step);
+
 /* Whether more can be sent. */
 bool session_goes_on(const struct session *session);
 void session_forget_references(struct session *session);
@@ -96,10 +102,12 @@ struct suspicion {
     enum symptom symptom;
     enum rule_id fixed_rule;
     const struct promise *promise;
+    size_t route;
     bool had_company; /* one of the answers that it is about */
 };
 
-struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial);
+struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
+                              const struct trial *trial);
 
 /* Whether an anomaly of that outline is worth looking into. */
 bool suspicion_is_new(const struct session *session, const struct outline *outline,

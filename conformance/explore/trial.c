@@ -150,3 +150,13 @@ const struct anomaly *trial_find(const struct trial *trial, const struct signatu
     }
     return NULL;
 }
+
+size_t trial_route(const struct session *session, const struct trial *trial, int32_t step)
+{
+    size_t route = MAX_ROUTES - 1;
+    while (route > 0 &&
+           session->scope.routes[route] != trial->written.scenario.steps.items[step - 1].dialect) {
+        route--;
+    }
+    return route;
+}

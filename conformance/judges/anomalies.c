@@ -121,7 +121,8 @@ static void judge_form(const struct exchange_view *view, struct anomalies *anoma
         anomalies, view, CLAIM_FORMED, finding_rules[finding->finding].id, "%s", finding->observed);
     anomaly->symptom = SYMPTOM_MALFORMED;
     anomaly->finding = finding;
-    anomaly->fixed_rule = rule_of_finding(finding->finding);
+    anomaly->fixed_rule =
+        record->choice_count > 1 ? RULE_ORDER_INDICES : rule_of_finding(finding->finding);
 }
 
 static void judge_promises(const struct exchange_view *view, struct anomalies *anomalies)

@@ -148,8 +148,7 @@ static enum keeping keeps_usage(const struct exchange_view *view)
 
 static enum keeping keeps_plain_usage(const struct exchange_view *view)
 {
-    return !view->record->ask.stream && view->dialect->generates && view->dialect->has_finish &&
-                   view->record->ask.dialect == NULL
+    return !view->record->ask.stream && view->dialect->generates && view->dialect->has_finish
                ? kept_if(view->record->facts->has_usage)
                : KEEPING_UNTOLD;
 }
@@ -295,10 +294,8 @@ static enum keeping keeps_logprobs(const struct exchange_view *view)
         const struct choice *choice = &view->record->choices[index];
         has_all &= choice->tokens.count > 0 || choice->text.length == 0;
     }
-    return asked_alternatives(view) >= 0 && record_text(view->record)[0] != '\0' &&
-                   view->record->ask.dialect == NULL
-               ? kept_if(has_all)
-               : KEEPING_UNTOLD;
+    return asked_alternatives(view) >= 0 && record_text(view->record)[0] != '\0' ? kept_if(has_all)
+                                                                                 : KEEPING_UNTOLD;
 }
 
 /* The most that any token has. */

@@ -26,8 +26,8 @@ static size_t next_token(const struct choice *choice, size_t index)
     return index;
 }
 
-/* By how much `expected` preferred its own token, where `actual` first took another; or NAN. A token
- * that is not among the alternatives is at most as likely as the last of them. */
+/* By how much `expected` preferred its own token, where `actual` first took another; or NAN. A
+ * token that is not among the alternatives is at most as likely as the last of them. */
 static double find_preference(const struct choice *expected, const struct choice *actual,
                               bool *is_bound)
 {
@@ -64,9 +64,10 @@ static enum strength weigh(const struct exchange_view *view, size_t choice, cons
                            const char *actual, struct difference difference)
 {
     bool is_bound = false;
-    double preference = view_samples(view) ? NAN
-                                           : find_preference(&view->other->choices[choice],
-                                                             &view->record->choices[choice], &is_bound);
+    double preference = view_samples(view)
+                            ? NAN
+                            : find_preference(&view->other->choices[choice],
+                                              &view->record->choices[choice], &is_bound);
     if (preference < NEAR_TIE_NATS && !is_bound) {
         return STRENGTH_NONE;
     }
@@ -124,9 +125,15 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
     whole[stop != NULL ? (size_t)(stop - whole) : strlen(whole)] = '\0';
     char *expected = trim(whole);
     char *actual = trim(buffer_text(is_reasoning ? &got->reasoning : &got->text));
+    bool is_stopped = stop != NULL;
     free(whole);
     if (view->step->relation == RELATION_PREFIX) {
         keep_common(view, expected, actual);
+    }
+    /* That a stop string was let through is a broken promise, and is reported as that. */
+    if (view_find_stop(view, buffer_text(is_reasoning ? &got->reasoning : &got->text)) != NULL &&
+        is_stopped) {
+        actual[MIN(strlen(actual), strlen(expected))] = '\0';
     }
     struct difference difference = difference_between(expected, actual);
     enum strength strength = difference.kind != DIFFERENCE_NONE
@@ -145,6 +152,7 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
                                            : difference_verb(difference.kind),
         is_reasoning ? " in its reasoning" : "");
     anomaly->symptom = SYMPTOM_WRONG_TEXT;
+    anomaly->fixed_rule = view_member(view, FEATURE_STOPS) != NULL ? RULE_API_STOP : RULE_COUNT;
     anomaly->strength = strength;
     anomaly->expected = expected;
     anomaly->actual = actual;
@@ -186,7 +194,8 @@ static char *list_calls(const struct choice *choice)
     for (int32_t index = 0; index < choice->tool_count; index++) {
         const struct recorded_call *call = &choice->tools[index];
         cJSON *arguments = dialect_json(call->arguments.length > 0 ? call->arguments.data : "{}");
-        buffer_printf(&list, "%s%s", buffer_text(&call->name), call->id.length > 0 ? "" : " (no id)");
+        buffer_printf(&list, "%s%s", buffer_text(&call->name),
+                      call->id.length > 0 ? "" : " (no id)");
         if (arguments != NULL) {
             json_write(&list, arguments);
         } else {
@@ -252,9 +261,9 @@ static void compare_vectors(const struct exchange_view *view, size_t index,
 static const char *name_finish(enum finish finish)
 {
     static const char *const names[] = {
-        [FINISH_NONE] = "none",           [FINISH_STOP] = "stop",
-        [FINISH_LENGTH] = "length",       [FINISH_TOOL_CALLS] = "tool calls",
-        [FINISH_FILTERED] = "filtered",   [FINISH_ERROR] = "error",
+        [FINISH_NONE] = "none",          [FINISH_STOP] = "stop",
+        [FINISH_LENGTH] = "length",      [FINISH_TOOL_CALLS] = "tool calls",
+        [FINISH_FILTERED] = "filtered",  [FINISH_ERROR] = "error",
         [FINISH_OTHER] = "another word",
     };
     return names[finish];
@@ -273,7 +282,8 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
     if ((is_cut && due->tool_count + got->tool_count > 0) ||
         (!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
-        !compare_text(view, index, true, anomalies) || !compare_text(view, index, false, anomalies)) {
+        !compare_text(view, index, true, anomalies) ||
+        !compare_text(view, index, false, anomalies)) {
         return false;
     }
     struct anomaly *calls =
@@ -306,15 +316,15 @@ static void compare_usage(const struct exchange_view *view, bool has_same_output
     }
     bool has_other_input = due->input >= 0 && got->input >= 0 && due->input != got->input &&
                            due->input + MAX(due->cached, 0) != got->input + MAX(got->cached, 0);
-    bool has_other_output =
-        has_same_output && (due->output != got->output ||
-                            MAX(due->reasoning, 0) != MAX(got->reasoning, 0));
+    bool has_other_output = has_same_output && (due->output != got->output ||
+                                                MAX(due->reasoning, 0) != MAX(got->reasoning, 0));
     if (has_other_input || has_other_output) {
         const struct usage *both[] = {due, got};
         char *texts[2];
         for (size_t side = 0; side < COUNT_OF(both); side++) {
-            texts[side] = text_format("%" PRId64 " in, %" PRId64 " out, %" PRId64 " reasoning",
-                                      both[side]->input, both[side]->output, MAX(both[side]->reasoning, 0));
+            texts[side] =
+                text_format("%" PRId64 " in, %" PRId64 " out, %" PRId64 " reasoning",
+                            both[side]->input, both[side]->output, MAX(both[side]->reasoning, 0));
         }
         struct anomaly *anomaly = compare_words(view, "usage", texts[0], texts[1], anomalies);
         anomaly->fixed_rule = RULE_API_USAGE;

@@ -61,12 +61,13 @@ static const struct record *find_cause(const struct record *victim)
 
 static void describe_options(struct buffer *out, const struct ask *ask)
 {
+    char *long_prompt = text_format("a prompt of %s words", units_count(ask->filler_words).text);
     const struct {
         bool is_used;
         const char *words;
     } options[] = {
         {ask->flaw != FLAW_NONE, ask->label},
-        {ask->filler_words > 0, "a long prompt"},
+        {ask->filler_words > 0, long_prompt},
         {ask->prompts != NULL, "a list of prompts"},
         {ask->choices > 1 && ask->prompts == NULL, "several choices"},
         {ask->sampling == SAMPLING_FORCED, "`logit_bias`"},
@@ -87,6 +88,7 @@ static void describe_options(struct buffer *out, const struct ask *ask)
             link = " and ";
         }
     }
+    free(long_prompt);
 }
 
 static void describe_client(struct buffer *out, const struct record *record)
