@@ -112,12 +112,11 @@ static int compare_items(const void *left_item, const void *right_item)
 
 struct generator *generator_start(const struct scope *scope, uint64_t seed)
 {
-    const struct value *const tables[] = {option_values, prompt_values, client_values};
     struct generator *generator = MEMORY_NEW(struct generator, 1);
     *generator = (struct generator){scope, random_stream(seed, "explore")};
     for (size_t route = 0; route < MAX_ROUTES; route++) {
-        for (size_t table = 0; table < COUNT_OF(tables); table++) {
-            for (const struct value *value = tables[table]; value->name != NULL; value++) {
+        for (size_t table = 0; table < VALUE_TABLE_COUNT; table++) {
+            for (const struct value *value = value_tables[table]; value->name != NULL; value++) {
                 add_item(generator, value, route);
             }
         }

@@ -8,7 +8,7 @@ enum {
     REPLAYS = 3,
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
     /* After this many, differences in company are the target's nature, and not worth the time. */
-    MAX_NEAR_TIES = 2,
+    MAX_NEAR_TIES = 3,
 };
 
 /* What it takes to prove a suspicion. The control must never show it. */
@@ -191,7 +191,8 @@ static bool make_control(const struct inquiry *inquiry, struct outline *outline)
     return is_twin || has_values || has_company;
 }
 
-/* With a control that is clean as often, 8 hits of 8 come by chance once in 65,000 at the worst. */
+/* With a control that is clean as often, 9 hits of 10 come by chance once in 50,000 at the worst.
+ */
 static struct burden choose_burden(const struct inquiry *inquiry)
 {
     const struct suspicion *suspicion = inquiry->suspicion;
@@ -210,9 +211,9 @@ static struct burden choose_burden(const struct inquiry *inquiry)
     case STRENGTH_STRUCTURAL:
         return (struct burden){session->near_ties > 0 ? 6 : 4, 10, true};
     case STRENGTH_FIRST_TOKEN:
-        return (struct burden){12, 12, true};
+        return (struct burden){12, 13, true};
     default:
-        return (struct burden){8, 8, true};
+        return (struct burden){9, 10, true};
     }
 }
 

@@ -61,7 +61,8 @@ int32_t outline_value_count(const struct outline *outline)
 {
     int32_t count = 0;
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
-        count += is_first_to_ask(outline, caller) ? outline_question(outline, caller)->value_count : 0;
+        count +=
+            is_first_to_ask(outline, caller) ? outline_question(outline, caller)->value_count : 0;
     }
     return count;
 }
@@ -72,7 +73,8 @@ static bool has(const struct outline *outline, const struct value *value, bool o
         const struct question *question = outline_question(outline, caller);
         for (int32_t index = 0; index < question->value_count; index++) {
             const struct value *own = question->values[index];
-            if (own == value || (or_its_row && values_share_row(own, value))) {
+            if (or_its_row ? values_share_row(own, value)
+                           : value_stands_for(value, own, question->dialect)) {
                 return true;
             }
         }
@@ -85,20 +87,13 @@ bool outline_has_row(const struct outline *outline, const struct value *value)
     return has(outline, value, true);
 }
 
-static bool stands_for_row(const struct value *value, const struct dialect *dialect)
-{
-    return value->validity == VALID && value == value_usual(value, dialect);
-}
-
 bool outline_covers(const struct outline *outline, const struct outline *part)
 {
     bool has_all = outline_has_company(outline) || !outline_has_company(part);
     for (int32_t caller = 0; caller < part->caller_count; caller++) {
         const struct question *question = outline_question(part, caller);
         for (int32_t index = 0; has_all && index < question->value_count; index++) {
-            const struct value *value = question->values[index];
-            has_all = has(outline, value, false) ||
-                      (has(outline, value, true) && stands_for_row(value, question->dialect));
+            has_all = has(outline, question->values[index], false);
         }
     }
     return has_all;
@@ -149,9 +144,11 @@ static void describe_caller(struct buffer *out, const struct outline *outline, i
         return;
     }
     if (caller->copies > 1) {
-        buffer_printf(out, "%d simultaneous %s%s", caller->copies, kind, caller->stream ? "streams" : "requests");
+        buffer_printf(out, "%d simultaneous %s%s", caller->copies, kind,
+                      caller->stream ? "streams" : "requests");
     } else {
-        buffer_printf(out, "%s %s%s", kind[0] != '\0' ? "an" : "a", kind, caller->stream ? "stream" : "request");
+        buffer_printf(out, "%s %s%s", kind[0] != '\0' ? "an" : "a", kind,
+                      caller->stream ? "stream" : "request");
     }
     if (question->dialect != usual) {
         buffer_printf(out, " to %s", question->dialect->plain_path);
@@ -184,13 +181,11 @@ static int compare_names(const void *left, const void *right)
     return strcmp(*(char *const *)left, *(char *const *)right);
 }
 
-/* Takes `name`. */
-static void add_name(struct text_list *names, char *name)
+static void add_name(struct text_list *names, const char *name)
 {
     if (!text_list_has(names, name)) {
         text_list_add(names, "%s", name);
     }
-    free(name);
 }
 
 char *outline_key(const struct outline *outline, const struct dialect *usual)
@@ -199,16 +194,14 @@ char *outline_key(const struct outline *outline, const struct dialect *usual)
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct question *question = outline_question(outline, caller);
         if (question->dialect != usual) {
-            add_name(&names, text_copy(question->dialect->name));
+            add_name(&names, question->dialect->name);
         }
         for (int32_t index = 0; index < question->value_count; index++) {
-            const struct value *value = question->values[index];
-            bool is_usual = stands_for_row(value, question->dialect);
-            add_name(&names, text_copy_bytes(value->name, strcspn(value->name, is_usual ? "=" : "")));
+            add_name(&names, question->values[index]->name);
         }
     }
     if (outline_has_company(outline)) {
-        add_name(&names, text_copy("together"));
+        add_name(&names, "together");
     }
     if (names.count > 1) {
         qsort(names.items, names.count, sizeof *names.items, compare_names);

@@ -48,10 +48,10 @@ struct outline {
 /* What is known of the target that bodies are sized from. */
 struct sizing {
     const struct target *target;
-    int32_t tokens;       /* the usual cap */
-    int32_t most_tokens;  /* that the target makes in a few seconds */
-    int32_t bare_tokens;  /* of a sized prompt with no filler; 0 if usage does not tell */
-    double word_tokens;   /* for each word of filler */
+    int32_t tokens;      /* the usual cap */
+    int32_t most_tokens; /* that the target makes in a few seconds */
+    int32_t bare_tokens; /* of a sized prompt with no filler; 0 if usage does not tell */
+    double word_tokens;  /* for each word of filler */
 };
 
 struct written {
@@ -82,7 +82,7 @@ const struct question *outline_question(const struct outline *outline, int32_t c
 int32_t outline_value_count(const struct outline *outline);
 bool outline_has_row(const struct outline *outline, const struct value *value);
 
-/* Whether it has all that `part` has: its company, and each value, or any of the row for a usual one. */
+/* Whether it has the company of `part`, and a value that each of its values stands for. */
 bool outline_covers(const struct outline *outline, const struct outline *part);
 
 /* The first to ask that question; 0 if none does. */
@@ -97,8 +97,7 @@ bool outline_has_company(const struct outline *outline);
 /* "a request with `seed: 7` that joins a plain one in prefill". The caller frees it. */
 char *outline_describe(const struct outline *outline, const struct dialect *usual);
 
-/* What its values are called, in alphabetical order: "logit_bias+stop=string". The usual value of a
- * row has the row's name. The caller frees it. */
+/* What its values are called, in alphabetical order: "n=2+stop=string". The caller frees it. */
 char *outline_key(const struct outline *outline, const struct dialect *usual);
 
 #endif

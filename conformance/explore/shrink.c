@@ -48,12 +48,8 @@ static void drop_callers(struct shrinker *shrinker)
     }
 }
 
-static bool is_usable(const struct value *value)
-{
-    return !(value->flags & (VALUE_UNBOUNDED | VALUE_FROM_END)) && value->prompt_tokens == 0;
-}
-
-/* A value that must stay gives way to the usual one of its row, so that one fault has one name. */
+/* A value may matter only for the longer answer or the new prompt that it brings. One that must
+ * stay gives way to the usual one of its row, so that one fault has one name. */
 static void drop_values(struct shrinker *shrinker, int32_t question)
 {
     for (int32_t index = shrinker->outline->questions[question].value_count; index-- > 0;) {
@@ -62,12 +58,21 @@ static void drop_values(struct shrinker *shrinker, int32_t question)
         if (attempt(shrinker, &candidate)) {
             continue;
         }
-        candidate = *shrinker->outline;
-        struct question *asked = &candidate.questions[question];
-        const struct value *usual = value_usual(asked->values[index], asked->dialect);
-        if (usual != asked->values[index] && usual->validity == VALID && is_usable(usual)) {
-            asked->values[index] = usual;
-            attempt(shrinker, &candidate);
+        const struct question *asked = &shrinker->outline->questions[question];
+        const struct value *own = asked->values[index];
+        const struct value *const simpler[] = {
+            own->tokens > 0 && asked->value_count == 1 ? value_named("cap=longer") : own,
+            own->flags & VALUE_FAMILY ? value_named("prompt=never-seen") : own,
+            value_usual(own, asked->dialect),
+        };
+        bool is_simpler = false;
+        for (size_t choice = 0; choice < COUNT_OF(simpler) && !is_simpler; choice++) {
+            candidate = *shrinker->outline;
+            candidate.questions[question].values[index] = simpler[choice];
+            is_simpler = simpler[choice] != own && simpler[choice]->validity == VALID &&
+                         (choice == 0 || simpler[choice] != simpler[0]) &&
+                         value_suits(simpler[choice], asked->dialect) &&
+                         attempt(shrinker, &candidate);
         }
     }
 }

@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+/* Briefer answers may be over before their neighbours arrive. */
+#define OVERLAP_NS (40 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (4 * NS_PER_S)
 #define LONGEST_PROMPT_NS (3 * NS_PER_S)
 
@@ -122,9 +124,12 @@ static void choose_caps(struct session *session)
                                        .flags = VALUE_BRIEF, .tokens = MAX_LONGEST_TOKENS / 2};
     struct check_context *check = session->check;
     struct sizing *sizing = &session->sizing;
-    sizing->tokens = !(check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP))
-                         ? FEW_TOKENS
-                         : PROFILE_USUAL_MIN_CAP;
+    bool needs_more = (check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP)) != 0;
+    sizing->tokens =
+        check->upstream != NULL
+            ? PROFILE_USUAL_MIN_CAP
+            : tokens_in(check, OVERLAP_NS, needs_more ? PROFILE_USUAL_MIN_CAP : FEW_TOKENS,
+                        3 * FEW_TOKENS);
     sizing->most_tokens =
         answer_of(check,
                   tokens_in(check, LONGEST_ANSWER_NS, MIN_LONGEST_TOKENS, MAX_LONGEST_TOKENS),

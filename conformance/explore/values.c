@@ -5,6 +5,21 @@
 #include <assert.h>
 #include <string.h>
 
+const struct value *const value_tables[VALUE_TABLE_COUNT] = {option_values, prompt_values,
+                                                             client_values};
+
+const struct value *value_named(const char *name)
+{
+    const struct value *found = NULL;
+    for (size_t table = 0; table < VALUE_TABLE_COUNT; table++) {
+        for (const struct value *value = value_tables[table]; value->name != NULL; value++) {
+            found = text_equal(value->name, name) ? value : found;
+        }
+    }
+    assert(found != NULL);
+    return found;
+}
+
 bool values_share_row(const struct value *left, const struct value *right)
 {
     return strncmp(left->name, right->name, strcspn(left->name, "=") + 1) == 0;
@@ -12,9 +27,8 @@ bool values_share_row(const struct value *left, const struct value *right)
 
 const struct value *value_usual(const struct value *value, const struct dialect *dialect)
 {
-    const struct value *const tables[] = {option_values, prompt_values, client_values};
-    for (size_t table = 0; table < COUNT_OF(tables); table++) {
-        for (const struct value *other = tables[table]; other->name != NULL; other++) {
+    for (size_t table = 0; table < VALUE_TABLE_COUNT; table++) {
+        for (const struct value *other = value_tables[table]; other->name != NULL; other++) {
             if (values_share_row(other, value) && other->validity == value->validity &&
                 value_suits(other, dialect)) {
                 return other;
@@ -110,12 +124,33 @@ bool value_suits(const struct value *value, const struct dialect *dialect)
     return suits;
 }
 
-bool value_is_for_client(const struct value *value)
+bool value_stands_for(const struct value *found, const struct value *value,
+                      const struct dialect *dialect)
 {
-    return value->leave.at != AT_NONE || value->pause_ns > 0;
+    if (found == value || !values_share_row(found, value) || found->validity != VALID) {
+        return found == value;
+    }
+    cJSON *options = value_members(found, dialect);
+    cJSON *others = value_members(value, dialect);
+    /* A temperature only lets the other options act, and the rest say what is asked, not how. */
+    const char *const carriers[] = {"temperature", dialect->prompt_member,
+                                    dialect->members[FEATURE_STOPS], dialect->members[FEATURE_CAP]};
+    for (size_t index = 0; index < COUNT_OF(carriers); index++) {
+        cJSON_DeleteItemFromObjectCaseSensitive(options,
+                                                carriers[index] != NULL ? carriers[index] : "");
+    }
+    bool has_all = options != NULL && options->child != NULL;
+    const cJSON *option = NULL;
+    cJSON_ArrayForEach (option, options) {
+        has_all &= json_get(others, option->string) != NULL;
+    }
+    cJSON_Delete(options);
+    cJSON_Delete(others);
+    return has_all || found == value_usual(found, dialect);
 }
 
-void value_append_words(struct buffer *out, const struct value *value, const struct dialect *dialect)
+void value_append_words(struct buffer *out, const struct value *value,
+                        const struct dialect *dialect)
 {
     if (value->words != NULL) {
         buffer_append_text(out, value->words);

@@ -28,8 +28,8 @@ enum value_flag {
 };
 
 /* In its strings, ' stands for " and @ for the topic's prompt. # is the number of the step that
- * asks the same with no value. The members $cap, $stop and $prompt have the API's own names, and one
- * whose value is '-' is taken out. */
+ * asks the same with no value. The members $cap, $stop and $prompt have the API's own names, and
+ * one whose value is '-' is taken out. */
 struct value {
     const char *name;    /* "row=value"; the first of a row is its usual one */
     const char *members; /* set in the body, as JSON; or NULL */
@@ -53,19 +53,31 @@ extern const struct value option_values[];
 extern const struct value prompt_values[];
 extern const struct value client_values[];
 
+enum {
+    VALUE_TABLE_COUNT = 3
+};
+extern const struct value *const value_tables[VALUE_TABLE_COUNT];
+
 /* Two that a request may not have together. */
 bool values_share_row(const struct value *left, const struct value *right);
 
 /* The first of its row that has the same validity, and that the API defines. */
 const struct value *value_usual(const struct value *value, const struct dialect *dialect);
 
+/* It must be in a table. */
+const struct value *value_named(const char *name);
+
+/* Whether a fault that `found` sets off is taken to be one of `value` too: for the usual value of
+ * its row, or a valid one whose options `value` has as well. */
+bool value_stands_for(const struct value *found, const struct value *value,
+                      const struct dialect *dialect);
+
 /* Whether the API defines it and can carry it. */
 bool value_suits(const struct value *value, const struct dialect *dialect);
 
-bool value_is_for_client(const struct value *value);
-
 /* "with `"top_k":0`" */
-void value_append_words(struct buffer *out, const struct value *value, const struct dialect *dialect);
+void value_append_words(struct buffer *out, const struct value *value,
+                        const struct dialect *dialect);
 
 /* Its members, with the API's names; or NULL. The caller frees them. */
 cJSON *value_members(const struct value *value, const struct dialect *dialect);

@@ -558,7 +558,7 @@ const struct promise promises[] = {
      STRENGTH_PLAIN, RULE_ORDER_ISOLATION},
     {"own-answer", "is that to another prompt", keeps_own_answer, NULL, STRENGTH_LATE, RULE_COUNT},
     {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,
-     STRENGTH_PLAIN, RULE_COUNT},
+     STRENGTH_STRUCTURAL, RULE_COUNT},
     {NULL},
 };
 

@@ -103,15 +103,21 @@ static void keep_common(const struct exchange_view *view, char *expected, char *
     }
 }
 
-static const char *name_pair(const struct exchange_view *view)
+static const char *name_answer(const struct exchange_view *view)
 {
     if (view->step->relation == RELATION_TWIN) {
-        return view->record->ask.stream ? "a stream, against its plain twin,"
-                                        : "a plain reply, against its streamed twin,";
+        return view->record->ask.stream ? "a stream" : "a plain reply";
     }
-    return view->step->relation == RELATION_REPEAT
-               ? "an answer, against an earlier one to the same request,"
-               : "an answer, against that to the request without its options,";
+    return view->step->relation == RELATION_REPEAT ? "a repeated request" : "a request";
+}
+
+static const char *name_other(const struct exchange_view *view)
+{
+    if (view->step->relation == RELATION_TWIN) {
+        return view->record->ask.stream ? "its plain twin" : "its streamed twin";
+    }
+    return view->step->relation == RELATION_REPEAT ? "the same request before"
+                                                   : "the same without its options";
 }
 
 /* Returns whether they are the same. */
@@ -145,12 +151,12 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
         return difference.kind == DIFFERENCE_NONE;
     }
     struct anomaly *anomaly = anomalies_add(
-        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s",
-        name_pair(view),
+        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s, unlike %s",
+        name_answer(view),
         has_collapsed(expected, actual, difference.offset) ? "collapsed into repetition"
         : strength == STRENGTH_FIRST_TOKEN ? "gave other text from the first token on"
                                            : difference_verb(difference.kind),
-        is_reasoning ? " in its reasoning" : "");
+        is_reasoning ? " in its reasoning" : "", name_other(view));
     anomaly->symptom = SYMPTOM_WRONG_TEXT;
     anomaly->fixed_rule = view_member(view, FEATURE_STOPS) != NULL ? RULE_API_STOP : RULE_COUNT;
     anomaly->strength = strength;
@@ -180,8 +186,9 @@ static struct anomaly *compare_words(const struct exchange_view *view, const cha
         free(actual);
         return NULL;
     }
-    struct anomaly *anomaly = anomalies_add(anomalies, view, CLAIM_SAME, member,
-                                            "%s differs in its %s", name_pair(view), member);
+    struct anomaly *anomaly =
+        anomalies_add(anomalies, view, CLAIM_SAME, member, "%s differs from %s in its %s",
+                      name_answer(view), name_other(view), member);
     anomaly->expected = expected;
     anomaly->actual = actual;
     anomaly->offset = difference_between(expected, actual).offset;
@@ -254,7 +261,8 @@ static void compare_vectors(const struct exchange_view *view, size_t index,
     double cosine = squares[0] * squares[1] > 0 ? product / sqrt(squares[0] * squares[1]) : 0;
     if (!(cosine >= SAME_EMBEDDING_COSINE)) {
         anomalies_add(anomalies, view, CLAIM_SAME, "embedding",
-                      "%s has another embedding: their cosine is %.2f", name_pair(view), cosine);
+                      "%s has another embedding than %s: their cosine is %.2f", name_answer(view),
+                      name_other(view), cosine);
     }
 }
 

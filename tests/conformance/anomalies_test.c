@@ -81,7 +81,7 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
          FINISH_LENGTH, STRENGTH_NONE},
         {"{\"response_format\":{\"type\":\"json_object\"}}", "{\"a\": ", "json", RELATION_NONE,
          FINISH_STOP, STRENGTH_PLAIN},
-        {"{}", "Yes.<|im_end|>", "special-token", RELATION_NONE, FINISH_STOP, STRENGTH_PLAIN},
+        {"{}", "Yes.<|im_end|>", "special-token", RELATION_NONE, FINISH_STOP, STRENGTH_STRUCTURAL},
         {"{}", "Kelmuth bakes", "isolation", RELATION_NONE, FINISH_STOP, STRENGTH_PLAIN},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
