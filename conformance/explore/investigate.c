@@ -7,8 +7,6 @@
 enum {
     REPLAYS = 3,
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
-    /* After this many, differences in company are the target's nature, and not worth the time. */
-    MAX_NEAR_TIES = 3,
 };
 
 /* What it takes to prove a suspicion. The control must never show it. */
@@ -231,6 +229,16 @@ static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
     return keeps;
 }
 
+/* Other words count in whichever part of the answer they come, and from wherever on. */
+static bool control_shows(const struct inquiry *inquiry, const struct outline *control)
+{
+    struct suspicion wider = *inquiry->suspicion;
+    if (wider.signature.claim == CLAIM_SAME && wider.signature.strength <= STRENGTH_FIRST_TOKEN) {
+        wider.signature = (struct signature){CLAIM_SAME, NULL, STRENGTH_LATE};
+    }
+    return shows_once(&(struct inquiry){inquiry->session, &wider}, control);
+}
+
 /* A prompt's first answer may differ from its repeats, so a control that shows it runs again. */
 static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_t *hits,
                   int32_t *rounds)
@@ -246,8 +254,8 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
     int32_t lapses = 0;
     while (*hits < burden.hits && burden.rounds - *rounds >= burden.hits - *hits) {
         subject.variant = control.variant = burden.varies_prompt ? *rounds : outline->variant;
-        if (has_control && shows_once(inquiry, &control) &&
-            (!is_of_text || shows_once(inquiry, &control))) {
+        if (has_control && control_shows(inquiry, &control) &&
+            (!is_of_text || control_shows(inquiry, &control))) {
             break;
         }
         lapses += has_keeper && !keeper_keeps(inquiry, *rounds);

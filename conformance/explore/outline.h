@@ -48,6 +48,7 @@ struct outline {
 /* What is known of the target that bodies are sized from. */
 struct sizing {
     const struct target *target;
+    bool lacks_plain;    /* so every caller streams */
     int32_t tokens;      /* the usual cap */
     int32_t most_tokens; /* that the target makes in a few seconds */
     int32_t bare_tokens; /* of a sized prompt with no filler; 0 if usage does not tell */

@@ -6,10 +6,15 @@
 #include "conformance/explore/generator.h"
 #include "conformance/probes/context.h"
 
+enum {
+    /* After this many, other words in company are the target's nature, and no suspicion. */
+    MAX_NEAR_TIES = 3
+};
+
 /* What makes two anomalies the same fault. */
 struct signature {
     enum claim claim;
-    const char *detail;
+    const char *detail;     /* NULL is any */
     enum strength strength; /* at the least */
 };
 
@@ -42,7 +47,7 @@ struct session {
     ARRAY_OF(struct known_fault) known;
 
     bool varies_alone; /* the same lone, greedy request gets different answers */
-    int32_t near_ties; /* differences in company that replays did not bear out */
+    int32_t near_ties; /* differences in company that were not borne out as faults */
     int32_t unconfirmed;
     struct promise_account accounts[MAX_ROUTES]
                                    [MAX_PROMISES]; /* a route may lack what another has */

@@ -20,6 +20,7 @@ enum {
     MAX_LONGEST_TOKENS = 1024,
     MEASURED_WORDS = 160,
     USUAL_TOGETHER = 8,
+    COMPANY_ROUNDS = 3,
     MAX_BRIEF_PROMPT_TOKENS = 33000, /* a dozen that are longer would use up the default budget */
     /* A prompt may take this share of a long exploration. */
     PROMPT_SHARE_DIVISOR = 40,
@@ -193,10 +194,34 @@ static void measure_load(struct session *session)
                                                 : 0;
 }
 
+/* Corruption starts at the first token. Words that change later, in ordinary company, are near
+ * ties. */
+static void look_for_near_ties(struct session *session)
+{
+    struct outline outline = {0};
+    for (int32_t index = 0; index < MIN(2 * USUAL_TOPICS, session->scope.together); index++) {
+        int32_t asked = outline_ask(
+            &outline, (struct question){session->scope.routes[0], index % USUAL_TOPICS});
+        outline_call(&outline, (struct caller){asked, false, JOINS_PREFILL});
+    }
+    for (int32_t round = 0;
+         round < COMPANY_ROUNDS && outline.caller_count > 1 && session_goes_on(session); round++) {
+        struct trial trial;
+        trial_run(session, &outline, TRIAL_REMEMBERS, &trial);
+        for (size_t index = 0; index < trial.anomalies.all.count; index++) {
+            const struct anomaly *anomaly = &trial.anomalies.all.items[index];
+            session->near_ties +=
+                anomaly->claim == CLAIM_SAME && anomaly->strength == STRENGTH_LATE;
+        }
+        trial_end(session, &trial);
+    }
+    session->scope.keeps_twins_apart = session->near_ties >= MAX_NEAR_TIES;
+}
+
 bool session_survey(struct session *session)
 {
     struct check_context *check = session->check;
-    session->sizing = (struct sizing){check->target};
+    session->sizing = (struct sizing){check->target, !check->traits.plain.works};
     session->scope.sizing = &session->sizing;
     session->scope.routes[0] = check->target->dialect;
     session->scope.streams = check->traits.streams.works;
@@ -206,5 +231,6 @@ bool session_survey(struct session *session)
     measure_prompts(session);
     find_routes(session);
     remember_topics(session);
+    look_for_near_ties(session);
     return session->references.count > 0;
 }

@@ -143,7 +143,8 @@ const struct anomaly *trial_find(const struct trial *trial, const struct signatu
 {
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        if (anomaly->claim == signature->claim && text_equal(anomaly->detail, signature->detail) &&
+        if (anomaly->claim == signature->claim &&
+            (signature->detail == NULL || text_equal(anomaly->detail, signature->detail)) &&
             anomaly->strength >= signature->strength) {
             return anomaly;
         }

@@ -202,13 +202,13 @@ static void write_reference(struct writer *writer, int32_t caller)
             return;
         }
     }
+    bool stream = writer->sizing->lacks_plain && question->dialect->stream_path != NULL;
     struct question plain = {question->dialect, question->topic};
     struct scenario *scenario = &writer->written.scenario;
     *reference = scenario_add(
-        scenario,
-        (struct step){question->dialect,
-                      .body = write_body(&plain, false, writer->sizing, outline->variant, 0),
-                      .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+        scenario, (struct step){question->dialect, stream,
+                                write_body(&plain, stream, writer->sizing, outline->variant, 0),
+                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
 }
 
 static struct moment write_start(enum joining joins, int32_t previous,
@@ -285,7 +285,8 @@ struct written outline_write(const struct outline *outline, const struct sizing 
     for (int32_t index = 0; index < outline->caller_count; index++) {
         const struct caller *caller = &outline->callers[index];
         const struct question *question = outline_question(outline, index);
-        bool stream = caller->stream && question->dialect->stream_path != NULL;
+        bool stream =
+            (caller->stream || sizing->lacks_plain) && question->dialect->stream_path != NULL;
         struct step step = {question->dialect, stream,
                             write_body(question, stream, sizing, outline->variant,
                                        writer.references[caller->question]),

@@ -60,7 +60,7 @@ struct drawing {
 static void start_drawing(struct drawing *drawing, const struct dialect *dialect, uint64_t seed)
 {
     *drawing = (struct drawing){.target = {.dialect = dialect, .max_context = 4096}};
-    drawing->sizing = (struct sizing){&drawing->target, 8, 512, 12, 1};
+    drawing->sizing = (struct sizing){&drawing->target, false, 8, 512, 12, 1};
     drawing->scope = (struct scope){&drawing->sizing,
                                     {dialect},
                                     dialect->generates,
