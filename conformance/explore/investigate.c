@@ -7,8 +7,6 @@
 enum {
     REPLAYS = 3,
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
-    /* After this many, differences in company are the target's nature, and not worth the time. */
-    MAX_NEAR_TIES = 2,
 };
 
 /* What it takes to prove a suspicion. The control must never show it. */
@@ -47,7 +45,8 @@ static bool costs_deadline(const struct suspicion *suspicion)
     return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
 }
 
-struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial)
+struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
+                              const struct trial *trial)
 {
     const struct record *other =
         anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
@@ -56,6 +55,7 @@ struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial 
                               anomaly->symptom,
                               anomaly->fixed_rule,
                               anomaly->promise,
+                              trial_route(session, trial, anomaly->step),
                               anomaly->record->had_company ||
                                   (other != NULL && other->had_company)};
 }
@@ -89,7 +89,7 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
     if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
-         session->keepers[promise - promises].caller_count == 0)) {
+         session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
         return false;
     }
     if (suspicion->signature.strength < STRENGTH_PLAIN &&
@@ -189,7 +189,8 @@ static bool make_control(const struct inquiry *inquiry, struct outline *outline)
     return is_twin || has_values || has_company;
 }
 
-/* With a control that is clean as often, 8 hits of 8 come by chance once in 65,000 at the worst. */
+/* With a control that is clean as often, 9 hits of 10 come by chance once in 50,000 at the worst.
+ */
 static struct burden choose_burden(const struct inquiry *inquiry)
 {
     const struct suspicion *suspicion = inquiry->suspicion;
@@ -208,9 +209,9 @@ static struct burden choose_burden(const struct inquiry *inquiry)
     case STRENGTH_STRUCTURAL:
         return (struct burden){session->near_ties > 0 ? 6 : 4, 10, true};
     case STRENGTH_FIRST_TOKEN:
-        return (struct burden){12, 12, true};
+        return (struct burden){12, 13, true};
     default:
-        return (struct burden){8, 8, true};
+        return (struct burden){9, 10, true};
     }
 }
 
@@ -219,13 +220,23 @@ static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
 {
     struct session *session = inquiry->session;
     size_t promise = (size_t)(inquiry->suspicion->promise - promises);
-    struct outline keeper = session->keepers[promise];
+    struct outline keeper = session->accounts[inquiry->suspicion->route][promise].keeper;
     keeper.variant = variant;
     struct trial trial;
     trial_run(session, &keeper, 0, &trial);
     bool keeps = trial.anomalies.kept_by[promise] != 0;
     trial_end(session, &trial);
     return keeps;
+}
+
+/* Other words count in whichever part of the answer they come, and from wherever on. */
+static bool control_shows(const struct inquiry *inquiry, const struct outline *control)
+{
+    struct suspicion wider = *inquiry->suspicion;
+    if (wider.signature.claim == CLAIM_SAME && wider.signature.strength <= STRENGTH_FIRST_TOKEN) {
+        wider.signature = (struct signature){CLAIM_SAME, NULL, STRENGTH_LATE};
+    }
+    return shows_once(&(struct inquiry){inquiry->session, &wider}, control);
 }
 
 /* A prompt's first answer may differ from its repeats, so a control that shows it runs again. */
@@ -243,8 +254,8 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
     int32_t lapses = 0;
     while (*hits < burden.hits && burden.rounds - *rounds >= burden.hits - *hits) {
         subject.variant = control.variant = burden.varies_prompt ? *rounds : outline->variant;
-        if (has_control && shows_once(inquiry, &control) &&
-            (!is_of_text || shows_once(inquiry, &control))) {
+        if (has_control && control_shows(inquiry, &control) &&
+            (!is_of_text || control_shows(inquiry, &control))) {
             break;
         }
         lapses += has_keeper && !keeper_keeps(inquiry, *rounds);
@@ -360,7 +371,10 @@ bool investigate(struct session *session, const struct outline *outline,
     int32_t rounds = 0;
     bool is_proven = replay(&inquiry, &fault.outline);
     if (is_proven) {
-        outline_shrink(&fault.outline, session->scope.routes[0], still_shows, &inquiry);
+        /* What another route does with an option says nothing of this one. */
+        bool is_of_route = suspicion->promise != NULL && suspicion->promise->option != NULL;
+        outline_shrink(&fault.outline, session->scope.routes[is_of_route ? suspicion->route : 0],
+                       still_shows, &inquiry);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;

@@ -143,10 +143,21 @@ const struct anomaly *trial_find(const struct trial *trial, const struct signatu
 {
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        if (anomaly->claim == signature->claim && text_equal(anomaly->detail, signature->detail) &&
+        if (anomaly->claim == signature->claim &&
+            (signature->detail == NULL || text_equal(anomaly->detail, signature->detail)) &&
             anomaly->strength >= signature->strength) {
             return anomaly;
         }
     }
     return NULL;
+}
+
+size_t trial_route(const struct session *session, const struct trial *trial, int32_t step)
+{
+    size_t route = MAX_ROUTES - 1;
+    while (route > 0 &&
+           session->scope.routes[route] != trial->written.scenario.steps.items[step - 1].dialect) {
+        route--;
+    }
+    return route;
 }

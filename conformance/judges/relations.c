@@ -26,8 +26,8 @@ static size_t next_token(const struct choice *choice, size_t index)
     return index;
 }
 
-/* By how much `expected` preferred its own token, where `actual` first took another; or NAN. A token
- * that is not among the alternatives is at most as likely as the last of them. */
+/* By how much `expected` preferred its own token, where `actual` first took another; or NAN. A
+ * token that is not among the alternatives is at most as likely as the last of them. */
 static double find_preference(const struct choice *expected, const struct choice *actual,
                               bool *is_bound)
 {
@@ -64,9 +64,10 @@ static enum strength weigh(const struct exchange_view *view, size_t choice, cons
                            const char *actual, struct difference difference)
 {
     bool is_bound = false;
-    double preference = view_samples(view) ? NAN
-                                           : find_preference(&view->other->choices[choice],
-                                                             &view->record->choices[choice], &is_bound);
+    double preference = view_samples(view)
+                            ? NAN
+                            : find_preference(&view->other->choices[choice],
+                                              &view->record->choices[choice], &is_bound);
     if (preference < NEAR_TIE_NATS && !is_bound) {
         return STRENGTH_NONE;
     }
@@ -102,15 +103,21 @@ static void keep_common(const struct exchange_view *view, char *expected, char *
     }
 }
 
-static const char *name_pair(const struct exchange_view *view)
+static const char *name_answer(const struct exchange_view *view)
 {
     if (view->step->relation == RELATION_TWIN) {
-        return view->record->ask.stream ? "a stream, against its plain twin,"
-                                        : "a plain reply, against its streamed twin,";
+        return view->record->ask.stream ? "a stream" : "a plain reply";
     }
-    return view->step->relation == RELATION_REPEAT
-               ? "an answer, against an earlier one to the same request,"
-               : "an answer, against that to the request without its options,";
+    return view->step->relation == RELATION_REPEAT ? "a repeated request" : "a request";
+}
+
+static const char *name_other(const struct exchange_view *view)
+{
+    if (view->step->relation == RELATION_TWIN) {
+        return view->record->ask.stream ? "its plain twin" : "its streamed twin";
+    }
+    return view->step->relation == RELATION_REPEAT ? "the same request before"
+                                                   : "the same without its options";
 }
 
 /* Returns whether they are the same. */
@@ -124,9 +131,15 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
     whole[stop != NULL ? (size_t)(stop - whole) : strlen(whole)] = '\0';
     char *expected = trim(whole);
     char *actual = trim(buffer_text(is_reasoning ? &got->reasoning : &got->text));
+    bool is_stopped = stop != NULL;
     free(whole);
     if (view->step->relation == RELATION_PREFIX) {
         keep_common(view, expected, actual);
+    }
+    /* That a stop string was let through is a broken promise, and is reported as that. */
+    if (view_find_stop(view, buffer_text(is_reasoning ? &got->reasoning : &got->text)) != NULL &&
+        is_stopped) {
+        actual[MIN(strlen(actual), strlen(expected))] = '\0';
     }
     struct difference difference = difference_between(expected, actual);
     enum strength strength = difference.kind != DIFFERENCE_NONE
@@ -138,13 +151,14 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
         return difference.kind == DIFFERENCE_NONE;
     }
     struct anomaly *anomaly = anomalies_add(
-        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s",
-        name_pair(view),
+        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s, unlike %s",
+        name_answer(view),
         has_collapsed(expected, actual, difference.offset) ? "collapsed into repetition"
         : strength == STRENGTH_FIRST_TOKEN ? "gave other text from the first token on"
                                            : difference_verb(difference.kind),
-        is_reasoning ? " in its reasoning" : "");
+        is_reasoning ? " in its reasoning" : "", name_other(view));
     anomaly->symptom = SYMPTOM_WRONG_TEXT;
+    anomaly->fixed_rule = view_member(view, FEATURE_STOPS) != NULL ? RULE_API_STOP : RULE_COUNT;
     anomaly->strength = strength;
     anomaly->expected = expected;
     anomaly->actual = actual;
@@ -172,8 +186,9 @@ static struct anomaly *compare_words(const struct exchange_view *view, const cha
         free(actual);
         return NULL;
     }
-    struct anomaly *anomaly = anomalies_add(anomalies, view, CLAIM_SAME, member,
-                                            "%s differs in its %s", name_pair(view), member);
+    struct anomaly *anomaly =
+        anomalies_add(anomalies, view, CLAIM_SAME, member, "%s differs from %s in its %s",
+                      name_answer(view), name_other(view), member);
     anomaly->expected = expected;
     anomaly->actual = actual;
     anomaly->offset = difference_between(expected, actual).offset;
@@ -186,7 +201,8 @@ static char *list_calls(const struct choice *choice)
     for (int32_t index = 0; index < choice->tool_count; index++) {
         const struct recorded_call *call = &choice->tools[index];
         cJSON *arguments = dialect_json(call->arguments.length > 0 ? call->arguments.data : "{}");
-        buffer_printf(&list, "%s%s", buffer_text(&call->name), call->id.length > 0 ? "" : " (no id)");
+        buffer_printf(&list, "%s%s", buffer_text(&call->name),
+                      call->id.length > 0 ? "" : " (no id)");
         if (arguments != NULL) {
             json_write(&list, arguments);
         } else {
@@ -245,16 +261,17 @@ static void compare_vectors(const struct exchange_view *view, size_t index,
     double cosine = squares[0] * squares[1] > 0 ? product / sqrt(squares[0] * squares[1]) : 0;
     if (!(cosine >= SAME_EMBEDDING_COSINE)) {
         anomalies_add(anomalies, view, CLAIM_SAME, "embedding",
-                      "%s has another embedding: their cosine is %.2f", name_pair(view), cosine);
+                      "%s has another embedding than %s: their cosine is %.2f", name_answer(view),
+                      name_other(view), cosine);
     }
 }
 
 static const char *name_finish(enum finish finish)
 {
     static const char *const names[] = {
-        [FINISH_NONE] = "none",           [FINISH_STOP] = "stop",
-        [FINISH_LENGTH] = "length",       [FINISH_TOOL_CALLS] = "tool calls",
-        [FINISH_FILTERED] = "filtered",   [FINISH_ERROR] = "error",
+        [FINISH_NONE] = "none",          [FINISH_STOP] = "stop",
+        [FINISH_LENGTH] = "length",      [FINISH_TOOL_CALLS] = "tool calls",
+        [FINISH_FILTERED] = "filtered",  [FINISH_ERROR] = "error",
         [FINISH_OTHER] = "another word",
     };
     return names[finish];
@@ -273,7 +290,8 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
     if ((is_cut && due->tool_count + got->tool_count > 0) ||
         (!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
-        !compare_text(view, index, true, anomalies) || !compare_text(view, index, false, anomalies)) {
+        !compare_text(view, index, true, anomalies) ||
+        !compare_text(view, index, false, anomalies)) {
         return false;
     }
     struct anomaly *calls =
@@ -306,15 +324,15 @@ static void compare_usage(const struct exchange_view *view, bool has_same_output
     }
     bool has_other_input = due->input >= 0 && got->input >= 0 && due->input != got->input &&
                            due->input + MAX(due->cached, 0) != got->input + MAX(got->cached, 0);
-    bool has_other_output =
-        has_same_output && (due->output != got->output ||
-                            MAX(due->reasoning, 0) != MAX(got->reasoning, 0));
+    bool has_other_output = has_same_output && (due->output != got->output ||
+                                                MAX(due->reasoning, 0) != MAX(got->reasoning, 0));
     if (has_other_input || has_other_output) {
         const struct usage *both[] = {due, got};
         char *texts[2];
         for (size_t side = 0; side < COUNT_OF(both); side++) {
-            texts[side] = text_format("%" PRId64 " in, %" PRId64 " out, %" PRId64 " reasoning",
-                                      both[side]->input, both[side]->output, MAX(both[side]->reasoning, 0));
+            texts[side] =
+                text_format("%" PRId64 " in, %" PRId64 " out, %" PRId64 " reasoning",
+                            both[side]->input, both[side]->output, MAX(both[side]->reasoning, 0));
         }
         struct anomaly *anomaly = compare_words(view, "usage", texts[0], texts[1], anomalies);
         anomaly->fixed_rule = RULE_API_USAGE;
