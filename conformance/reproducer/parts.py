@@ -180,6 +180,7 @@ class Request:
     on: dict[str, Any] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     connection: Any = None
+    changed = threading.Condition()
     patience = 120.0  # seconds without a token; main() fits it to the server's speed
 
     def __post_init__(self) -> None:
@@ -201,7 +202,7 @@ class Request:
         if self.problem or not self.connection:
             connection.close()
         self.seconds = time.monotonic() - started
-        self.reached.add("ended")
+        self.reach("ended")
 
     def exchange(self, connection: http.client.HTTPConnection) -> None:
         url, headers = server_url(), {**HEADERS, **self.headers}
@@ -235,7 +236,9 @@ class Request:
             self.reach("last token")
 
     def reach(self, point: str) -> None:
-        self.reached.add(point)
+        with self.changed:
+            self.reached.add(point)
+            self.changed.notify_all()
         self.on.pop(point, lambda _: None)(self)
 
     def get(self, member: str, choice: int = 0) -> str:
@@ -243,8 +246,8 @@ class Request:
 
 
 def wait(point: str, *requests: Request, then: float = 0) -> None:
-    while not all({point, "ended"} & request.reached for request in requests):
-        time.sleep(0.001)
+    with Request.changed:
+        Request.changed.wait_for(lambda: all({point, "ended"} & each.reached for each in requests))
     time.sleep(then)
 
 
