@@ -16,6 +16,10 @@ enum {
     CROWD_ONE_IN = 6,
     INVALID_ONE_IN = 6,
     CROWD = 9, /* one more than the slots that servers often have */
+    /* After the first few values of each row, mixes come between the rest, or a slow target would
+     * never get to them. */
+    FIRST_SINGLES = 50,
+    MIX_ONE_IN = 6,
     OTHER_ROUTE_DELAY = 4,
     LONG_TOKENS = 100,
     LONG_PROMPT_TOKENS = 600,
@@ -349,7 +353,8 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
 {
     generator->drawn++;
     *novel = 0;
-    while (generator->next < generator->items.count) {
+    bool mixes = generator->drawn > FIRST_SINGLES && generator->drawn % MIX_ONE_IN == 0;
+    while (!mixes && generator->next < generator->items.count) {
         struct item *item = &generator->items.items[generator->next++];
         struct question question = {
             item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};

@@ -277,12 +277,14 @@ static enum rule_id choose_rule(const struct inquiry *inquiry)
 
 static bool is_alike(const struct outline *left, const struct outline *right)
 {
-    for (int32_t caller = 0; caller < left->caller_count; caller++) {
-        const struct question *question = outline_question(left, caller);
-        for (int32_t index = 0; index < question->value_count; index++) {
-            const struct value *value = question->values[index];
-            if (outline_has_row(right, value) ||
-                (value->flags & question_flags(outline_question(right, 0)) & VALUE_BRIEF)) {
+    const struct question *one = outline_question(left, left->caller_count - 1);
+    const struct question *other = outline_question(right, right->caller_count - 1);
+    for (int32_t first = 0; first < one->value_count; first++) {
+        for (int32_t second = 0; second < other->value_count; second++) {
+            const struct value *pair[] = {one->values[first], other->values[second]};
+            if ((values_share_row(pair[0], pair[1]) &&
+                 (pair[0]->validity == INVALID) == (pair[1]->validity == INVALID)) ||
+                (pair[0]->flags & pair[1]->flags & VALUE_BRIEF)) {
                 return true;
             }
         }

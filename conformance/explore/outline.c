@@ -67,24 +67,18 @@ int32_t outline_value_count(const struct outline *outline)
     return count;
 }
 
-static bool has(const struct outline *outline, const struct value *value, bool or_its_row)
+static bool has(const struct outline *outline, const struct value *value)
 {
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct question *question = outline_question(outline, caller);
         for (int32_t index = 0; index < question->value_count; index++) {
             const struct value *own = question->values[index];
-            if (or_its_row ? values_share_row(own, value)
-                           : value_stands_for(value, own, question->dialect)) {
+            if (value_stands_for(value, own, question->dialect)) {
                 return true;
             }
         }
     }
     return false;
-}
-
-bool outline_has_row(const struct outline *outline, const struct value *value)
-{
-    return has(outline, value, true);
 }
 
 bool outline_covers(const struct outline *outline, const struct outline *part)
@@ -93,7 +87,7 @@ bool outline_covers(const struct outline *outline, const struct outline *part)
     for (int32_t caller = 0; caller < part->caller_count; caller++) {
         const struct question *question = outline_question(part, caller);
         for (int32_t index = 0; has_all && index < question->value_count; index++) {
-            has_all = has(outline, question->values[index], false);
+            has_all = has(outline, question->values[index]);
         }
     }
     return has_all;

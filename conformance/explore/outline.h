@@ -81,7 +81,6 @@ const struct question *outline_question(const struct outline *outline, int32_t c
 
 /* Of the questions that some caller asks. */
 int32_t outline_value_count(const struct outline *outline);
-bool outline_has_row(const struct outline *outline, const struct value *value);
 
 /* Whether it has the company of `part`, and a value that each of its values stands for. */
 bool outline_covers(const struct outline *outline, const struct outline *part);

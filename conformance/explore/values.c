@@ -130,6 +130,9 @@ bool value_stands_for(const struct value *found, const struct value *value,
     if (found == value || !values_share_row(found, value) || found->validity != VALID) {
         return found == value;
     }
+    if (found->prompt_tokens > 0 && !(found->flags & VALUE_FROM_END)) {
+        return value->prompt_tokens > found->prompt_tokens || (value->flags & VALUE_FROM_END);
+    }
     cJSON *options = value_members(found, dialect);
     cJSON *others = value_members(value, dialect);
     /* A temperature only lets the other options act, and the rest say what is asked, not how. */
