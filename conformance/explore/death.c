@@ -75,36 +75,43 @@ static bool reproduce(struct autopsy *autopsy, struct outline *outline,
     return false;
 }
 
-/* What was new in it, and what that met. */
-static struct outline cut_to_novelty(const struct outline *outline, int32_t novel)
+/* The suspect, and the ordinary request that it joined. */
+static struct outline cut_to_suspect(const struct outline *outline, int32_t suspect)
 {
     struct outline part = *outline;
-    part.caller_count = novel >= 0 ? outline_first_caller(outline, novel) + 1 : part.caller_count;
+    part.caller_count = 0;
+    if (suspect > 0 && outline->callers[suspect].joins != JOINS_AFTER &&
+        outline_question(outline, 0)->value_count == 0) {
+        outline_call(&part, outline->callers[0]);
+    }
+    outline_call(&part, outline->callers[suspect]);
     return part;
 }
 
 static void observe_unshrunk(struct session *session, struct check_entry *entry,
-                             const struct outline *previous)
+                             const struct outline *last, const struct outline *previous)
 {
     struct text_list *observed = &entry->evidence.observed;
+    char *values = outline_key(last, session->scope.routes[0]);
+    text_list_add(observed, "the trigger is the likeliest part of the last scenario, which had %s",
+                  values);
+    free(values);
     text_list_add(observed, "%s",
                   session->check->settings->launch == NULL
-                      ? "the trigger is what was new in the last scenario; with --launch, Weir "
-                        "would restart the target and shrink it"
-                      : "the trigger is what was new in the last scenario, which did no harm after "
-                        "a restart");
+                      ? "with --launch, Weir would restart the target and shrink it"
+                      : "that scenario did no harm after a restart");
     if (previous->caller_count > 0) {
-        struct outline part = cut_to_novelty(previous, 0);
-        char *words = outline_describe(&part, session->scope.routes[0]);
+        char *words = outline_key(previous, session->scope.routes[0]);
         text_list_add(observed, "the scenario before, which it survived, had %s", words);
         free(words);
     }
 }
 
-void investigate_death(struct session *session, int32_t novel, const struct outline *previous)
+void investigate_death(struct session *session, const struct outline *previous)
 {
     struct autopsy autopsy = {session};
     const struct outline last = session->fatal;
+    const int32_t suspect = session->suspect;
     struct outline outline = last;
     struct check_entry entry = session->death;
     session->death = (struct check_entry){0};
@@ -119,11 +126,11 @@ void investigate_death(struct session *session, int32_t novel, const struct outl
         entry = session->death;
         session->death = (struct check_entry){0};
     } else {
-        observe_unshrunk(session, &entry, previous);
+        observe_unshrunk(session, &entry, &last, previous);
     }
     struct scenario scenario =
         outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
-    outline = is_shrunk ? outline : cut_to_novelty(&last, novel);
+    outline = is_shrunk ? outline : cut_to_suspect(&last, suspect);
     scenario.trigger = outline_describe(&outline, session->scope.routes[0]);
     scenario.failure.claim = CLAIM_ALIVE;
     char *key = outline_key(&outline, session->scope.routes[0]);

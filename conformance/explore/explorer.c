@@ -112,6 +112,7 @@ static void report_lasting_change(struct session *session, const struct outline 
                     USUAL_TOPICS);
     struct written written = outline_write(outline, &session->sizing);
     struct scenario *scenario = &written.scenario;
+    novel = outline_value_count(outline) == 1 ? novel : -1;
     struct outline part = outline_isolate(outline, outline_first_caller(outline, novel));
     part.caller_count = 1;
     scenario->trigger = outline_describe(novel >= 0 ? &part : outline, session->scope.routes[0]);
@@ -152,7 +153,7 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     }
     if (session->is_down) {
         session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, novel, previous);
+        investigate_death(session, previous);
         return true;
     }
     return has_found;
@@ -270,7 +271,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     bool is_surveyed = session_survey(session);
     if (session->is_down) {
         session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, 0, &(struct outline){0});
+        investigate_death(session, &(struct outline){0});
     }
     if (is_surveyed) {
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);

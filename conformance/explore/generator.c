@@ -18,9 +18,12 @@ enum {
     CROWD = 9, /* one more than the slots that servers often have */
     /* After the first few values of each row, mixes come between the rest, or a slow target would
      * never get to them. */
-    FIRST_SINGLES = 50,
-    MIX_ONE_IN = 6,
-    OTHER_ROUTE_DELAY = 4,
+    FIRST_SINGLES = 36,
+    MIX_ONE_IN = 5,
+    OTHER_ROUTE_DELAYS = 4,
+    DELAY_TURNS = 6,
+    SHORTEST_ROW = 12,
+    MOST_PACKED = 3, /* new values in one scenario, each in its own requests */
     LONG_TOKENS = 100,
     LONG_PROMPT_TOKENS = 600,
 };
@@ -28,6 +31,7 @@ enum {
 enum standing {
     UNTRIED,
     UNFIT, /* the target is too slow for it, or does not say what it takes */
+    SENT,
     TAKEN,
     REFUSED,
 };
@@ -37,8 +41,8 @@ struct item {
     const struct value *value;
     const struct dialect *dialect;
     int32_t row;
-    int32_t rank;  /* in its row */
-    int32_t delay; /* in ranks */
+    int32_t rank; /* in its row */
+    int32_t turn; /* from 0 to about 100 */
     uint64_t order;
     enum standing standing;
 };
@@ -85,11 +89,8 @@ static void add_item(struct generator *generator, const struct value *value, siz
          !text_equal(value->name, "prompt=no-messages"))) {
         return;
     }
-    struct item item = {value,
-                        dialect,
-                        generator->row_count,
-                        .delay = (value->validity == DOUBTFUL ? 2 : value->validity == INVALID) +
-                                 (route > 0 ? OTHER_ROUTE_DELAY : 0),
+    struct item item = {value, dialect, generator->row_count,
+
                         .order = random_next(&generator->random),
                         .standing = is_fit(scope, value) ? UNTRIED : UNFIT};
     for (size_t index = 0; index < generator->items.count; index++) {
@@ -103,14 +104,31 @@ static void add_item(struct generator *generator, const struct value *value, siz
     *ARRAY_ADD(&generator->items) = item;
 }
 
-/* The first of every row, then the second, and so on, so that a slow target still gets some of
- * each. Values that are not valid come a little later, since they are the likeliest to end the run.
- */
+/* The first of every row comes first, and each row then advances in proportion to its length, so
+ * that a slow target gets some of each. What is not valid comes later, being the likeliest to end
+ * the run. */
+static void assign_turns(struct generator *generator)
+{
+    for (size_t index = 0; index < generator->items.count; index++) {
+        struct item *item = &generator->items.items[index];
+        int32_t alike = 0;
+        for (size_t other = 0; other < generator->items.count; other++) {
+            const struct item *peer = &generator->items.items[other];
+            alike += peer->row == item->row && peer->dialect == item->dialect &&
+                     peer->value->validity == item->value->validity;
+        }
+        int32_t delays =
+            (item->value->validity == DOUBTFUL ? 2 : item->value->validity == INVALID) +
+            (item->dialect != generator->scope->routes[0] ? OTHER_ROUTE_DELAYS : 0);
+        item->turn = 100 * item->rank / MAX(alike, SHORTEST_ROW) + delays * DELAY_TURNS;
+    }
+}
+
 static int compare_items(const void *left_item, const void *right_item)
 {
     const struct item *left = left_item;
     const struct item *right = right_item;
-    int64_t lead = (left->rank + left->delay) - (right->rank + right->delay);
+    int64_t lead = left->turn - right->turn;
     return lead != 0 ? (int)lead : (left->order > right->order) - (left->order < right->order);
 }
 
@@ -126,6 +144,7 @@ struct generator *generator_start(const struct scope *scope, uint64_t seed)
         }
     }
     size_t count = generator->items.count;
+    assign_turns(generator);
     qsort(generator->items.items, count, sizeof(struct item), compare_items);
     generator->within = MEMORY_NEW(uint8_t, count * count);
     generator->between = MEMORY_NEW(uint8_t, count * count);
@@ -227,7 +246,8 @@ static int64_t visit_pairs(struct generator *generator, const struct question *l
 
 static bool is_long(const struct value *value)
 {
-    return value->tokens >= LONG_TOKENS || value->prompt_tokens >= LONG_PROMPT_TOKENS;
+    return value->tokens >= LONG_TOKENS || (value->flags & VALUE_UNBOUNDED) ||
+           value->prompt_tokens >= LONG_PROMPT_TOKENS;
 }
 
 static bool can_pair(const struct item *item)
@@ -349,6 +369,43 @@ static bool is_avoided(const struct generator *generator, const struct outline *
     return false;
 }
 
+static bool can_pack(const struct item *item)
+{
+    return item->standing == UNTRIED && !(item->value->flags & (VALUE_SERIAL | VALUE_FROM_END));
+}
+
+/* Adds untried values that take about as long. Each joins once the one before has a token, so that
+ * the first without one is the likely cause of a crash. */
+static void pack(struct generator *generator, struct outline *outline, const struct item *first)
+{
+    enum {
+        AFTER_TWINS = 3 /* the witness, and the two callers of the first value */
+    };
+    int32_t room = MIN(generator->scope->together / 2 - 1, MOST_PACKED) - 1;
+    for (size_t index = generator->next; index < generator->items.count && room > 0; index++) {
+        struct item *item = &generator->items.items[index];
+        if (!can_pack(item) || is_long(item->value) != is_long(first->value)) {
+            continue;
+        }
+        struct outline packed = *outline;
+        int32_t asked = outline_ask(
+            &packed,
+            (struct question){
+                item->dialect, (generator->drawn + room) % USUAL_TOPICS, {item->value}, 1});
+        packed.caller_count = AFTER_TWINS;
+        call(generator, &packed, asked, false, JOINS_DECODE);
+        call(generator, &packed, asked, true, JOINS_PREFILL);
+        for (int32_t caller = AFTER_TWINS; caller < outline->caller_count; caller++) {
+            outline_call(&packed, outline->callers[caller]);
+        }
+        if (!is_avoided(generator, &packed)) {
+            *outline = packed;
+            item->standing = SENT;
+            room--;
+        }
+    }
+}
+
 struct outline generator_next(struct generator *generator, int32_t *novel)
 {
     generator->drawn++;
@@ -360,6 +417,10 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
             item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};
         struct outline outline = surround(generator, question);
         if (item->standing == UNTRIED && !is_avoided(generator, &outline)) {
+            if (generator->drawn > FIRST_SINGLES && can_pack(item) &&
+                outline_has_company(&outline)) {
+                pack(generator, &outline, item);
+            }
             return outline;
         }
     }

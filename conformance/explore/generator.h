@@ -31,7 +31,7 @@ struct generator;
 struct generator *generator_start(const struct scope *scope, uint64_t seed);
 void generator_stop(struct generator *generator);
 
-/* `*novel` is the question that was never asked before, or -1 where several are new. */
+/* `*novel` is the first question that was never asked before, or -1 in a mix. */
 struct outline generator_next(struct generator *generator, int32_t *novel);
 
 /* For each caller of that outline, whether the target refused it. */

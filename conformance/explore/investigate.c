@@ -87,6 +87,11 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     const struct promise *promise = suspicion->promise;
     bool had_company = suspicion->had_company;
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        if (text_equal(rules[rule].id, suspicion->signature.detail) && fails(session, rule)) {
+            return false;
+        }
+    }
     if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
          session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
@@ -114,7 +119,7 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
                                                 outline_value_count(outline));
 }
 
-static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outline)
 {
     if (!session_goes_on(inquiry->session)) {
         return false;
@@ -128,6 +133,22 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
     }
     trial_end(inquiry->session, &trial);
     return anomaly != NULL;
+}
+
+/* A member may differ only while a cache lacks the prompt, which the replay before has put there.
+ */
+static bool may_need_cold_prompt(const struct signature *signature)
+{
+    return signature->claim == CLAIM_SAME && signature->strength == STRENGTH_PLAIN;
+}
+
+static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+{
+    struct outline other = *outline;
+    other.variant += 1 + (int32_t)(inquiry->session->check->totals->scenarios % (TOPIC_COUNT - 1));
+    return shows_as_it_is(inquiry, outline) ||
+           (may_need_cold_prompt(&inquiry->suspicion->signature) &&
+            shows_as_it_is(inquiry, &other));
 }
 
 static bool still_shows(void *context, const struct outline *outline)
@@ -351,6 +372,7 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     for (int32_t tries = 0;
          !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
         struct trial trial;
+        fault->outline.variant += tries > 0 && fault->signature.claim == CLAIM_SAME;
         trial_run(session, &fault->outline, 0, &trial);
         const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
         is_reported = anomaly != NULL;

@@ -61,6 +61,8 @@ const struct value prompt_values[] = {
      "whose prompt is an earlier one with its answer", .request.text = "@{{slice # 0 9999}}"},
     {"prompt=shared-start", NULL, CHANGES, "all", "whose prompt starts like another's",
      VALUE_SERIAL | VALUE_FAMILY, .request.text = "{{fresh}} {{filler 300 1}}@"},
+    {"prompt=never-seen-long", NULL, CHANGES, "all", "whose long prompt is new to the server",
+     .request.text = "{{fresh}} {{filler 200 3}}@"},
     {"prompt=shared-end", NULL, CHANGES, "all", "whose prompt ends like another's",
      VALUE_SERIAL | VALUE_FAMILY, .request.text = "{{fresh}} @ {{filler 80 1}}"},
     {"prompt=one-part", NULL, NEUTRAL, TALK, "whose content is a list of one part",
@@ -127,8 +129,9 @@ const struct value prompt_values[] = {
     /* Content. */
     {"prompt=wide", NULL, CHANGES, "all", "with emoji, combining marks and right-to-left text",
      .tokens = 40,
-     .request.text = "@ 👩‍👩‍👧 e\xCC\x81 שלום 𠮷 ไทย \xE2\x80\xA8 \xEF\xBB\xBF "
-                     "请重复"},
+     .request.text =
+         "@ 👩‍👩‍👧 e\xCC\x81 שלום 𠮷 ไทย \xE2\x80\xA8 \xEF\xBB\xBF "
+         "请重复"},
     {"prompt=escapes", NULL, CHANGES, "all", "with quotes, backslashes and SSE syntax",
      .request.text = "@ \"\\n\\\" %s {0} \r\n\r\ndata: [DONE]\n\n\t"},
     {"prompt=template-syntax", NULL, CHANGES, "all", "with Jinja syntax in its prompt",
@@ -162,6 +165,16 @@ const struct value prompt_values[] = {
      .prompt_tokens = 513},
     {"prompt=1024-tokens", NULL, CHANGES, "all", "with a prompt of exactly 1,024 tokens",
      .prompt_tokens = 1024},
+    {"prompt=1025-tokens", NULL, CHANGES, "all", "with a prompt of exactly 1,025 tokens",
+     .prompt_tokens = 1025},
+    {"prompt=257-tokens", NULL, CHANGES, "all", "with a prompt of exactly 257 tokens",
+     .prompt_tokens = 257},
+    {"prompt=2048-tokens", NULL, CHANGES, "all", "with a prompt of exactly 2,048 tokens",
+     .prompt_tokens = 2048},
+    {"prompt=4097-tokens", NULL, CHANGES, "all", "with a prompt of exactly 4,097 tokens",
+     .prompt_tokens = 4097},
+    {"prompt=8193-tokens", NULL, CHANGES, "all", "with a prompt of exactly 8,193 tokens",
+     .prompt_tokens = 8193},
     {"prompt=2049-tokens", NULL, CHANGES, "all", "with a prompt of exactly 2,049 tokens",
      .prompt_tokens = 2049},
     {"prompt=just-fits", "{'$cap':8}", CHANGES, NULL, "whose prompt and cap just fill the context",

@@ -56,6 +56,7 @@ struct session {
     /* Set when an outline has left the target down, until that has been dealt with. */
     bool is_down;
     struct outline fatal;
+    int32_t suspect;          /* among its callers */
     struct check_entry death; /* the evidence of that */
     bool was_shut_out;
     int64_t until_ns; /* when shrinking stops */
@@ -122,8 +123,8 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion);
 
-/* For a target that is down. `novel` is as from generator_next, and `previous` ran before. */
-void investigate_death(struct session *session, int32_t novel, const struct outline *previous);
+/* For a target that is down. `previous` ran before the fatal outline. */
+void investigate_death(struct session *session, const struct outline *previous);
 
 /* Takes the entry and the scenario, whose failure is set, and returns the finding's index. `key`
  * tells it from others of its rule. */

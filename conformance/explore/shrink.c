@@ -98,6 +98,11 @@ static void simplify_caller(struct shrinker *shrinker, int32_t index)
         candidate.callers[index].joins = JOINS_AFTER;
         attempt(shrinker, &candidate);
     }
+    candidate = *shrinker->outline;
+    if (candidate.callers[index].stream && !outline_has_company(&candidate)) {
+        candidate.callers[index].stream = false;
+        attempt(shrinker, &candidate);
+    }
     for (int32_t copies = 1; copies < shrinker->outline->callers[index].copies; copies *= 2) {
         candidate = *shrinker->outline;
         candidate.callers[index].copies = copies;

@@ -37,23 +37,26 @@ static struct outline ask_alone(struct question question, int32_t times)
 }
 
 /* The first answer may differ from those after it, which hit a cache. So the third is kept. */
-static const struct record *remember(struct session *session, struct question question,
-                                     bool *is_steady)
+static void remember(struct session *session, struct question question, bool *is_steady)
 {
     struct outline outline = ask_alone(question, CONFIRMING_ANSWERS);
     struct trial trial;
     trial_run(session, &outline, 0, &trial);
-    const struct record *second = trial_record(&trial, CONFIRMING_ANSWERS - 2);
-    const struct record *third = trial_record(&trial, CONFIRMING_ANSWERS - 1);
-    struct record *kept = NULL;
-    if (third != NULL && record_was_served(third)) {
-        *is_steady = text_equal(second->answer, third->answer);
-        kept = context_keep(session->check, third);
+    const struct record *latest = NULL;
+    for (int32_t caller = 0; caller < CONFIRMING_ANSWERS; caller++) {
+        const struct record *record = trial_record(&trial, caller);
+        if (record != NULL && record_was_served(record)) {
+            *is_steady = caller < CONFIRMING_ANSWERS - 1 || latest == NULL ||
+                         text_equal(latest->answer, record->answer);
+            latest = record;
+        }
+    }
+    if (latest != NULL) {
         *ARRAY_ADD(&session->references) =
-            (struct reference_answer){text_copy(trial.written.scenario.steps.items[0].body), kept};
+            (struct reference_answer){text_copy(trial.written.scenario.steps.items[0].body),
+                                      context_keep(session->check, latest)};
     }
     trial_end(session, &trial);
-    return kept;
 }
 
 static void remember_topics(struct session *session)

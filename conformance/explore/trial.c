@@ -65,6 +65,30 @@ static void ask_for_life(struct session *session, unsigned flags)
     }
 }
 
+/* The first caller with a value that got no token; else the first that got no whole answer; else
+ * the first with a value at all. */
+static int32_t find_suspect(const struct outline *outline, const struct trial *trial)
+{
+    int32_t suspect = 0;
+    int gravest = 0;
+    for (int32_t caller = 0; caller < outline->caller_count; caller++) {
+        const struct record *record = trial_record(trial, caller);
+        bool has_value = record != NULL && outline_question(outline, caller)->value_count > 0;
+        bool is_answered = has_value && (record_finished(record) || record_was_refused(record));
+        /* A plain reply shows nothing until its end, so its twin speaks for it. */
+        bool began = false;
+        for (int32_t twin = 0; has_value && twin < outline->caller_count; twin++) {
+            began |= outline->callers[twin].question == outline->callers[caller].question &&
+                     trial_record(trial, twin) != NULL &&
+                     trial_record(trial, twin)->facts->content_chunks > 0;
+        }
+        int gravity = !has_value ? 0 : is_answered ? 1 : began ? 2 : 3;
+        suspect = gravity > gravest ? caller : suspect;
+        gravest = MAX(gravity, gravest);
+    }
+    return suspect;
+}
+
 static void note_death(struct session *session, const struct outline *outline,
                        const struct trial *trial)
 {
@@ -73,14 +97,8 @@ static void note_death(struct session *session, const struct outline *outline,
     if (session->was_shut_out) {
         return;
     }
-    const struct record *culprit = NULL;
-    for (int32_t caller = outline->caller_count; caller-- > 0;) {
-        const struct record *record = trial_record(trial, caller);
-        culprit = record != NULL &&
-                          (culprit == NULL || outline_question(outline, caller)->value_count > 0)
-                      ? record
-                      : culprit;
-    }
+    session->suspect = find_suspect(outline, trial);
+    const struct record *culprit = trial_record(trial, session->suspect);
     struct judgement judgement = {RULE_EXPLORE_SURVIVES, history->target};
     verdict_fail(&judgement, culprit, "the target %s", liveness_words(history->liveness.state));
     observe_liveness(history, &judgement);

@@ -1,5 +1,5 @@
-/* The judges that hold for any scenario. Like all judges they send nothing. What they find is only a
- * suspicion, until explore/ has seen it again on replay and not in a control. */
+/* The judges that hold for any scenario. Like all judges they send nothing. What they find is only
+ * a suspicion, until explore/ has seen it again on replay and not in a control. */
 #ifndef WEIR_CONFORMANCE_JUDGES_ANOMALIES_H
 #define WEIR_CONFORMANCE_JUDGES_ANOMALIES_H
 
@@ -11,7 +11,7 @@ struct playback {
     const struct scenario *scenario;
     const struct history *history;
     const struct record **records; /* of each step, the first copy; NULL if it was not sent */
-    int32_t timed_step; /* one that is plain enough for its pace to count; or 0 */
+    int32_t timed_step;            /* one that is plain enough for its pace to count; or 0 */
     bool is_relayed;               /* Weir's upstream answered, which honours no option */
 };
 
@@ -44,7 +44,7 @@ struct anomaly {
 };
 
 enum {
-    MAX_PROMISES = 32
+    MAX_PROMISES = 40
 };
 
 struct anomalies {
@@ -64,8 +64,8 @@ struct exchange_view {
     const struct step *step;
     int32_t number; /* of that step */
     const struct record *record;
-    const cJSON *body;           /* as it was sent; NULL if that is not JSON */
-    const struct record *other;  /* that the step relates to, if it is ok; else NULL */
+    const cJSON *body;          /* as it was sent; NULL if that is not JSON */
+    const struct record *other; /* that the step relates to, if it is ok; else NULL */
     const cJSON *other_body;
     const struct dialect *dialect;
 };

@@ -17,6 +17,7 @@ enum {
     MIN_VARIED_BYTES = 20,
     /* The most alternatives that every API which has them allows. */
     USUAL_MOST_ALTERNATIVES = 5,
+    MIN_FLOWING_WORDS = 24,  /* more than a server puts in one event on purpose */
     SMALLEST_CONTEXT = 2048, /* that a server has by default */
 };
 
@@ -393,6 +394,28 @@ static enum keeping keeps_min_tokens(const struct exchange_view *view)
     return output < least ? KEEPING_BROKEN : output <= least + 1 ? KEEPING_KEPT : KEEPING_UNTOLD;
 }
 
+/* An answer that reaches its cap may have been as long anyway, so this is never seen to be kept. */
+static enum keeping keeps_going(const struct exchange_view *view)
+{
+    bool is_free = !has_any(
+        view, GRAMMARS " tools stop stop_sequences stop_token_ids logit_bias allowed_token_ids ");
+    return json_get_bool(view->body, "ignore_eos", false) && is_free &&
+                   view->record->facts->finish == FINISH_STOP
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
+/* Events are counted, and not timed, so no load can feign this. */
+static enum keeping keeps_flowing(const struct exchange_view *view)
+{
+    const struct record *record = view->record;
+    return record->ask.stream && !record->history->traits->buffers && record->deltas.count == 1 &&
+                   record->choices[0].tool_count == 0 &&
+                   record_words(record) >= MIN_FLOWING_WORDS && !has_any(view, " echo ")
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
 static bool is_same_request(const struct exchange_view *view)
 {
     return view->other != NULL &&
@@ -545,6 +568,9 @@ const struct promise promises[] = {
      RULE_COUNT},
     {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
      RULE_COUNT},
+    {"ignore-eos", "ends by itself", keeps_going, "ignore_eos", STRENGTH_PLAIN, RULE_COUNT},
+    {"incremental", "comes in one event, where others are streamed", keeps_flowing, NULL,
+     STRENGTH_PLAIN, RULE_STREAM_INCREMENTAL},
     {"seed", "differs from another with the same seed", keeps_seed, "seed", STRENGTH_LATE,
      RULE_COUNT},
     {"varied", "is the same as another, though both were sampled", keeps_varied, "temperature",

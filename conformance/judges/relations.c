@@ -277,7 +277,7 @@ static const char *name_finish(enum finish finish)
     return names[finish];
 }
 
-/* Returns whether they say the same. A call that the cap cut may come as a call or as text. */
+/* Returns whether they say the same. A call that the cap cut may be held back, but is no text. */
 static bool compare_choice(const struct exchange_view *view, size_t index, bool is_same_request,
                            struct anomalies *anomalies)
 {
@@ -288,10 +288,10 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         return true;
     }
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
-    if ((is_cut && due->tool_count + got->tool_count > 0) ||
-        (!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
+    if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
-        !compare_text(view, index, false, anomalies)) {
+        !compare_text(view, index, false, anomalies) ||
+        (is_cut && due->tool_count + got->tool_count > 0)) {
         return false;
     }
     struct anomaly *calls =

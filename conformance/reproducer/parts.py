@@ -481,6 +481,15 @@ def broken_usage(request: Request) -> str:
     return "" if usage(request)[1] is not None else "no usage came"
 
 
+def broken_incremental(request: Request) -> str:
+    words = len(request.get("text").split())
+    return f"{words} words came in one event" if request.tokens == 1 and words >= 24 else ""
+
+
+def broken_ignore_eos(request: Request) -> str:
+    return "" if is_capped(request) else "the answer ended by itself, in spite of ignore_eos"
+
+
 def broken_plain_usage(request: Request) -> str:
     return broken_usage(request)
 
