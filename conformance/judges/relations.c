@@ -93,13 +93,12 @@ static char *trim(const char *text)
 /* Cuts both to what their requests have in common. */
 static void keep_common(const struct exchange_view *view, char *expected, char *actual)
 {
-    if (view->record->cap < view->other->cap && record_hit_cap(view->record)) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && view->other->facts->finish != FINISH_STOP &&
-               (view->record->cap == 0 || view->record->cap > view->other->cap)) {
-        actual[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && !view->dialect->has_finish) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
+    int32_t cap = view->record->cap > 0 ? view->record->cap : INT32_MAX;
+    size_t common = MIN(strlen(actual), strlen(expected));
+    if (cap < view->other->cap && view->record->facts->finish != FINISH_STOP) {
+        expected[common] = '\0';
+    } else if (cap > view->other->cap && view->other->facts->finish != FINISH_STOP) {
+        actual[common] = '\0';
     }
 }
 
