@@ -369,6 +369,21 @@ static bool is_avoided(const struct generator *generator, const struct outline *
     return false;
 }
 
+/* Plain requests are sent fastest, so they pile up and then drain. */
+static struct outline draw_throng(struct generator *generator)
+{
+    struct outline outline = {0};
+    struct question question = plain_question(generator, 0);
+    if (question.dialect->generates) {
+        question.values[question.value_count++] = value_named("cap=longer");
+    }
+    call(generator, &outline, outline_ask(&outline, question), false, JOINS_AFTER);
+    outline.callers[0].copies = generator->scope->throng;
+    call(generator, &outline, outline_ask(&outline, plain_question(generator, 1)), true,
+         JOINS_AFTER);
+    return outline;
+}
+
 static bool can_pack(const struct item *item)
 {
     return item->standing == UNTRIED && !(item->value->flags & (VALUE_SERIAL | VALUE_FROM_END));
@@ -410,6 +425,9 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
 {
     generator->drawn++;
     *novel = 0;
+    if (generator->drawn == FIRST_SINGLES && generator->scope->throng > CROWD) {
+        return draw_throng(generator);
+    }
     bool mixes = generator->drawn > FIRST_SINGLES && generator->drawn % MIX_ONE_IN == 0;
     while (!mixes && generator->next < generator->items.count) {
         struct item *item = &generator->items.items[generator->next++];

@@ -23,6 +23,8 @@ struct scope {
     bool answers_end;       /* by themselves, after a brief prompt */
     bool clients_leave;
     int32_t most_prompt_tokens;
+    int32_t
+        throng; /* how many requests it gets through in some seconds, for one heavy load; or 0 */
 };
 
 struct generator;

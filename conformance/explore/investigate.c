@@ -97,6 +97,11 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
          session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
         return false;
     }
+    /* Where finish reasons are wrong, an answer that was cut cannot be told from a whole one. */
+    if (fails(session, RULE_API_FINISH_REASON) &&
+        (promise != NULL || suspicion->signature.strength == STRENGTH_STRUCTURAL)) {
+        return false;
+    }
     if (suspicion->signature.strength < STRENGTH_PLAIN &&
         (fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS) ||
          (had_company && is_explained(session, SYMPTOM_WRONG_TEXT)))) {

@@ -34,6 +34,8 @@
 #define ONE_PIXEL                                                   \
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+" \
     "M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+/* In a place that a server may overlook, so that its usage shows whether it read that. */
+#define FILLER "{{filler 120 4}}"
 #define TURN                     \
     {ROLE_USER, "Hello."},       \
     {                            \
@@ -43,7 +45,7 @@
 #define FOUR_TURNS TURN, TURN, TURN, TURN
 
 static const struct request_part one_part[] = {{"@"}};
-static const struct request_part two_parts[] = {{"Listen. "}, {"@"}};
+static const struct request_part two_parts[] = {{FILLER}, {"@"}};
 static const struct request_part image[] = {{"@"}, {NULL, "data:image/png;base64," ONE_PIXEL}};
 static const struct request_part broken_image[] = {{"@"}, {NULL, "data:image/png;base64,AAAA"}};
 static const struct request_call calls[] = {{"call00001", "get_time", "{\"zone\":\"UTC\"}"},
@@ -52,7 +54,7 @@ static const struct request_call calls[] = {{"call00001", "get_time", "{\"zone\"
 const struct value prompt_values[] = {
     /* Shapes. */
     {"prompt=system", NULL, CHANGES, TALK, "with a system message",
-     MESSAGES({ROLE_SYSTEM, "Be thorough."}, {ROLE_USER, "@"})},
+     MESSAGES({ROLE_SYSTEM, FILLER}, {ROLE_USER, "@"})},
     {"prompt=never-seen", NULL, CHANGES, "all", "whose prompt is new to the server", VALUE_SERIAL,
      .request.text = "{{fresh}}: @"},
     {"prompt=continued", NULL, CHANGES, TALK, "that continues an earlier conversation",
@@ -76,7 +78,7 @@ const struct value prompt_values[] = {
     {"prompt=many-turns", NULL, CHANGES, TALK, "with 33 messages",
      MESSAGES(FOUR_TURNS, FOUR_TURNS, FOUR_TURNS, FOUR_TURNS, {ROLE_USER, "@"})},
     {"prompt=tool-result", NULL, CHANGES, TALK, "with a tool call and its result",
-     MESSAGES({ROLE_USER, "@"}, CALLS(1), {ROLE_TOOL, "noon", .call_id = "call00001"})},
+     MESSAGES({ROLE_USER, "@"}, CALLS(1), {ROLE_TOOL, FILLER, .call_id = "call00001"})},
     {"prompt=tool-results", NULL, CHANGES, TALK,
      "with two tool calls, one without arguments and with an empty result",
      MESSAGES({ROLE_USER, "@"}, CALLS(2), {ROLE_TOOL, "{\"at\":12}", .call_id = "call00001"},
@@ -86,7 +88,8 @@ const struct value prompt_values[] = {
     {"prompt=named", USER("'name':'ann','content':'@'"), CHANGES, "chat",
      "with a message that has a `name`"},
     {"prompt=developer",
-     "{'$prompt':[{'role':'developer','content':'Be brief.'},{'role':'user','content':'@'}]}",
+     "{'$prompt':[{'role':'developer','content':'{{filler 120 "
+     "4}}'},{'role':'user','content':'@'}]}",
      CHANGES, "chat responses", "with a developer message"},
     {"prompt=sent-back",
      "{'messages':[{'role':'user','content':'Hello.'},{'role':'assistant','content':'Hi.','"

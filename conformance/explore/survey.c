@@ -4,13 +4,14 @@
 #include "conformance/judges/comparison.h"
 #include "conformance/probes/asks.h"
 #include "conformance/probes/baseline.h"
-#include "conformance/probes/concurrency.h"
+#include "conformance/runner/selection.h"
 
 #include <string.h>
 
 /* Briefer answers may be over before their neighbours arrive. */
 #define OVERLAP_NS (40 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (4 * NS_PER_S)
+#define THRONG_NS (8 * NS_PER_S)
 #define LONGEST_PROMPT_NS (3 * NS_PER_S)
 
 enum {
@@ -20,6 +21,7 @@ enum {
     MAX_LONGEST_TOKENS = 1024,
     MEASURED_WORDS = 160,
     USUAL_TOGETHER = 8,
+    MAX_THRONG = 128,
     COMPANY_ROUNDS = 3,
     MAX_BRIEF_PROMPT_TOKENS = 33000, /* a dozen that are longer would use up the default budget */
     /* A prompt may take this share of a long exploration. */
@@ -187,6 +189,18 @@ static void measure_load(struct session *session)
     int64_t prompt_ns = MAX(LONGEST_PROMPT_NS, check->settings->explore_ns / PROMPT_SHARE_DIVISOR);
     context_begin_attempt(check, RULE_EXPLORE_REPLIES, NULL);
     scope->most_prompt_tokens = baseline_prompt_words(check, prompt_ns);
+    /* What a burst does to a target that fails overload/ has been reported there. */
+    if (check->upstream == NULL && check->target->dialect->generates &&
+        !judgement_fails(&session->judgements[RULE_OVERLOAD_BURST]) &&
+        !check_is_skipped(check->settings, RULE_OVERLOAD_BURST)) {
+        int64_t each_ns =
+            check->traits.first_token_ns + PAST_REASONING_TOKENS * check->traits.token_ns;
+        int64_t together = check->traits.concurrency.streams > 0 ? check->traits.concurrency.streams
+                                                                 : USUAL_TOGETHER;
+        scope->throng = (int32_t)MIN(together * THRONG_NS / MAX(each_ns, 1),
+                                     MIN(MAX_THRONG, MIN(check->settings->max_streams,
+                                                         check->settings->max_streams_by_files)));
+    }
     context_end_attempt(check);
     if (check->settings->explores_briefly) {
         scope->most_prompt_tokens = MIN(scope->most_prompt_tokens, MAX_BRIEF_PROMPT_TOKENS);

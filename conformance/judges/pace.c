@@ -11,7 +11,8 @@ enum {
 static bool is_timed(const struct record *record)
 {
     return record_was_served(record) && record->ask.stream && !record->had_company &&
-           record->deltas.count >= MIN_TIMED_EVENTS && record->stalled_ns == 0 &&
+           record->deltas.count >= MIN_TIMED_EVENTS &&
+           2 * record->stalled_ns <= record_duration_ns(record) &&
            (ask_is_ordinary(&record->ask) || record->ask.is_timed);
 }
 

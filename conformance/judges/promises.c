@@ -140,6 +140,20 @@ static enum keeping keeps_count(const struct exchange_view *view)
     return (is_low && !has_any(view, " echo ")) || is_empty ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
+/* Each word of filler is a token at the least, and a quarter is left for counts that are estimates.
+ */
+static enum keeping keeps_prompt_whole(const struct exchange_view *view)
+{
+    const struct usage *usage = &view->record->facts->usage;
+    if (view->step->body == NULL || usage->input <= 0 || !view->record->facts->has_usage) {
+        return KEEPING_UNTOLD;
+    }
+    struct buffer body = {0};
+    int64_t words = scenario_expand(&body, view->step->body, &(struct scenario_values){0});
+    buffer_free(&body);
+    return 4 * (usage->input + MAX(usage->cached, 0)) < 3 * words ? KEEPING_BROKEN : KEEPING_UNTOLD;
+}
+
 static enum keeping keeps_usage(const struct exchange_view *view)
 {
     bool is_asked = json_get_bool(view_member(view, FEATURE_STREAM_USAGE), "include_usage", false);
@@ -540,6 +554,8 @@ const struct promise promises[] = {
      RULE_API_FINISH_REASON},
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
      RULE_API_USAGE},
+    {"whole-prompt", "is to only a part of its prompt, by its usage", keeps_prompt_whole, NULL,
+     STRENGTH_PLAIN, RULE_API_USAGE},
     {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN,
      RULE_COUNT},
     {"plain-usage", "has no usage", keeps_plain_usage, "usage", STRENGTH_PLAIN, RULE_COUNT},

@@ -490,6 +490,11 @@ def broken_ignore_eos(request: Request) -> str:
     return "" if is_capped(request) else "the answer ended by itself, in spite of ignore_eos"
 
 
+def broken_whole_prompt(request: Request) -> str:
+    words, counted = len(re.findall(r"\b[a-z]{4} ", request.body)), usage(request)[0]
+    return f"{counted} tokens for {words} words" if counted and 4 * counted < 3 * words else ""
+
+
 def broken_plain_usage(request: Request) -> str:
     return broken_usage(request)
 

@@ -48,14 +48,14 @@ TEST(the_budget_ends_exploring_and_leaves_other_checks_without_a_verdict)
     } cases[] = {{"explore/replies", 0}, {"hang/", 3}};
     struct test_server server = test_server_start(FAST);
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
-        struct program check = program_run("weir check %s --only %s --token-budget 9000 --json -",
+        struct program check = program_run("weir check %s --only %s --token-budget 30000 --json -",
                                            server.url, cases[index].only);
         assert_status(&check, cases[index].status);
-        assert_contains(check.out, "the budget of 9,000 tokens was spent");
+        assert_contains(check.out, "the budget of 30,000 tokens was spent");
         cJSON *result = must_parse(check.out);
         assert_in_range(json_at(result, "input_tokens")->valueint +
                             json_at(result, "output_tokens")->valueint,
-                        1000, 9000);
+                        1000, 30000);
         cJSON_Delete(result);
         program_free(&check);
     }

@@ -59,7 +59,7 @@ struct drawing {
 
 static void start_drawing(struct drawing *drawing, const struct dialect *dialect, uint64_t seed)
 {
-    *drawing = (struct drawing){.target = {.dialect = dialect, .max_context = 4096}};
+    *drawing = (struct drawing){.target = {.dialect = dialect, .max_context = 16384}};
     drawing->sizing = (struct sizing){&drawing->target, false, 8, 512, 12, 1};
     drawing->scope = (struct scope){&drawing->sizing,
                                     {dialect},
@@ -68,7 +68,7 @@ static void start_drawing(struct drawing *drawing, const struct dialect *dialect
                                     8,
                                     .answers_end = true,
                                     .clients_leave = true,
-                                    .most_prompt_tokens = 5000};
+                                    .most_prompt_tokens = 20000};
     drawing->generator = generator_start(&drawing->scope, seed);
 }
 
@@ -84,7 +84,7 @@ TEST(every_value_is_tried_and_all_that_is_drawn_can_be_sent_and_saved)
     for (size_t api = 0; dialects[api] != NULL; api++) {
         struct drawing drawing;
         start_drawing(&drawing, dialects[api], api);
-        for (int32_t mixes = 0, novel = 0; mixes < 30; mixes += novel < 0) {
+        for (int32_t mixes = 0, novel = 0; mixes < 60; mixes += novel < 0) {
             struct outline outline = draw(&drawing, &novel);
             struct scenario scenario = outline_write(&outline, &drawing.sizing).scenario;
             assert_sendable(&scenario);
