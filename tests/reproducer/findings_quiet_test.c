@@ -21,7 +21,7 @@ static const char *const run_options[RUN_COUNT] = {
     [OPTIONS] = "--only explore/ --first-token-timeout 3s --stall-timeout 3s",
     [LOAD] = "--only explore/bystanders --explore 20s",
     [CACHE] = "--only explore/repeats --explore 20s",
-    [AGE] = "--only explore/pace --explore 15s",
+    [AGE] = "--only explore/pace --explore 20s",
     [REST] = "--only explore/idle --idle 1500ms",
 };
 
