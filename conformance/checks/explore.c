@@ -8,6 +8,7 @@
 static void ask_after_idling(struct check_context *check)
 {
     struct ask ask = short_answer(check, 0, true);
+    ask.prompt = "Tell a long story."; /* so that no other rule takes it for an ordinary request */
     ask.allowance_ns = check_target(check)->first_token_timeout_ns == 0 ? RELOADING_NS : 0;
     for (int tries = 0; tries < 2; tries++) {
         probe_run(check, with_purpose(ask, PURPOSE_CONTROL));

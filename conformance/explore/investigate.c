@@ -356,6 +356,13 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
     anomaly_report(anomaly, &judgement);
     verdict_observe(&judgement, "%s", proof);
     struct check_entry *entry = &judgement.latest->entry;
+    /* A server that answers bad requests with a readable 5xx as a rule is only warned, there too.
+     */
+    if (scenario->steps.items[anomaly->step - 1].validity == INVALID &&
+        record_has_readable_error(anomaly->record) &&
+        session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN) {
+        entry->verdict = VERDICT_WARN;
+    }
     entry->evidence.server_output =
         launch_output(session->check->settings->launch, session->check->output_mark);
     scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
@@ -390,6 +397,28 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     return is_reported;
 }
 
+/* A stream may go wrong over some kind of text, which a value only happened to bring about. */
+static void try_other_texts(struct inquiry *inquiry, struct outline *outline)
+{
+    if (!inquiry->is_by_twin || inquiry->is_bystander ||
+        inquiry->suspicion->signature.strength == STRENGTH_PLAIN) {
+        return;
+    }
+    struct outline plain = {0};
+    int32_t asked = outline_ask(
+        &plain,
+        (struct question){inquiry->session->scope.routes[0], 0, {value_named("cap=longer")}, 1});
+    outline_call(&plain, (struct caller){asked, false});
+    outline_call(&plain, (struct caller){asked, true});
+    for (; plain.variant < TOPIC_COUNT; plain.variant++) {
+        struct inquiry other = *inquiry;
+        if (shows_once(&other, &plain) && other.is_by_twin) {
+            *outline = plain;
+            return;
+        }
+    }
+}
+
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion)
 {
@@ -404,6 +433,7 @@ bool investigate(struct session *session, const struct outline *outline,
         bool is_of_route = suspicion->promise != NULL && suspicion->promise->option != NULL;
         outline_shrink(&fault.outline, session->scope.routes[is_of_route ? suspicion->route : 0],
                        still_shows, &inquiry);
+        try_other_texts(&inquiry, &fault.outline);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;

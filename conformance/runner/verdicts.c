@@ -79,8 +79,8 @@ static size_t collect_findings(struct findings *findings, enum rule_id rule,
     return count;
 }
 
-/* Each further symptom that the rule answers for has its own entry, so that tolerating one hides no
- * other. `stays` tells which those are. */
+/* `stays` tells which symptoms the rule answers for. One cause often has several, so the gravest
+ * names the finding, and the rest are lines of its evidence. */
 static void collect(struct verdicts *verdicts, enum rule_id rule, const struct ruling *ruling,
                     const bool *stays, const char *command, const char *stopped,
                     struct check_result *result)
@@ -104,9 +104,8 @@ static void collect(struct verdicts *verdicts, enum rule_id rule, const struct r
     entry->duration_ns = verdicts->durations_ns[rule];
     for (enum symptom symptom = SYMPTOM_OWN + 1; symptom < SYMPTOM_COUNT; symptom++) {
         if (stays[symptom] && judgement->reports[symptom].entry.summary != NULL) {
-            entry = ARRAY_ADD(&result->checks);
-            *entry = take_objection(&judgement->reports[symptom], rule, command);
-            entry->id = name_finding(rule, symptom);
+            text_list_add(&entry->evidence.observed, "also: %s",
+                          judgement->reports[symptom].entry.summary);
         }
     }
 }
