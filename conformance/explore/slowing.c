@@ -39,14 +39,17 @@ static double measure_contention(void)
 static bool is_slower(const struct pace *pace, enum pace_part part, double factor)
 {
     struct slowing slowing = pace_slowing(pace, part);
-    return slowing.steps >= MIN_STEPS && slowing.last_ns - slowing.first_ns > parts[part].least_ns &&
+    return slowing.steps >= MIN_STEPS &&
+           slowing.last_ns - slowing.first_ns > parts[part].least_ns &&
            (double)slowing.last_ns > factor * (double)slowing.first_ns;
 }
 
 static struct outline lone_stream(const struct session *session)
 {
     struct outline outline = {.lacks_references = true};
-    outline_call(&outline, (struct caller){outline_ask(&outline, (struct question){session->scope.routes[0]}), true});
+    outline_call(
+        &outline,
+        (struct caller){outline_ask(&outline, (struct question){session->scope.routes[0]}), true});
     return outline;
 }
 
@@ -59,6 +62,23 @@ static void sample_again(struct session *session)
         trial_run(session, &outline, 0, &trial);
         trial_end(session, &trial);
     }
+}
+
+/* The machine is as busy after a restart as before it, so speed that comes back was the target's to
+ * lose. */
+static bool restart_helps(struct session *session)
+{
+    struct check_context *check = session->check;
+    struct pace before = check->pace;
+    check->pace = (struct pace){0};
+    bool has_restarted = context_restart(check);
+    if (has_restarted) {
+        sample_again(session);
+    }
+    int64_t token_ns = pace_lately_ns(&check->pace);
+    pace_free(&check->pace);
+    check->pace = before;
+    return token_ns > 0 && SLOWING * (double)token_ns < (double)pace_lately_ns(&before);
 }
 
 /* One stream is timed, then as many requests follow as the run had, and it is timed again. */
@@ -89,10 +109,15 @@ static void report(struct session *session, enum pace_part part)
     verdict_fail(&judgement, NULL, "%s of a lone stream took %s at first, and %s at the end",
                  parts[part].name, units_duration(slowing.first_ns).text,
                  units_duration(slowing.last_ns).text);
-    verdict_observe(&judgement, "it slowed in %d steps of a fifth or more, and never recovered, even after a rest", slowing.steps);
+    verdict_observe(
+        &judgement,
+        "it slowed in %d steps of a fifth or more, and never recovered, even after a rest",
+        slowing.steps);
     struct scenario scenario = write_scenario(session, MIN(pace->requests, MAX_REPLAYED_REQUESTS));
-    scenario.trigger = text_format("serving requests, of which it had %s", units_count(pace->requests).text);
-    session_report(session, RULE_EXPLORE_PACE, parts[part].key, &judgement.latest->entry, &scenario);
+    scenario.trigger =
+        text_format("serving requests, of which it had %s", units_count(pace->requests).text);
+    session_report(session, RULE_EXPLORE_PACE, parts[part].key, &judgement.latest->entry,
+                   &scenario);
     scenario_free(&scenario);
 }
 
@@ -106,11 +131,12 @@ void session_judge_pace(struct session *session, struct judgement *judgement)
         if (!is_slower(pace, part, SLOWING) || !session_goes_on(session)) {
             continue;
         }
-        if (is_slower(pace, part, SLOWING * measure_contention())) {
+        if (is_slower(pace, part, SLOWING * measure_contention()) || restart_helps(session)) {
             report(session, part);
             return;
         }
-        verdict_inconclusive(judgement, "the target grew slower, but so busy a machine could explain that");
+        verdict_inconclusive(judgement,
+                             "the target grew slower, but so busy a machine could explain that");
     }
     struct slowing slowing = pace_slowing(pace, PACE_TOKEN);
     if (slowing.last_ns == 0 && slowing.first_ns == 0) {
