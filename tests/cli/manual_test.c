@@ -84,10 +84,15 @@ TEST(every_help_starts_with_an_example_and_is_documented)
     }
 }
 
-/* A command ends with its line, its code span, a pipe or a comment. */
+/* A command ends with its line, its code span, a pipe, a comment, or the command that it launches.
+ */
 static size_t command_length(const char *command)
 {
     size_t length = strcspn(command, "\n`|#&");
+    const char *launched = memmem(command, length, "--launch '", strlen("--launch '"));
+    if (launched != NULL) {
+        return (size_t)(launched - command);
+    }
     return command[length] == '\n' && command[length - 1] == '\\'
                ? length + 1 + command_length(command + length + 1)
                : length;
