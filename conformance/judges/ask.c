@@ -41,8 +41,9 @@ bool ask_is_ordinary(const struct ask *ask)
                       ask->tools != TOOLS_NONE || ask->extra != EXTRA_NONE;
     bool is_odd_client =
         ask->shares_connection || ask->small_window || ask->drop.moment != DROP_NEVER;
-    return ask->purpose != PURPOSE_STEP && ask->flaw == FLAW_NONE && ask->dialect == NULL && ask->tokens > 0 &&
-           ask->tokens <= MAX_ORDINARY_TOKENS && !has_own_prompt && !has_option && !is_odd_client;
+    return ask->purpose != PURPOSE_STEP && ask->flaw == FLAW_NONE && ask->dialect == NULL &&
+           ask->tokens > 0 && ask->tokens <= MAX_ORDINARY_TOKENS && !has_own_prompt &&
+           !has_option && !is_odd_client;
 }
 
 bool ask_is_same_question(const struct ask *left, const struct ask *right)

@@ -1,6 +1,6 @@
 /* What sends a run's requests, and keeps its deadlines. It belongs to the thread that called
- * checks_run. Only probes/, explore/ and runner/ see inside: a check has its history, the target's traits and
- * the functions of probes/, and nothing that another check wrote. */
+ * checks_run. Only probes/, explore/ and runner/ see inside: a check has its history, the target's
+ * traits and the functions of probes/, and nothing that another check wrote. */
 #ifndef WEIR_CONFORMANCE_PROBES_CONTEXT_H
 #define WEIR_CONFORMANCE_PROBES_CONTEXT_H
 
@@ -48,10 +48,10 @@ struct check_context {
     char *stopped;  /* why no more is sent; or NULL */
     bool lacked_means;
     bool spent_budget;
-    int64_t tokens_open; /* that the open requests may come to */
+    int64_t tokens_open;  /* that the open requests may come to */
     uint64_t output_mark; /* of a launched target, when the attempt began */
-    bool lacked_files; /* so fewer requests were sent together than a check wanted */
-    bool surveyed[2];  /* plain replies, streams */
+    bool lacked_files;    /* so fewer requests were sent together than a check wanted */
+    bool surveyed[2];     /* plain replies, streams */
 
     int64_t last_tick_ns;
     int64_t quiet_since_ns;   /* the last start or end of a request */

@@ -84,8 +84,7 @@ static struct request make_request(const struct ask *ask, const struct token_bia
     };
 }
 
-void encode_ask(const struct target *target, const struct ask *ask,
-                struct encoded_request *encoded)
+void encode_ask(const struct target *target, const struct ask *ask, struct encoded_request *encoded)
 {
     const struct dialect *dialect = dialect_of(target, ask);
     struct token_bias bias = {ask->first_forced + ask->topic, FORCING_BIAS};

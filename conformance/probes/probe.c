@@ -256,7 +256,8 @@ static const struct record *send_encoded(struct check_context *check, struct ask
     if (ask.purpose == PURPOSE_STEP && encoded->expect.choices > 1) {
         /* A server may ignore `n`, so the judges of scenarios count the choices themselves. */
         request.expect.choices = 0;
-        request.expect.max_tokens = (int32_t)MIN((int64_t)record->cap * record->choice_count, INT32_MAX / 2);
+        request.expect.max_tokens =
+            (int32_t)MIN((int64_t)record->cap * record->choice_count, INT32_MAX / 2);
     }
     context_charge(check, record);
     probe->call = call_start(check->client, &request);
@@ -379,7 +380,9 @@ const struct record *batch_add_encoded(struct batch *batch, struct ask ask,
     if (starts_stride && batch->count > 0) {
         let_server_accept(batch->check, batch->stride);
     }
-    const struct record *record = encoded != NULL ? send_encoded(batch->check, ask, encoded, batch->count == 0) : start(batch->check, ask, batch->count == 0);
+    const struct record *record = encoded != NULL
+                                      ? send_encoded(batch->check, ask, encoded, batch->count == 0)
+                                      : start(batch->check, ask, batch->count == 0);
     batch->first = batch->count++ == 0 ? record : batch->first;
     batch->stride = starts_stride ? record : batch->stride;
     return record;

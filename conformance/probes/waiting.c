@@ -53,9 +53,12 @@ static int64_t prefill_ns(const struct record *record)
 
 static int64_t decode_ns(const struct record *record)
 {
-    int64_t tokens = record->ask.purpose == PURPOSE_STEP ? record->ask.tokens : record->cap > 0 ? record->cap : UNCAPPED_TOKENS;
+    int64_t tokens = record->ask.purpose == PURPOSE_STEP ? record->ask.tokens
+                     : record->cap > 0                   ? record->cap
+                                                         : UNCAPPED_TOKENS;
     int64_t left = MAX(tokens * record->choice_count - (int64_t)record->deltas.count, 0);
-    int64_t token_ns = MAX(record->history->traits->token_ns, pace_lately_ns(&record->probe->check->pace));
+    int64_t token_ns =
+        MAX(record->history->traits->token_ns, pace_lately_ns(&record->probe->check->pace));
     return record->facts->finished ? 0 : left * token_ns;
 }
 
