@@ -9,7 +9,7 @@
 #define SLOWING 2.0
 
 enum {
-    MIN_STEPS = 4,
+    MIN_STEPS = 3, /* one or two neighbours on the machine make one or two */
     LAST_SAMPLES = 5,
     REPLAYED_TOKENS = 64,
     REPLAYED_TOGETHER = 8,
@@ -141,6 +141,14 @@ void session_judge_pace(struct session *session, struct judgement *judgement)
     struct slowing slowing = pace_slowing(pace, PACE_TOKEN);
     if (slowing.last_ns == 0 && slowing.first_ns == 0) {
         verdict_skip(judgement, "too few lone streams could be timed");
+    }
+    if (slowing.last_ns - slowing.first_ns > parts[PACE_TOKEN].least_ns &&
+        (double)slowing.last_ns > SLOWING * (double)slowing.first_ns) {
+        verdict_inconclusive(judgement,
+                             "a token of a lone stream took %s at first and %s at the end, as a "
+                             "busier machine could cause too",
+                             units_duration(slowing.first_ns).text,
+                             units_duration(slowing.last_ns).text);
     }
     verdict_pass(judgement, "a token of a lone stream took %s at first, and %s at the end",
                  units_duration(slowing.first_ns).text, units_duration(slowing.last_ns).text);

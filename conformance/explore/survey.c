@@ -221,6 +221,10 @@ static void look_for_near_ties(struct session *session)
             &outline, (struct question){session->scope.routes[0], index % USUAL_TOPICS});
         outline_call(&outline, (struct caller){asked, false, JOINS_PREFILL});
     }
+    /* A canary, as in every later scenario, so that the pace is known throughout. */
+    if (outline.caller_count > 1) {
+        outline_call(&outline, (struct caller){0, session->scope.streams});
+    }
     for (int32_t round = 0;
          round < COMPANY_ROUNDS && outline.caller_count > 1 && session_goes_on(session); round++) {
         struct trial trial;
