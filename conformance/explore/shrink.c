@@ -96,7 +96,12 @@ static void simplify_caller(struct shrinker *shrinker, int32_t index)
     struct outline candidate = *shrinker->outline;
     if (index > 0 && candidate.callers[index].joins != JOINS_AFTER) {
         candidate.callers[index].joins = JOINS_AFTER;
-        attempt(shrinker, &candidate);
+        /* A later phase is named only where the earliest does no harm. */
+        if (!attempt(shrinker, &candidate) &&
+            shrinker->outline->callers[index].joins != JOINS_PREFILL) {
+            candidate.callers[index].joins = JOINS_PREFILL;
+            attempt(shrinker, &candidate);
+        }
     }
     candidate = *shrinker->outline;
     if (candidate.callers[index].stream && !outline_has_company(&candidate)) {
