@@ -1,6 +1,6 @@
 /* A server that Weir starts from a shell command, on a loopback port that stays the same across
- * restarts. However Weir ends, the server and all that it started end too. One thread uses a launch;
- * there may be several launches. */
+ * restarts. However Weir ends, the server and all that it started end too. One thread uses a
+ * launch; there may be several launches. */
 #ifndef WEIR_LAUNCH_LAUNCH_H
 #define WEIR_LAUNCH_LAUNCH_H
 
