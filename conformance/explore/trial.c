@@ -42,21 +42,16 @@ static const struct record *recall(const struct session *session, const struct s
     return NULL;
 }
 
-static void ask_for_life(struct session *session, unsigned flags)
+static void ask_for_life(struct check_context *check)
 {
-    struct check_context *check = session->check;
     struct history *history = check_history(check);
     const struct record *last = history->last;
-    if (flags & TRIAL_ASKS_FOR_LIFE) {
-        playback_ask_for_life(check);
-        return;
-    }
     if (last == NULL || (record_is_ok(last) && !last->had_company)) {
         return;
     }
     wait_for_time(check, record_was_rejected(last) ? REJECTED_PAUSE_NS : 0);
     check_liveness(check);
-    bool is_patient = !(flags & TRIAL_HURRIES) && check->target->first_token_timeout_ns == 0;
+    bool is_patient = check->target->first_token_timeout_ns == 0;
     for (int asked = 1;
          is_patient && asked < COMPILING_DEADLINES && history->liveness.state == LIVENESS_WEDGED;
          asked++) {
@@ -133,9 +128,16 @@ void trial_run(struct session *session, const struct outline *outline, unsigned 
     }
     context_begin_attempt(check, RULE_EXPLORE_REPLIES, NULL);
     playback_run(check, &trial->playback);
-    ask_for_life(session, flags);
+    /* Only the shrinking of a wedge may guess at one. Any other is news, and gets the full
+     * deadline. */
+    if (flags & TRIAL_ASKS_FOR_LIFE) {
+        playback_ask_for_life(check);
+    }
     target->first_token_timeout_ns = given_ns[0];
     target->stall_timeout_ns = given_ns[1];
+    if (!(flags & TRIAL_ASKS_FOR_LIFE)) {
+        ask_for_life(check);
+    }
     check->totals->scenarios++;
     if (history_ends_down(trial->playback.history)) {
         note_death(session, outline, trial);
