@@ -1,4 +1,5 @@
-/* A crash or a wedge is proof by itself. It can be shrunk only where Weir can start the target again.
+/* A crash or a wedge is proof by itself. It can be shrunk only where Weir can start the target
+ * again.
  */
 #include "conformance/explore/session.h"
 #include "conformance/probes/waiting.h"
@@ -43,14 +44,16 @@ static bool kills_with(struct autopsy *autopsy, const struct outline *outline, u
 static bool kills(void *context, const struct outline *outline)
 {
     struct autopsy *autopsy = context;
-    return clock_now_ns() < autopsy->session->until_ns && kills_with(autopsy, outline, TRIAL_HURRIES);
+    return clock_now_ns() < autopsy->session->until_ns &&
+           kills_with(autopsy, outline, TRIAL_HURRIES);
 }
 
 static struct outline multiply(const struct outline *outline)
 {
     struct outline many = *outline;
     for (int32_t index = 0; index < many.caller_count; index++) {
-        many.callers[index].copies = outline_question(outline, index)->value_count > 0 ? LEAKING_COPIES : 1;
+        many.callers[index].copies =
+            outline_question(outline, index)->value_count > 0 ? LEAKING_COPIES : 1;
     }
     return many;
 }
@@ -59,7 +62,8 @@ static struct outline multiply(const struct outline *outline)
 static bool reproduce(struct autopsy *autopsy, struct outline *outline,
                       const struct outline *previous)
 {
-    struct outline candidates[] = {*outline, *previous, *outline, multiply(outline), multiply(previous)};
+    struct outline candidates[] = {*outline, *previous, *outline, multiply(outline),
+                                   multiply(previous)};
     for (size_t index = 0; index < COUNT_OF(candidates); index++) {
         autopsy->tries = index == 2 ? RACE_TRIES : 1;
         candidates[index].lacks_references = index != 2;
@@ -71,40 +75,50 @@ static bool reproduce(struct autopsy *autopsy, struct outline *outline,
     return false;
 }
 
-/* What was new in it, and what that met. */
-static struct outline cut_to_novelty(const struct outline *outline, int32_t novel)
+/* The suspect, and the ordinary request that it joined. */
+static struct outline cut_to_suspect(const struct outline *outline, int32_t suspect)
 {
     struct outline part = *outline;
-    part.caller_count = novel >= 0 ? outline_first_caller(outline, novel) + 1 : part.caller_count;
+    part.caller_count = 0;
+    if (suspect > 0 && outline->callers[suspect].joins != JOINS_AFTER &&
+        outline_question(outline, 0)->value_count == 0) {
+        outline_call(&part, outline->callers[0]);
+    }
+    outline_call(&part, outline->callers[suspect]);
     return part;
 }
 
 static void observe_unshrunk(struct session *session, struct check_entry *entry,
-                             const struct outline *previous)
+                             const struct outline *last, const struct outline *previous)
 {
     struct text_list *observed = &entry->evidence.observed;
+    char *values = outline_key(last, session->scope.routes[0]);
+    text_list_add(observed, "the trigger is the likeliest part of the last scenario, which had %s",
+                  values);
+    free(values);
     text_list_add(observed, "%s",
                   session->check->settings->launch == NULL
-                      ? "the trigger is what was new in the last scenario; with --launch, Weir would restart the target and shrink it"
-                      : "the trigger is what was new in the last scenario, which did no harm after a restart");
+                      ? "with --launch, Weir would restart the target and shrink it"
+                      : "that scenario did no harm after a restart");
     if (previous->caller_count > 0) {
-        struct outline part = cut_to_novelty(previous, 0);
-        char *words = outline_describe(&part, session->scope.routes[0]);
+        char *words = outline_key(previous, session->scope.routes[0]);
         text_list_add(observed, "the scenario before, which it survived, had %s", words);
         free(words);
     }
 }
 
-void investigate_death(struct session *session, int32_t novel, const struct outline *previous)
+void investigate_death(struct session *session, const struct outline *previous)
 {
     struct autopsy autopsy = {session};
     const struct outline last = session->fatal;
+    const int32_t suspect = session->suspect;
     struct outline outline = last;
     struct check_entry entry = session->death;
     session->death = (struct check_entry){0};
-    bool is_shrunk = session->check->settings->launch != NULL && reproduce(&autopsy, &outline, previous);
+    bool is_shrunk =
+        session->check->settings->launch != NULL && reproduce(&autopsy, &outline, previous);
     if (is_shrunk) {
-        outline_shrink(&outline, kills, &autopsy);
+        outline_shrink(&outline, session->scope.routes[0], kills, &autopsy);
         is_shrunk = kills_with(&autopsy, &outline, 0);
     }
     if (is_shrunk) {
@@ -112,10 +126,11 @@ void investigate_death(struct session *session, int32_t novel, const struct outl
         entry = session->death;
         session->death = (struct check_entry){0};
     } else {
-        observe_unshrunk(session, &entry, previous);
+        observe_unshrunk(session, &entry, &last, previous);
     }
-    struct scenario scenario = outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
-    outline = is_shrunk ? outline : cut_to_novelty(&last, novel);
+    struct scenario scenario =
+        outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
+    outline = is_shrunk ? outline : cut_to_suspect(&last, suspect);
     scenario.trigger = outline_describe(&outline, session->scope.routes[0]);
     scenario.failure.claim = CLAIM_ALIVE;
     char *key = outline_key(&outline, session->scope.routes[0]);

@@ -9,6 +9,10 @@
 #define MIN_PROVING_NS (240 * NS_PER_S)
 
 enum {
+    /* By default: after every value by itself, enough mixes for each two rows to meet a few times;
+     * and no more tokens than cost cents on a paid API. */
+    BRIEF_MIXES = 150,
+    BRIEF_TOKENS = 1000000,
     MAX_FINDINGS = 40,
     MAX_SUSPICIONS = 3, /* of one scenario; the rest mostly follow from those */
 };
@@ -50,17 +54,21 @@ static void learn(struct session *session, const struct outline *outline, const 
     }
     generator_learn(session->generator, outline, refused);
     for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
-        int32_t caller = trial->anomalies.kept_by[promise] - trial->written.first_caller;
-        struct outline *keeper = &session->keepers[promise];
-        if (trial->anomalies.kept_by[promise] != 0 && keeper->caller_count == 0) {
-            *keeper = outline_isolate(outline, caller);
+        int32_t step = trial->anomalies.kept_by[promise];
+        struct outline *keeper =
+            step != 0 ? &session->accounts[trial_route(session, trial, step)][promise].keeper
+                      : NULL;
+        if (keeper != NULL && keeper->caller_count == 0) {
+            *keeper = outline_isolate(outline, step - trial->written.first_caller);
         }
     }
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
         if (anomaly->promise != NULL &&
             (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
-            session->breaches[anomaly->promise - promises]++;
+            session
+                ->accounts[trial_route(session, trial, anomaly->step)][anomaly->promise - promises]
+                .breaches++;
         }
     }
 }
@@ -76,7 +84,7 @@ static void gather_suspicions(const struct session *session, const struct outlin
 {
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        struct suspicion suspicion = suspicion_of(anomaly, trial);
+        struct suspicion suspicion = suspicion_of(session, anomaly, trial);
         bool is_new =
             suspicions->count < MAX_SUSPICIONS && suspicion_is_new(session, outline, &suspicion);
         suspicions->canary_differs |= is_new && anomaly->symptom == SYMPTOM_WRONG_TEXT &&
@@ -104,6 +112,7 @@ static void report_lasting_change(struct session *session, const struct outline 
                     USUAL_TOPICS);
     struct written written = outline_write(outline, &session->sizing);
     struct scenario *scenario = &written.scenario;
+    novel = outline_value_count(outline) == 1 ? novel : -1;
     struct outline part = outline_isolate(outline, outline_first_caller(outline, novel));
     part.caller_count = 1;
     scenario->trigger = outline_describe(novel >= 0 ? &part : outline, session->scope.routes[0]);
@@ -144,7 +153,7 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     }
     if (session->is_down) {
         session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, novel, previous);
+        investigate_death(session, previous);
         return true;
     }
     return has_found;
@@ -162,15 +171,16 @@ static void try_outlines(struct session *session)
     int64_t until_ns = clock_now_ns() + settings->explore_ns;
     int64_t limit_ns = until_ns + MAX(settings->explore_ns, MIN_PROVING_NS);
     int64_t tokens_before = count_tokens(check);
+    int32_t mixes = 0;
     struct outline previous = {0};
     while (session_goes_on(session) && clock_now_ns() < MIN(until_ns, limit_ns) &&
            session->findings->all.count < MAX_FINDINGS &&
-           (settings->explore_tokens == 0 ||
-            count_tokens(check) - tokens_before < settings->explore_tokens)) {
+           (!settings->explores_briefly ||
+            (mixes < BRIEF_MIXES && count_tokens(check) - tokens_before < BRIEF_TOKENS))) {
         int64_t started_ns = clock_now_ns();
         free(check->progress);
         check->progress =
-            text_format("exploring: %s scenarios, %zu finding%s, %s left",
+            text_format("exploring: %s scenarios, %zu finding%s, at most %s left",
                         units_count(check->totals->scenarios).text, session->findings->all.count,
                         text_plural(session->findings->all.count),
                         units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
@@ -179,6 +189,7 @@ static void try_outlines(struct session *session)
         if (try_outline(session, &outline, novel, &previous)) {
             until_ns += clock_now_ns() - started_ns;
         }
+        mixes += novel < 0;
         previous = outline;
     }
 }
@@ -187,10 +198,14 @@ static void try_outlines(struct session *session)
 static void judge_ignored(const struct session *session, struct judgement *judgement)
 {
     struct text_list ignored = {0};
-    for (size_t index = 0; promises[index].name != NULL; index++) {
-        if (promises[index].option != NULL && session->keepers[index].caller_count == 0 &&
-            session->breaches[index] > 1) {
-            text_list_add(&ignored, "%s", promises[index].option);
+    for (size_t route = 0; route < MAX_ROUTES; route++) {
+        for (size_t index = 0; promises[index].name != NULL; index++) {
+            const struct promise_account *account = &session->accounts[route][index];
+            if (promises[index].option != NULL && account->keeper.caller_count == 0 &&
+                account->breaches > 1) {
+                text_list_add(&ignored, "%s%s%s", promises[index].option, route > 0 ? " on " : "",
+                              route > 0 ? session->scope.routes[route]->plain_path : "");
+            }
         }
     }
     if (ignored.count > 0) {
@@ -256,7 +271,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     bool is_surveyed = session_survey(session);
     if (session->is_down) {
         session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, 0, &(struct outline){0});
+        investigate_death(session, &(struct outline){0});
     }
     if (is_surveyed) {
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);

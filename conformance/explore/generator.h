@@ -23,6 +23,8 @@ struct scope {
     bool answers_end;       /* by themselves, after a brief prompt */
     bool clients_leave;
     int32_t most_prompt_tokens;
+    int32_t
+        throng; /* how many requests it gets through in some seconds, for one heavy load; or 0 */
 };
 
 struct generator;
@@ -31,7 +33,7 @@ struct generator;
 struct generator *generator_start(const struct scope *scope, uint64_t seed);
 void generator_stop(struct generator *generator);
 
-/* `*novel` is the question that was never asked before, or -1 where several are new. */
+/* `*novel` is the first question that was never asked before, or -1 in a mix. */
 struct outline generator_next(struct generator *generator, int32_t *novel);
 
 /* For each caller of that outline, whether the target refused it. */

@@ -7,8 +7,6 @@
 enum {
     REPLAYS = 3,
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
-    /* After this many, differences in company are the target's nature, and not worth the time. */
-    MAX_NEAR_TIES = 2,
 };
 
 /* What it takes to prove a suspicion. The control must never show it. */
@@ -47,16 +45,19 @@ static bool costs_deadline(const struct suspicion *suspicion)
     return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
 }
 
-struct suspicion suspicion_of(const struct anomaly *anomaly,
+struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
                               const struct trial *trial)
 {
-    const struct record *other = anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
+    const struct record *other =
+        anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
     return (struct suspicion){{anomaly->claim, anomaly->detail, anomaly->strength},
                               anomaly->step - trial->written.first_caller,
                               anomaly->symptom,
                               anomaly->fixed_rule,
                               anomaly->promise,
-                              anomaly->record->had_company || (other != NULL && other->had_company)};
+                              trial_route(session, trial, anomaly->step),
+                              anomaly->record->had_company ||
+                                  (other != NULL && other->had_company)};
 }
 
 static bool is_known(const struct session *session, const struct outline *outline,
@@ -67,10 +68,12 @@ static bool is_known(const struct session *session, const struct outline *outlin
         bool is_same = known->signature.claim == suspicion->signature.claim &&
                        text_equal(known->signature.detail, suspicion->signature.detail);
         /* Wrong text breaks every promise about text. */
-        bool follows = known->signature.claim == CLAIM_SAME && known->signature.strength != STRENGTH_PLAIN &&
+        bool follows = known->signature.claim == CLAIM_SAME &&
+                       known->signature.strength != STRENGTH_PLAIN &&
                        is_about_text(suspicion->signature.claim) &&
-                       (outline_has_company(&known->outline) ? suspicion->had_company
-                                                             : suspicion->signature.strength != STRENGTH_PLAIN);
+                       (outline_has_company(&known->outline)
+                            ? suspicion->had_company
+                            : suspicion->signature.strength != STRENGTH_PLAIN);
         if ((is_same || follows) && outline_covers(outline, &known->outline)) {
             return true;
         }
@@ -84,9 +87,19 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     const struct promise *promise = suspicion->promise;
     bool had_company = suspicion->had_company;
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        if (text_equal(rules[rule].id, suspicion->signature.detail) && fails(session, rule)) {
+            return false;
+        }
+    }
     if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
-         session->keepers[promise - promises].caller_count == 0)) {
+         session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
+        return false;
+    }
+    /* Where finish reasons are wrong, an answer that was cut cannot be told from a whole one. */
+    if (fails(session, RULE_API_FINISH_REASON) &&
+        (promise != NULL || suspicion->signature.strength == STRENGTH_STRUCTURAL)) {
         return false;
     }
     if (suspicion->signature.strength < STRENGTH_PLAIN &&
@@ -107,16 +120,18 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
     inquiry->is_by_twin = anomaly->claim == CLAIM_SAME && relation == RELATION_TWIN;
     inquiry->is_by_repeat = anomaly->claim == CLAIM_SAME && relation == RELATION_REPEAT;
     inquiry->is_bystander = outline_has_company(outline) ||
-                            (caller >= 0 && outline_question(outline, caller)->value_count < outline_value_count(outline));
+                            (caller >= 0 && outline_question(outline, caller)->value_count <
+                                                outline_value_count(outline));
 }
 
-static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outline)
 {
     if (!session_goes_on(inquiry->session)) {
         return false;
     }
     struct trial trial;
-    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0, &trial);
+    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0,
+              &trial);
     const struct anomaly *anomaly = trial_find(&trial, &inquiry->suspicion->signature);
     if (anomaly != NULL) {
         note_hit(inquiry, outline, &trial, anomaly);
@@ -125,10 +140,27 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
     return anomaly != NULL;
 }
 
+/* A member may differ only while a cache lacks the prompt, which the replay before has put there.
+ */
+static bool may_need_cold_prompt(const struct signature *signature)
+{
+    return signature->claim == CLAIM_SAME && signature->strength == STRENGTH_PLAIN;
+}
+
+static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+{
+    struct outline other = *outline;
+    other.variant += 1 + (int32_t)(inquiry->session->check->totals->scenarios % (TOPIC_COUNT - 1));
+    return shows_as_it_is(inquiry, outline) ||
+           (may_need_cold_prompt(&inquiry->suspicion->signature) &&
+            shows_as_it_is(inquiry, &other));
+}
+
 static bool still_shows(void *context, const struct outline *outline)
 {
     struct inquiry *inquiry = context;
-    for (int32_t tries = 0; tries < inquiry->tries && clock_now_ns() < inquiry->session->until_ns; tries++) {
+    for (int32_t tries = 0; tries < inquiry->tries && clock_now_ns() < inquiry->session->until_ns;
+         tries++) {
         if (shows_once(inquiry, outline)) {
             return true;
         }
@@ -163,7 +195,8 @@ static bool replay(struct inquiry *inquiry, struct outline *outline)
     return true;
 }
 
-/* The same, without what is suspected: the stream, the values or the company. False if nothing is. */
+/* The same, without what is suspected: the stream, the values or the company. False if nothing is.
+ */
 static bool make_control(const struct inquiry *inquiry, struct outline *outline)
 {
     bool has_values = outline_value_count(outline) > 0;
@@ -182,7 +215,8 @@ static bool make_control(const struct inquiry *inquiry, struct outline *outline)
     return is_twin || has_values || has_company;
 }
 
-/* With a control that is clean as often, 8 hits of 8 come by chance once in 65,000 at the worst. */
+/* With a control that is clean as often, 9 hits of 10 come by chance once in 50,000 at the worst.
+ */
 static struct burden choose_burden(const struct inquiry *inquiry)
 {
     const struct suspicion *suspicion = inquiry->suspicion;
@@ -201,9 +235,9 @@ static struct burden choose_burden(const struct inquiry *inquiry)
     case STRENGTH_STRUCTURAL:
         return (struct burden){session->near_ties > 0 ? 6 : 4, 10, true};
     case STRENGTH_FIRST_TOKEN:
-        return (struct burden){12, 12, true};
+        return (struct burden){12, 13, true};
     default:
-        return (struct burden){8, 8, true};
+        return (struct burden){9, 10, true};
     }
 }
 
@@ -212,13 +246,23 @@ static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
 {
     struct session *session = inquiry->session;
     size_t promise = (size_t)(inquiry->suspicion->promise - promises);
-    struct outline keeper = session->keepers[promise];
+    struct outline keeper = session->accounts[inquiry->suspicion->route][promise].keeper;
     keeper.variant = variant;
     struct trial trial;
     trial_run(session, &keeper, 0, &trial);
     bool keeps = trial.anomalies.kept_by[promise] != 0;
     trial_end(session, &trial);
     return keeps;
+}
+
+/* Other words count in whichever part of the answer they come, and from wherever on. */
+static bool control_shows(const struct inquiry *inquiry, const struct outline *control)
+{
+    struct suspicion wider = *inquiry->suspicion;
+    if (wider.signature.claim == CLAIM_SAME && wider.signature.strength <= STRENGTH_FIRST_TOKEN) {
+        wider.signature = (struct signature){CLAIM_SAME, NULL, STRENGTH_LATE};
+    }
+    return shows_once(&(struct inquiry){inquiry->session, &wider}, control);
 }
 
 /* A prompt's first answer may differ from its repeats, so a control that shows it runs again. */
@@ -236,8 +280,8 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
     int32_t lapses = 0;
     while (*hits < burden.hits && burden.rounds - *rounds >= burden.hits - *hits) {
         subject.variant = control.variant = burden.varies_prompt ? *rounds : outline->variant;
-        if (has_control && shows_once(inquiry, &control) &&
-            (!is_of_text || *rounds < USUAL_TOPICS || shows_once(inquiry, &control))) {
+        if (has_control && control_shows(inquiry, &control) &&
+            (!is_of_text || control_shows(inquiry, &control))) {
             break;
         }
         lapses += has_keeper && !keeper_keeps(inquiry, *rounds);
@@ -250,21 +294,23 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
 
 static enum rule_id choose_rule(const struct inquiry *inquiry)
 {
-    return inquiry->is_bystander                                  ? RULE_EXPLORE_BYSTANDERS
+    return inquiry->is_bystander                                 ? RULE_EXPLORE_BYSTANDERS
            : !is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
-           : inquiry->is_by_twin                                  ? RULE_EXPLORE_TWINS
-           : inquiry->is_by_repeat                                ? RULE_EXPLORE_REPEATS
-                                                                  : RULE_EXPLORE_OPTIONS;
+           : inquiry->is_by_twin                                 ? RULE_EXPLORE_TWINS
+           : inquiry->is_by_repeat                               ? RULE_EXPLORE_REPEATS
+                                                                 : RULE_EXPLORE_OPTIONS;
 }
 
 static bool is_alike(const struct outline *left, const struct outline *right)
 {
-    for (int32_t caller = 0; caller < left->caller_count; caller++) {
-        const struct question *question = outline_question(left, caller);
-        for (int32_t index = 0; index < question->value_count; index++) {
-            const struct value *value = question->values[index];
-            if (outline_has_row(right, value) ||
-                (value->flags & question_flags(outline_question(right, 0)) & VALUE_BRIEF)) {
+    const struct question *one = outline_question(left, left->caller_count - 1);
+    const struct question *other = outline_question(right, right->caller_count - 1);
+    for (int32_t first = 0; first < one->value_count; first++) {
+        for (int32_t second = 0; second < other->value_count; second++) {
+            const struct value *pair[] = {one->values[first], other->values[second]};
+            if ((values_share_row(pair[0], pair[1]) &&
+                 (pair[0]->validity == INVALID) == (pair[1]->validity == INVALID)) ||
+                (pair[0]->flags & pair[1]->flags & VALUE_BRIEF)) {
                 return true;
             }
         }
@@ -272,16 +318,23 @@ static bool is_alike(const struct outline *left, const struct outline *right)
     return false;
 }
 
-/* The same words for a value of the same row are taken for the same cause. */
+/* The same words for a value of the same row are taken for the same cause, and so are two things
+ * that are wrong with one answer. */
 static bool join_earlier(struct session *session, struct known_fault *fault, const char *trigger)
 {
     for (size_t index = 0; index < session->known.count; index++) {
         const struct known_fault *known = &session->known.items[index];
-        if (known->finding >= 0 && text_equal(known->what.text, fault->what.text) &&
-            is_alike(&known->outline, &fault->outline)) {
+        bool has_same_trigger = outline_covers(&known->outline, &fault->outline) &&
+                                outline_covers(&fault->outline, &known->outline) &&
+                                outline_value_count(&fault->outline) > 0 &&
+                                is_about_text(known->signature.claim) &&
+                                is_about_text(fault->signature.claim);
+        if (known->finding >= 0 &&
+            (has_same_trigger || (text_equal(known->what.text, fault->what.text) &&
+                                  is_alike(&known->outline, &fault->outline)))) {
             fault->finding = known->finding;
             text_list_add(&session->findings->all.items[known->finding].entry.evidence.observed,
-                          "also with %s", trigger);
+                          "also %s: %s", trigger, fault->what.text);
             return true;
         }
     }
@@ -303,6 +356,13 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
     anomaly_report(anomaly, &judgement);
     verdict_observe(&judgement, "%s", proof);
     struct check_entry *entry = &judgement.latest->entry;
+    /* A server that answers bad requests with a readable 5xx as a rule is only warned, there too.
+     */
+    if (scenario->steps.items[anomaly->step - 1].validity == INVALID &&
+        record_has_readable_error(anomaly->record) &&
+        session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN) {
+        entry->verdict = VERDICT_WARN;
+    }
     entry->evidence.server_output =
         launch_output(session->check->settings->launch, session->check->output_mark);
     scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
@@ -321,8 +381,10 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     struct session *session = inquiry->session;
     char *proof = text_format("it recurred in %d of %d replays, and in no control", hits, rounds);
     bool is_reported = false;
-    for (int32_t tries = 0; !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
+    for (int32_t tries = 0;
+         !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
         struct trial trial;
+        fault->outline.variant += tries > 0 && fault->signature.claim == CLAIM_SAME;
         trial_run(session, &fault->outline, 0, &trial);
         const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
         is_reported = anomaly != NULL;
@@ -335,6 +397,28 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     return is_reported;
 }
 
+/* A stream may go wrong over some kind of text, which a value only happened to bring about. */
+static void try_other_texts(struct inquiry *inquiry, struct outline *outline)
+{
+    if (!inquiry->is_by_twin || inquiry->is_bystander ||
+        inquiry->suspicion->signature.strength == STRENGTH_PLAIN) {
+        return;
+    }
+    struct outline plain = {0};
+    int32_t asked = outline_ask(
+        &plain,
+        (struct question){inquiry->session->scope.routes[0], 0, {value_named("cap=longer")}, 1});
+    outline_call(&plain, (struct caller){asked, false});
+    outline_call(&plain, (struct caller){asked, true});
+    for (; plain.variant < TOPIC_COUNT; plain.variant++) {
+        struct inquiry other = *inquiry;
+        if (shows_once(&other, &plain) && other.is_by_twin) {
+            *outline = plain;
+            return;
+        }
+    }
+}
+
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion)
 {
@@ -345,20 +429,26 @@ bool investigate(struct session *session, const struct outline *outline,
     int32_t rounds = 0;
     bool is_proven = replay(&inquiry, &fault.outline);
     if (is_proven) {
-        outline_shrink(&fault.outline, still_shows, &inquiry);
+        /* What another route does with an option says nothing of this one. */
+        bool is_of_route = suspicion->promise != NULL && suspicion->promise->option != NULL;
+        outline_shrink(&fault.outline, session->scope.routes[is_of_route ? suspicion->route : 0],
+                       still_shows, &inquiry);
+        try_other_texts(&inquiry, &fault.outline);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;
             return false;
         }
         /* That batching changes words is for determinism/ to say. */
-        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE && outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
+        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE &&
+                      outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
                     prove(&inquiry, &fault.outline, &hits, &rounds) &&
                     gather_evidence(&inquiry, &fault, hits, rounds);
     }
     if (is_proven) {
         *ARRAY_ADD(&session->known) = fault;
-        session->scope.keeps_twins_apart |= outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
+        session->scope.keeps_twins_apart |=
+            outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
         if (costs_deadline(suspicion)) {
             generator_avoid(session->generator, &fault.outline);
         }

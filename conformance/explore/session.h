@@ -6,10 +6,15 @@
 #include "conformance/explore/generator.h"
 #include "conformance/probes/context.h"
 
+enum {
+    /* After this many, other words in company are the target's nature, and no suspicion. */
+    MAX_NEAR_TIES = 3
+};
+
 /* What makes two anomalies the same fault. */
 struct signature {
     enum claim claim;
-    const char *detail;
+    const char *detail;     /* NULL is any */
     enum strength strength; /* at the least */
 };
 
@@ -26,6 +31,11 @@ struct reference_answer {
     struct record *record;
 };
 
+struct promise_account {
+    struct outline keeper; /* the first that was seen to keep it; or one without callers */
+    int32_t breaches;
+};
+
 struct session {
     struct check_context *check;
     const struct judgement *judgements; /* of the fixed checks */
@@ -37,16 +47,16 @@ struct session {
     ARRAY_OF(struct known_fault) known;
 
     bool varies_alone; /* the same lone, greedy request gets different answers */
-    int32_t near_ties; /* differences in company that replays did not bear out */
+    int32_t near_ties; /* differences in company that were not borne out as faults */
     int32_t unconfirmed;
-    /* For each promise, the first outline that was seen to keep it; and how many answers broke it. */
-    struct outline keepers[MAX_PROMISES];
-    int32_t breaches[MAX_PROMISES];
+    struct promise_account accounts[MAX_ROUTES]
+                                   [MAX_PROMISES]; /* a route may lack what another has */
     bool has_lasting_change;
 
     /* Set when an outline has left the target down, until that has been dealt with. */
     bool is_down;
     struct outline fatal;
+    int32_t suspect;          /* among its callers */
     struct check_entry death; /* the evidence of that */
     bool was_shut_out;
     int64_t until_ns; /* when shrinking stops */
@@ -73,6 +83,9 @@ void trial_end(struct session *session, struct trial *trial);
 const struct record *trial_record(const struct trial *trial, int32_t caller);
 const struct anomaly *trial_find(const struct trial *trial, const struct signature *signature);
 
+/* Of a step, among those of the scope. */
+size_t trial_route(const struct session *session, const struct trial *trial, int32_t step);
+
 /* Whether more can be sent. */
 bool session_goes_on(const struct session *session);
 void session_forget_references(struct session *session);
@@ -85,8 +98,8 @@ bool session_survey(struct session *session);
 bool session_answers_have_changed(struct session *session);
 
 /* Drops callers and values for as long as `shows` stays true of what is left. */
-void outline_shrink(struct outline *outline, bool (*shows)(void *context, const struct outline *),
-                    void *context);
+void outline_shrink(struct outline *outline, const struct dialect *usual,
+                    bool (*shows)(void *context, const struct outline *), void *context);
 
 /* What a suspicion is about. It outlasts its trial. */
 struct suspicion {
@@ -95,10 +108,12 @@ struct suspicion {
     enum symptom symptom;
     enum rule_id fixed_rule;
     const struct promise *promise;
+    size_t route;
     bool had_company; /* one of the answers that it is about */
 };
 
-struct suspicion suspicion_of(const struct anomaly *anomaly, const struct trial *trial);
+struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
+                              const struct trial *trial);
 
 /* Whether an anomaly of that outline is worth looking into. */
 bool suspicion_is_new(const struct session *session, const struct outline *outline,
@@ -108,8 +123,8 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion);
 
-/* For a target that is down. `novel` is as from generator_next, and `previous` ran before. */
-void investigate_death(struct session *session, int32_t novel, const struct outline *previous);
+/* For a target that is down. `previous` ran before the fatal outline. */
+void investigate_death(struct session *session, const struct outline *previous);
 
 /* Takes the entry and the scenario, whose failure is set, and returns the finding's index. `key`
  * tells it from others of its rule. */

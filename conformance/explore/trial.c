@@ -43,27 +43,46 @@ static const struct record *recall(const struct session *session, const struct s
     return NULL;
 }
 
-static void ask_for_life(struct session *session, unsigned flags)
+static void ask_for_life(struct check_context *check)
 {
-    struct check_context *check = session->check;
     struct history *history = check_history(check);
     const struct record *last = history->last;
-    if (flags & TRIAL_ASKS_FOR_LIFE) {
-        playback_ask_for_life(check);
-        return;
-    }
     if (last == NULL || (record_is_ok(last) && !last->had_company)) {
         return;
     }
     wait_for_time(check, record_was_rejected(last) ? REJECTED_PAUSE_NS : 0);
     check_liveness(check);
-    bool is_patient = !(flags & TRIAL_HURRIES) && check->target->first_token_timeout_ns == 0;
+    bool is_patient = check->target->first_token_timeout_ns == 0;
     for (int asked = 1;
          is_patient && asked < COMPILING_DEADLINES && history->liveness.state == LIVENESS_WEDGED;
          asked++) {
         history->liveness.state = LIVENESS_PENDING;
         check_liveness(check);
     }
+}
+
+/* The first caller with a value that got no token; else the first that got no whole answer; else
+ * the first with a value at all. */
+static int32_t find_suspect(const struct outline *outline, const struct trial *trial)
+{
+    int32_t suspect = 0;
+    int gravest = 0;
+    for (int32_t caller = 0; caller < outline->caller_count; caller++) {
+        const struct record *record = trial_record(trial, caller);
+        bool has_value = record != NULL && outline_question(outline, caller)->value_count > 0;
+        bool is_answered = has_value && (record_finished(record) || record_was_refused(record));
+        /* A plain reply shows nothing until its end, so its twin speaks for it. */
+        bool began = false;
+        for (int32_t twin = 0; has_value && twin < outline->caller_count; twin++) {
+            began |= outline->callers[twin].question == outline->callers[caller].question &&
+                     trial_record(trial, twin) != NULL &&
+                     trial_record(trial, twin)->facts->content_chunks > 0;
+        }
+        int gravity = !has_value ? 0 : is_answered ? 1 : began ? 2 : 3;
+        suspect = gravity > gravest ? caller : suspect;
+        gravest = MAX(gravity, gravest);
+    }
+    return suspect;
 }
 
 static void note_death(struct session *session, const struct outline *outline,
@@ -74,14 +93,8 @@ static void note_death(struct session *session, const struct outline *outline,
     if (session->was_shut_out) {
         return;
     }
-    const struct record *culprit = NULL;
-    for (int32_t caller = outline->caller_count; caller-- > 0;) {
-        const struct record *record = trial_record(trial, caller);
-        culprit = record != NULL &&
-                          (culprit == NULL || outline_question(outline, caller)->value_count > 0)
-                      ? record
-                      : culprit;
-    }
+    session->suspect = find_suspect(outline, trial);
+    const struct record *culprit = trial_record(trial, session->suspect);
     struct judgement judgement = {RULE_EXPLORE_SURVIVES, history->target};
     verdict_fail(&judgement, culprit, "the target %s", liveness_words(history->liveness.state));
     observe_liveness(history, &judgement);
@@ -135,9 +148,16 @@ void trial_run(struct session *session, const struct outline *outline, unsigned 
     }
     context_begin_attempt(check, RULE_EXPLORE_REPLIES, NULL);
     playback_run(check, &trial->playback);
-    ask_for_life(session, flags);
+    /* Only the shrinking of a wedge may guess at one. Any other is news, and gets the full
+     * deadline. */
+    if (flags & TRIAL_ASKS_FOR_LIFE) {
+        playback_ask_for_life(check);
+    }
     target->first_token_timeout_ns = given_ns[0];
     target->stall_timeout_ns = given_ns[1];
+    if (!(flags & TRIAL_ASKS_FOR_LIFE)) {
+        ask_for_life(check);
+    }
     check->totals->scenarios++;
     if (history_ends_down(trial->playback.history)) {
         note_death(session, outline, trial);
@@ -164,10 +184,21 @@ const struct anomaly *trial_find(const struct trial *trial, const struct signatu
 {
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        if (anomaly->claim == signature->claim && text_equal(anomaly->detail, signature->detail) &&
+        if (anomaly->claim == signature->claim &&
+            (signature->detail == NULL || text_equal(anomaly->detail, signature->detail)) &&
             anomaly->strength >= signature->strength) {
             return anomaly;
         }
     }
     return NULL;
+}
+
+size_t trial_route(const struct session *session, const struct trial *trial, int32_t step)
+{
+    size_t route = MAX_ROUTES - 1;
+    while (route > 0 &&
+           session->scope.routes[route] != trial->written.scenario.steps.items[step - 1].dialect) {
+        route--;
+    }
+    return route;
 }

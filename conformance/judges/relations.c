@@ -121,25 +121,30 @@ static char *trim(const char *text)
 /* Cuts both to what their requests have in common. */
 static void keep_common(const struct exchange_view *view, char *expected, char *actual)
 {
-    if (view->record->cap < view->other->cap && record_hit_cap(view->record)) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && view->other->facts->finish != FINISH_STOP &&
-               (view->record->cap == 0 || view->record->cap > view->other->cap)) {
-        actual[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && !view->dialect->has_finish) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
+    int32_t cap = view->record->cap > 0 ? view->record->cap : INT32_MAX;
+    size_t common = MIN(strlen(actual), strlen(expected));
+    if (cap < view->other->cap && view->record->facts->finish != FINISH_STOP) {
+        expected[common] = '\0';
+    } else if (cap > view->other->cap && view->other->facts->finish != FINISH_STOP) {
+        actual[common] = '\0';
     }
 }
 
-static const char *name_pair(const struct exchange_view *view)
+static const char *name_answer(const struct exchange_view *view)
 {
     if (view->step->relation == RELATION_TWIN) {
-        return view->record->ask.stream ? "a stream, against its plain twin,"
-                                        : "a plain reply, against its streamed twin,";
+        return view->record->ask.stream ? "a stream" : "a plain reply";
     }
-    return view->step->relation == RELATION_REPEAT
-               ? "an answer, against an earlier one to the same request,"
-               : "an answer, against that to the request without its options,";
+    return view->step->relation == RELATION_REPEAT ? "a repeated request" : "a request";
+}
+
+static const char *name_other(const struct exchange_view *view)
+{
+    if (view->step->relation == RELATION_TWIN) {
+        return view->record->ask.stream ? "its plain twin" : "its streamed twin";
+    }
+    return view->step->relation == RELATION_REPEAT ? "the same request before"
+                                                   : "the same without its options";
 }
 
 /* Returns whether they are the same. */
@@ -153,9 +158,15 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
     whole[stop != NULL ? (size_t)(stop - whole) : strlen(whole)] = '\0';
     char *expected = trim(whole);
     char *actual = trim(buffer_text(is_reasoning ? &got->reasoning : &got->text));
+    bool is_stopped = stop != NULL;
     free(whole);
     if (view->step->relation == RELATION_PREFIX) {
         keep_common(view, expected, actual);
+    }
+    /* That a stop string was let through is a broken promise, and is reported as that. */
+    if (view_find_stop(view, buffer_text(is_reasoning ? &got->reasoning : &got->text)) != NULL &&
+        is_stopped) {
+        actual[MIN(strlen(actual), strlen(expected))] = '\0';
     }
     struct difference difference = difference_between(expected, actual);
     enum strength strength = difference.kind != DIFFERENCE_NONE
@@ -167,13 +178,14 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
         return difference.kind == DIFFERENCE_NONE;
     }
     struct anomaly *anomaly = anomalies_add(
-        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s",
-        name_pair(view),
+        anomalies, view, CLAIM_SAME, is_reasoning ? "reasoning" : "text", "%s %s%s, unlike %s",
+        name_answer(view),
         has_collapsed(expected, actual, difference.offset) ? "collapsed into repetition"
         : strength == STRENGTH_FIRST_TOKEN ? "gave other text from the first token on"
                                            : difference_verb(difference.kind),
-        is_reasoning ? " in its reasoning" : "");
+        is_reasoning ? " in its reasoning" : "", name_other(view));
     anomaly->symptom = SYMPTOM_WRONG_TEXT;
+    anomaly->fixed_rule = view_member(view, FEATURE_STOPS) != NULL ? RULE_API_STOP : RULE_COUNT;
     anomaly->strength = strength;
     anomaly->expected = expected;
     anomaly->actual = actual;
@@ -201,8 +213,9 @@ static struct anomaly *compare_words(const struct exchange_view *view, const cha
         free(actual);
         return NULL;
     }
-    struct anomaly *anomaly = anomalies_add(anomalies, view, CLAIM_SAME, member,
-                                            "%s differs in its %s", name_pair(view), member);
+    struct anomaly *anomaly =
+        anomalies_add(anomalies, view, CLAIM_SAME, member, "%s differs from %s in its %s",
+                      name_answer(view), name_other(view), member);
     anomaly->expected = expected;
     anomaly->actual = actual;
     anomaly->offset = difference_between(expected, actual).offset;
@@ -275,7 +288,8 @@ static void compare_vectors(const struct exchange_view *view, size_t index,
     double cosine = squares[0] * squares[1] > 0 ? product / sqrt(squares[0] * squares[1]) : 0;
     if (!(cosine >= SAME_EMBEDDING_COSINE)) {
         anomalies_add(anomalies, view, CLAIM_SAME, "embedding",
-                      "%s has another embedding: their cosine is %.2f", name_pair(view), cosine);
+                      "%s has another embedding than %s: their cosine is %.2f", name_answer(view),
+                      name_other(view), cosine);
     }
 }
 
@@ -290,7 +304,7 @@ static const char *name_finish(enum finish finish)
     return names[finish];
 }
 
-/* Returns whether they say the same. A call that the cap cut may come as a call or as text. */
+/* Returns whether they say the same. A call that the cap cut may be held back, but is no text. */
 static bool compare_choice(const struct exchange_view *view, size_t index, bool is_same_request,
                            struct anomalies *anomalies)
 {
@@ -301,10 +315,10 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         return true;
     }
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
-    if ((is_cut && due->tool_count + got->tool_count > 0) ||
-        (!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
+    if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
-        !compare_text(view, index, false, anomalies)) {
+        !compare_text(view, index, false, anomalies) ||
+        (is_cut && due->tool_count + got->tool_count > 0)) {
         return false;
     }
     struct anomaly *calls =

@@ -171,20 +171,21 @@ def read_embeddings(event: dict[str, Any]) -> Iterator[tuple[int, str, Any]]:
 @dataclass(eq=False)
 class Request:
     """Once `after` returns, a thread sends `body` and reads the reply. At each point in `on`
-    ("sent", a count of tokens, or "last token") it calls that function."""
+    ("sent", "token 3" or "last token") it calls that function."""
 
     path: str
     read: Callable[[Any], Iterator[tuple[int, str, Any]]]
     body: Any
     after: Callable[[], None] = lambda: None
-    on: dict[object, Any] = field(default_factory=dict)
+    on: dict[str, Any] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     connection: Any = None
+    changed = threading.Condition()
     patience = 120.0  # seconds without a token; main() fits it to the server's speed
 
     def __post_init__(self) -> None:
         self.status, self.tokens, self.seconds, self.problem, self.wire = 0, 0, 0.0, "", b""
-        self.reached: set[object] = set()
+        self.reached: set[str] = set()
         self.events: list[Any] = []
         self.parts: dict[tuple[int, str], list[Any]] = defaultdict(list)
         threading.Thread(target=self.run, daemon=True).start()
@@ -201,7 +202,7 @@ class Request:
         if self.problem or not self.connection:
             connection.close()
         self.seconds = time.monotonic() - started
-        self.reached.add("ended")
+        self.reach("ended")
 
     def exchange(self, connection: http.client.HTTPConnection) -> None:
         url, headers = server_url(), {**HEADERS, **self.headers}
@@ -230,21 +231,23 @@ class Request:
             self.parts[choice, member].append(value)
         if any(member in ("text", "reasoning", "tools", "calls") for _, member, _ in parts):
             self.tokens, self.progressed = self.tokens + 1, time.monotonic()
-            self.reach(self.tokens)
+            self.reach(f"token {self.tokens}")
         if self.parts[0, "finish"]:
             self.reach("last token")
 
-    def reach(self, point: object) -> None:
-        self.reached.add(point)
+    def reach(self, point: str) -> None:
+        with self.changed:
+            self.reached.add(point)
+            self.changed.notify_all()
         self.on.pop(point, lambda _: None)(self)
 
     def get(self, member: str, choice: int = 0) -> str:
         return "".join(map(str, self.parts[choice, member]))
 
 
-def wait(point: object, *requests: Request, then: float = 0) -> None:
-    while not all({point, "ended"} & request.reached for request in requests):
-        time.sleep(0.001)
+def wait(point: str, *requests: Request, then: float = 0) -> None:
+    with Request.changed:
+        Request.changed.wait_for(lambda: all({point, "ended"} & each.reached for each in requests))
     time.sleep(then)
 
 
@@ -476,6 +479,20 @@ def broken_usage_count(request: Request) -> str:
 
 def broken_usage(request: Request) -> str:
     return "" if usage(request)[1] is not None else "no usage came"
+
+
+def broken_incremental(request: Request) -> str:
+    words = len(request.get("text").split())
+    return f"{words} words came in one event" if request.tokens == 1 and words >= 24 else ""
+
+
+def broken_ignore_eos(request: Request) -> str:
+    return "" if is_capped(request) else "the answer ended by itself, in spite of ignore_eos"
+
+
+def broken_whole_prompt(request: Request) -> str:
+    words, counted = len(re.findall(r"\b[a-z]{4} ", request.body)), usage(request)[0]
+    return f"{counted} tokens for {words} words" if counted and 4 * counted < 3 * words else ""
 
 
 def broken_plain_usage(request: Request) -> str:
@@ -728,8 +745,8 @@ def broken_api_finish_reason(request: Request) -> str:
 def main() -> int:
     if len(sys.argv) < 2:
         raise RuntimeError(f"usage: {sys.argv[0]} URL [MODEL]")
-    if dead():
-        raise RuntimeError("the server answers nothing to begin with: " + dead())
+    if fault := dead():
+        raise RuntimeError("the server answers nothing to begin with: " + fault)
     lone = canary()
     wait("ended", lone)
     Request.patience = max(TIMEOUT, 100 * lone.seconds)
