@@ -32,8 +32,7 @@ static const struct example {
     const char *trigger; /* NULL for an option that is never honoured, which is only warned of */
 } examples[] = {
     {OPTIONS, "option-crashes", "explore/survives", "`top_k"},
-    {OPTIONS, "mixed-batch-wedges:member=min_p", "explore/survives",
-     "joined in prefill by a request with"},
+    {OPTIONS, "mixed-batch-wedges:member=min_p", "explore/survives", "`min_p"},
     {OPTIONS, "option-500", "explore/replies", "`presence_penalty"},
     {OPTIONS, "neighbour-derails", "explore/bystanders", "`frequency_penalty"},
     {OPTIONS, "stream-loses-logprobs", "explore/twins", "logprobs"},
