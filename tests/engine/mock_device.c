@@ -366,19 +366,19 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
 /* It lasts as long as the program. */
 static struct grammar *shared_grammar(void)
 {
-    static struct tokenizer *tokenizer;
-    static struct grammar_vocabulary *vocabulary;
     static struct grammar *grammar;
     if (grammar == NULL) {
         struct error error;
         cJSON *schema = cJSON_Parse("{\"type\": \"array\", \"minItems\": 3, \"items\": "
                                     "{\"enum\": [\"again\", null, 12]}}");
-        tokenizer = tokenizer_create_synthetic(MOCK_GRAMMAR_VOCABULARY);
-        vocabulary = grammar_vocabulary_create(tokenizer, MOCK_GRAMMAR_VOCABULARY);
+        struct tokenizer *tokenizer = tokenizer_create_synthetic(MOCK_GRAMMAR_VOCABULARY);
+        struct grammar_vocabulary *vocabulary =
+            grammar_vocabulary_create(tokenizer, MOCK_GRAMMAR_VOCABULARY);
         grammar = grammar_compile(
             vocabulary, &(struct grammar_source){&(struct grammar_choice){.schema = schema}, 1},
             &error);
         assert(grammar != NULL);
+        tokenizer_destroy(tokenizer);
         cJSON_Delete(schema);
     }
     return grammar;
