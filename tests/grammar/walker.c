@@ -94,7 +94,7 @@ static int32_t choose(struct random *random, const uint32_t *mask, size_t step)
     };
     bool closing = random_next(random) % STEPS_TO_CLOSE < MIN(step, STEPS_TO_CLOSE * 9 / 10);
     const char *liked = closing ? "\"}]" : "\"\\{}[],-.0123456789ntf";
-    for (int i = 0; i < (closing ? TRIES : 1); i++) {
+    for (int tries = closing ? TRIES : random_next(random) % 3 == 0; tries > 0; tries--) {
         int32_t token = (uint8_t)liked[random_next(random) % strlen(liked)];
         if (has(mask, token)) {
             return token;
