@@ -82,6 +82,25 @@ def test_a_strict_tool_is_parsed_from_a_stream(serve):
                 assert type(call.function.parsed_arguments).__name__ == call.function.name
 
 
+@pytest.mark.parametrize("marks", ["<tool_call>", 'ipython "parameters"'], ids=["qwen", "llama3"])
+def test_a_real_model_is_held_to_each_format_of_call(serve, smollm2, tmp_path, marks):
+    """SmolLM2 has learnt neither format, so only the masks can give a call."""
+    for path in smollm2.iterdir():
+        (tmp_path / path.name).symlink_to(path)
+    (tmp_path / "chat_template.jinja").write_text(f"{{# {marks} #}}{{{{ messages[0].content }}}}")
+    with connect(serve(tmp_path, "--device", "cpu", "--served-model-name", "m")) as client:
+        reply = client.chat.completions.parse(
+            model="m",
+            messages=ASK,
+            tools=[openai.pydantic_function_tool(Weir), openai.pydantic_function_tool(Gauge)],
+            tool_choice={"type": "function", "function": {"name": "Gauge"}},
+            temperature=0,
+        )
+    (call,) = reply.choices[0].message.tool_calls
+    assert isinstance(call.function.parsed_arguments, Gauge)
+    assert not reply.choices[0].message.content
+
+
 def suite_schemas():
     data = os.environ.get("WEIR_TEST_DATA")
     if not data:

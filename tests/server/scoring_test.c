@@ -45,7 +45,7 @@ static void check_own_answer(const cJSON *prompt, const cJSON *answer)
 
 TEST(the_simulator_ranks_its_own_greedy_answers_first)
 {
-    const char *const extras[] = {"", "," THINKING, ",'ignore_eos':true,'max_tokens':1200"};
+    const char *const extras[] = {"", ("," THINKING), ",'ignore_eos':true,'max_tokens':1200"};
     for (int i = 0; i < 12; i++) {
         const struct call *chat = post(&server, CHAT,
                                        "{'messages':[{'role':'user','content':'a  b %d'}],"

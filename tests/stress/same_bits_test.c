@@ -23,9 +23,9 @@ static const char *const samplings[] = {
     "\"temperature\": 0.8, \"seed\": 8, \"top_p\": 0.9, \"top_k\": 50, \"min_p\": 0.01",
     "\"temperature\": 1.5, \"seed\": 6, \"min_tokens\": 20, \"logit_bias\": {\"300\": 0.5}",
     "\"temperature\": 0.7, \"seed\": 9, \"repetition_penalty\": 1.2, \"frequency_penalty\": 0.5",
-    "\"temperature\": 1, \"seed\": 4, \"presence_penalty\": 0.5, \"response_format\": {\"type\": "
-    "\"json_schema\", \"json_schema\": {\"schema\": {\"type\": \"array\", \"minItems\": 4, "
-    "\"items\": {\"type\": \"string\", \"maxLength\": 12}}}}",
+    ("\"temperature\": 1, \"seed\": 4, \"presence_penalty\": 0.5, \"response_format\": {\"type\": "
+     "\"json_schema\", \"json_schema\": {\"schema\": {\"type\": \"array\", \"minItems\": 4, "
+     "\"items\": {\"type\": \"string\", \"maxLength\": 12}}}}"),
 };
 
 /* A shape that every back end takes, with three query heads to a KV head. */
