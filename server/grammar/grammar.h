@@ -55,7 +55,7 @@ struct grammar *grammar_compile(const struct grammar_vocabulary *vocabulary,
 /* Each state holds its grammar too, which is freed with the last holder. NULL is ignored. */
 void grammar_release(struct grammar *grammar);
 
-/* The most bytes that it will come to hold, with its caches. */
+/* About the most bytes that it will come to hold, with its caches. */
 size_t grammar_size(const struct grammar *grammar);
 
 /* A place in an answer. A copy is one small allocation. */
