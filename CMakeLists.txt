@@ -21,7 +21,7 @@ weir_folder(lib/hub USES lib/base LINKS PkgConfig::curl PkgConfig::crypto)
 
 weir_folder(reports USES lib/measure LINKS PkgConfig::zlib)
 weir_folder(conformance USES reports LINKS PkgConfig::event_http)
-weir_folder(bench USES reports lib/tokenizer LINKS ${CSV_LIBRARY})
+weir_folder(bench USES reports lib/tokenizer LINKS ${CSV_LIBRARY} PkgConfig::event_http PkgConfig::jpeg)
 
 weir_folder(kernels USES lib/base EXCEPT cuda LINKS ${CMAKE_DL_LIBS})
 weir_folder(server/template USES lib/base)

@@ -1,5 +1,5 @@
 /* weir bench: one load run, a sweep, or repeats. */
-#include "bench/load/records.h"
+#include "bench/load/exporter.h"
 #include "bench/load/series.h"
 #include "cli/commands.h"
 #include "cli/load_options.h"
@@ -9,6 +9,9 @@
 #include "lib/base/console.h"
 #include "lib/base/units.h"
 #include "lib/client/target/target_redact.h"
+#include "reports/file/records_file.h"
+#include "reports/result/requirement.h"
+#include "reports/result/server_figure.h"
 
 #include <errno.h>
 #include <string.h>
@@ -36,6 +39,7 @@ struct bench_options {
     struct shard_options shard;
     struct gate gate;
     struct output_paths paths;
+    const char *prometheus;
 };
 
 static bool parse_levels(const char *text, bool whole, struct levels *levels, struct error *error)
@@ -108,6 +112,9 @@ static void add_load_options(struct options *options, struct bench_options *chos
                      "The share of the load at which the ramp starts");
     options_int32(options, "repeat", 1, MAX_REPEATS, &series->repeats,
                   "Run each load this many times, for confidence intervals");
+    options_custom_once(options, "ride-through", "T", target_options_parse_timeout,
+                        &load->ride_through_ns,
+                        "Keep sending through an outage this long, and report it");
     load_options_add_pacing(options, &chosen->load);
 }
 
@@ -129,7 +136,9 @@ static void add_options(struct options *options, struct bench_options *chosen)
     output_options_add(options, &chosen->paths);
     output_options_add_vllm(options, &chosen->paths);
     options_text(options, "records", "FILE", &chosen->paths.records,
-                 "Write a line of JSON per request");
+                 "A line of JSON per request, as it ends; weir report reads it after a crash");
+    options_text(options, "prometheus", "[HOST:]PORT", &chosen->prometheus,
+                 "Serve the run's figures at /metrics while it lasts");
 }
 
 /* An option that would do nothing is more likely a slip than meant. */
@@ -179,6 +188,18 @@ static enum status dry_run(struct bench_options *chosen)
     return STATUS_USAGE;
 }
 
+static void want_required_metrics(struct bench_options *chosen)
+{
+    for (size_t i = 0; i < chosen->gate.requirements.count; i++) {
+        struct requirement requirement;
+        if (requirement_parse(chosen->gate.requirements.items[i], &requirement,
+                              &(struct error){0}) &&
+            server_figure_is_own_name(requirement.metric.server_name)) {
+            load_options_want_metric(&chosen->load, requirement.metric.server_name);
+        }
+    }
+}
+
 static enum status measure(struct bench_options *chosen)
 {
     enum status status = STATUS_PASSED;
@@ -186,6 +207,7 @@ static enum status measure(struct bench_options *chosen)
     if (result == NULL) {
         return status;
     }
+    want_required_metrics(chosen);
     chosen->load.load.max_error_rate = chosen->gate.max_error_rate;
     result->bench.gate = chosen->gate;
     chosen->gate = (struct gate){0};
@@ -195,10 +217,13 @@ static enum status measure(struct bench_options *chosen)
         result_destroy(result);
         return STATUS_NO_VERDICT;
     }
-    series_run(&chosen->series, &chosen->load.load, result);
+    struct load *load = &chosen->load.load;
+    if (chosen->paths.records != NULL) {
+        load->records = records_file_open(chosen->paths.records, result);
+    }
+    series_run(&chosen->series, load, result);
     result->duration_ns = clock_now_ns() - chosen->load.connected_ns;
-    bool recorded = chosen->paths.records == NULL ||
-                    records_write(chosen->paths.records, &result->bench, &error);
+    bool recorded = load->records == NULL || records_file_close(load->records, &error);
     status = output_deliver(&chosen->paths, result);
     if (!recorded) {
         console_error("%s", error.message);
@@ -224,7 +249,17 @@ static enum status run(const struct options *options, struct bench_options *chos
         output_cancel(&chosen->paths);
         return options_refuse(options, "%s", error.message);
     }
-    return chosen->load.dry_run ? dry_run(chosen) : measure(chosen);
+    if (chosen->load.dry_run) {
+        return dry_run(chosen);
+    }
+    if (chosen->prometheus != NULL &&
+        (chosen->load.load.exporter = exporter_start(chosen->prometheus, &error)) == NULL) {
+        output_cancel(&chosen->paths);
+        return options_refuse(options, "--prometheus: %s", error.message);
+    }
+    status = measure(chosen);
+    exporter_stop(chosen->load.load.exporter);
+    return status;
 }
 
 enum status command_bench(int argc, char **argv)

@@ -1,11 +1,15 @@
 #include "cli/load_options.h"
 
+#include "bench/workload/dataset.h"
 #include "cli/load_settings.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/file.h"
 #include "lib/base/process.h"
+#include "lib/client/target/target_redact.h"
 #include "lib/hub/hub.h"
+
+#include <string.h>
 
 #define STREAM_SILENCE_NS (60 * NS_PER_S)
 /* A plain answer shows nothing until all of it has been generated. */
@@ -17,13 +21,57 @@
 enum {
     MAX_THREADS = 256,
     MAX_TURNS = 10000,
+    MAX_PAGES = 512,
+    MAX_SERVER_METRICS = 16,
     MAX_PREFIX_TOKENS = 10000000,
     MAX_PREFIXES = 1000000,
 };
 
 static bool parse_range(const char *text, void *range, struct error *error)
 {
-    return token_range_parse(text, range, error);
+    return spread_parse_tokens(text, range, error);
+}
+
+static bool parse_think_time(const char *text, void *spread, struct error *error)
+{
+    return spread_parse_time(text, spread, error);
+}
+
+static bool parse_images(const char *text, void *images, struct error *error)
+{
+    return image_settings_parse(text, images, error);
+}
+
+static bool parse_model(const char *text, void *mix, struct error *error)
+{
+    return model_mix_add(mix, text, error);
+}
+
+static bool parse_header_name(const char *text, void *value, struct error *error)
+{
+    static const char letters[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+    *(const char **)value = text;
+    return (text[0] != '\0' && text[strspn(text, letters)] == '\0') ||
+           error_set(error, "give only the header's name, like X-Session-Id");
+}
+
+void load_options_want_metric(struct load_options *chosen, const char *name)
+{
+    if (!text_list_has(&chosen->load.server_metrics, name)) {
+        text_list_add(&chosen->load.server_metrics, "%s", name);
+    }
+}
+
+static bool parse_server_metric(const char *text, void *value, struct error *error)
+{
+    struct load_options *chosen = value;
+    load_options_want_metric(chosen, text);
+    if (text[0] == '\0' || strpbrk(text, "{. ") != NULL) {
+        return error_set(error, "give a name as the page has it, without labels");
+    }
+    return chosen->load.server_metrics.count <= MAX_SERVER_METRICS ||
+           error_set(error, "the limit is %d", MAX_SERVER_METRICS);
 }
 
 static bool parse_arrival(const char *text, void *value, struct error *error)
@@ -43,21 +91,31 @@ void load_options_add_workload(struct options *options, struct load_options *cho
     struct workload_settings *settings = &chosen->settings;
     settings->prefix_count = 1;
     options_heading(options, "What to send");
-    options_custom_once(options, "input-tokens", "N|MIN:MAX", parse_range, &settings->input_tokens,
-                        "Length of synthetic prompts (default 128)");
-    options_custom_once(options, "output-tokens", "N|MIN:MAX", parse_range,
-                        &settings->output_tokens,
-                        "Length of answers (default 128, or a dataset's own)");
+    options_custom_once(
+        options, "input-tokens", "LENGTH", parse_range, &settings->input_tokens,
+        "Of synthetic prompts: N, MIN:MAX, normal:MEAN:SD or lognormal:MEAN:SD (default 128)");
+    options_custom_once(options, "output-tokens", "LENGTH", parse_range, &settings->output_tokens,
+                        "Of answers, in the same forms (default 128, or a dataset's own)");
     options_int32(options, "prefix-tokens", 0, MAX_PREFIX_TOKENS, &settings->prefix_tokens,
                   "Tokens of a synthetic prompt that are a shared prefix");
     options_int32(options, "prefix-count", 1, MAX_PREFIXES, &settings->prefix_count,
                   "How many different prefixes there are");
     options_text(options, "dataset", "FILE", &settings->dataset,
-                 "ShareGPT, JSONL, plain lines, or a Mooncake, Azure or BurstGPT trace");
+                 "Prompts, a log of requests or a trace: a file or a folder");
+    options_text(options, "prompt-field", "NAME", &settings->prompt_field,
+                 "The member or column of a dataset that holds the prompt");
+    options_custom_once(options, "images", "N[:WxH]", parse_images, &settings->images,
+                        "Made-up images in each prompt, of 512x512 unless given");
     options_int32(options, "turns", 1, MAX_TURNS, &settings->turns,
                   "Turns in a synthetic conversation, or the most taken from a dataset's");
-    options_duration(options, "think-time", &chosen->load.think_ns,
-                     "Pause between an answer and the next turn");
+    options_int32(options, "tool-turns", 1, MAX_TURNS, &settings->tool_turns,
+                  "Rounds of a tool call and its result, after each turn");
+    options_custom_once(options, "tool-result-tokens", "LENGTH", parse_range,
+                        &settings->tool_result_tokens, "Of each made-up result (default 128)");
+    options_custom_once(options, "think-time", "T", parse_think_time, &chosen->load.think,
+                        "Pause between an answer and the next turn; it may vary as lengths do");
+    options_custom_once(options, "session-header", "NAME", parse_header_name,
+                        &settings->session_header, "Send each conversation's id in this header");
     options_fraction(options, "cancel", &chosen->load.cancel_share,
                      "Drop this share of requests, each at a random moment");
     options_flag(options, "no-stream", &chosen->no_stream, "Ask for plain answers");
@@ -84,12 +142,20 @@ void load_options_add_pacing(struct options *options, struct load_options *chose
 void load_options_add_target(struct options *options, struct load_options *chosen)
 {
     target_options_add(options, &chosen->target);
+    options_redeclare(options, "model", "NAME[=WEIGHT]", parse_model, &chosen->settings.mix,
+                      "The model to ask; repeat it for a mix (default: a row's own, or the first "
+                      "that the target lists)");
     options_custom_once(
         options, "silence-timeout", "T", target_options_parse_timeout,
         &chosen->load.silence_timeout_ns,
         "Without the timeouts above, call it a hang when no request advances for this long");
     options_extend_help(options, " (default %gs; %gs for plain answers)",
                         clock_to_seconds(STREAM_SILENCE_NS), clock_to_seconds(PLAIN_SILENCE_NS));
+    options_texts(options, "metrics-url", "URL", &chosen->metrics_urls,
+                  "A Prometheus page to read; may be repeated (default: the target's /metrics)");
+    options_write_with(options, NULL); /* it may hold a login */
+    options_custom(options, "server-metric", "NAME", parse_server_metric, chosen,
+                   "Also read this metric from those pages; may be repeated");
 }
 
 static struct tokenizer *load_tokenizer(const char *name, struct error *error)
@@ -129,17 +195,76 @@ static bool create_workload(struct load_options *chosen, struct error *error)
     return usable;
 }
 
-static bool begin_outputs(const struct load_options *chosen, struct output_paths *paths,
-                          struct error *error)
+static bool begin_outputs(const struct options *options, const struct load_options *chosen,
+                          struct output_paths *paths, struct error *error)
 {
+    struct text_list inputs = {0};
+    struct text_list others = {0};
+    if (chosen->settings.dataset != NULL) {
+        /* Whoever reads it says what is wrong with it. */
+        dataset_list_files(chosen->settings.dataset, &inputs, &others, &(struct error){0});
+    }
     const char *name = chosen->tokenizer_name;
-    char *in_folder = name != NULL ? text_format("%s/tokenizer.json", name) : NULL;
-    const char *inputs[] = {chosen->settings.dataset, chosen->target.pattern.cacert,
-                            name != NULL && file_is_folder(name) ? in_folder : name};
-    bool begun = chosen->dry_run ? output_check(paths, inputs, COUNT_OF(inputs), error)
-                                 : output_begin(paths, inputs, COUNT_OF(inputs), error);
-    free(in_folder);
+    *ARRAY_ADD(&inputs) = name != NULL && file_is_folder(name)
+                              ? text_format("%s/tokenizer.json", name)
+                              : text_copy(name);
+    *ARRAY_ADD(&inputs) = text_copy(chosen->target.pattern.cacert);
+    *ARRAY_ADD(&inputs) = text_copy(options_config_path(options));
+    const char *const *items = (const char *const *)inputs.items;
+    bool begun = chosen->dry_run ? output_check(paths, items, inputs.count, error)
+                                 : output_begin(paths, items, inputs.count, error);
+    text_list_free(&others);
+    text_list_free(&inputs);
     return begun;
+}
+
+/* The length of a URL's scheme, host and port. */
+static size_t origin_length(const char *url)
+{
+    const char *host = strstr(url, "://") + strlen("://");
+    return (size_t)(host - url) + strcspn(host, "/");
+}
+
+/* The key and the headers go only to the hosts that they were given for. */
+static bool add_page(struct load_options *chosen, const char *url, struct error *error)
+{
+    struct target page;
+    struct target stranger = {.cacert = chosen->target.pattern.cacert};
+    if (!target_copy_for(&page, &stranger, url, error)) {
+        return false;
+    }
+    size_t length = origin_length(page.url);
+    for (size_t i = 0; i < chosen->target.targets.count; i++) {
+        const struct target *target = &chosen->target.targets.items[i];
+        if (origin_length(target->url) == length && strncmp(target->url, page.url, length) == 0) {
+            target_free(&page);
+            target_copy_for(&page, target, url, error);
+            break;
+        }
+    }
+    if (strlen(page.url) <= length + 1) {
+        char *whole = text_format("%.*s/metrics", (int)length, page.url);
+        free(page.url);
+        page.url = whole;
+    }
+    *ARRAY_ADD(&chosen->pages) = page;
+    target_hide_secrets(&page);
+    for (size_t i = 0; i + 1 < chosen->pages.count; i++) {
+        if (text_equal(chosen->pages.items[i].url, page.url)) {
+            return error_set(error, "%s is given twice", page.url);
+        }
+    }
+    return chosen->pages.count <= MAX_PAGES || error_set(error, "the limit is %d pages", MAX_PAGES);
+}
+
+static bool check_partners(const struct options *options, const struct load_options *chosen,
+                           struct error *error)
+{
+    if (options_given(options, "burstiness") && !chosen->load.arrival->uses_burstiness) {
+        return error_set(error, "--burstiness needs --arrival gamma");
+    }
+    return !options_given(options, "tool-result-tokens") || options_given(options, "tool-turns") ||
+           error_set(error, "--tool-result-tokens needs --tool-turns");
 }
 
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
@@ -149,13 +274,21 @@ enum status load_options_prepare(const struct options *options, struct load_opti
     if (options_given(options, "burstiness") && !options_given(options, "arrival")) {
         load->arrival = arrival_process_named("gamma", &(struct error){0});
     }
-    if (options_given(options, "burstiness") && !load->arrival->uses_burstiness) {
-        return options_refuse(options, "--burstiness needs --arrival gamma");
+    struct error error;
+    if (!check_partners(options, chosen, &error)) {
+        return options_refuse(options, "%s", error.message);
+    }
+    if (chosen->settings.mix.names.count > 0) {
+        chosen->target.pattern.model = text_copy(chosen->settings.mix.names.items[0]);
     }
     process_raise_file_limit();
     enum status status = target_options_resolve(options, &chosen->target, max_urls);
-    struct error error;
-    if (status != STATUS_USAGE && !begin_outputs(chosen, paths, &error)) {
+    for (size_t i = 0; status == STATUS_PASSED && i < chosen->metrics_urls.count; i++) {
+        if (!add_page(chosen, chosen->metrics_urls.items[i], &error)) {
+            return options_refuse(options, "--metrics-url: %s", error.message);
+        }
+    }
+    if (status != STATUS_USAGE && !begin_outputs(options, chosen, paths, &error)) {
         return options_refuse(options, "%s", error.message);
     }
     if (status != STATUS_PASSED) {
@@ -170,6 +303,9 @@ enum status load_options_prepare(const struct options *options, struct load_opti
     load->stream = !chosen->no_stream;
     load->targets = chosen->target.targets.items;
     load->target_count = chosen->target.targets.count;
+    load->pages = chosen->pages.items;
+    load->page_count = chosen->pages.count;
+    load->think_ns = spread_mean(&load->think);
     load->seed = (uint64_t)chosen->seed;
     load->salt = random_entropy();
     load->shard = (struct shard){0, 1};
@@ -186,6 +322,9 @@ static bool fit_workload(struct load_options *chosen, struct text_list *notes, s
     const struct target *narrowest = targets;
     for (size_t i = 0; i < load->target_count; i++) {
         const char *label = load_target_label(load, i);
+        if (!workload_choose_models(chosen->workload, &targets[i], i == 0, notes, error)) {
+            return false;
+        }
         struct target lone = load_lone_target(load, i);
         if (!workload_probe(chosen->workload, &lone, i == 0, label != NULL ? label : "The target",
                             notes)) {
@@ -220,6 +359,8 @@ struct result *load_options_connect(struct load_options *chosen, enum result_kin
         *status = STATUS_USAGE;
         return NULL;
     }
+    free(result->target.model);
+    result->target.model = text_copy(chosen->load.targets[0].model);
     load_settings_describe(chosen, result->settings);
     return result;
 }
@@ -232,5 +373,12 @@ void load_options_free(struct load_options *chosen)
     if (chosen->tokenizer != NULL) {
         tokenizer_destroy(chosen->tokenizer);
     }
+    for (size_t i = 0; i < chosen->pages.count; i++) {
+        target_free(&chosen->pages.items[i]);
+    }
+    free(chosen->pages.items);
+    text_list_free(&chosen->metrics_urls);
+    text_list_free(&chosen->load.server_metrics);
+    model_mix_free(&chosen->settings.mix);
     target_options_free(&chosen->target);
 }

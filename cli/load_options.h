@@ -16,6 +16,8 @@ struct load_options {
     bool no_stream;
     bool dry_run;
     int64_t seed;
+    struct text_list metrics_urls;
+    ARRAY_OF(struct target) pages;
 
     struct tokenizer *tokenizer;
     struct workload *workload;
@@ -26,6 +28,9 @@ struct load_options {
 void load_options_add_workload(struct options *options, struct load_options *chosen);
 void load_options_add_pacing(struct options *options, struct load_options *chosen);
 void load_options_add_target(struct options *options, struct load_options *chosen);
+
+/* Has a metric of the servers' pages read, by their own name for it. */
+void load_options_want_metric(struct load_options *chosen, const char *name);
 
 /* Everything that needs no server, output_begin included. Any status but STATUS_PASSED has been
  * reported. */

@@ -61,9 +61,23 @@ static void describe_route(const struct load_options *chosen, cJSON *settings)
     cJSON_ArrayForEach (member, target->extra_body) {
         cJSON_AddItemToArray(members, cJSON_CreateString(member->string));
     }
+    if (chosen->settings.session_header != NULL) {
+        json_set(settings, "session_header", cJSON_CreateString(chosen->settings.session_header));
+    }
+    if (chosen->load.ride_through_ns > 0) {
+        json_set(settings, "ride_through_s",
+                 cJSON_CreateNumber(clock_to_seconds(chosen->load.ride_through_ns)));
+    }
     if (chosen->tokenizer_name != NULL) {
         json_set(settings, "tokenizer", cJSON_CreateString(chosen->tokenizer_name));
     }
+}
+
+static void add_name(cJSON *list, const char *name)
+{
+    char *shown = load_shown_name(name);
+    cJSON_AddItemToArray(list, cJSON_CreateString(shown));
+    free(shown);
 }
 
 void load_settings_describe(const struct load_options *chosen, cJSON *settings)
@@ -78,6 +92,11 @@ void load_settings_describe(const struct load_options *chosen, cJSON *settings)
     if (load->think_ns > 0) {
         json_set(workload, "think_time_s", cJSON_CreateNumber(clock_to_seconds(load->think_ns)));
     }
+    if (load->think.min < load->think.max) {
+        char *spread = spread_describe(&load->think, NS_PER_S);
+        json_set(workload, "think_time_spread_s", cJSON_CreateString(spread));
+        free(spread);
+    }
     if (load->cancel_share > 0) {
         json_set(workload, "cancel", cJSON_CreateNumber(load->cancel_share));
     }
@@ -88,7 +107,12 @@ void load_settings_describe(const struct load_options *chosen, cJSON *settings)
     if (load->target_count > 1) {
         cJSON *urls = cJSON_AddArrayToObject(settings, "urls");
         for (size_t i = 0; i < load->target_count; i++) {
-            cJSON_AddItemToArray(urls, cJSON_CreateString(load->targets[i].url));
+            add_name(urls, load->targets[i].url);
         }
+    }
+    const struct text_list *models = workload_models(chosen->workload);
+    cJSON *names = models->count > 1 ? cJSON_AddArrayToObject(settings, "models") : NULL;
+    for (size_t i = 0; names != NULL && i < models->count; i++) {
+        add_name(names, models->items[i]);
     }
 }

@@ -1,5 +1,6 @@
 #include "cli/options.h"
 
+#include "cli/config_file.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
@@ -26,6 +27,8 @@ struct row {
     double min;
     double max;
     bool adds;
+    bool overrides;     /* though it adds, the command line replaces a --config file */
+    bool is_typed;      /* on the command line */
     struct buffer help; /* the summary, and the default */
     option_writer write;
     struct text_list given; /* its values; "" for a flag */
@@ -36,6 +39,8 @@ struct options {
     ARRAY_OF(struct row) rows;
     struct text_list arguments;
     bool wants_help;
+    const char *config_path;
+    struct config_file config; /* which values may point into */
 };
 
 struct options *options_create(const struct command_help *help)
@@ -52,6 +57,7 @@ void options_destroy(struct options *options)
         text_list_free(&options->rows.items[i].given);
     }
     free(options->rows.items);
+    config_file_free(&options->config);
     text_list_free(&options->arguments);
     free(options);
 }
@@ -244,7 +250,7 @@ enum status options_refuse(const struct options *options, const char *format, ..
     return STATUS_USAGE;
 }
 
-static const struct row *find_row(const struct options *options, const char *name)
+static struct row *find_row(const struct options *options, const char *name)
 {
     for (size_t i = 0; i < options->rows.count; i++) {
         if (text_equal(options->rows.items[i].name, name)) {
@@ -254,7 +260,19 @@ static const struct row *find_row(const struct options *options, const char *nam
     return NULL;
 }
 
-static void refuse_unknown(const struct options *options, const char *word)
+void options_redeclare(struct options *options, const char *name, const char *value_name,
+                       option_parser parse, void *value, const char *help)
+{
+    struct row *row = find_row(options, name);
+    buffer_free(&row->help);
+    *row = (struct row){name,         value_name,        help,
+                        value,        set_custom,        parse,
+                        .adds = true, .overrides = true, .write = write_word};
+    buffer_append_text(&row->help, help);
+}
+
+/* `place` is "", or that of a line of a file. */
+static void refuse_unknown(const struct options *options, const char *place, const char *word)
 {
     ARRAY_OF(const char *) names = {0};
     for (size_t i = 0; i < options->rows.count; i++) {
@@ -264,10 +282,10 @@ static void refuse_unknown(const struct options *options, const char *word)
     }
     const char *nearest = text_nearest(word + strspn(word, "-"), names.items, names.count);
     if (nearest != NULL) {
-        options_refuse(options, "%s has no option %s; did you mean --%s?", options->help.name, word,
-                       nearest);
+        options_refuse(options, "%s%s has no option %s; did you mean --%s?", place,
+                       options->help.name, word, nearest);
     } else {
-        options_refuse(options, "%s has no option %s", options->help.name, word);
+        options_refuse(options, "%s%s has no option %s", place, options->help.name, word);
     }
     free(names.items);
 }
@@ -289,7 +307,7 @@ static bool check_names(struct options *options, int argc, char **argv)
         bool has_value = !text_equal(word, argv[i]);
         const struct row *row = word[1] == '-' ? find_row(options, word + 2) : NULL;
         if (row == NULL) {
-            refuse_unknown(options, word);
+            refuse_unknown(options, "", word);
             known = false;
         } else if (row->value_name == NULL && has_value) {
             options_refuse(options, "%s takes no value", word);
@@ -304,6 +322,81 @@ static bool check_names(struct options *options, int argc, char **argv)
     return known;
 }
 
+static bool take_value(const struct options *options, const char *place, struct row *row,
+                       const char *text)
+{
+    struct error error;
+    const char *value = text != NULL ? text : "";
+    if (row->given.count == 0 || row->adds) {
+        text_list_add(&row->given, "%s", value);
+    } else if (!text_list_has(&row->given, value)) {
+        options_refuse(options, "%s--%s is given twice; give it once", place, row->name);
+        return false;
+    }
+    if (!row->set(row, text, &error)) {
+        options_refuse(options, "%s--%s: %s", place, row->name, error.message);
+        return false;
+    }
+    return true;
+}
+
+static bool take_config_option(struct options *options, const char *place,
+                               const struct config_line *line)
+{
+    struct row *row = find_row(options, line->name);
+    if (row == NULL) {
+        refuse_unknown(options, place, line->name);
+        return false;
+    }
+    bool is_flag = row->value_name == NULL;
+    bool is_off = is_flag && line->value != NULL && strcasecmp(line->value, "false") == 0;
+    if (row->value == &options->config_path) {
+        options_refuse(options, "%sa --config file cannot name another", place);
+    } else if (is_flag && line->value != NULL && !is_off && strcasecmp(line->value, "true") != 0) {
+        options_refuse(options, "%s--%s takes no value", place, row->name);
+    } else if (!is_flag && line->value == NULL) {
+        options_refuse(options, "%s--%s needs a value: %s", place, row->name, row->value_name);
+    } else {
+        return is_off || (row->is_typed && (!row->adds || row->overrides)) ||
+               take_value(options, place, row, is_flag ? NULL : line->value);
+    }
+    return false;
+}
+
+/* The command line comes first, and a target that it names replaces the file's. */
+static bool take_config(struct options *options)
+{
+    struct error error;
+    if (!config_file_read(options->config_path, &options->config, &error)) {
+        options_refuse(options, "--config: %s", error.message);
+        return false;
+    }
+    static const char *const targets[] = {"demo", "launch"};
+    bool has_target = options->arguments.count > 0;
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        const struct row *row = find_row(options, targets[i]);
+        has_target |= row != NULL && row->is_typed;
+    }
+    bool taken = true;
+    for (size_t i = 0; taken && i < options->config.lines.count; i++) {
+        const struct config_line *line = &options->config.lines.items[i];
+        bool is_argument =
+            line->name == NULL || (text_equal(line->name, "url") && line->value != NULL);
+        if (has_target && (is_argument || text_equal(line->name, targets[0]) ||
+                           text_equal(line->name, targets[1]))) {
+            continue;
+        }
+        char *place = text_format("%s, line %d: ", options->config_path, line->number);
+        if (is_argument) {
+            text_list_add(&options->arguments, "%s", line->value);
+        } else {
+            taken = take_config_option(options, place, line);
+        }
+        free(place);
+    }
+    return taken;
+}
+
 static error_t take_option(int key, char *text, struct argp_state *state)
 {
     struct options *options = state->input;
@@ -315,19 +408,8 @@ static error_t take_option(int key, char *text, struct argp_state *state)
         return ARGP_ERR_UNKNOWN;
     }
     struct row *row = &options->rows.items[key - FIRST_KEY];
-    struct error error;
-    const char *value = text != NULL ? text : "";
-    if (row->given.count == 0 || row->adds) {
-        text_list_add(&row->given, "%s", value);
-    } else if (!text_list_has(&row->given, value)) {
-        options_refuse(options, "--%s is given twice; give it once", row->name);
-        return EINVAL;
-    }
-    if (!row->set(row, text, &error)) {
-        options_refuse(options, "--%s: %s", row->name, error.message);
-        return EINVAL;
-    }
-    return 0;
+    row->is_typed = true;
+    return take_value(options, "", row, text) ? 0 : EINVAL;
 }
 
 /* argp sorts a group by name; a group for each row keeps the order in which they were added. */
@@ -367,6 +449,10 @@ static void print_help(const struct options *options, const struct argp *parser)
 
 bool options_parse(struct options *options, int argc, char **argv, enum status *status)
 {
+    options_heading(options, "Options from a file");
+    options_text(options, "config", "FILE", &options->config_path,
+                 "One option to a line; the command line overrides them");
+    options_write_with(options, NULL);
     struct argp_option *table = argp_table(options);
     struct argp parser = {table, take_option, options->help.arguments, options->help.summary};
     bool parsed = check_names(options, argc, argv);
@@ -375,7 +461,8 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
         parsed = false;
     } else if (parsed) {
         unsigned flags = ARGP_NO_EXIT | ARGP_NO_HELP | ARGP_IN_ORDER;
-        parsed = argp_parse(&parser, argc, argv, flags, NULL, options) == 0;
+        parsed = argp_parse(&parser, argc, argv, flags, NULL, options) == 0 &&
+                 (options->config_path == NULL || take_config(options));
     }
     *status = parsed || options->wants_help ? STATUS_PASSED : STATUS_USAGE;
     free(table);
@@ -385,6 +472,11 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
 const struct text_list *options_arguments(const struct options *options)
 {
     return &options->arguments;
+}
+
+const char *options_config_path(const struct options *options)
+{
+    return options->config_path;
 }
 
 bool options_given(const struct options *options, const char *name)

@@ -1,7 +1,7 @@
 /* A command's options, over argp. Each is declared once, with the variable that it sets and its
  * help. The variable's value beforehand is the default. --help adds it, unless it is NULL, a time
  * of 0 or a number that the option would refuse, or the help has a "(default" of its own. Two
- * values for an option that holds one are wrong usage. */
+ * values for an option that holds one are wrong usage. Every command has --config. */
 #ifndef WEIR_CLI_OPTIONS_H
 #define WEIR_CLI_OPTIONS_H
 
@@ -49,6 +49,11 @@ void options_custom(struct options *options, const char *name, const char *value
 void options_custom_once(struct options *options, const char *name, const char *value_name,
                          option_parser parse, void *value, const char *help);
 
+/* Gives an option that was declared before another meaning, in which it may be repeated. Its values
+ * on the command line still replace those in a --config file. */
+void options_redeclare(struct options *options, const char *name, const char *value_name,
+                       option_parser parse, void *value, const char *help);
+
 /* Adds to the help of the option that was declared last. */
 PRINTF_LIKE(2, 3) void options_extend_help(struct options *options, const char *format, ...);
 
@@ -65,6 +70,7 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
 /* After parsing: the arguments that are not options, and whether an option was given. */
 const struct text_list *options_arguments(const struct options *options);
 bool options_given(const struct options *options, const char *name);
+const char *options_config_path(const struct options *options); /* or NULL */
 
 /* Appends the options that were given, for a command line that does the same again. */
 void options_append_given(const struct options *options, struct buffer *line);

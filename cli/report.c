@@ -7,7 +7,8 @@ static const struct command_help help = {
     .name = "report",
     .arguments = "RESULT...",
     .example = "weir report run.json --html run.html",
-    .summary = "Render results that --json saved. A RESULT is a file, or a folder of them. The "
+    .summary = "Render results that --json saved, or the --records of a run that was killed. A "
+               "RESULT is a file, or a folder of them. The "
                "shards of one run are merged; other results are shown side by side. The exit code "
                "is the result's own.",
 };

@@ -28,43 +28,57 @@ static struct document *describe(const struct subject *subject, bool as_page)
                                                        subject->count, as_page);
 }
 
-static void make_json(struct buffer *out, const struct subject *subject)
+static void print_json(FILE *out, const struct subject *subject)
 {
-    result_file_write(out, subject->assessments[0], &subject->brief->verdict);
+    result_file_print(out, subject->assessments[0], &subject->brief->verdict);
 }
 
-static void make_html(struct buffer *out, const struct subject *subject)
+static void print_text(FILE *out, struct buffer text)
 {
+    fwrite(buffer_text(&text), 1, text.length, out);
+    buffer_free(&text);
+}
+
+static void print_html(FILE *out, const struct subject *subject)
+{
+    struct buffer text = {0};
     struct document *page = describe(subject, true);
-    render_html(out, page);
+    render_html(&text, page);
     document_destroy(page);
+    print_text(out, text);
 }
 
-static void make_junit(struct buffer *out, const struct subject *subject)
+static void print_junit(FILE *out, const struct subject *subject)
 {
-    render_junit(out, subject->brief);
+    struct buffer text = {0};
+    render_junit(&text, subject->brief);
+    print_text(out, text);
 }
 
-static void make_markdown(struct buffer *out, const struct subject *subject)
+static void print_markdown(FILE *out, const struct subject *subject)
 {
-    render_markdown(out, subject->brief);
+    struct buffer text = {0};
+    render_markdown(&text, subject->brief);
+    print_text(out, text);
 }
 
-static void make_vllm_json(struct buffer *out, const struct subject *subject)
+static void print_vllm_json(FILE *out, const struct subject *subject)
 {
-    result_file_write_vllm(out, subject->assessments[0]);
+    struct buffer text = {0};
+    result_file_write_vllm(&text, subject->assessments[0]);
+    print_text(out, text);
 }
 
 /* The result file comes first: every other format can be made from it later. */
 static const struct format {
     size_t path_offset;
-    void (*make)(struct buffer *out, const struct subject *subject);
+    void (*print)(FILE *out, const struct subject *subject);
 } formats[] = {
-    {offsetof(struct output_paths, json), make_json},
-    {offsetof(struct output_paths, html), make_html},
-    {offsetof(struct output_paths, junit), make_junit},
-    {offsetof(struct output_paths, markdown), make_markdown},
-    {offsetof(struct output_paths, vllm_json), make_vllm_json},
+    {offsetof(struct output_paths, json), print_json},
+    {offsetof(struct output_paths, html), print_html},
+    {offsetof(struct output_paths, junit), print_junit},
+    {offsetof(struct output_paths, markdown), print_markdown},
+    {offsetof(struct output_paths, vllm_json), print_vllm_json},
 };
 
 static const char *path_for(const struct output_paths *paths, const struct format *format)
@@ -74,9 +88,8 @@ static const char *path_for(const struct output_paths *paths, const struct forma
 
 /* A reader that has seen enough, such as head, is no failure. Nor is a terminal that has closed,
  * unless the result file was to go there. */
-static bool print(const struct buffer *content, bool is_result_file)
+static bool flush_stdout(bool is_result_file)
 {
-    fwrite(buffer_text(content), 1, content->length, stdout);
     if (fflush(stdout) == 0 && !ferror(stdout)) {
         return true;
     }
@@ -90,13 +103,24 @@ static bool print(const struct buffer *content, bool is_result_file)
     return false;
 }
 
+static bool save(const struct format *format, const char *path, const struct subject *subject,
+                 struct error *error)
+{
+    struct file_draft draft;
+    if (!file_draft_open(&draft, path, error)) {
+        return false;
+    }
+    format->print(draft.stream, subject);
+    return file_draft_commit(&draft, error);
+}
+
 /* A long run must outlive a disk that filled up meanwhile. */
-static void save_elsewhere(const struct buffer *content)
+static void save_elsewhere(const struct format *format, const struct subject *subject)
 {
     const char *folder = getenv("TMPDIR");
     char *path = text_format("%s/weir-result-%08x.json", folder != NULL ? folder : P_tmpdir,
                              (unsigned)random_entropy());
-    if (file_replace(path, content->data, content->length, &(struct error){0})) {
+    if (save(format, path, subject, &(struct error){0})) {
         console_error("the result was saved as %s instead", path);
     }
     free(path);
@@ -105,20 +129,18 @@ static void save_elsewhere(const struct buffer *content)
 static bool write_format(const struct format *format, const char *path,
                          const struct subject *subject)
 {
-    struct buffer content = {0};
     struct error error;
-    format->make(&content, subject);
     bool written = true;
     if (output_is_standard(path)) {
-        written = print(&content, format->make == make_json);
-    } else if (!file_replace(path, content.data, content.length, &error)) {
+        format->print(stdout, subject);
+        written = flush_stdout(format->print == print_json);
+    } else if (!save(format, path, subject, &error)) {
         console_error("%s", error.message);
         written = false;
     }
-    if (!written && format->make == make_json) {
-        save_elsewhere(&content);
+    if (!written && format->print == print_json) {
+        save_elsewhere(format, subject);
     }
-    buffer_free(&content);
     return written;
 }
 
@@ -137,8 +159,8 @@ static enum status deliver(const struct output_paths *paths, struct subject subj
     if (wants_text) {
         struct buffer text = {0};
         render_text(&text, subject.brief, console_wants_color(stdout));
-        written &= print(&text, false);
-        buffer_free(&text);
+        print_text(stdout, text);
+        written &= flush_stdout(false);
     }
     enum status status = subject.brief->status;
     document_destroy(subject.brief);

@@ -1,6 +1,7 @@
 #include "reports/output_paths.h"
 
 #include "lib/base/file.h"
+#include "reports/file/records_file.h"
 #include "reports/result/result_set.h"
 
 #define STANDARD_OUTPUT "/dev/stdout"
@@ -25,7 +26,7 @@ struct destination {
 };
 
 struct destinations {
-    struct destination items[2 * COUNT_OF(members) + 2];
+    struct destination items[2 * COUNT_OF(members) + 3];
     size_t count;
 };
 
@@ -51,6 +52,11 @@ static struct destinations list_destinations(const struct output_paths *paths)
         list.items[list.count++] = (struct destination){members[i].option, text_copy(path), true};
         if (!file_is_written_in_place(path)) {
             list.items[list.count++] = (struct destination){members[i].option, file_aside(path)};
+        }
+        if (members[i].offset == offsetof(struct output_paths, records) &&
+            !file_is_written_in_place(path)) {
+            list.items[list.count++] = (struct destination){
+                members[i].option, text_format("%s" RECORDS_STATE_SUFFIX, path)};
         }
     }
     list.items[list.count++] = (struct destination){"standard output", text_copy(STANDARD_OUTPUT)};

@@ -15,7 +15,7 @@ struct output_paths {
     const char *junit;
     const char *markdown;
     const char *vllm_json;
-    const char *records; /* which bench writes itself, as a file_draft */
+    const char *records; /* which bench writes itself: see records_file.h */
     unsigned set_aside;  /* a bit for each that output_begin moved */
 };
 

@@ -13,6 +13,11 @@ enum {
     CHANCE_BURSTS_ONE_IN = 10
 };
 
+/* Fewer are counted, but any model has a few. */
+enum {
+    NOTABLE_REPETITION_ONE_IN = 10
+};
+
 static void explain_halt(const struct run_state *shared, struct bench_run *run)
 {
     enum halt halt = shared->halt;
@@ -77,7 +82,7 @@ static void explain_buffering(struct bench_run *run)
     if (buffered > 0 && bench_run_figures(run, &(struct slo){0}).harness_lagged) {
         /* A harness that reads late makes bursts of its own, so these prove nothing. */
         for (size_t i = 0; i < run->records.count; i++) {
-            run->records.items[i].flags &= (uint8_t)~REQUEST_BUFFERED;
+            LARGE_AT(&run->records, i)->flags &= (uint16_t)~REQUEST_BUFFERED;
         }
     } else if (buffered * CHANCE_BURSTS_ONE_IN > streams) {
         text_list_add(&run->notes,
@@ -88,19 +93,35 @@ static void explain_buffering(struct bench_run *run)
     }
 }
 
+static void explain_answers(const struct load *load, struct bench_run *run)
+{
+    int64_t ok = bench_run_count(run, OUTCOME_OK, 0);
+    int64_t repetitive = bench_run_count(run, OUTCOME_OK, REQUEST_REPETITIVE);
+    if (repetitive * NOTABLE_REPETITION_ONE_IN > ok) {
+        text_list_add(&run->notes,
+                      "%s of %s answers collapsed into repetition, which flatters speculative "
+                      "decoding. %s",
+                      units_count(repetitive).text, units_count(ok).text,
+                      workload_holds_lengths(load->workload)
+                          ? "A healthy model does that too when it is held past its end."
+                          : "Look at the sampling settings, the chat template and the weights.");
+    }
+}
+
 /* A brief answer is excused from limits on its pace only beside answers that have one. */
 static void require_some_pace(struct bench_run *run)
 {
     unsigned unseen = run->itl.count == 0 ? LATENCY_BIT(LATENCY_ITL) : 0;
     unseen |= LATENCY_BIT(LATENCY_TPOT);
     for (size_t i = 0; i < run->records.count; i++) {
-        if (run->records.items[i].outcome == OUTCOME_OK && run->records.items[i].paced_tokens > 0) {
+        if (LARGE_AT(&run->records, i)->outcome == OUTCOME_OK &&
+            LARGE_AT(&run->records, i)->paced_tokens > 0) {
             return;
         }
     }
     for (size_t i = 0; i < run->records.count; i++) {
-        run->records.items[i].unmeasured |=
-            run->records.items[i].outcome == OUTCOME_OK ? unseen : 0;
+        LARGE_AT(&run->records, i)->unmeasured |=
+            LARGE_AT(&run->records, i)->outcome == OUTCOME_OK ? unseen : 0;
     }
 }
 
@@ -121,7 +142,7 @@ static void blame_additions(const struct run_state *shared, struct measurements 
     struct bench_run *run = &measurements->run;
     *ARRAY_ADD(&run->invalid_reasons) = finding;
     for (size_t i = 0; i < run->records.count; i++) {
-        struct request_record *record = &run->records.items[i];
+        struct request_record *record = LARGE_AT(&run->records, i);
         record->flags |= record->outcome == measurements->sample.outcome ? REQUEST_CLIENT_FAULT : 0;
     }
 }
@@ -153,7 +174,7 @@ static void explain_load(const struct run_state *shared, struct measurements *me
                       units_duration(shared->backlog_ns).text);
     }
     int64_t rows = workload_size(load->workload);
-    if (rows > 0 && load->first_item + shared->schedule.position > rows) {
+    if (rows > 0 && load->script == NULL && load->first_item + shared->schedule.position > rows) {
         text_list_add(notes, "The dataset ran out and was started over. Rows that are sent again "
                              "may hit the server's prefix cache.");
     }
@@ -169,5 +190,6 @@ void diagnose(const struct run_state *shared, struct measurements *measurements)
     require_some_pace(&measurements->run);
     doubts_settle(shared->load, &measurements->run);
     explain_buffering(&measurements->run);
+    explain_answers(shared->load, &measurements->run);
     explain_load(shared, measurements);
 }

@@ -23,7 +23,7 @@ static struct limits find_limits(const struct load *load, const struct bench_run
     struct limits limits = {TOKENS_MIN_OWN_CAP,
                             MAX(load->targets->max_context, MIN_CONTEXT) - LIMIT_SLACK_TOKENS};
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         if (record->outcome == OUTCOME_OK) {
             limits.output = MAX(limits.output, record->output_tokens - LIMIT_SLACK_TOKENS);
             limits.total = MAX(limits.total, total_of(record) - LIMIT_SLACK_TOKENS);
@@ -36,7 +36,7 @@ static void flag_doubts(const struct load *load, struct bench_run *run, int64_t 
 {
     struct limits limits = find_limits(load, run);
     for (size_t i = 0; i < run->records.count; i++) {
-        struct request_record *record = &run->records.items[i];
+        struct request_record *record = LARGE_AT(&run->records, i);
         bool met_limit =
             record->doubt == DOUBT_SHORT_OF_CAP &&
             (record->output_tokens >= limits.output || total_of(record) >= limits.total);

@@ -5,6 +5,8 @@
 #include "lib/base/clock.h"
 #include "lib/client/target/target_redact.h"
 
+#include <string.h>
+
 static void write_body(struct buffer *line, const struct encoded_request *request)
 {
     if (request->secrets.count == 0) {
@@ -29,6 +31,10 @@ static void write_line(struct buffer *line, int64_t at_ns, const struct schedule
     if (entry->turns > 1) {
         buffer_printf(line, ",\"turn\":%d", number + 1);
     }
+    if (turn->header != NULL) {
+        buffer_append_text(line, ",\"header\":");
+        json_write_string(line, turn->header, strlen(turn->header));
+    }
     buffer_printf(line, "%s,\"body\":", entry->measured ? "" : ",\"warmup\":true");
     write_body(line, &turn->request);
     buffer_append_text(line, "}\n");
@@ -41,13 +47,15 @@ bool dry_run_print(const struct load *load, FILE *out)
     struct schedule_entry entry;
     while (!ferror(out) && schedule_next(&schedule, 0, &entry)) {
         struct prepared prepared = prepared_create(load, entry.item);
+        int64_t at_ns = entry.at_ns;
         for (int32_t turn = 0; turn < entry.turns; turn++) {
             if (turn > 0) {
+                at_ns += load_think_ns(load, entry.item, turn);
                 conversation_next(prepared.conversation, &load->targets[prepared.target], NULL,
                                   &prepared.turn);
             }
             buffer_truncate(&line, 0);
-            write_line(&line, entry.at_ns + turn * load->think_ns, &entry, turn, &prepared.turn);
+            write_line(&line, at_ns, &entry, turn, &prepared.turn);
             fwrite(line.data, 1, line.length, out);
         }
         prepared_free(&prepared);

@@ -1,6 +1,7 @@
 #include "bench/load/load.h"
 
 #include "lib/base/clock.h"
+#include "lib/base/secrets.h"
 #include "lib/base/units.h"
 
 /* The user's own deadline may be so short that a server that is only slow would be called wedged,
@@ -24,6 +25,19 @@ double load_mean_rate(const struct load *load)
     }
     double span_s = clock_to_seconds(workload_arrival_ns(load->workload, rows - 1)) / load->speed;
     return span_s > 0 ? (double)(rows - 1) / span_s : 0;
+}
+
+int64_t load_think_ns(const struct load *load, int64_t item, int32_t turn)
+{
+    return spread_draw(&load->think, load->seed, "think", item, turn);
+}
+
+char *load_shown_name(const char *name)
+{
+    struct buffer shown = {0};
+    buffer_append_text(&shown, name);
+    secrets_redact(secrets_of_process(), &shown);
+    return buffer_take(&shown);
 }
 
 char *load_describe(const struct load *load)

@@ -3,9 +3,16 @@
 #ifndef WEIR_BENCH_METER_H
 #define WEIR_BENCH_METER_H
 
+#include "bench/load/repetition.h"
 #include "bench/workload/workload.h"
 #include "lib/client/transport/client.h"
 #include "lib/measure/bench_result.h"
+
+struct meter_call {
+    struct buffer id;
+    struct buffer name;
+    struct buffer arguments;
+};
 
 /* All zero to begin with. */
 struct meter {
@@ -18,10 +25,13 @@ struct meter {
     int64_t chunk;              /* the last of those */
     int64_t first_ns;
     int64_t last_ns;
+    int64_t answer_ns;      /* of the first content that is not reasoning; 0 until then */
     int64_t longest_gap_ns; /* within a choice */
     int64_t longest_gap_end_ns;
-    ARRAY_OF(float) gaps_ns;        /* seven digits are plenty, at half the memory */
-    ARRAY_OF(float) choice_gaps_ns; /* those within each choice, where there are several */
+    ARRAY_OF(float) gaps_ns;           /* seven digits are plenty, at half the memory */
+    ARRAY_OF(float) choice_gaps_ns;    /* those within each choice, where there are several */
+    ARRAY_OF(struct meter_call) calls; /* of the first choice, where the answer is kept */
+    struct text_tail tail;             /* of the first choice */
 };
 
 /* Empties it for another request. */
@@ -30,6 +40,9 @@ void meter_free(struct meter *meter);
 
 /* Returns whether the event is the first content of its chunk. */
 bool meter_observe(struct meter *meter, const struct reply_event *event);
+
+/* Gives the conversation the tool calls of the answer. */
+void meter_pass_calls(const struct meter *meter, struct conversation *conversation);
 
 /* The record of a call that has ended, with times on the monotonic clock. `tokenizer` may be NULL;
  * if it is not, the meter must have kept the answer. That loses any echo of the prompt. */

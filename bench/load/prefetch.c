@@ -57,7 +57,7 @@ static bool wants_more(const struct prefetch *prefetch)
 static void enqueue(struct prefetch *prefetch, struct prepared prepared)
 {
     prefetch->ring[prefetch->made++ % MAX_PREPARED] = prepared;
-    prefetch->bytes += prepared.turn.request.body.length;
+    prefetch->bytes += prepared.turn.held_bytes;
 }
 
 static void *prefetch_loop(void *context)
@@ -116,7 +116,7 @@ struct prepared prefetch_take(struct prefetch *prefetch)
         pthread_cond_wait(&prefetch->changed, &prefetch->lock);
     }
     struct prepared prepared = prefetch->ring[prefetch->taken++ % MAX_PREPARED];
-    prefetch->bytes -= prepared.turn.request.body.length;
+    prefetch->bytes -= prepared.turn.held_bytes;
     /* Refilling in batches spares a wake-up for every request. */
     if (holds_less_than(prefetch, MAX_PREPARED * 7 / 8, MAX_BYTES * 7 / 8)) {
         pthread_cond_broadcast(&prefetch->changed);

@@ -10,6 +10,8 @@
 #include <math.h>
 
 #define WAIT_STEP_NS (50 * NS_PER_MS)
+/* Before a start that was agreed, so that reading them does not delay it. */
+#define PAGES_AHEAD_NS NS_PER_S
 /* For guessing how many streams an open loop will hold. */
 #define USUAL_REQUEST_S 5.0
 
@@ -45,11 +47,6 @@ static void await_start(int64_t start_wall_ns)
 
 static void merge_measurements(struct measurements *whole, struct measurements *part)
 {
-    bench_run_merge(&whole->run, &part->run);
-    if (whole->first_end_ns == 0 ||
-        (part->first_end_ns > 0 && part->first_end_ns < whole->first_end_ns)) {
-        whole->first_end_ns = part->first_end_ns;
-    }
     whole->warmup_failures += part->warmup_failures;
     if (whole->warmup_cause == NULL) {
         whole->warmup_cause = text_copy(part->warmup_cause);
@@ -63,73 +60,28 @@ static void merge_measurements(struct measurements *whole, struct measurements *
     }
 }
 
-static int by_start(const void *left, const void *right)
-{
-    int64_t left_ns = ((const struct request_record *)left)->start_ns;
-    int64_t right_ns = ((const struct request_record *)right)->start_ns;
-    return (left_ns > right_ns) - (left_ns < right_ns);
-}
-
-static int64_t since(int64_t origin_ns, int64_t time_ns)
-{
-    return time_ns < 0 ? time_ns : MAX(time_ns - origin_ns, 0);
-}
-
-static void settle_records(struct bench_run *run, int64_t origin_ns)
-{
-    for (size_t i = 0; i < run->records.count; i++) {
-        struct request_record *record = &run->records.items[i];
-        record->start_ns = since(origin_ns, record->start_ns);
-        record->sent_ns = since(origin_ns, record->sent_ns);
-        record->first_token_ns = since(origin_ns, record->first_token_ns);
-        record->last_token_ns = since(origin_ns, record->last_token_ns);
-        record->longest_gap_end_ns = since(origin_ns, record->longest_gap_end_ns);
-        record->end_ns = since(origin_ns, record->end_ns);
-        run->duration_ns = MAX(run->duration_ns, record->end_ns);
-    }
-    if (run->records.count > 1) {
-        qsort(run->records.items, run->records.count, sizeof(*run->records.items), by_start);
-    }
-}
-
-/* The load is steady from when requests begin to leave, so that as many go as come, until there is
- * nothing more to start. In a closed loop that is a whole number of waves. */
-static void find_steady_window(const struct run_state *shared, int64_t first_end_ns,
-                               struct bench_run *run)
-{
-    if (first_end_ns == 0 || run->records.count == 0) {
-        return;
-    }
-    int64_t origin_ns = shared->origin_ns;
-    int64_t filled_ns = MAX(first_end_ns, shared->began_ns + shared->load->ramp_ns);
-    int64_t from_ns = MAX(since(origin_ns, filled_ns), run->records.items[0].sent_ns);
-    int64_t to_ns = MIN(since(origin_ns, shared->exhausted_ns), run->duration_ns);
-    /* A window much shorter than a request shows only one phase of it. */
-    if (2 * (to_ns - from_ns) >= first_end_ns - shared->began_ns) {
-        run->steady_from_ns = from_ns;
-        run->steady_to_ns = to_ns;
-    }
-}
-
 static void settle(const struct run_state *shared, struct measurements *measurements)
 {
     const struct load *load = shared->load;
     struct bench_run *run = &measurements->run;
     int64_t origin_ns = MIN(shared->origin_ns, clock_now_ns());
     run->origin_wall_ns = clock_wall_ns() - (clock_now_ns() - origin_ns);
-    settle_records(run, origin_ns);
+    bench_run_sort_records(run);
     /* A sparse open loop may be idle at its end, as may a closed one that was told to wait, and
      * that time counts too. */
     bool may_idle = load->rate_per_s > 0 || measurements->waits > 0;
     bool lasted = shared->halt == HALT_NONE && may_idle && load->requests == 0;
     run->duration_ns = MAX(run->duration_ns, lasted ? load->duration_ns : 0);
-    find_steady_window(shared, measurements->first_end_ns, run);
+    run_state_find_steady_window(shared, run);
     diagnose(shared, measurements);
 }
 
 static void drive(struct run_state *shared, struct event_base *loop, struct worker **workers,
                   struct measurements *measurements)
 {
+    struct scraper *scraper = scraper_create(loop, shared, &measurements->run);
+    await_start(shared->load->start_wall_ns - PAGES_AHEAD_NS);
+    scraper_begin(scraper);
     await_start(shared->load->start_wall_ns);
     int64_t cpu_before_ns = clock_cpu_ns();
     run_state_open(shared, clock_now_ns());
@@ -139,27 +91,29 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
     for (int32_t i = 0; i < shared->worker_count; i++) {
         worker_start(workers[i]);
     }
-    struct measurements watched = {0};
-    watch_run(loop, shared, &watched.run);
+    watch_run(loop, shared, workers, scraper, &measurements->run);
     for (int32_t i = 0; i < shared->worker_count; i++) {
         merge_measurements(measurements, worker_join(workers[i]));
     }
-    merge_measurements(measurements, &watched);
     measurements->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
+    scraper_end(scraper);
+    scraper_destroy(scraper);
 }
 
 static void move_on(struct load *load, int64_t items_used)
 {
     load->salt = random_entropy();
     load->suspect = NULL;
-    if (workload_size(load->workload) > 0 && load->speed == 0) {
+    if (workload_size(load->workload) > 0 && load->speed == 0 && load->script == NULL) {
         load->first_item += items_used;
     }
 }
 
 enum halt run_load(struct load *load, struct bench_run *run)
 {
-    struct run_state *shared = run_state_create(load, count_workers(load));
+    struct measurements measurements = {.run.load = {shard_share(load->shard, load->concurrency),
+                                                     load_mean_rate(load) / load->shard.count}};
+    struct run_state *shared = run_state_create(load, count_workers(load), &measurements.run);
     struct worker **workers = MEMORY_NEW(struct worker *, (size_t)shared->worker_count);
     struct error error;
     struct event_base *loop = client_loop_create(&error);
@@ -168,7 +122,6 @@ enum halt run_load(struct load *load, struct bench_run *run)
            (workers[made] = worker_create(shared, made, &error)) != NULL) {
         made++;
     }
-    struct measurements measurements = {0};
     if (made == shared->worker_count) {
         drive(shared, loop, workers, &measurements);
     } else {
@@ -182,8 +135,6 @@ enum halt run_load(struct load *load, struct bench_run *run)
     load->additions_cleared |=
         measurements.sample.outcome != OUTCOME_OK && measurements.run.invalid_reasons.count == 0;
     *run = measurements.run;
-    run->load = (struct offered_load){shard_share(load->shard, load->concurrency),
-                                      load_mean_rate(load) / load->shard.count};
     measurements_free(&measurements);
     free(workers);
     if (loop != NULL) {

@@ -2,12 +2,37 @@
 
 #include "lib/base/clock.h"
 
-struct run_state *run_state_create(const struct load *load, int32_t worker_count)
+static int16_t add_name(struct bench_run *run, enum grouping grouping, const char *name)
+{
+    char *shown = load_shown_name(name != NULL ? name : "");
+    int16_t place = bench_run_name(run, grouping, shown);
+    free(shown);
+    return place;
+}
+
+/* The workload's models keep their places. */
+static struct target_names *name_targets(const struct load *load, struct bench_run *run)
+{
+    const struct text_list *models = workload_models(load->workload);
+    for (size_t i = 0; i < models->count; i++) {
+        *ARRAY_ADD(&run->names[BY_MODEL]) = load_shown_name(models->items[i]);
+    }
+    struct target_names *names = MEMORY_NEW(struct target_names, load->target_count);
+    for (size_t i = 0; i < load->target_count; i++) {
+        names[i].model = add_name(run, BY_MODEL, load->targets[i].model);
+        names[i].url = add_name(run, BY_URL, load->targets[i].url);
+    }
+    return names;
+}
+
+struct run_state *run_state_create(const struct load *load, int32_t worker_count,
+                                   struct bench_run *run)
 {
     struct run_state *shared = MEMORY_NEW(struct run_state, 1);
     shared->load = load;
     shared->worker_count = worker_count;
     shared->counters = MEMORY_NEW(struct worker_counters, (size_t)worker_count);
+    shared->names = name_targets(load, run);
     pthread_mutex_init(&shared->lock, NULL);
     shared->schedule = schedule_begin(load);
     shared->prefetch = prefetch_create(load);
@@ -20,6 +45,7 @@ void run_state_destroy(struct run_state *shared)
     prefetch_destroy(shared->prefetch);
     pthread_mutex_destroy(&shared->lock);
     free(shared->counters);
+    free(shared->names);
     free(shared->halt_cause);
     free(shared);
 }
@@ -100,11 +126,32 @@ struct run_totals run_state_totals(const struct run_state *shared)
             totals.trouble_target = counters->trouble_target;
         }
         totals.open += counters->open;
-        totals.ended += counters->ended;
-        totals.failed += counters->failed;
+        int64_t first_end_ns = counters->first_end_ns;
+        if (first_end_ns > 0 && (totals.first_end_ns == 0 || first_end_ns < totals.first_end_ns)) {
+            totals.first_end_ns = first_end_ns;
+        }
         totals.refused += counters->refused;
         totals.served += counters->served;
         totals.hung += counters->hung;
     }
     return totals;
+}
+
+/* The load is steady from when requests begin to leave, so that as many go as come, until there is
+ * nothing more to start. In a closed loop that is a whole number of waves. */
+void run_state_find_steady_window(const struct run_state *shared, struct bench_run *run)
+{
+    int64_t first_end_ns = run_state_totals(shared).first_end_ns;
+    if (first_end_ns == 0 || run->records.count == 0) {
+        return;
+    }
+    int64_t origin_ns = shared->origin_ns;
+    int64_t filled_ns = MAX(first_end_ns, shared->began_ns + shared->load->ramp_ns);
+    int64_t from_ns = MAX(MAX(filled_ns - origin_ns, 0), run->records.items[0].sent_ns);
+    int64_t to_ns = MIN(MAX(shared->exhausted_ns - origin_ns, 0), run->duration_ns);
+    /* A window much shorter than a request shows only one phase of it. */
+    if (2 * (to_ns - from_ns) >= first_end_ns - shared->began_ns) {
+        run->steady_from_ns = from_ns;
+        run->steady_to_ns = to_ns;
+    }
 }

@@ -1,11 +1,12 @@
 /* All that the threads of one run share: the schedule, the order to stop, and a few live counts.
- * Measurements are not here; each worker keeps its own. Any thread may call any function between
- * run_state_open and the joining of the workers. Times are on the monotonic clock. */
+ * Measurements are not here; each worker hands over its own. Any thread may call any function
+ * between run_state_open and the joining of the workers. Times are on the monotonic clock. */
 #ifndef WEIR_BENCH_RUN_STATE_H
 #define WEIR_BENCH_RUN_STATE_H
 
 #include "bench/load/prefetch.h"
 #include "bench/load/schedule.h"
+#include "lib/measure/bench_result.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -32,11 +33,10 @@ struct worker_counters {
     _Atomic int64_t trouble_ns;  /* when a request last hung or could not connect */
     _Atomic size_t trouble_target;
     _Atomic int64_t open;
-    _Atomic int64_t ended; /* measured requests */
-    _Atomic int64_t failed;
-    _Atomic int64_t refused; /* with an HTTP error, warm-up too */
-    _Atomic int64_t served;  /* ok, likewise */
-    _Atomic int64_t hung;    /* likewise */
+    _Atomic int64_t first_end_ns; /* of any ok request, warm-up too; 0 if none */
+    _Atomic int64_t refused;      /* with an HTTP error, warm-up too */
+    _Atomic int64_t served;       /* ok, likewise */
+    _Atomic int64_t hung;         /* likewise */
     _Atomic bool finished;
     char apart[CACHE_LINE_BYTES]; /* from the next worker's */
 };
@@ -47,18 +47,24 @@ struct run_totals {
     int64_t trouble_ns;
     size_t trouble_target;
     int64_t open;
-    int64_t ended;
-    int64_t failed;
+    int64_t first_end_ns;
     int64_t refused;
     int64_t served;
     int64_t hung;
     bool finished;
 };
 
+/* A target's places among the run's names. */
+struct target_names {
+    int16_t model;
+    int16_t url;
+};
+
 struct run_state {
     const struct load *load;
     int32_t worker_count;
     struct worker_counters *counters;
+    struct target_names *names; /* one for each target */
     int64_t began_ns;
     _Atomic int64_t origin_ns;    /* the start of the measured run, or SCHEDULE_NOT_YET */
     _Atomic int64_t deadline_ns;  /* when sending stops, or SCHEDULE_NOT_YET */
@@ -72,7 +78,10 @@ struct run_state {
     char *halt_cause;
 };
 
-struct run_state *run_state_create(const struct load *load, int32_t worker_count);
+/* Gives `run` the names of the load's models and URLs. */
+struct run_state *run_state_create(const struct load *load, int32_t worker_count,
+                                   struct bench_run *run);
+
 void run_state_destroy(struct run_state *shared);
 
 /* Starts the schedule's clock. */
@@ -87,5 +96,8 @@ bool run_state_take(struct run_state *shared, struct schedule_entry *entry,
 void run_state_halt(struct run_state *shared, enum halt halt, const char *cause);
 
 struct run_totals run_state_totals(const struct run_state *shared);
+
+/* Sets the steady window of `run`, as far as that has come. */
+void run_state_find_steady_window(const struct run_state *shared, struct bench_run *run);
 
 #endif

@@ -25,6 +25,9 @@ static int64_t due_ns(const struct schedule *schedule, int64_t now_ns)
     if (!load_is_open(load)) {
         return now_ns;
     }
+    if (load->script != NULL) {
+        return load->script[schedule->position].at_ns;
+    }
     double full_s =
         load->speed > 0
             ? clock_to_seconds(workload_arrival_ns(load->workload, schedule->position)) /
@@ -49,7 +52,8 @@ static bool warmup_is_over(const struct schedule *schedule, int64_t at_ns)
 static bool advance(struct schedule *schedule, int64_t now_ns, struct schedule_entry *entry)
 {
     const struct load *load = schedule->load;
-    if (load->speed > 0 && schedule->position == workload_size(load->workload)) {
+    if ((load->speed > 0 && schedule->position == workload_size(load->workload)) ||
+        (load->script != NULL && schedule->position == load->script_count)) {
         return false;
     }
     int64_t at_ns = due_ns(schedule, now_ns);
@@ -58,7 +62,8 @@ static bool advance(struct schedule *schedule, int64_t now_ns, struct schedule_e
         schedule->requests = 0;
         schedule->origin_ns = MIN(schedule->origin_ns, at_ns);
     }
-    int64_t item = load->first_item + schedule->position;
+    int64_t item = load->script != NULL ? load->script[schedule->position].item
+                                        : load->first_item + schedule->position;
     int64_t limit = schedule->measuring ? load->requests : load->warmup.requests;
     int64_t turns = workload_turns(load->workload, item);
     if (limit > 0) {
@@ -124,6 +129,9 @@ int64_t schedule_deadline_ns(const struct schedule *schedule)
 
 int64_t schedule_item(const struct load *load, int64_t nth)
 {
+    if (load->script != NULL) {
+        return load->script[nth % load->script_count].item; /* the prefetcher may look beyond it */
+    }
     return load->first_item + nth * load->shard.count + load->shard.index;
 }
 

@@ -1,4 +1,4 @@
-/* Reads the targets' own gauges during a run, on the watching thread's loop. */
+/* Reads the servers' own metrics during a run, on the watching thread's loop. */
 #ifndef WEIR_BENCH_SCRAPER_H
 #define WEIR_BENCH_SCRAPER_H
 
@@ -8,12 +8,18 @@
 
 struct scraper;
 
-/* `clients` has one for each target. Samples are added to `run`. */
-struct scraper *scraper_create(const struct run_state *shared, struct client **clients,
+/* Samples are added to `run`. */
+struct scraper *scraper_create(struct event_base *loop, const struct run_state *shared,
                                struct bench_run *run);
 void scraper_destroy(struct scraper *scraper);
 
+/* Just before the first request: waits for the values from which counters rise. */
+void scraper_begin(struct scraper *scraper);
+
 /* Starts a round of requests if one is due. */
 void scraper_poll(struct scraper *scraper, int64_t now_ns);
+
+/* After the last request: waits for the counters' last values, and adds notes on the pages. */
+void scraper_end(struct scraper *scraper);
 
 #endif

@@ -91,6 +91,13 @@ bool series_check(const struct series *series, const struct load *base, struct e
     if (first.speed > 0 && first.rate_per_s > 0) {
         return error_set(error, "give --speed to keep a trace's times or --rate to replace them");
     }
+    const char *problem = workload_time_problem(base->workload);
+    if (problem != NULL &&
+        (first.speed > 0 || series->concurrency.count + series->rate_per_s.count == 0)) {
+        return error_set(error,
+                         "%s. To send the rows without their times, give --rate or --concurrency",
+                         problem);
+    }
     if (first.speed > 0 && !workload_is_trace(base->workload)) {
         return error_set(error, "--speed needs a --dataset that is a trace; else use --rate");
     }
@@ -186,7 +193,9 @@ void series_run(const struct series *series, const struct load *base, struct res
         next.first_item = load.first_item;
         load = next;
         announce(&load, i + 1, runs);
-        halt = run_load(&load, ARRAY_ADD(&result->bench.runs));
+        struct bench_run *run = ARRAY_ADD(&result->bench.runs);
+        *run = (struct bench_run){0};
+        halt = run_load(&load, run);
     }
     if (result->bench.runs.count < runs) {
         text_list_add(&result->notes, "Only %zu of %zu runs were made.", result->bench.runs.count,

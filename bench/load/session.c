@@ -2,7 +2,9 @@
 
 #include "bench/load/meter.h"
 #include "lib/base/clock.h"
+#include "lib/measure/outages.h"
 
+#include <math.h>
 #include <utlist.h>
 
 /* Of the requests that are cancelled, the share that goes before the first token. */
@@ -11,6 +13,15 @@
 #define SAME_STOP_NS NS_PER_S
 /* Rate limits are mostly counted by the minute. A longer wait means a spent quota. */
 #define MAX_WAIT_NS (120 * NS_PER_S)
+/* While a target is down requests fail at once, and a closed loop would spin. This also bounds the
+ * error of the outage's measured length. */
+#define OUTAGE_PAUSE_NS (100 * NS_PER_MS)
+/* A closed loop's pause takes at most this share of a request's time, which bounds what it can
+ * cost in throughput at half of that. */
+#define MAX_PAUSE_SHARE 0.05
+#define MIN_PAUSE_NS (100 * NS_PER_US) /* a timer is no more exact */
+/* Its multiples fill the range from 0 to 1 more evenly than random numbers do. */
+#define GOLDEN_FRACTION 0.6180339887498949
 
 enum {
     NEVER = -1,
@@ -23,6 +34,7 @@ struct session {
     struct session_host *host;
     struct schedule_entry entry;
     struct prepared prepared;
+    int32_t turns_sent;
     struct random random;
     struct event *timer; /* ends a think or a wait, or cancels a request before its first token */
 
@@ -32,6 +44,7 @@ struct session {
     int64_t ready_ns;
     int64_t cancel_after_events; /* or NEVER */
     bool dropped;
+    bool pausing; /* it is over, and keeps its stream until the timer */
     struct meter meter;
 
     struct session *prev;
@@ -85,6 +98,28 @@ static bool others_advanced(const struct session *session, int64_t end_ns)
     return run_state_totals(session->host->shared).progress_ns > since_ns + margin_ns;
 }
 
+static int64_t since(int64_t origin_ns, int64_t time_ns)
+{
+    return time_ns < 0 ? time_ns : MAX(time_ns - origin_ns, 0);
+}
+
+/* Gives it the run's times and names. */
+static void place_record(const struct session *session, struct request_record *record)
+{
+    const struct run_state *shared = session->host->shared;
+    int64_t origin_ns = shared->origin_ns;
+    record->start_ns = since(origin_ns, record->start_ns);
+    record->sent_ns = since(origin_ns, record->sent_ns);
+    record->first_token_ns = since(origin_ns, record->first_token_ns);
+    record->last_token_ns = since(origin_ns, record->last_token_ns);
+    record->longest_gap_end_ns = since(origin_ns, record->longest_gap_end_ns);
+    record->end_ns = since(origin_ns, record->end_ns);
+    const struct target_names *names = &shared->names[session->prepared.target];
+    int32_t model = session->prepared.turn.model;
+    record->model = (int16_t)(model != TARGET_MODEL ? model : names->model);
+    record->url = names->url;
+}
+
 static void record_measured(struct session *session, struct request_record record)
 {
     const struct call_status *status = call_status(session->call);
@@ -94,18 +129,17 @@ static void record_measured(struct session *session, struct request_record recor
         record.flags |= REQUEST_OTHERS_ADVANCED;
     }
     record.flags |= status->client_fault ? REQUEST_CLIENT_FAULT : 0;
-    *ARRAY_ADD(&run->records) = record;
+    place_record(session, &record);
+    *LARGE_ADD(&run->records) = record;
     /* The time that a new connection takes is the server's and the network's, not ours. */
     bool ours_until_sent = status->reused_connection && status->sent_ns > 0;
     histogram_add(&run->send_lag,
                   (ours_until_sent ? status->sent_ns : status->started_ns) - session->ready_ns);
-    host->counters->ended++;
     if (status->outcome == OUTCOME_OK) {
         meter_add_gaps(&session->meter, &run->itl);
     } else if (outcome_is_failure(status->outcome)) {
         bench_run_add_failure(run, status->outcome, status->cause,
                               load_target_label(load_of(session), session->prepared.target));
-        host->counters->failed++;
     }
 }
 
@@ -127,7 +161,8 @@ static void keep_sample(const struct session *session, struct measurements *meas
     }
 }
 
-static void record_request(struct session *session)
+/* Returns whether it failed as in an outage. */
+static bool record_request(struct session *session)
 {
     const struct call_status *status = call_status(session->call);
     struct session_host *host = session->host;
@@ -137,10 +172,11 @@ static void record_request(struct session *session)
                      load_of(session)->tokenizer, session->start_ns);
     int64_t origin_ns = host->shared->origin_ns;
     bool failed = outcome_is_failure(status->outcome);
+    pthread_mutex_lock(&host->run_lock);
     if (status->outcome == OUTCOME_OK) {
-        host->counters->served++;
-        measurements->first_end_ns =
-            measurements->first_end_ns > 0 ? measurements->first_end_ns : record.end_ns;
+        if (host->counters->served++ == 0) {
+            host->counters->first_end_ns = record.end_ns;
+        }
         if (origin_ns != SCHEDULE_NOT_YET) {
             meter_add_arrivals(&session->meter, record.output_tokens, origin_ns,
                                &measurements->run.arrivals);
@@ -163,6 +199,8 @@ static void record_request(struct session *session)
         measurements->warmup_cause =
             text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "", status->cause);
     }
+    pthread_mutex_unlock(&host->run_lock);
+    return request_shows_outage(&record);
 }
 
 /* Such a target looks alive, and would cost a deadline for every wave of requests. */
@@ -185,18 +223,46 @@ static int64_t told_to_wait_ns(const struct session *session)
     return waits ? status->retry_after_ns : 0;
 }
 
+/* An answer ends with a step of the server. A closed loop that sent at once would always meet the
+ * same moment of the next step, so that every ttft of a run is either lucky or unlucky. A pause of
+ * up to one gap between tokens spreads requests over the step. They still join the same one. */
+static int64_t pause_ns(const struct session *session)
+{
+    const struct load *load = load_of(session);
+    const struct meter *meter = &session->meter;
+    if (load_is_open(load) || load->concurrency == 1 || meter->events < 2) {
+        return 0;
+    }
+    double gap_ns = (double)(meter->last_ns - meter->first_ns) / (double)(meter->events - 1);
+    double most_ns = fmin(gap_ns, MAX_PAUSE_SHARE * (double)(meter->last_ns - session->start_ns));
+    double phase = fmod((double)(session->entry.item + session->entry.turns) * GOLDEN_FRACTION, 1);
+    return most_ns < MIN_PAUSE_NS ? 0 : (int64_t)(phase * most_ns);
+}
+
+static int64_t outage_pause_ns(const struct session *session)
+{
+    const struct load *load = load_of(session);
+    bool sends_next = !load_is_open(load) || session->entry.turns > 0;
+    return load->ride_through_ns > 0 && sends_next ? OUTAGE_PAUSE_NS : 0;
+}
+
 static void seed_session(struct session *session)
 {
+    session->turns_sent = 0;
     session->random =
         random_stream(random_hash(load_of(session)->seed, (uint64_t)session->entry.item), "cancel");
 }
 
 /* Makes the next request, which after a wait may be that of another conversation: the session then
  * keeps its stream, so that no other starts in its place. */
-static bool prepare_next(struct session *session, bool answered, bool waits)
+static bool prepare_next(struct session *session, bool failed, bool waits)
 {
     struct run_state *shared = session->host->shared;
     if (session->entry.turns > 0) {
+        bool answered = !failed && session->meter.answer.length > 0;
+        if (!failed && conversation_awaits_call(session->prepared.conversation)) {
+            meter_pass_calls(&session->meter, session->prepared.conversation);
+        }
         /* After a failure filler stands in for the answer, so that failing does not lighten the
          * load. */
         conversation_next(session->prepared.conversation, target_of(session),
@@ -224,18 +290,24 @@ static void on_end(void *context)
     if (every_request_hangs(session)) {
         run_state_halt(session->host->shared, HALT_ALL_HANG, status->cause);
     }
-    record_request(session);
-    bool answered = !outcome_is_failure(status->outcome) && session->meter.answer.length > 0;
+    bool shows_outage = record_request(session);
+    bool failed = outcome_is_failure(status->outcome);
     int64_t wait_ns = told_to_wait_ns(session);
-    int64_t think_ns = session->entry.turns > 0 ? load_of(session)->think_ns : 0;
-    session->ready_ns = status->ended_ns + MAX(wait_ns, think_ns);
+    int64_t think_ns =
+        session->entry.turns > 0
+            ? load_think_ns(load_of(session), session->entry.item, session->turns_sent)
+            : 0;
+    int64_t rest_ns =
+        MAX(MAX(wait_ns, think_ns), shows_outage ? outage_pause_ns(session) : pause_ns(session));
+    session->ready_ns = status->ended_ns + rest_ns;
     call_destroy(session->call);
     session->call = NULL;
     session->host->counters->open--;
     struct run_state *shared = session->host->shared;
     bool is_late = session->ready_ns >= shared->deadline_ns;
-    if (shared->halt != HALT_NONE || (is_late && wait_ns == 0) ||
-        !prepare_next(session, answered, wait_ns > 0)) {
+    bool stops = shared->halt != HALT_NONE || (is_late && wait_ns == 0);
+    session->pausing = stops || !prepare_next(session, failed, wait_ns > 0);
+    if (stops || (session->pausing && (rest_ns == 0 || wait_ns > 0))) {
         end_session(session);
         return;
     }
@@ -298,10 +370,13 @@ static void send_turn(struct session *session)
     const struct target *target = target_of(session);
     const struct turn *turn = &session->prepared.turn;
     session->entry.turns--;
+    session->turns_sent++;
     session->dropped = false;
     session->cancel_after_events = draw_cancel(session);
     meter_reset(&session->meter, turn, session->entry.turns > 0 || load->tokenizer != NULL);
     struct call_request request = call_request_for(&turn->request, target);
+    request.url = turn->url;
+    request.header = turn->header;
     request.on_sent = on_sent;
     request.on_event = on_event;
     request.on_end = on_end;
@@ -317,7 +392,7 @@ static void on_timer(evutil_socket_t socket UNUSED, short what UNUSED, void *con
     struct session *session = context;
     if (session->call != NULL) {
         drop(session, false);
-    } else if (session->ready_ns >= session->host->shared->deadline_ns) {
+    } else if (session->pausing || session->ready_ns >= session->host->shared->deadline_ns) {
         end_session(session);
     } else {
         send_turn(session);

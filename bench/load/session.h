@@ -10,10 +10,9 @@
 
 struct session;
 
-/* What one worker measured. Times in its records are on the monotonic clock. */
+/* What one worker measured. */
 struct measurements {
-    struct bench_run run;
-    int64_t first_end_ns; /* of any ok request, warm-up too; 0 if none */
+    struct bench_run run; /* in a worker, since it was last handed over */
     int64_t warmup_failures;
     char *warmup_cause;   /* of the first */
     int64_t waits;        /* for a Retry-After */
@@ -33,6 +32,7 @@ struct session_host {
     struct event_base *loop;
     struct client **clients; /* one for each target */
     struct measurements measurements;
+    pthread_mutex_t run_lock; /* guards `measurements.run` */
     int64_t last_ttft_ns;
     struct session *sessions;
     void (*on_session_end)(void *context);

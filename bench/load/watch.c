@@ -1,12 +1,15 @@
 #include "bench/load/watch.h"
 
-#include "bench/load/scraper.h"
+#include "bench/load/exporter.h"
+#include "bench/load/live.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/process.h"
-#include "lib/base/units.h"
+#include "reports/file/records_file.h"
 
 #define TICK_NS (25 * NS_PER_MS)
+/* What a kill can lose. Each time costs some tens of microseconds for each worker. */
+#define GATHER_NS (100 * NS_PER_MS)
 /* Any stream that is being served advances more often than this. */
 #define QUIET_NS NS_PER_S
 
@@ -18,41 +21,49 @@ enum {
 struct watch {
     struct run_state *shared;
     struct event_base *loop;
-    struct client **clients;
+    struct worker **workers;
     struct scraper *scraper;
+    struct bench_run *run;
+    struct client **clients;
+    struct live live;
+    int64_t gathered_ns;
     struct liveness_probe *probe; /* or NULL */
     size_t probed;                /* which target */
     int64_t probe_started_ns;
     int64_t probe_ended_ns;
+    enum halt outage; /* why the run would halt, were it not riding through; or HALT_NONE */
+    char *outage_cause;
+    int64_t outage_ns; /* when that was last confirmed */
 };
 
-static void show_progress(const struct run_state *shared, const struct run_totals *totals,
-                          int64_t now_ns)
+static void gather(struct watch *watch, const struct run_totals *totals, int64_t now_ns)
 {
-    const struct load *load = shared->load;
-    int64_t origin_ns = shared->origin_ns;
-    struct buffer line = {0};
-    if (now_ns < origin_ns) {
-        buffer_printf(&line, "warming up, %.0f s", clock_to_seconds(now_ns - shared->began_ns));
-    } else {
-        buffer_printf(&line, "%.0f s", clock_to_seconds(now_ns - origin_ns));
-        if (load->duration_ns > 0) {
-            buffer_printf(&line, " of %.0f", clock_to_seconds(load->duration_ns));
+    const struct load *load = watch->shared->load;
+    struct bench_run *run = watch->run;
+    watch->gathered_ns = now_ns;
+    for (int32_t i = 0; i < watch->shared->worker_count; i++) {
+        struct bench_run part = worker_hand_over(watch->workers[i]);
+        live_take(&watch->live, &part);
+        if (load->records != NULL) {
+            records_file_append(load->records, run, &part);
         }
-        buffer_printf(&line, ", %s", units_count(totals->ended).text);
-        if (load->requests > 0) {
-            buffer_printf(&line, " of %s",
-                          units_count(shard_share(load->shard, load->requests)).text);
+        if (load->exporter != NULL) {
+            exporter_take(load->exporter, run, &part);
         }
-        buffer_printf(&line, " done, %s failed", units_count(totals->failed).text);
+        for (size_t j = 0; j < part.records.count; j++) {
+            run->duration_ns = MAX(run->duration_ns, LARGE_AT(&part.records, j)->end_ns);
+        }
+        bench_run_merge(run, &part);
     }
-    buffer_printf(&line, ", %s open", units_count(totals->open).text);
-    int64_t silence_s = (now_ns - MAX(totals->progress_ns, shared->began_ns)) / NS_PER_S;
-    if (totals->open > 0 && silence_s > 1) {
-        buffer_printf(&line, ", no output for %s s", units_count(silence_s).text);
+    if (load->exporter != NULL) {
+        exporter_set_open(load->exporter, totals->open);
     }
-    console_progress("%s", line.data);
-    buffer_free(&line);
+    if (load->records != NULL) {
+        struct bench_run so_far = *run;
+        so_far.origin_wall_ns = clock_wall_ns() - MAX(now_ns - watch->shared->origin_ns, 0);
+        run_state_find_steady_window(watch->shared, &so_far);
+        records_file_sync(load->records, &so_far, now_ns);
+    }
 }
 
 static void start_probe(struct watch *watch, size_t target)
@@ -73,15 +84,31 @@ static void judge_probe(struct watch *watch, const struct run_totals *totals)
     enum liveness state = liveness_state(watch->probe);
     if (!cleared && (state == LIVENESS_WEDGED || state == LIVENESS_DEAD)) {
         const char *url = load_target_label(watch->shared->load, watch->probed);
-        char *cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
-                                  call_status(liveness_call(watch->probe))->cause);
-        run_state_halt(watch->shared, state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD, cause);
-        free(cause);
+        free(watch->outage_cause);
+        watch->outage_cause = text_format("%s%s%s", url != NULL ? url : "", url != NULL ? ": " : "",
+                                          call_status(liveness_call(watch->probe))->cause);
+        watch->outage = state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD;
+        watch->outage_ns = clock_now_ns();
     }
     if (cleared || state != LIVENESS_PENDING) {
         liveness_destroy(watch->probe);
         watch->probe = NULL;
         watch->probe_ended_ns = clock_now_ns();
+    }
+}
+
+/* A run does not end well while its target is down, however long it might have waited. */
+static void halt_if_down_too_long(struct watch *watch, const struct run_totals *totals,
+                                  int64_t now_ns)
+{
+    struct run_state *shared = watch->shared;
+    if (totals->progress_ns > watch->outage_ns) {
+        watch->outage = HALT_NONE;
+    }
+    int64_t down_ns = now_ns - MAX(totals->progress_ns, shared->began_ns);
+    if (watch->outage != HALT_NONE &&
+        (totals->finished || down_ns >= shared->load->ride_through_ns)) {
+        run_state_halt(shared, watch->outage, watch->outage_cause);
     }
 }
 
@@ -116,22 +143,27 @@ static void on_tick(evutil_socket_t socket UNUSED, short what UNUSED, void *cont
     } else {
         probe_if_suspect(watch, &totals, now_ns);
     }
+    halt_if_down_too_long(watch, &totals, now_ns);
+    if (totals.finished || now_ns >= watch->gathered_ns + GATHER_NS) {
+        gather(watch, &totals, now_ns);
+    }
     if (totals.finished && watch->probe == NULL) {
         event_base_loopbreak(watch->loop);
     } else if (!totals.finished) {
         scraper_poll(watch->scraper, now_ns);
-        show_progress(shared, &totals, now_ns);
+        live_show(&watch->live, shared, watch->outage != HALT_NONE, now_ns);
     }
 }
 
-void watch_run(struct event_base *loop, struct run_state *shared, struct bench_run *run)
+void watch_run(struct event_base *loop, struct run_state *shared, struct worker **workers,
+               struct scraper *scraper, struct bench_run *run)
 {
     const struct load *load = shared->load;
-    struct watch watch = {shared, loop, MEMORY_NEW(struct client *, load->target_count)};
+    struct watch watch = {shared,  loop, workers,
+                          scraper, run,  MEMORY_NEW(struct client *, load->target_count)};
     for (size_t i = 0; i < load->target_count; i++) {
         watch.clients[i] = client_create(loop, &load->targets[i]);
     }
-    watch.scraper = scraper_create(shared, watch.clients, run);
     struct event *tick = event_new(loop, -1, EV_PERSIST, on_tick, &watch);
     struct timeval interval = clock_timeval(TICK_NS);
     evtimer_add(tick, &interval);
@@ -142,7 +174,8 @@ void watch_run(struct event_base *loop, struct run_state *shared, struct bench_r
     console_progress_end();
 
     event_free(tick);
-    scraper_destroy(watch.scraper);
+    live_free(&watch.live);
+    free(watch.outage_cause);
     for (size_t i = 0; i < load->target_count; i++) {
         client_destroy(watch.clients[i]);
     }

@@ -143,7 +143,9 @@ static void on_read_lag(void *context, int64_t lag_ns)
 {
     struct worker *worker = context;
     if (clock_now_ns() >= worker->host.shared->origin_ns) {
+        pthread_mutex_lock(&worker->host.run_lock);
         histogram_add(&worker->host.measurements.run.read_lag, lag_ns);
+        pthread_mutex_unlock(&worker->host.run_lock);
     }
 }
 
@@ -179,6 +181,7 @@ struct worker *worker_create(struct run_state *shared, int32_t index, struct err
         .on_session_end = on_session_end,
         .context = worker,
     };
+    pthread_mutex_init(&worker->host.run_lock, NULL);
     for (size_t i = 0; i < load->target_count; i++) {
         worker->host.clients[i] = client_create(loop, &load->targets[i]);
         client_on_read_lag(worker->host.clients[i], on_read_lag, worker);
@@ -204,12 +207,22 @@ void worker_destroy(struct worker *worker)
     event_base_free(worker->host.loop);
     bench_run_free(&worker->host.measurements.run);
     measurements_free(&worker->host.measurements);
+    pthread_mutex_destroy(&worker->host.run_lock);
     free(worker);
 }
 
 void worker_start(struct worker *worker)
 {
     worker->thread = thread_start(work, worker);
+}
+
+struct bench_run worker_hand_over(struct worker *worker)
+{
+    pthread_mutex_lock(&worker->host.run_lock);
+    struct bench_run part = worker->host.measurements.run;
+    worker->host.measurements.run = (struct bench_run){0};
+    pthread_mutex_unlock(&worker->host.run_lock);
+    return part;
 }
 
 struct measurements *worker_join(struct worker *worker)

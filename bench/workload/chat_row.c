@@ -14,7 +14,7 @@ static bool refuse(const struct reading *reading, const char *name)
                      name);
 }
 
-static void *keep(struct chat_row *row, void *memory)
+void *chat_row_keep(struct chat_row *row, void *memory)
 {
     *ARRAY_ADD(&row->owned) = memory;
     return memory;
@@ -23,7 +23,7 @@ static void *keep(struct chat_row *row, void *memory)
 /* Room for an item of `size` for each of a list's. */
 static void *make_room(struct chat_row *row, const cJSON *list, size_t size)
 {
-    return keep(row, memory_zeroed((size_t)cJSON_GetArraySize(list) + 1, size));
+    return chat_row_keep(row, memory_zeroed((size_t)cJSON_GetArraySize(list) + 1, size));
 }
 
 /* NULL for NULL. */
@@ -34,7 +34,7 @@ static const char *as_json(struct chat_row *row, const cJSON *item)
     }
     struct buffer text = {0};
     json_write(&text, item);
-    return keep(row, buffer_take(&text));
+    return chat_row_keep(row, buffer_take(&text));
 }
 
 /* Refuses a member that is not among `known`. An API of plain text takes only the text, and
@@ -279,6 +279,15 @@ static const struct {
     {"web_search_options"},
 };
 
+bool chat_row_knows(const char *name)
+{
+    bool knows = false;
+    for (size_t i = 0; i < COUNT_OF(chat_members); i++) {
+        knows |= text_equal(name, chat_members[i].name);
+    }
+    return knows;
+}
+
 static void send_as(cJSON *members, const char *within, const char *name, const cJSON *value)
 {
     if (within != NULL) {
@@ -312,8 +321,8 @@ static bool convert_member(const struct reading *reading, const cJSON *member)
     return true;
 }
 
-/* The model and the streaming are the run's. So is the cap, which the dataset has already read, but
- * it goes under the name that the row gave it. */
+/* The streaming is the run's. The dataset has already read the model and the cap, but the cap
+ * goes under the name that the row gave it. */
 static bool read_member(const struct reading *reading, const cJSON *member, bool is_whole_body)
 {
     static const char *const for_tools[] = {"tools", "tool_choice", "functions", "function_call",
@@ -339,16 +348,17 @@ static bool read_member(const struct reading *reading, const cJSON *member, bool
     return true;
 }
 
-bool chat_row_read(struct chat_row *row, const struct dataset_row *source,
-                   const struct target *target, struct error *error)
+bool chat_row_read(struct chat_row *row, const struct dataset *dataset,
+                   const struct dataset_row *source, const struct target *target,
+                   struct error *error)
 {
     bool is_whole_body = source != NULL && source->dialect != NULL;
     struct reading reading = {row, is_whole_body ? source->dialect : target->dialect, error};
     *row = (struct chat_row){.request = {reading.dialect, .given = ~FEATURE_ADDITIONS}};
-    if (source == NULL || source->request == NULL) {
+    if (source == NULL || source->request == 0) {
         return true;
     }
-    row->tree = dialect_json(source->request);
+    row->tree = dialect_json(dataset_text(dataset, source->request));
     assert(row->tree != NULL);
     row->prompt = json_get(row->tree, is_whole_body ? reading.dialect->prompt_member : "messages");
     row->request.members = row->members = cJSON_CreateObject();
@@ -375,9 +385,10 @@ void chat_row_free(struct chat_row *row)
     cJSON_Delete(row->tree);
 }
 
-void chat_row_say(struct chat_row *row, enum request_role role, char *text)
+struct request_message *chat_row_say(struct chat_row *row, enum request_role role, char *text)
 {
-    *ARRAY_ADD(&row->messages) = (struct request_message){role, keep(row, text)};
+    *ARRAY_ADD(&row->messages) = (struct request_message){role, chat_row_keep(row, text)};
+    return &row->messages.items[row->messages.count - 1];
 }
 
 struct request chat_row_request(const struct chat_row *row)

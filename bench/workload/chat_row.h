@@ -18,12 +18,19 @@ struct chat_row {
 };
 
 /* `source` may be NULL. Free the row even after a failure. */
-bool chat_row_read(struct chat_row *row, const struct dataset_row *source,
-                   const struct target *target, struct error *error);
+bool chat_row_read(struct chat_row *row, const struct dataset *dataset,
+                   const struct dataset_row *source, const struct target *target,
+                   struct error *error);
 void chat_row_free(struct chat_row *row);
 
-/* Adds a message, and takes `text`. */
-void chat_row_say(struct chat_row *row, enum request_role role, char *text);
+/* Whether it is a member of the chat API's own. */
+bool chat_row_knows(const char *name);
+
+/* Frees `memory` with the row, and returns it. */
+void *chat_row_keep(struct chat_row *row, void *memory);
+
+/* Adds a message, and takes `text`, which may be NULL. It lasts until the next is added. */
+struct request_message *chat_row_say(struct chat_row *row, enum request_role role, char *text);
 
 /* With all its messages so far. It lasts until the next is added. */
 struct request chat_row_request(const struct chat_row *row);

@@ -19,7 +19,7 @@ static char *member_name(const char *text, size_t length)
  * write TRUE and 0,5. A comma before three digits may part thousands, and is left alone. */
 static cJSON *cell_value(const char *name, const char *text, size_t length)
 {
-    if (text_starts_with(name, "system") || text_equal(name, "user") ||
+    if (text_starts_with(name, "system") || text_equal(name, "user") || text_equal(name, "model") ||
         (text_equal(name, "stop") && text[0] != '[')) {
         return json_create_bytes(text, length);
     }

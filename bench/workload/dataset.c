@@ -1,8 +1,8 @@
 #include "bench/workload/dataset.h"
 
+#include "lib/base/random.h"
 #include "lib/client/budget.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -10,6 +10,8 @@ enum {
     ASCII_BYTES_PER_TOKEN = 4,
     TEXT_COPIES = 4,
     TOKENIZER_BYTES_PER_BYTE = 32,
+    /* A read in a new place brings in the pages around it. */
+    SCATTERED_READ_BYTES = 4096,
     MAX_TURNS_IN_ALL = 100 * 1000 * 1000,
 };
 
@@ -52,35 +54,55 @@ bool dataset_token_count(double value, const char *name, int32_t *count, struct 
 
 bool dataset_admit(const struct dataset *dataset, size_t bytes, struct error *error)
 {
-    /* A tokenizer holds several numbers for each byte, and an array that is full doubles. */
+    /* A tokenizer holds several numbers for each byte. */
     size_t growth = bytes * (dataset->tokenizer != NULL ? TOKENIZER_BYTES_PER_BYTE : TEXT_COPIES) +
                     sizeof(struct dataset_row) + sizeof(struct dataset_turn);
-    if (dataset->rows.count == dataset->rows.capacity) {
-        growth += dataset->rows.count * (sizeof(struct dataset_row) + sizeof(struct dataset_turn));
-    }
-    if (dataset->turns.count >= MAX_TURNS_IN_ALL) {
+    if (dataset->turns.count >= MAX_TURNS_IN_ALL || dataset->blocks.count > INT32_MAX) {
         return error_set(error, "the limit is %d rows", MAX_TURNS_IN_ALL);
     }
     return budget_admit(growth) || budget_refuse(error) ||
            error_wrap(error, "the dataset is too large, so use a part of it");
 }
 
+size_t dataset_keep_text(struct dataset *dataset, const char *text)
+{
+    size_t size = strlen(text) + 1;
+    memcpy(LARGE_EXTEND(&dataset->texts, size), text, size);
+    return dataset->texts.count - size + 1;
+}
+
+const char *dataset_text(const struct dataset *dataset, size_t place)
+{
+    if (place == 0) {
+        return NULL;
+    }
+    const char *text = &dataset->texts.items[place - 1];
+    large_note_use(dataset->texts.file, strlen(text) + SCATTERED_READ_BYTES);
+    return text;
+}
+
 struct dataset_row *dataset_add_row(struct dataset *dataset, int64_t line)
 {
-    struct dataset_row *row = ARRAY_ADD(&dataset->rows);
-    *row = (struct dataset_row){.line = line,
+    struct dataset_row *row = LARGE_ADD(&dataset->rows);
+    *row = (struct dataset_row){.line = dataset->first_line + line,
                                 .first_turn = (uint32_t)dataset->turns.count,
-                                .first_block = (uint32_t)dataset->blocks.count};
+                                .first_block = (uint32_t)dataset->blocks.count,
+                                .model = TARGET_MODEL};
     return row;
+}
+
+struct dataset_row *dataset_last_row(const struct dataset *dataset)
+{
+    return &dataset->rows.items[dataset->rows.count - 1];
 }
 
 struct dataset_turn *dataset_add_turn(struct dataset *dataset, const char *text)
 {
-    dataset->rows.items[dataset->rows.count - 1].turn_count++;
-    struct dataset_turn *turn = ARRAY_ADD(&dataset->turns);
+    dataset_last_row(dataset)->turn_count++;
+    struct dataset_turn *turn = LARGE_ADD(&dataset->turns);
     *turn = (struct dataset_turn){0};
     if (text != NULL) {
-        turn->text = memory_copy(text, strlen(text) + 1, 1);
+        turn->text = dataset_keep_text(dataset, text);
         turn->input_tokens = dataset_measure(dataset, text);
     }
     return turn;
@@ -89,14 +111,16 @@ struct dataset_turn *dataset_add_turn(struct dataset *dataset, const char *text)
 void dataset_leave_out(struct dataset *dataset, int64_t line, const char *why)
 {
     if (dataset->rows_left_out++ == 0) {
-        dataset->first_left_out = text_format("line %" PRId64 " %s", line, why);
+        char *place = dataset_short_place(dataset, dataset->first_line + line);
+        dataset->first_left_out = text_format("%s %s", place, why);
+        free(place);
     }
 }
 
 bool dataset_add_lengths(struct dataset *dataset, int64_t line, const int64_t *at_ns,
                          int32_t input_tokens, int32_t output_tokens, struct error *error)
 {
-    if (dataset->rows.count > 0 && dataset->is_trace != (at_ns != NULL)) {
+    if (dataset->rows.count > 0 && (dataset->is_trace || dataset->is_log) != (at_ns != NULL)) {
         return error_set(error, "some rows have a timestamp and some do not");
     }
     /* BurstGPT records a failed request so. */
@@ -107,7 +131,7 @@ bool dataset_add_lengths(struct dataset *dataset, int64_t line, const int64_t *a
     dataset->is_trace = at_ns != NULL;
     dataset_add_row(dataset, line)->at_ns = at_ns != NULL ? *at_ns : 0;
     *dataset_add_turn(dataset, NULL) = (struct dataset_turn){
-        NULL, input_tokens, output_tokens, .holds_length = true, .is_filler = true};
+        0, input_tokens, output_tokens, .holds_length = true, .is_filler = true};
     return true;
 }
 
@@ -124,9 +148,8 @@ static int compare_arrivals(const void *left_row, const void *right_row)
 static void sort_by_arrival(struct dataset *dataset)
 {
     for (size_t i = 1; i < dataset->rows.count; i++) {
-        if (dataset->rows.items[i].at_ns < dataset->rows.items[i - 1].at_ns) {
-            qsort(dataset->rows.items, dataset->rows.count, sizeof(struct dataset_row),
-                  compare_arrivals);
+        if (LARGE_AT(&dataset->rows, i)->at_ns < dataset->rows.items[i - 1].at_ns) {
+            LARGE_SORT(&dataset->rows, compare_arrivals);
             return;
         }
     }
@@ -151,39 +174,59 @@ static bool read_rows(struct dataset *dataset, struct source *source, const char
     return formats[format]->read(dataset, source, error);
 }
 
-bool dataset_load(struct dataset *dataset, const char *path, struct error *error)
+static bool load_file(struct dataset *dataset, size_t index, struct error *error)
 {
+    const char *path = dataset->files.items[index];
+    dataset->first_line = (int64_t)index * LINES_PER_FILE;
     struct source source;
     bool loaded = source_open(&source, path, error) && read_rows(dataset, &source, path, error);
     if (!loaded && source.row_line > 0) {
-        error_prepend(error, "%s, line %" PRId64, path, source.row_line);
+        char *place = dataset_place(dataset, dataset->first_line + source.row_line);
+        error_prepend(error, "%s", place);
+        free(place);
     } else if (!loaded) {
         error_prepend(error, "cannot read %s", path);
-    } else if (dataset->rows.count == 0) {
-        loaded = error_set(error, "%s has no rows to send%s%s", path,
-                           dataset->first_left_out != NULL ? ": " : "",
-                           dataset->first_left_out != NULL ? dataset->first_left_out : "");
     }
-    dataset->hash = XXH3_64bits_digest(source.hash);
+    uint64_t hash = XXH3_64bits_digest(source.hash);
+    dataset->hash = index == 0 ? hash : random_hash(dataset->hash, hash);
     source_close(&source);
-    sort_by_arrival(dataset);
     return loaded;
+}
+
+bool dataset_load(struct dataset *dataset, const char *path, struct error *error)
+{
+    bool loaded = dataset_list_files(path, &dataset->files, &dataset->files_left_out, error);
+    for (size_t i = 0; loaded && i < dataset->files.count; i++) {
+        loaded = load_file(dataset, i, error);
+    }
+    if (!loaded) {
+        return false;
+    }
+    if (dataset->rows.count == 0) {
+        return error_set(error, "%s has no rows to send%s%s", path,
+                         dataset->first_left_out != NULL ? ": " : "",
+                         dataset->first_left_out != NULL ? dataset->first_left_out : "");
+    }
+    dataset_settle_times(dataset);
+    if (dataset->is_trace) {
+        sort_by_arrival(dataset);
+    }
+    return true;
 }
 
 void dataset_free(struct dataset *dataset)
 {
-    for (size_t i = 0; i < dataset->rows.count; i++) {
-        free(dataset->rows.items[i].request);
-    }
-    for (size_t i = 0; i < dataset->turns.count; i++) {
-        free(dataset->turns.items[i].text);
-    }
     for (size_t i = 0; i < dataset->members.count; i++) {
         free(dataset->members.items[i].name);
     }
     free(dataset->members.items);
-    free(dataset->rows.items);
-    free(dataset->turns.items);
-    free(dataset->blocks.items);
+    LARGE_FREE(&dataset->rows);
+    LARGE_FREE(&dataset->turns);
+    LARGE_FREE(&dataset->blocks);
+    LARGE_FREE(&dataset->texts);
+    text_list_free(&dataset->files);
+    text_list_free(&dataset->files_left_out);
+    text_list_free(&dataset->models);
+    free(dataset->time_problem);
     free(dataset->first_left_out);
 }

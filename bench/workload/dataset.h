@@ -1,8 +1,11 @@
-/* A dataset in memory, whatever its format was: rows of turns. Only what will be sent is kept. */
+/* A dataset, whatever its format was: rows of turns. Only what will be sent is kept, in large
+ * arrays, so that memory does not grow with the file. */
 #ifndef WEIR_WORKLOAD_DATASET_H
 #define WEIR_WORKLOAD_DATASET_H
 
 #include "bench/workload/source.h"
+#include "bench/workload/workload.h"
+#include "lib/base/large_array.h"
 #include "lib/base/text.h"
 #include "lib/client/dialects/dialect.h"
 #include "lib/tokenizer/tokenizer.h"
@@ -12,12 +15,16 @@ enum {
     BLOCK_TOKENS = 512,                    /* of each of a Mooncake row's hash_ids */
 };
 
+/* The `line` that a dataset keeps counts this many more for each file before its own. */
+#define LINES_PER_FILE (INT64_C(1) << 40)
+
 struct dataset_turn {
-    char *text; /* what the user says, as in a JSON tree; NULL for filler, or with a request */
+    size_t text; /* what the user says: see dataset_text. 0 for filler, or with a request */
     int32_t input_tokens;
     int32_t output_tokens; /* 0 if not given */
     bool holds_length;     /* `output_tokens` is the length to reach, not only a cap */
     bool is_filler;
+    bool is_tool_result; /* filler that answers a call, in place of a user */
 };
 
 enum member_handling {
@@ -40,7 +47,9 @@ struct dataset_row {
     uint32_t turn_count;
     uint32_t first_block;
     uint32_t block_count;
-    char *request; /* JSON: members of the first request, such as messages and tools; or NULL */
+    size_t request;   /* JSON: members of the first request, such as messages and tools; or 0 */
+    uint64_t session; /* the same in rows that a log has in one conversation; or 0 */
+    int32_t model;    /* among the dataset's, or TARGET_MODEL */
     const struct dialect *dialect; /* set when `request` is a whole body, for that API */
 };
 
@@ -48,23 +57,52 @@ struct dataset {
     const struct tokenizer *tokenizer; /* NULL: lengths of text are estimated */
     int32_t max_turns;                 /* 0: the format's own default */
     const struct dialect
-        *dialect; /* that the user named, which a whole body must be for; or NULL */
+        *dialect;             /* that the user named, which a whole body must be for; or NULL */
+    const char *prompt_field; /* or NULL */
+    bool ignores_models;
+
+    struct text_list files;
+    struct text_list files_left_out;
+    int64_t first_line; /* of the file in hand, less 1 */
     const char *format;
     uint64_t hash;
-    bool is_trace;
-    ARRAY_OF(struct dataset_row) rows;
-    ARRAY_OF(struct dataset_turn) turns;
-    ARRAY_OF(uint64_t) blocks;
+    bool is_trace;      /* its rows can be sent at their own times */
+    bool is_log;        /* some row has both a time and a prompt */
+    char *time_problem; /* why such a log is no trace; or NULL */
+    int64_t untimed_line;
+    bool has_fractions_of_ms;
+    struct text_list models;
+    size_t rows_with_model;
+    LARGE_ARRAY_OF(struct dataset_row) rows;
+    LARGE_ARRAY_OF(struct dataset_turn) turns;
+    LARGE_ARRAY_OF(uint64_t) blocks;
+    LARGE_ARRAY_OF(char) texts;
     ARRAY_OF(struct dataset_member) members;
     int64_t rows_left_out;
     char *first_left_out; /* its line, and why */
 };
 
-/* Set `tokenizer`, `max_turns` and `dialect` first. Free the dataset even after a failure. */
+/* Set the members above `files` first. `path` is a file or a folder. Free the dataset even after a
+ * failure. */
 bool dataset_load(struct dataset *dataset, const char *path, struct error *error);
 void dataset_free(struct dataset *dataset);
 
-/* The rest is for the formats. One fails without naming the file or the line. */
+/* A text as in a JSON tree; NULL for 0. */
+const char *dataset_text(const struct dataset *dataset, size_t place);
+
+/* Adds the file, or those in the folder and below it, in the order of their names. */
+bool dataset_list_files(const char *path, struct text_list *files, struct text_list *others,
+                        struct error *error);
+
+/* "FILE, line 7"; the short one names the file only if there are several. The caller frees them. */
+char *dataset_place(const struct dataset *dataset, int64_t line);
+char *dataset_short_place(const struct dataset *dataset, int64_t line);
+
+/* Adds it to `models` if need be. */
+int32_t dataset_model_place(struct dataset *dataset, const char *model);
+
+/* The rest is for the formats, whose lines are those of their file. One fails without naming the
+ * file or the line. */
 struct dataset_format {
     bool (*recognizes)(const char *extension, const char *head);
     bool (*read)(struct dataset *dataset, struct source *source, struct error *error);
@@ -88,6 +126,16 @@ bool dataset_note_unsent(struct dataset *dataset, const cJSON *object, const cha
                          int64_t line, struct error *error);
 void dataset_set_request(struct dataset *dataset, const cJSON *request);
 
+/* For a row that is itself a whole body. */
+void dataset_remove_labels(cJSON *body, const char *prompt_member);
+
+/* Takes the last row's time, model, conversation and answer length from what `row` says of them.
+ * `body` is its request, if that is a member of it; else NULL. */
+bool dataset_take_log(struct dataset *dataset, const cJSON *row, const cJSON *body,
+                      struct error *error);
+bool dataset_is_time(const char *name);
+void dataset_settle_times(struct dataset *dataset);
+
 /* A chat message, as a row would have it. */
 cJSON *dataset_create_message(const char *role, const char *content);
 
@@ -105,7 +153,10 @@ bool dataset_admit(const struct dataset *dataset, size_t bytes, struct error *er
 
 /* Turns and blocks are added to the last row. */
 struct dataset_row *dataset_add_row(struct dataset *dataset, int64_t line);
+struct dataset_row *dataset_last_row(const struct dataset *dataset);
 struct dataset_turn *dataset_add_turn(struct dataset *dataset, const char *text);
+
+size_t dataset_keep_text(struct dataset *dataset, const char *text);
 
 /* A row of a trace. `at_ns` is NULL when it has no time. */
 bool dataset_add_lengths(struct dataset *dataset, int64_t line, const int64_t *at_ns,

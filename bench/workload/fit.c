@@ -1,9 +1,9 @@
 /* Fits a workload to its target, before the run. */
+#include "bench/workload/agent.h"
 #include "bench/workload/workload_state.h"
 #include "lib/base/random.h"
 #include "lib/base/units.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -23,7 +23,7 @@ static int64_t tokens_in_all(const struct workload *workload, const struct targe
                              int64_t item)
 {
     int64_t tokens = workload_turn(workload, item, 0).is_filler ? 0 : workload->template_tokens;
-    int32_t longest_answer = workload->settings.output_tokens.max;
+    int64_t longest_answer = spread_usual_max(&workload->settings.output_tokens);
     for (int32_t i = 0; i < workload_turns(workload, item); i++) {
         struct dataset_turn turn = workload_turn(workload, item, i);
         tokens += turn.input_tokens;
@@ -51,13 +51,25 @@ static bool omits_cached(const struct target *target, const struct request *requ
     return again.input < 0 || again.input + MAX(again.cached, 0) < first.input;
 }
 
+/* With prompts and answers of those lengths. */
+static int64_t longest_conversation(const struct workload_settings *settings, int64_t answer,
+                                    int64_t prompt)
+{
+    int64_t rounds =
+        settings->tool_turns * (spread_usual_max(&settings->tool_result_tokens) + answer);
+    return settings->turns * (prompt + answer + rounds) -
+           (int64_t)(settings->turns - 1) * settings->prefix_tokens;
+}
+
 /* A prompt as long as the run's longest is cached if any of them is. */
 static int64_t cached_prompt_tokens(const struct workload *workload, const struct target *target)
 {
     const struct workload_settings *settings = &workload->settings;
-    int64_t longest =
-        (int64_t)settings->turns * (settings->input_tokens.max + settings->output_tokens.max) -
-        settings->output_tokens.max;
+    int64_t longest = settings->dataset == NULL
+                          ? longest_conversation(settings, settings->output_tokens.max,
+                                                 settings->input_tokens.max) -
+                                settings->output_tokens.max
+                          : 0;
     for (int64_t i = 0; i < workload_size(workload) && longest < CACHED_PROMPT_TOKENS; i++) {
         int32_t answer = workload_turn(workload, i, workload_turns(workload, i) - 1).output_tokens;
         int64_t tokens =
@@ -85,7 +97,8 @@ static double calibrate(const struct workload *workload, struct target *target,
     target->profile.counts_prompts =
         per_word >= MIN_TOKENS_PER_WORD && per_word <= MAX_TOKENS_PER_WORD;
     if (target->profile.counts_prompts &&
-        (settings->dataset != NULL || settings->turns > 1 || settings->prefix_tokens > 0)) {
+        (settings->dataset != NULL || settings->turns > 1 || settings->tool_turns > 0 ||
+         settings->prefix_tokens > 0)) {
         int64_t tokens = cached_prompt_tokens(workload, target);
         if (tokens > usage.input) {
             buffer_truncate(&text, strlen(FILLER_START));
@@ -105,7 +118,7 @@ static void size_prompts(struct workload *workload, int64_t shortest_tokens, dou
 {
     workload->template_tokens = (int32_t)MAX(shortest_tokens - 1, 0);
     workload->filler.tokens_per_word = isnan(per_word) ? 1 : per_word;
-    int32_t least = workload->settings.input_tokens.min;
+    int32_t least = (int32_t)spread_usual_min(&workload->settings.input_tokens);
     if (least > 0 && least <= shortest_tokens) {
         text_list_add(notes,
                       "The target's template takes %d tokens, which leaves prompts of %d no "
@@ -114,13 +127,33 @@ static void size_prompts(struct workload *workload, int64_t shortest_tokens, dou
     }
 }
 
-static bool holds_lengths(const struct workload *workload)
+bool workload_holds_lengths(const struct workload *workload)
 {
     bool holds = workload->settings.output_tokens.max > 0;
     for (size_t i = 0; !holds && i < workload->dataset.turns.count; i++) {
-        holds = workload->dataset.turns.items[i].holds_length;
+        holds = LARGE_AT(&workload->dataset.turns, i)->holds_length;
     }
     return holds;
+}
+
+/* vLLM refuses tools unless it was started with a parser for calls, or is told to make none. */
+static void probe_tools(struct workload *workload, const struct target *target, const char *who,
+                        struct text_list *notes)
+{
+    struct request request = {.text = FILLER_START,
+                              .stream = workload->settings.stream,
+                              .max_tokens = 1,
+                              .tools = agent_tools,
+                              .tool_count = AGENT_TOOL_COUNT};
+    if (profile_probe(target, &request, NULL).outcome != OUTCOME_HTTP_ERROR) {
+        return;
+    }
+    request.tool_choice = TOOL_CHOICE_NONE;
+    if (profile_probe(target, &request, NULL).outcome == OUTCOME_OK) {
+        workload->forbids_calls = true;
+        text_list_add(notes, "%s takes tools only with tool_choice none, so every call is made up.",
+                      who);
+    }
 }
 
 bool workload_probe(struct workload *workload, struct target *target, bool sizes_prompts,
@@ -129,7 +162,7 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
     const struct dataset_row *row = workload_row(workload, 0);
     const struct dialect *dialect =
         row != NULL && row->dialect != NULL ? row->dialect : target->dialect;
-    bool holds = holds_lengths(workload) && dialect->generates;
+    bool holds = workload_holds_lengths(workload) && dialect->generates;
     struct request request = {
         .dialect = dialect,
         .text = FILLER_START,
@@ -153,8 +186,22 @@ bool workload_probe(struct workload *workload, struct target *target, bool sizes
             size_prompts(workload, probe.usage.input, per_word, notes);
         }
     }
+    if (workload->settings.tool_turns > 0 && probe.outcome == OUTCOME_OK) {
+        probe_tools(workload, target, who, notes);
+    }
     profile_explain(target, who, notes);
     return probe.outcome != OUTCOME_HANG;
+}
+
+/* Of a mix, the smallest: which model an item asks depends on how many rows are left before it. */
+static int32_t smallest_context(const struct workload *workload, const struct target *target)
+{
+    const struct text_list *mix = &workload->settings.mix.names;
+    int32_t context = target->max_context;
+    for (size_t i = 0; i < mix->count; i++) {
+        context = MIN(context, target_model_context(target, mix->items[i]));
+    }
+    return context;
 }
 
 static bool leave_out_long_rows(struct workload *workload, const struct target *target,
@@ -164,31 +211,40 @@ static bool leave_out_long_rows(struct workload *workload, const struct target *
     size_t total = dataset->rows.count;
     size_t kept = 0;
     int64_t first_line = 0;
+    int32_t *contexts = MEMORY_NEW(int32_t, dataset->models.count + 1);
+    for (size_t i = 0; i < dataset->models.count; i++) {
+        contexts[i] = target_model_context(target, dataset->models.items[i]);
+    }
+    int32_t context = workload->max_context;
     for (size_t i = 0; i < total; i++) {
-        struct dataset_row *row = &dataset->rows.items[i];
-        if (tokens_in_all(workload, target, (int64_t)i) <= target->max_context) {
-            dataset->rows.items[kept++] = *row;
-        } else {
+        const struct dataset_row *row = LARGE_AT(&dataset->rows, i);
+        int32_t own = dataset->models.count > 0 ? contexts[workload_model(workload, (int64_t)i)]
+                                                : workload->max_context;
+        if (tokens_in_all(workload, target, (int64_t)i) > own) {
+            context = first_line > 0 ? context : own;
             first_line = first_line > 0 ? first_line : row->line;
-            free(row->request);
+        } else if (kept++ < i) {
+            *LARGE_AT(&dataset->rows, kept - 1) = *row;
         }
     }
+    free(contexts);
     dataset->rows.count = kept;
     if (kept == 0) {
         return error_set(error,
                          "every row of %s, with its answer, is longer than the model's "
                          "context of %d tokens",
-                         workload->settings.dataset, target->max_context);
+                         workload->settings.dataset, context);
     }
     if (kept < total) {
-        bool estimated = dataset->tokenizer == NULL && !dataset->is_trace;
+        bool estimated = dataset->tokenizer == NULL && (dataset->is_log || !dataset->is_trace);
+        char *place = dataset_short_place(dataset, first_line);
         text_list_add(notes,
                       "Left out %s of %s rows as too long for the model's context of %s "
-                      "tokens%s. The first is on line %" PRId64 ".",
+                      "tokens%s. The first is on %s.",
                       units_count((int64_t)(total - kept)).text, units_count((int64_t)total).text,
-                      units_count(target->max_context).text,
-                      estimated ? ", by an estimate that --tokenizer would make exact" : "",
-                      first_line);
+                      units_count(context).text,
+                      estimated ? ", by an estimate that --tokenizer would make exact" : "", place);
+        free(place);
     }
     return true;
 }
@@ -197,12 +253,17 @@ static void note_long_synthetic(const struct workload *workload, const struct ta
                                 struct text_list *notes)
 {
     const struct workload_settings *settings = &workload->settings;
-    int64_t turn_tokens = settings->input_tokens.max;
-    turn_tokens += target->dialect->generates ? settings->output_tokens.max : 0;
-    int64_t longest = turn_tokens + (settings->turns - 1) * (turn_tokens - settings->prefix_tokens);
-    if (longest > target->max_context) {
+    int64_t answer = target->dialect->generates ? spread_usual_max(&settings->output_tokens) : 0;
+    int64_t longest =
+        longest_conversation(settings, answer, spread_usual_max(&settings->input_tokens));
+    if (longest <= workload->max_context &&
+        settings->input_tokens.max + (answer > 0 ? settings->output_tokens.max : 0) >
+            workload->max_context) {
+        text_list_add(notes, "The longest requests are cut to the model's context of %s tokens.",
+                      units_count(workload->max_context).text);
+    } else if (longest > workload->max_context) {
         text_list_add(notes, "Requests reach %s tokens, but the model's context is %s.",
-                      units_count(longest).text, units_count(target->max_context).text);
+                      units_count(longest).text, units_count(workload->max_context).text);
     }
 }
 
@@ -215,6 +276,7 @@ bool workload_fit(struct workload *workload, const struct target *target, struct
                       units_count(dataset->rows_left_out).text,
                       text_plural((size_t)dataset->rows_left_out), dataset->first_left_out);
     }
+    workload->max_context = smallest_context(workload, target);
     if (target->max_context > 0 && dataset->rows.count == 0) {
         note_long_synthetic(workload, target, notes);
     }

@@ -12,7 +12,7 @@
 #define SEPARATORS ",;\t|"
 #define COLUMNS_WANTED                                                                             \
     "a trace needs the columns ContextTokens and GeneratedTokens, or Request tokens and Response " \
-    "tokens; a table of prompts needs the column prompt"
+    "tokens; a table of prompts needs the column prompt, or --prompt-field"
 
 enum {
     /* Room for an export's title and notes, before a file is said to have no header. */
@@ -80,6 +80,18 @@ static enum column column_named(const char *text, size_t length)
     return COLUMN_COUNT;
 }
 
+/* With --prompt-field, no other column is the prompt. */
+static enum column column_in(const struct table *table, const char *text, size_t length)
+{
+    const char *field = table->dataset->prompt_field;
+    enum column column = column_named(text, length);
+    if (field != NULL && length == strlen(field) && strncasecmp(text, field, length) == 0) {
+        return COLUMN_PROMPT;
+    }
+    return field != NULL && (column == COLUMN_PROMPT || column == COLUMN_INPUT) ? COLUMN_COUNT
+                                                                                : column;
+}
+
 static bool recognizes(const char *extension, const char *head)
 {
     if (strcasecmp(extension, ".csv") == 0 || strcasecmp(extension, ".tsv") == 0) {
@@ -113,7 +125,7 @@ static void take_field(void *bytes, size_t length, void *context)
         }
     }
     table->last_filled = length > 0 ? position : table->last_filled;
-    enum column named = table->has_header ? COLUMN_COUNT : column_named(text, length);
+    enum column named = table->has_header ? COLUMN_COUNT : column_in(table, text, length);
     if (named != COLUMN_COUNT && table->positions[named] == NO_COLUMN) {
         table->positions[named] = position;
         table->names[named] = text_copy_bytes(text, length);
@@ -174,7 +186,9 @@ static bool take_prompt(const struct table *table)
     turn->holds_length = length > 0;
     cJSON_Delete(text);
     cJSON *request = cJSON_CreateObject();
-    bool taken = dataset_take_members(table->dataset, table->others, (const char *[]){NULL},
+    cJSON_AddStringToObject(table->others, "timestamp", buffer_text(&table->cells[COLUMN_TIME]));
+    bool taken = dataset_take_log(table->dataset, table->others, NULL, table->error) &&
+                 dataset_take_members(table->dataset, table->others, (const char *[]){NULL},
                                       request, table->error);
     cJSON_Delete(request);
     return taken;
@@ -210,11 +224,11 @@ static bool note_unsent_columns(const struct table *table)
     bool noted = true;
     for (size_t i = 0; noted && i < table->headings.count; i++) {
         const char *heading = table->headings.items[i];
-        enum column column = column_named(heading, strlen(heading));
+        enum column column = column_in(table, heading, strlen(heading));
         bool is_used = column == COLUMN_COUNT
                            ? !is_trace
                            : table->positions[column] == (int)i &&
-                                 (is_trace ? column != COLUMN_CAP : column >= COLUMN_OUTPUT);
+                                 (is_trace ? column != COLUMN_CAP : column != COLUMN_INPUT);
         if (!is_used && heading[0] != '\0') {
             noted = dataset_note_member(table->dataset, heading, MEMBER_IS_NOT_SENT,
                                         table->source->row_line, table->error);
@@ -327,6 +341,9 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
     }
     if (!table->has_header) {
         source->row_line = 0;
+        if (table->dataset->prompt_field != NULL) {
+            return error_set(table->error, "it has no column %s", table->dataset->prompt_field);
+        }
         return error_set(table->error, "it has no header that Weir knows: " COLUMNS_WANTED);
     }
     return !table->failed && (!table->in_row || error_set(table->error, "a quote is never closed"));

@@ -8,6 +8,9 @@
 static bool read_lines(struct dataset *dataset, struct source *source, struct error *error)
 {
     dataset->format = "lines";
+    if (dataset->prompt_field != NULL) {
+        return error_set(error, "it is plain text, which has no field for --prompt-field to name");
+    }
     for (;;) {
         const char *line = NULL;
         size_t length = 0;
@@ -31,6 +34,7 @@ static bool read_lines(struct dataset *dataset, struct source *source, struct er
             char *text = text_copy_bytes(line, length);
             dataset_add_row(dataset, source->row_line);
             dataset_add_turn(dataset, text);
+            dataset_take_log(dataset, NULL, NULL, error);
             free(text);
         }
     }

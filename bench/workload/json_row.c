@@ -2,6 +2,7 @@
 #include "bench/workload/dataset.h"
 
 #include "lib/base/clock.h"
+#include "lib/client/budget.h"
 
 #include <math.h>
 #include <string.h>
@@ -41,7 +42,7 @@ static bool read_output_length(const struct row_reading *reading, const cJSON *o
         return false;
     }
     struct dataset *dataset = reading->dataset;
-    size_t first = dataset->rows.items[dataset->rows.count - 1].first_turn;
+    size_t first = dataset_last_row(dataset)->first_turn;
     for (size_t i = first; i < dataset->turns.count && (cap > 0 || length > 0); i++) {
         dataset->turns.items[i].output_tokens = length > 0 ? length : cap;
         dataset->turns.items[i].holds_length = length > 0;
@@ -171,23 +172,70 @@ static bool read_messages(const struct row_reading *reading)
     return read_output_length(reading, reading->row);
 }
 
-static bool read_batch_line(const struct row_reading *reading)
+/* Anthropic's API has the chat API's `messages`, with other things in and beside them. */
+static bool is_in_own_words(const cJSON *body, const struct dialect *dialect)
 {
-    const cJSON *body = reading->value;
-    const char *url = json_get_text(reading->row, "url");
-    const struct dialect *named = reading->dataset->dialect;
-    const struct dialect *dialect = NULL;
-    for (size_t i = 0; dialects[i] != NULL; i++) {
-        if ((dialect == NULL || dialects[i] == named) &&
-            json_get(body, dialects[i]->prompt_member) != NULL &&
-            (url == NULL || text_ends_with(url, dialects[i]->plain_path))) {
-            dialect = dialects[i];
+    static const char *const types[] = {"tool_use", "tool_result", "image",
+                                        "document", "thinking",    NULL};
+    if (dialect->takes_chat_members) {
+        return false;
+    }
+    bool is_own = cJSON_IsArray(json_get(body, "system")) || json_get(body, "thinking") != NULL ||
+                  json_get(body, "stop_sequences") != NULL ||
+                  json_get(cJSON_GetArrayItem(json_get(body, "tools"), 0), "input_schema") != NULL;
+    const cJSON *message = NULL;
+    cJSON_ArrayForEach (message, json_get(body, "messages")) {
+        const cJSON *part = NULL;
+        cJSON_ArrayForEach (part, json_get(message, "content")) {
+            is_own |= dataset_is_among(json_get_text(part, "type"), types) ||
+                      json_get(part, "cache_control") != NULL;
         }
     }
-    if (dialect == NULL) {
-        return error_set(reading->error,
-                         "`body` and `url` are not those of an API that Weir knows");
+    return is_own;
+}
+
+static const char *find_url(const cJSON *row)
+{
+    static const char *const names[] = {"url", "path", "endpoint"};
+    const char *url = NULL;
+    for (size_t i = 0; url == NULL && i < COUNT_OF(names); i++) {
+        url = json_get_text(row, names[i]);
+        url = url != NULL ? url : json_get_text(json_get(row, "request"), names[i]);
     }
+    return url;
+}
+
+/* Where two APIs would take it, the one that the user named, or else the one whose words it has. */
+static const struct dialect *find_dialect(const struct row_reading *reading, const cJSON *body,
+                                          const char *url)
+{
+    char *path = url != NULL ? text_copy_bytes(url, strcspn(url, "?")) : NULL;
+    const struct dialect *found = NULL;
+    for (const struct dialect *const *each = dialects; *each != NULL; each++) {
+        const struct dialect *dialect = *each;
+        bool fits =
+            json_get(body, dialect->prompt_member) != NULL &&
+            (path == NULL || dialect->paths_from_root || text_ends_with(path, dialect->plain_path));
+        bool is_likelier =
+            text_equal(dialect->prompt_member, "messages")
+                ? is_in_own_words(body, dialect)
+                : dialect->generates &&
+                      (cJSON_IsObject(cJSON_GetArrayItem(json_get(body, "input"), 0)) ||
+                       json_get(body, "instructions") != NULL || json_get(body, "stream") != NULL ||
+                       json_get(body, "max_output_tokens") != NULL);
+        if (fits && (found == NULL || dialect == reading->dataset->dialect ||
+                     (is_likelier && found != reading->dataset->dialect))) {
+            found = dialect;
+        }
+    }
+    free(path);
+    return found;
+}
+
+static bool take_body(const struct row_reading *reading, const cJSON *body,
+                      const struct dialect *dialect)
+{
+    const struct dialect *named = reading->dataset->dialect;
     if (named != NULL && dialect != named) {
         return error_set(reading->error,
                          "the row is for the %s API, but --api or the URL names the %s API; name "
@@ -202,10 +250,70 @@ static bool read_batch_line(const struct row_reading *reading)
     dataset_add_turn(reading->dataset, NULL)->input_tokens =
         measure_prompt(reading->dataset, prompt);
     dataset_set_request(reading->dataset, body);
-    return read_output_length(reading, body) &&
-           dataset_note_unsent(reading->dataset, reading->row,
-                               (const char *[]){"body", "url", "method", "custom_id", NULL},
-                               reading->line, reading->error);
+    return read_output_length(reading, body);
+}
+
+/* A line of a batch or a log, with a request's body in a member, perhaps as a string. */
+static bool read_wrapped_body(const struct row_reading *reading)
+{
+    const cJSON *inner = json_get(reading->value, "body");
+    const cJSON *body = inner != NULL ? inner : reading->value;
+    cJSON *parsed = NULL;
+    if (cJSON_IsString(body)) {
+        body = parsed = budget_parse_json(body->valuestring, strlen(body->valuestring),
+                                          &(bool){false}, reading->error);
+        if (parsed == NULL) {
+            return error_wrap(reading->error, "`%s`", reading->value->string);
+        }
+    }
+    const struct dialect *dialect = find_dialect(reading, body, find_url(reading->row));
+    const char *const own[] = {reading->value->string, "url", "method", "custom_id", NULL};
+    bool read =
+        (dialect != NULL ||
+         error_set(reading->error, "`%s` and `url` are not those of an API that Weir knows",
+                   reading->value->string)) &&
+        take_body(reading, body, dialect) &&
+        dataset_take_log(reading->dataset, reading->row, body, reading->error) &&
+        dataset_note_unsent(reading->dataset, reading->row, own, reading->line, reading->error);
+    cJSON_Delete(parsed);
+    return read;
+}
+
+/* The API of a row that is itself a body, and not the chat API's; else NULL. An `input` beside
+ * no model may be any dataset's column. */
+static const struct dialect *find_own_dialect(const struct row_reading *reading)
+{
+    const cJSON *row = reading->row;
+    const char *url = find_url(row);
+    const struct dialect *dialect = find_dialect(reading, row, url);
+    if (dialect == NULL || dialect->takes_chat_messages) {
+        return NULL;
+    }
+    if (url != NULL && !dialect->paths_from_root) {
+        return dialect;
+    }
+    if (json_get(row, "messages") != NULL) {
+        return text_equal(dialect->prompt_member, "messages") && is_in_own_words(row, dialect)
+                   ? dialect
+                   : NULL;
+    }
+    bool has_other_prompt = json_get(row, "prompt") != NULL || json_get(row, "turns") != NULL ||
+                            json_get_text(row, "text") != NULL ||
+                            json_get(row, "conversations") != NULL;
+    return !has_other_prompt &&
+                   (dialect == reading->dataset->dialect || json_get(row, "model") != NULL)
+               ? dialect
+               : NULL;
+}
+
+static bool read_own_body(const struct row_reading *reading, const struct dialect *dialect)
+{
+    cJSON *body = cJSON_Duplicate(reading->row, true);
+    dataset_remove_labels(body, dialect->prompt_member);
+    bool read = take_body(reading, body, dialect) && read_output_length(reading, reading->row) &&
+                dataset_take_log(reading->dataset, reading->row, NULL, reading->error);
+    cJSON_Delete(body);
+    return read;
 }
 
 enum speaker {
@@ -309,8 +417,8 @@ static bool read_blocks(const struct row_reading *reading)
         if (!json_integer(id, &value)) {
             return error_set(reading->error, "an item of `hash_ids` is not a whole number");
         }
-        *ARRAY_ADD(&dataset->blocks) = (uint64_t)value;
-        dataset->rows.items[dataset->rows.count - 1].block_count++;
+        *LARGE_ADD(&dataset->blocks) = (uint64_t)value;
+        dataset_last_row(dataset)->block_count++;
     }
     return true;
 }
@@ -339,7 +447,7 @@ static bool read_mooncake(const struct row_reading *reading)
            (reading->dataset->rows.count == rows || read_blocks(reading));
 }
 
-static const struct {
+static const struct shape {
     const char *key;
     const char *format;
     bool (*read)(const struct row_reading *reading);
@@ -348,39 +456,124 @@ static const struct {
     {"messages", "jsonl", read_messages},
     {"turns", "jsonl", read_turns},
     {"prompt", "jsonl", read_prompt},
-    {"body", "openai-batch", read_batch_line},
+    {"body", "openai-batch", read_wrapped_body},
     {"text", "jsonl", read_prompt},
+    {"request", "log", read_wrapped_body},
+    {"request_body", "log", read_wrapped_body},
+    {"payload", "log", read_wrapped_body},
     {"input_length", "mooncake", read_mooncake},
     {"input_tokens", "mooncake", read_mooncake},
 };
+
+/* "a.b" is b within a, unless the row has a member of that whole name; a number is a list's item.
+ */
+static const cJSON *find_field(const cJSON *object, const char *field)
+{
+    const cJSON *whole =
+        cJSON_IsArray(object) && field[strspn(field, "0123456789")] == '\0'
+            ? cJSON_GetArrayItem(object, (int)MIN(strtol(field, NULL, 10), INT32_MAX))
+            : json_get(object, field);
+    const char *dot = strchr(field, '.');
+    if (whole != NULL || dot == NULL) {
+        return whole;
+    }
+    char *first = text_copy_bytes(field, (size_t)(dot - field));
+    const cJSON *outer = find_field(object, first);
+    free(first);
+    return outer != NULL ? find_field(outer, dot + 1) : NULL;
+}
+
+/* What the member that the user named holds tells the shape. */
+static struct shape named_shape(struct row_reading *reading)
+{
+    const char *field = reading->dataset->prompt_field;
+    reading->value = find_field(reading->row, field);
+    const cJSON *first = cJSON_IsArray(reading->value) ? reading->value->child : NULL;
+    struct shape shape = {field, "jsonl"};
+    if (cJSON_IsString(reading->value)) {
+        shape.read = read_prompt;
+    } else if (first != NULL && reading->value->string != NULL) {
+        shape.read = json_get(first, "role") != NULL   ? read_messages
+                     : json_get(first, "from") != NULL ? read_sharegpt
+                                                       : read_turns;
+    } else if (cJSON_IsObject(reading->value) && reading->value->string != NULL) {
+        shape.read = read_wrapped_body;
+    }
+    return shape;
+}
+
+static struct shape find_shape(struct row_reading *reading)
+{
+    if (reading->dataset->prompt_field != NULL) {
+        return named_shape(reading);
+    }
+    if (cJSON_IsString(reading->row)) {
+        return (struct shape){"", "jsonl", read_prompt};
+    }
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        reading->value = json_get(reading->row, shapes[i].key);
+        if (reading->value != NULL) {
+            return shapes[i];
+        }
+    }
+    return (struct shape){0};
+}
+
+static bool refuse_shape(const struct row_reading *reading)
+{
+    struct buffer names = {0};
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, reading->row) {
+        if (names.length < ERROR_MESSAGE_SIZE / 4) {
+            buffer_printf(&names, "%s`%.40s`", names.length > 0 ? ", " : "; it has ",
+                          member->string);
+        }
+    }
+    if (reading->dataset->prompt_field != NULL) {
+        error_format(reading->error, "the row has no text or messages in `%s`%s",
+                     reading->dataset->prompt_field, buffer_text(&names));
+    } else {
+        error_format(reading->error,
+                     "the row has none of `prompt`, `messages`, `turns`, `conversations`, `body` "
+                     "and `input_length`%s. Name its prompt with --prompt-field",
+                     buffer_text(&names));
+    }
+    buffer_free(&names);
+    return false;
+}
 
 bool dataset_take_json_row(struct dataset *dataset, const cJSON *row, int64_t line,
                            struct error *error)
 {
     struct row_reading reading = {dataset, row, row, line, error};
-    bool (*read)(const struct row_reading *) = cJSON_IsString(row) ? read_prompt : NULL;
-    const char *format = "jsonl";
-    for (size_t i = 0; read == NULL && i < COUNT_OF(shapes); i++) {
-        reading.value = json_get(row, shapes[i].key);
-        read = reading.value != NULL ? shapes[i].read : NULL;
-        format = shapes[i].format;
+    struct shape shape = find_shape(&reading);
+    const struct dialect *own_dialect = dataset->prompt_field == NULL &&
+                                                shape.read != read_wrapped_body &&
+                                                shape.read != read_mooncake
+                                            ? find_own_dialect(&reading)
+                                            : NULL;
+    if (shape.read == NULL && own_dialect == NULL) {
+        return refuse_shape(&reading);
     }
-    if (read == NULL) {
-        return error_set(error, "the row has none of `prompt`, `messages`, `turns`, "
-                                "`conversations`, `body` and `input_length`");
-    }
-    if (dataset->is_trace && read != read_mooncake) {
+    if (dataset->is_trace && shape.read != read_mooncake) {
         return error_set(error, "the row holds text, but those before it are a trace of lengths");
     }
-    dataset->format = dataset->format != NULL ? dataset->format : format;
+    if (dataset->format == NULL) {
+        dataset->format = shape.format != NULL ? shape.format : "log";
+    }
+    if (own_dialect != NULL) {
+        return read_own_body(&reading, own_dialect);
+    }
     size_t rows = dataset->rows.count;
     reading.request = cJSON_CreateObject();
-    bool taken = read(&reading);
-    if (taken && dataset->rows.count > rows && cJSON_IsObject(row) && read != read_batch_line) {
-        bool is_trace = read == read_mooncake;
-        const char *const own[] = {reading.value->string, is_trace ? "timestamp" : NULL, "hash_ids",
-                                   NULL};
-        taken = dataset_take_members(dataset, row, own, reading.request, error);
+    bool taken = shape.read(&reading);
+    if (taken && dataset->rows.count > rows && shape.read != read_wrapped_body) {
+        char *outer = text_copy_bytes(shape.key, strcspn(shape.key, "."));
+        const char *const own[] = {shape.key, outer,
+                                   shape.read == read_mooncake ? "hash_ids" : NULL, NULL};
+        taken = dataset_take_log(dataset, row, NULL, error) &&
+                dataset_take_members(dataset, row, own, reading.request, error);
+        free(outer);
     }
     cJSON_Delete(reading.request);
     return taken;

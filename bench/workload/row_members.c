@@ -1,6 +1,6 @@
 /* What becomes of a row's other members. Servers add options faster than a list could follow, so
  * every member is sent unless it is known to be something else. */
-#include "bench/workload/dataset.h"
+#include "bench/workload/chat_row.h"
 
 #include <string.h>
 
@@ -23,9 +23,27 @@ static const char *const not_sent[] = {
     "category",
     "source",
     "metadata",
-    "timestamp",
+    "session_id",
     "input_length",
     "input_tokens",
+    /* What a log says about a request. */
+    "request_id",
+    "url",
+    "path",
+    "endpoint",
+    "method",
+    "headers",
+    "status",
+    "status_code",
+    "latency",
+    "latency_ms",
+    "duration",
+    "duration_ms",
+    "end_time",
+    "usage",
+    "prompt_tokens",
+    "completion_tokens",
+    "total_tokens",
     /* Expected answers. */
     "reference",
     "answer",
@@ -74,7 +92,8 @@ bool dataset_note_member(struct dataset *dataset, const char *name, enum member_
     if (dataset->members.count == MAX_MEMBER_NAMES) {
         return error_set(error, "the rows have more than %d different members", MAX_MEMBER_NAMES);
     }
-    *ARRAY_ADD(&dataset->members) = (struct dataset_member){text_copy(name), handling, line};
+    *ARRAY_ADD(&dataset->members) = (struct dataset_member){
+        text_copy(name), handling, dataset->first_line + line % LINES_PER_FILE};
     return true;
 }
 
@@ -82,8 +101,7 @@ void dataset_set_request(struct dataset *dataset, const cJSON *request)
 {
     struct buffer text = {0};
     json_write(&text, request);
-    dataset->rows.items[dataset->rows.count - 1].request =
-        memory_copy(text.data, text.length + 1, 1);
+    dataset_last_row(dataset)->request = dataset_keep_text(dataset, text.data);
     buffer_free(&text);
 }
 
@@ -93,14 +111,24 @@ bool dataset_is_media(const cJSON *member)
            (text_equal(member->string, "audio") && !cJSON_IsObject(member));
 }
 
-static enum member_handling handling_of(const cJSON *member)
+/* A file whose prompt had to be named holds data, not requests. */
+static bool is_data(const struct dataset *dataset, const char *name)
+{
+    static const char *const options[] = {"top_k", "min_p", "repetition_penalty", "ignore_eos",
+                                          NULL};
+    return dataset->prompt_field != NULL && !chat_row_knows(name) &&
+           !dataset_is_among(name, options) && !dataset_is_among(name, system_prompts);
+}
+
+static enum member_handling handling_of(const struct dataset *dataset, const cJSON *member)
 {
     const char *name = member->string;
     if (dataset_is_media(member) || (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
         (dataset_is_among(name, system_prompts) && !cJSON_IsString(member))) {
         return MEMBER_IS_REFUSED;
     }
-    return dataset_is_among(name, not_sent) ? MEMBER_IS_NOT_SENT : MEMBER_IS_SENT;
+    return dataset_is_among(name, not_sent) || is_data(dataset, name) ? MEMBER_IS_NOT_SENT
+                                                                      : MEMBER_IS_SENT;
 }
 
 cJSON *dataset_create_message(const char *role, const char *content)
@@ -120,9 +148,23 @@ static void add_system_prompt(struct dataset *dataset, cJSON *request, const cha
         cJSON_AddItemToArray(messages, cJSON_DetachItemViaPointer(others, others->child));
     }
     json_set(request, "messages", messages);
-    size_t first = dataset->rows.items[dataset->rows.count - 1].first_turn;
+    size_t first = dataset_last_row(dataset)->first_turn;
     dataset->turns.items[first].input_tokens +=
         dataset->turns.items[first].is_filler ? 0 : dataset_measure(dataset, text);
+}
+
+void dataset_remove_labels(cJSON *body, const char *prompt_member)
+{
+    for (cJSON *member = body->child, *next = NULL; member != NULL; member = next) {
+        next = member->next;
+        const char *name = member->string;
+        if (dataset_is_time(name) || text_equal(name, "output_tokens") ||
+            text_equal(name, "output_length") ||
+            (dataset_is_among(name, not_sent) && !text_equal(name, prompt_member) &&
+             !text_equal(name, "text") && !text_equal(name, "metadata"))) {
+            cJSON_Delete(cJSON_DetachItemViaPointer(body, member));
+        }
+    }
 }
 
 bool dataset_is_blank(const cJSON *member)
@@ -137,6 +179,7 @@ bool dataset_note_unsent(struct dataset *dataset, const cJSON *object, const cha
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, object) {
         if (!dataset_is_among(member->string, own) && !dataset_is_blank(member) &&
+            !dataset_is_time(member->string) &&
             !dataset_note_member(dataset, member->string,
                                  dataset_is_media(member) ? MEMBER_IS_REFUSED : MEMBER_IS_NOT_SENT,
                                  line, error)) {
@@ -149,7 +192,7 @@ bool dataset_note_unsent(struct dataset *dataset, const cJSON *object, const cha
 bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char *const *own,
                           cJSON *request, struct error *error)
 {
-    int64_t line = dataset->rows.items[dataset->rows.count - 1].line;
+    int64_t line = dataset_last_row(dataset)->line;
     const cJSON *member = NULL;
     cJSON_ArrayForEach (member, row) {
         const char *name = member->string;
@@ -158,10 +201,11 @@ bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char 
             json_set(request, name, cJSON_Duplicate(member, true));
         }
         if (dataset_is_among(name, own) || dataset_is_among(name, lengths) ||
+            dataset_is_time(name) || (text_equal(name, "model") && !dataset->ignores_models) ||
             dataset_is_blank(member)) {
             continue;
         }
-        enum member_handling handling = handling_of(member);
+        enum member_handling handling = handling_of(dataset, member);
         if (!dataset_note_member(dataset, name, handling, line, error)) {
             return false;
         }

@@ -1,6 +1,5 @@
 #include "bench/workload/source.h"
 
-#include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
@@ -25,9 +24,6 @@ bool source_open(struct source *source, const char *path, struct error *error)
 {
     *source = (struct source){.hash = XXH3_createState(), .line = 1};
     XXH3_64bits_reset(source->hash);
-    if (file_is_folder(path)) {
-        return error_set(error, "it is a folder");
-    }
     source->file = gzopen(path, "rbe");
     if (source->file == NULL) {
         return error_set(error, "%m");

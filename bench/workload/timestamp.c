@@ -8,6 +8,8 @@
 #include <string.h>
 #include <time.h>
 
+/* In 2001. As ms from the start of a trace, it would be eleven days. */
+#define EARLIEST_EPOCH_S 1e9
 #define MAX_S INT64_C(9000000000)
 
 static const char *const date_spellings[] = {"%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y",
@@ -71,6 +73,28 @@ static bool read_moment(const char *text, int64_t *time_ns, bool *is_ambiguous)
     int64_t time_s = timegm(&parts) - offset_s;
     *time_ns = MIN(time_s, MAX_S) * NS_PER_S + fraction_ns;
     return time_s < MAX_S;
+}
+
+bool timestamp_is_epoch(long double number)
+{
+    return number >= EARLIEST_EPOCH_S;
+}
+
+bool timestamp_from_number(long double number, int64_t unit_ns, int64_t *time_ns,
+                           struct error *error)
+{
+    if (timestamp_is_epoch(number)) {
+        for (unit_ns = NS_PER_S;
+             unit_ns > 1 && number * unit_ns >= MAX_S * (long double)NS_PER_S;) {
+            unit_ns /= 1000;
+        }
+    }
+    long double exact_ns = number * unit_ns;
+    if (!(exact_ns >= 0 && exact_ns < MAX_S * (long double)NS_PER_S) || unit_ns == 0) {
+        return error_set(error, "%.15Lg is not a time", number);
+    }
+    *time_ns = llroundl(exact_ns);
+    return true;
 }
 
 bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error)

@@ -10,4 +10,11 @@
  * two ways is refused. */
 bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error);
 
+/* Whether it is large enough to be a time since 1970, whose unit then follows from its size. */
+bool timestamp_is_epoch(long double number);
+
+/* `unit_ns` is that of a number that is no time since 1970. */
+bool timestamp_from_number(long double number, int64_t unit_ns, int64_t *time_ns,
+                           struct error *error);
+
 #endif

@@ -4,22 +4,38 @@
 #ifndef WEIR_WORKLOAD_WORKLOAD_H
 #define WEIR_WORKLOAD_WORKLOAD_H
 
+#include "bench/workload/image.h"
+#include "bench/workload/spread.h"
 #include "lib/client/target/target.h"
 #include "lib/tokenizer/tokenizer.h"
 
-/* Both included. {0, 0} means not given. */
-struct token_range {
-    int32_t min;
-    int32_t max;
+enum {
+    TARGET_MODEL = -1, /* in place of one of the workload's */
+    WORKLOAD_MAX_MODELS = 1024,
 };
 
-/* "128" or "64:256". */
-bool token_range_parse(const char *text, struct token_range *range, struct error *error);
+/* Models or adapters by weight. All zero is empty. */
+struct model_mix {
+    struct text_list names;
+    ARRAY_OF(double) weights;
+    double total_weight;
+};
 
+/* "NAME" or "NAME=WEIGHT". */
+bool model_mix_add(struct model_mix *mix, const char *text, struct error *error);
+void model_mix_free(struct model_mix *mix);
+
+/* It borrows all that it points to. */
 struct workload_settings {
-    const char *dataset;              /* NULL for synthetic prompts */
-    struct token_range input_tokens;  /* synthetic; 128 by default */
-    struct token_range output_tokens; /* when given, in place of a dataset's own */
+    const char *dataset;         /* a file or a folder; NULL for synthetic prompts */
+    const char *prompt_field;    /* or NULL */
+    struct model_mix mix;        /* when given, in place of a dataset's own models */
+    struct spread input_tokens;  /* synthetic; 128 by default */
+    struct spread output_tokens; /* when given, in place of a dataset's own */
+    struct image_settings images;
+    int32_t tool_turns; /* rounds of a call and its result, after each turn of a user */
+    struct spread tool_result_tokens; /* 128 by default */
+    const char *session_header;       /* or NULL */
     int32_t prefix_tokens;            /* synthetic: this many of the input tokens are shared */
     int32_t prefix_count;             /* how many different shared prefixes; 1 by default */
     int32_t turns; /* of each conversation: synthetic ones, or the most of a dataset's */
@@ -39,6 +55,17 @@ void workload_destroy(struct workload *workload);
 bool workload_check(const struct workload *workload, const struct target *target,
                     struct error *error);
 
+/* Checks that a discovered target serves the models that will be asked, and makes one of them its
+ * own. If the first target serves none of those that the rows name, they ask the target's. */
+bool workload_choose_models(struct workload *workload, struct target *target, bool is_first,
+                            struct text_list *notes, struct error *error);
+
+/* Those that items ask by name; none if all ask the target's. */
+const struct text_list *workload_models(const struct workload *workload);
+
+/* The place of an item's among those, or TARGET_MODEL. */
+int32_t workload_model(const struct workload *workload, int64_t item);
+
 /* Learns a discovered target's profile, with a few small requests that have its deadlines and no
  * others. Those to the target that `sizes_prompts` also show how many tokens the chat template adds
  * and how large a word is. What the user should know goes to `notes`, with `who` as the subject. A
@@ -53,12 +80,38 @@ bool workload_fit(struct workload *workload, const struct target *target, struct
 /* Rows in the dataset, or 0 for synthetic prompts. Items past the last row start over. */
 int64_t workload_size(const struct workload *workload);
 
-/* The requests in one item. */
+/* Whether any answer is held to a length, which may be past its end. */
+bool workload_holds_lengths(const struct workload *workload);
+
+/* The requests in one item, its rounds of tool calls included. */
 int32_t workload_turns(const struct workload *workload, int64_t item);
+
+/* A request as a planner sees it, without its text. */
+struct request_outline {
+    int32_t input_tokens;  /* the whole prompt, earlier turns and answers included */
+    int32_t output_tokens; /* asked for; 0 if there is no cap */
+};
+
+/* A start of a prompt that other items may have too: equal keys mean equal text up to `tokens`. */
+struct shared_start {
+    uint64_t key;
+    int32_t tokens;
+};
+
+struct item_outline {
+    ARRAY_OF(struct request_outline) turns;
+    ARRAY_OF(struct shared_start) starts; /* of its first prompt, shortest first */
+};
+
+/* Replaces what `outline` holds, which is all zero to begin with. Free both arrays' `items`. */
+void workload_outline(const struct workload *workload, int64_t item, struct item_outline *outline);
 
 /* A trace gives each item a time from the first, in rising order, for i < workload_size. */
 bool workload_is_trace(const struct workload *workload);
 int64_t workload_arrival_ns(const struct workload *workload, int64_t item);
+
+/* Why rows that have times are no trace; or NULL. */
+const char *workload_time_problem(const struct workload *workload);
 
 /* Adds all that decides the load to a result's "workload" object: a dataset goes by its hash. */
 void workload_describe(const struct workload *workload, cJSON *description);
@@ -75,12 +128,22 @@ void conversation_destroy(struct conversation *conversation);
 /* All zero to begin with; each request replaces the one before. */
 struct turn {
     struct encoded_request request;
-    int32_t input_tokens;     /* asked for, counted or estimated */
+    char *url;            /* where the model is part of it, and is not the target's; else NULL */
+    char *header;         /* "Name: value"; or NULL */
+    int32_t model;        /* as workload_model gives it */
+    size_t held_bytes;    /* the body, and what was made ahead for later turns */
+    int32_t input_tokens; /* asked for, counted or estimated */
     int64_t max_input_tokens; /* that a true usage can give; 0 if there is no telling */
     bool input_is_requested;  /* `input_tokens` is a length that the user or a trace asked for */
 };
 
 void turn_free(struct turn *turn);
+
+/* Whether the next request answers a call, so that conversation_take_call has a use. */
+bool conversation_awaits_call(const struct conversation *conversation);
+
+/* A call that the last answer made. One that is not whole is ignored; with none, one is made up. */
+void conversation_take_call(struct conversation *conversation, const struct request_call *call);
 
 /* Makes the next request, for a target that has passed workload_check. `answer` is the reply to the
  * one before: NULL for the first, and in a dry run, where filler of the expected length stands in

@@ -11,6 +11,9 @@ struct workload {
     struct dataset dataset;            /* has no rows for synthetic prompts */
     struct filler filler;
     int32_t template_tokens; /* what the server adds to a prompt of filler */
+    int32_t default_model;   /* for rows that name none */
+    int32_t max_context;     /* at which a normal or lognormal length is cut; or 0 */
+    bool forbids_calls;      /* the target takes tools only if it need not look for calls */
 };
 
 /* NULL for synthetic prompts. */

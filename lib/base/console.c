@@ -11,10 +11,11 @@
 #define LIVE_INTERVAL_NS (100 * NS_PER_MS)
 #define PLAIN_INTERVAL_NS (5 * NS_PER_S)
 #define ERASE_LINE "\r\033[K"
+#define ERASE_LINE_ABOVE "\033[A\033[K"
 
 static struct {
     pthread_mutex_t lock;
-    bool showing; /* a live line is on the terminal */
+    size_t showing; /* live lines on the terminal */
     int64_t shown_ns;
 } progress = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -23,11 +24,19 @@ static bool is_live(FILE *stream)
     return isatty(fileno(stream)) && !text_equal(getenv("TERM"), "dumb");
 }
 
-PRINTF_LIKE(2, 0)
-static void append_printable(struct buffer *out, const char *format, va_list arguments)
+/* With the lock held. */
+static void erase_progress(struct buffer *out)
+{
+    for (size_t i = 0; i < progress.showing; i++) {
+        buffer_append_text(out, i == 0 ? ERASE_LINE : ERASE_LINE_ABOVE);
+    }
+    progress.showing = 0;
+}
+
+static void append_printable(struct buffer *out, const char *text)
 {
     struct buffer raw = {0};
-    buffer_vprintf(&raw, format, arguments);
+    buffer_append_text(&raw, text);
     secrets_redact(secrets_of_process(), &raw);
     utf8_append_printable(out, raw.data, raw.length);
     buffer_free(&raw);
@@ -35,13 +44,18 @@ static void append_printable(struct buffer *out, const char *format, va_list arg
 
 PRINTF_LIKE(2, 0) static void write_line(const char *prefix, const char *format, va_list arguments)
 {
+    struct buffer text = {0};
     struct buffer line = {0};
-    append_printable(&line, format, arguments);
+    struct buffer erasure = {0};
+    buffer_vprintf(&text, format, arguments);
+    append_printable(&line, buffer_text(&text));
     pthread_mutex_lock(&progress.lock);
-    fprintf(stderr, "%s%s%s\n", progress.showing ? ERASE_LINE : "", prefix, buffer_text(&line));
-    progress.showing = false;
+    erase_progress(&erasure);
+    fprintf(stderr, "%s%s%s\n", buffer_text(&erasure), prefix, buffer_text(&line));
     pthread_mutex_unlock(&progress.lock);
+    buffer_free(&erasure);
     buffer_free(&line);
+    buffer_free(&text);
 }
 
 void console_line(const char *format, ...)
@@ -70,38 +84,59 @@ static void fit_to_terminal(struct buffer *line)
     }
 }
 
-void console_progress(const char *format, ...)
+bool console_progress_is_due(void)
 {
-    int64_t now_ns = clock_now_ns();
     pthread_mutex_lock(&progress.lock);
-    int64_t waited_ns = now_ns - progress.shown_ns;
-    if (waited_ns >= PLAIN_INTERVAL_NS || (waited_ns >= LIVE_INTERVAL_NS && is_live(stderr))) {
+    int64_t waited_ns = clock_now_ns() - progress.shown_ns;
+    pthread_mutex_unlock(&progress.lock);
+    return waited_ns >= PLAIN_INTERVAL_NS || (waited_ns >= LIVE_INTERVAL_NS && is_live(stderr));
+}
+
+void console_progress_lines(const char *const *lines, size_t count)
+{
+    if (!console_progress_is_due()) {
+        return;
+    }
+    bool live = is_live(stderr);
+    struct buffer out = {0};
+    pthread_mutex_lock(&progress.lock);
+    buffer_append_text(&out, live && progress.showing == 0 ? ERASE_LINE : "");
+    erase_progress(&out);
+    for (size_t i = 0; i < count; i++) {
         struct buffer line = {0};
-        va_list arguments;
-        va_start(arguments, format);
-        append_printable(&line, format, arguments);
-        va_end(arguments);
-        progress.shown_ns = now_ns;
-        progress.showing = is_live(stderr);
-        if (progress.showing) {
+        append_printable(&line, lines[i]);
+        if (live) {
             fit_to_terminal(&line);
-            fprintf(stderr, ERASE_LINE "%s", buffer_text(&line));
-        } else {
-            fprintf(stderr, "%s\n", buffer_text(&line));
         }
+        buffer_printf(&out, "%s%s", i == 0 ? "" : live ? "\n" : "; ", buffer_text(&line));
         buffer_free(&line);
     }
+    fprintf(stderr, "%s%s", buffer_text(&out), live ? "" : "\n");
+    progress.showing = live ? count : 0;
+    progress.shown_ns = clock_now_ns();
     pthread_mutex_unlock(&progress.lock);
+    buffer_free(&out);
+}
+
+void console_progress(const char *format, ...)
+{
+    struct buffer line = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    buffer_vprintf(&line, format, arguments);
+    va_end(arguments);
+    console_progress_lines((const char *[]){buffer_text(&line)}, 1);
+    buffer_free(&line);
 }
 
 void console_progress_end(void)
 {
+    struct buffer erasure = {0};
     pthread_mutex_lock(&progress.lock);
-    if (progress.showing) {
-        fputs(ERASE_LINE, stderr);
-    }
-    progress.showing = false;
+    erase_progress(&erasure);
+    fputs(buffer_text(&erasure), stderr);
     pthread_mutex_unlock(&progress.lock);
+    buffer_free(&erasure);
 }
 
 bool console_wants_color(FILE *stream)

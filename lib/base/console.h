@@ -19,6 +19,10 @@ PRINTF_LIKE(1, 2) void console_error(const char *format, ...);
 PRINTF_LIKE(1, 2) void console_progress(const char *format, ...);
 void console_progress_end(void);
 
+/* The same with several lines, which are joined into one where there is no terminal. */
+void console_progress_lines(const char *const *lines, size_t count);
+bool console_progress_is_due(void);
+
 /* Whether `stream` is a terminal that shows colour, and NO_COLOR is not set. */
 bool console_wants_color(FILE *stream);
 

@@ -2,7 +2,8 @@
 #include "lib/base/clock.h"
 #include "lib/base/http_status.h"
 #include "lib/measure/bench_result.h"
-#include "lib/measure/statistics.h"
+#include "lib/measure/drift.h"
+#include "lib/measure/outages.h"
 
 #include <math.h>
 
@@ -25,6 +26,8 @@ double request_latency_ms(const struct request_record *record, enum latency late
     case LATENCY_TTFT:
         /* Without text, the end is the first that a user sees. */
         return clock_to_ms((has_text ? record->first_token_ns : last_ns) - record->start_ns);
+    case LATENCY_TTFA:
+        return request_latency_ms(record, LATENCY_TTFT) + clock_to_ms(record->reasoning_ns);
     case LATENCY_TPOT:
         return record->paced_tokens > 0 ? clock_to_ms(record->paced_ns) / record->paced_tokens
                                         : NAN;
@@ -39,47 +42,48 @@ int64_t bench_run_count(const struct bench_run *run, enum outcome outcome, unsig
 {
     int64_t count = 0;
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         count += record->outcome == outcome && (record->flags & flags) == flags;
     }
     return count;
 }
 
-double *bench_run_latencies_ms(const struct bench_run *run, enum latency latency, size_t *count)
+struct sample bench_run_percentiles_ms(const struct bench_run *run, enum latency latency,
+                                       size_t infinite_count, double *shares, size_t count)
 {
-    double *values = MEMORY_NEW(double, run->records.count + 1);
-    *count = 0;
+    LARGE_ARRAY_OF(double) values = {0};
+    struct sample sample = {0};
     for (size_t i = 0; i < run->records.count; i++) {
-        double value = request_latency_ms(&run->records.items[i], latency);
-        if (run->records.items[i].outcome == OUTCOME_OK && !isnan(value)) {
-            values[(*count)++] = value;
+        const struct request_record *record = LARGE_AT(&run->records, i);
+        double value = request_latency_ms(record, latency);
+        if (record->outcome == OUTCOME_OK && !isnan(value)) {
+            *LARGE_ADD(&values) = value;
+            sample_add(&sample, value);
         }
     }
-    statistics_sort(values, *count);
-    return values;
+    LARGE_SORT(&values, statistics_compare);
+    for (size_t i = 0; i < count; i++) {
+        shares[i] = statistics_percentile(values.items, values.count, infinite_count, shares[i]);
+    }
+    LARGE_FREE(&values);
+    return sample;
 }
 
 static struct distribution exact_distribution(const struct bench_run *run, enum latency latency)
 {
-    size_t count = 0;
-    double *values = bench_run_latencies_ms(run, latency, &count);
-    struct sample sample = {0};
-    for (size_t i = 0; i < count; i++) {
-        sample_add(&sample, values[i]);
-    }
-    struct distribution distribution = {
-        .count = (int64_t)count,
-        .mean = count > 0 ? sample.mean : NAN,
-        .deviation = count > 0 ? sqrt(sample.squares / sample.count) : NAN,
-        .min = statistics_percentile(values, count, 0, 0),
-        .p50 = statistics_percentile(values, count, 0, 0.50),
-        .p90 = statistics_percentile(values, count, 0, 0.90),
-        .p95 = statistics_percentile(values, count, 0, 0.95),
-        .p99 = statistics_percentile(values, count, 0, 0.99),
-        .max = statistics_percentile(values, count, 0, 1),
+    double at[] = {0, 0.50, 0.90, 0.95, 0.99, 1};
+    struct sample sample = bench_run_percentiles_ms(run, latency, 0, at, COUNT_OF(at));
+    return (struct distribution){
+        .count = (int64_t)sample.count,
+        .mean = sample.count > 0 ? sample.mean : NAN,
+        .deviation = sample.count > 0 ? sqrt(sample.squares / sample.count) : NAN,
+        .min = at[0],
+        .p50 = at[1],
+        .p90 = at[2],
+        .p95 = at[3],
+        .p99 = at[4],
+        .max = at[5],
     };
-    free(values);
-    return distribution;
 }
 
 static double ratio(double part, double whole)
@@ -128,6 +132,9 @@ static void count_ok(struct bench_figures *figures, const struct request_record 
     figures->unconfirmed_output_tokens +=
         (record->flags & REQUEST_UNCONFIRMED_OUTPUT) != 0 ? record->output_tokens : 0;
     figures->buffered += (record->flags & REQUEST_BUFFERED) != 0;
+    figures->repetitive += (record->flags & REQUEST_REPETITIVE) != 0;
+    figures->reasoning_tokens += record->reasoning_tokens;
+    figures->answer_tokens += (int64_t)record->output_tokens - record->reasoning_tokens;
     figures->input_tokens += record->input_tokens;
     figures->output_tokens += record->output_tokens;
     figures->cached_tokens += record->cached_tokens;
@@ -142,11 +149,13 @@ static void count_requests(struct bench_figures *figures, const struct bench_run
     int64_t key_refusals = 0;
     bool inputs_requested = true;
     bool outputs_requested = true;
+    bool cache_reported = false;
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         figures->outcomes[record->outcome]++;
         if (record->outcome == OUTCOME_OK) {
             count_ok(figures, record, slo);
+            cache_reported |= (record->flags & REQUEST_CACHE_REPORTED) != 0;
             inputs_requested &= record->requested_input_tokens > 0;
             outputs_requested &= record->requested_output_tokens > 0;
         } else if (outcome_is_failure(record->outcome)) {
@@ -162,6 +171,25 @@ static void count_requests(struct bench_figures *figures, const struct bench_run
     figures->requested_output_tokens *= outputs_requested;
     figures->attainment = ratio((double)figures->good, (double)(figures->ok + figures->failed));
     figures->error_rate = ratio((double)figures->failed, (double)(figures->ok + figures->failed));
+    figures->repetition_rate = ratio((double)figures->repetitive, (double)figures->ok);
+    figures->cache_hit_rate =
+        cache_reported || figures->cached_tokens > 0
+            ? ratio((double)figures->cached_tokens, (double)figures->input_tokens)
+            : NAN;
+}
+
+static void count_outages(struct bench_figures *figures, const struct bench_run *run)
+{
+    struct outages outages = outages_find(run);
+    figures->outages = (int64_t)outages.count;
+    for (size_t i = 0; i < outages.count; i++) {
+        const struct outage *outage = &outages.items[i];
+        figures->requests_lost += outage->requests_lost;
+        figures->outage_s = fmax(figures->outage_s, outage_seconds(outage, outage->back_ns));
+        figures->recovery_s =
+            fmax(figures->recovery_s, outage_seconds(outage, outage->recovered_ns));
+    }
+    free(outages.items);
 }
 
 static void measure_load(struct bench_figures *figures, const struct bench_run *run)
@@ -175,7 +203,7 @@ static void measure_load(struct bench_figures *figures, const struct bench_run *
     double open_s = 0;
     double finished = 0;
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         if (record->sent_ns != -1) {
             sends++;
             first_send_s = fmin(first_send_s, clock_to_seconds(record->sent_ns));
@@ -204,7 +232,7 @@ static double mean_paced_tokens(const struct bench_run *run)
 {
     struct sample tokens = {0};
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         if (record->outcome == OUTCOME_OK && record->paced_tokens > 0) {
             sample_add(&tokens, record->paced_tokens);
         }
@@ -237,8 +265,9 @@ static bool missed_narrowly(const struct bench_run *run, enum latency latency, d
                             double lag_ms)
 {
     for (size_t i = 0; i < run->records.count; i++) {
-        double excess_ms = request_latency_ms(&run->records.items[i], latency) - limit_ms;
-        if (run->records.items[i].outcome == OUTCOME_OK && excess_ms > 0 && excess_ms <= lag_ms) {
+        double excess_ms = request_latency_ms(LARGE_AT(&run->records, i), latency) - limit_ms;
+        if (LARGE_AT(&run->records, i)->outcome == OUTCOME_OK && excess_ms > 0 &&
+            excess_ms <= lag_ms) {
             return true;
         }
     }
@@ -286,10 +315,19 @@ struct bench_figures bench_run_figures(const struct bench_run *run, const struct
         figures.latency[i] =
             i == LATENCY_ITL ? pooled_distribution(&run->itl) : exact_distribution(run, i);
     }
+    figures.ttft_drift = drift_measure(run, LATENCY_TTFT);
+    figures.tpot_drift = drift_measure(run, LATENCY_TPOT);
+    count_outages(&figures, run);
     figures.tails_lagged =
         matters(fmax(figures.send_lag.p99, figures.read_lag.p99), figures.latency[LATENCY_E2E].p50);
     figures.harness_lagged = harness_lagged(&figures, run, slo);
     return figures;
+}
+
+bool bench_figures_show(const struct bench_figures *figures, enum latency latency)
+{
+    return figures->latency[latency].count > 0 &&
+           (latency != LATENCY_TTFA || figures->reasoning_tokens > 0);
 }
 
 enum latency bench_figures_unmeasured_limit(const struct bench_figures *figures,

@@ -171,17 +171,58 @@ void texts_merge(struct text_list *list, const struct text_list *part)
     }
 }
 
-static void merge_records(struct bench_run *run, struct bench_run *part)
+const char *grouping_name(enum grouping grouping)
 {
-    if (run->records.count == 0) {
-        free(run->records.items);
-        run->records = part->records;
-        part->records.items = NULL;
-        return;
+    return grouping == BY_MODEL ? "by_model" : "by_url";
+}
+
+int16_t bench_run_name(struct bench_run *run, enum grouping grouping, const char *name)
+{
+    struct text_list *names = &run->names[grouping];
+    size_t place = 0;
+    while (place < names->count && !text_equal(names->items[place], name)) {
+        place++;
+    }
+    if (place == names->count) {
+        text_list_add(names, "%s", name);
+    }
+    return (int16_t)MIN(place, INT16_MAX);
+}
+
+static int by_start(const void *left, const void *right)
+{
+    const struct request_record *first = left;
+    const struct request_record *second = right;
+    return (first->start_ns > second->start_ns) - (first->start_ns < second->start_ns);
+}
+
+void bench_run_sort_records(struct bench_run *run)
+{
+    LARGE_SORT(&run->records, by_start);
+}
+
+/* A shard has names of its own. A worker has none, and uses the run's. */
+static void merge_records(struct bench_run *run, const struct bench_run *part)
+{
+    int16_t *places[GROUPING_COUNT];
+    for (int by = 0; by < GROUPING_COUNT; by++) {
+        places[by] = MEMORY_NEW(int16_t, part->names[by].count + 1);
+        for (size_t i = 0; i < part->names[by].count; i++) {
+            places[by][i] = bench_run_name(run, by, part->names[by].items[i]);
+        }
     }
     for (size_t i = 0; i < part->records.count; i++) {
-        *ARRAY_ADD(&run->records) = part->records.items[i];
+        struct request_record record = *LARGE_AT(&part->records, i);
+        if (part->names[BY_MODEL].count > 0) {
+            record.model = places[BY_MODEL][record.model];
+        }
+        if (part->names[BY_URL].count > 0) {
+            record.url = places[BY_URL][record.url];
+        }
+        *LARGE_ADD(&run->records) = record;
     }
+    free(places[BY_MODEL]);
+    free(places[BY_URL]);
 }
 
 static void merge_window(struct bench_run *run, const struct bench_run *part)
@@ -207,10 +248,10 @@ void bench_run_merge(struct bench_run *run, struct bench_run *part)
     run->cpu_ns += part->cpu_ns;
     bench_run_copy_failures(run, part);
     /* Every part watched the same target, so one part's samples will do. */
-    if (run->gauges.count == 0) {
-        free(run->gauges.items);
-        run->gauges = part->gauges;
-        part->gauges.items = NULL;
+    if (run->server.at_ns.count == 0 && part->server.at_ns.count > 0) {
+        server_metrics_free(&run->server);
+        run->server = part->server;
+        part->server = (struct server_metrics){0};
     }
     texts_merge(&run->invalid_reasons, &part->invalid_reasons);
     texts_merge(&run->notes, &part->notes);
@@ -224,9 +265,11 @@ void bench_run_free(struct bench_run *run)
         free(run->failures.items[i].url);
     }
     free(run->failures.items);
-    free(run->records.items);
+    LARGE_FREE(&run->records);
+    text_list_free(&run->names[BY_MODEL]);
+    text_list_free(&run->names[BY_URL]);
     free(run->arrivals.tokens.items);
-    free(run->gauges.items);
+    server_metrics_free(&run->server);
     free(run->bare_figures);
     histogram_free(&run->itl);
     histogram_free(&run->send_lag);

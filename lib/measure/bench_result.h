@@ -4,13 +4,15 @@
 #ifndef WEIR_MEASURE_BENCH_RESULT_H
 #define WEIR_MEASURE_BENCH_RESULT_H
 
+#include "lib/base/large_array.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/client/reply/outcome.h"
 #include "lib/client/reply/tokens.h"
-#include "lib/client/target/gauges.h"
 #include "lib/measure/histogram.h"
+#include "lib/measure/server_metrics.h"
 #include "lib/measure/slo.h"
+#include "lib/measure/statistics.h"
 
 enum request_flag {
     REQUEST_STREAMED = 1,
@@ -21,8 +23,19 @@ enum request_flag {
     /* Its usage counts more tokens than the text can hold. */
     REQUEST_UNCONFIRMED_INPUT = 32,
     REQUEST_UNCONFIRMED_OUTPUT = 64,
-    REQUEST_IN_DOUBT = 128, /* it may not be the work that was asked for, so it is not good */
+    REQUEST_IN_DOUBT = 128,       /* it may not be the work that was asked for, so it is not good */
+    REQUEST_REPETITIVE = 256,     /* its text ended in a loop */
+    REQUEST_CACHE_REPORTED = 512, /* its usage gave cached tokens, if only as 0 */
 };
+
+/* What a run's figures can be broken down by. */
+enum grouping {
+    BY_MODEL,
+    BY_URL,
+    GROUPING_COUNT,
+};
+
+const char *grouping_name(enum grouping grouping); /* "by_model" */
 
 /* One measured request. Warm-up requests have none. */
 struct request_record {
@@ -34,22 +47,31 @@ struct request_record {
     int64_t longest_gap_ns;     /* between content events */
     int64_t longest_gap_end_ns; /* when that gap ended; 0 if there was none */
     int64_t paced_ns;           /* tpot is this over `paced_tokens`, unless that is 0 */
+    int64_t reasoning_ns;       /* from its first token to the first of its answer */
     int32_t paced_tokens;
     int32_t input_tokens; /* achieved */
     int32_t output_tokens;
     int32_t cached_tokens;
+    int32_t reasoning_tokens;       /* among its output tokens */
     int32_t requested_input_tokens; /* 0 if no length was asked for */
     int32_t requested_output_tokens;
     int16_t http_status;
+    int16_t model; /* among the run's names; 0 if it has none */
+    int16_t url;
+    uint16_t flags;       /* enum request_flag */
     uint8_t outcome;      /* enum outcome */
     uint8_t token_source; /* enum token_source */
-    uint8_t flags;        /* enum request_flag */
     /* A bit for each latency that it had, but that could not be seen. It meets no limit on those.
      * An answer of a word or two simply has no tpot, and no bit. */
     uint8_t unmeasured;
     uint8_t doubt; /* enum doubt, of the reply alone. The run decides the flag, and only that is
                       saved */
 };
+
+static inline size_t request_group(const struct request_record *record, enum grouping grouping)
+{
+    return (size_t)(grouping == BY_MODEL ? record->model : record->url);
+}
 
 #define LATENCY_BIT(latency) (1U << (latency))
 
@@ -62,11 +84,6 @@ struct failure_group {
     int64_t count;
     char *example;
     char *url; /* where the run had several; else NULL */
-};
-
-struct gauge_sample {
-    int64_t at_ns;
-    struct gauges gauges;
 };
 
 /* The load that was asked for, summed over any shards. */
@@ -98,14 +115,15 @@ struct bench_run {
     /* The window between ramp-up and drain; empty when the run had none. */
     int64_t steady_from_ns;
     int64_t steady_to_ns;
-    ARRAY_OF(struct request_record) records;
+    LARGE_ARRAY_OF(struct request_record) records; /* once it has ended, in order of start */
+    struct text_list names[GROUPING_COUNT];        /* none in a file of the first release */
     struct token_series arrivals;
     struct histogram itl; /* of ok requests */
     struct histogram send_lag;
     struct histogram read_lag;
     int64_t cpu_ns;
     ARRAY_OF(struct failure_group) failures;
-    ARRAY_OF(struct gauge_sample) gauges;
+    struct server_metrics server;
     /* Why its figures cannot be trusted, such as "interrupted". Lag is judged from the histograms,
      * and is not listed here. */
     struct text_list invalid_reasons;
@@ -122,6 +140,11 @@ void bench_run_copy_failures(struct bench_run *run, const struct bench_run *othe
  * becomes the longer, and the steady window what the two share. */
 void bench_run_merge(struct bench_run *run, struct bench_run *part);
 void bench_run_free(struct bench_run *run);
+
+void bench_run_sort_records(struct bench_run *run);
+
+/* The place of `name` among the run's, to which it is added if need be. */
+int16_t bench_run_name(struct bench_run *run, enum grouping grouping, const char *name);
 
 /* Adds those of the notes or reasons in `part` that `list` lacks. */
 void texts_merge(struct text_list *list, const struct text_list *part);
@@ -142,6 +165,15 @@ struct distribution {
     double max;
 };
 
+/* A latency's median in the first and the last quarter of the steady window. All NAN where there
+ * are too few requests, or the load rose. */
+struct drift {
+    double ratio; /* late over early */
+    double early_ms;
+    double late_ms;
+    bool grew_slower; /* by more than chance explains */
+};
+
 /* NAN for a figure that the run does not have. */
 struct bench_figures {
     int64_t sent;
@@ -152,9 +184,11 @@ struct bench_figures {
     bool key_refused;      /* every request got HTTP 401 or 403 */
     int64_t buffered;
     int64_t empty;
-    int64_t undecided; /* ok and beyond no limit, but in doubt, or not measured for one */
-    int64_t good;      /* ok, and within every SLO */
-    double attainment; /* good over ok and failed */
+    int64_t repetitive;
+    double repetition_rate; /* of ok requests */
+    int64_t undecided;      /* ok and beyond no limit, but in doubt, or not measured for one */
+    int64_t good;           /* ok, and within every SLO */
+    double attainment;      /* good over ok and failed */
     double error_rate;
     int64_t slo_misses[LATENCY_COUNT]; /* ok requests beyond each limit */
     int64_t unmeasured[LATENCY_COUNT];
@@ -163,6 +197,9 @@ struct bench_figures {
     int64_t input_tokens;
     int64_t output_tokens;
     int64_t cached_tokens;
+    double cache_hit_rate; /* cached over input tokens, if any usage gave them */
+    int64_t reasoning_tokens;
+    int64_t answer_tokens;          /* the rest of the output */
     int64_t requested_input_tokens; /* of ok requests; 0 unless each of them asked for a length */
     int64_t requested_output_tokens;
     enum token_source token_source; /* the weakest that was used */
@@ -179,8 +216,14 @@ struct bench_figures {
     struct distribution latency[LATENCY_COUNT];
     struct distribution send_lag;
     struct distribution read_lag;
-    bool harness_lagged; /* its own lag is large against what it measured, or against the SLO */
-    bool tails_lagged;   /* it was so at least now and then, which shows in high percentiles */
+    struct drift ttft_drift;
+    struct drift tpot_drift;
+    int64_t outages;
+    int64_t requests_lost; /* in them */
+    double outage_s;       /* the longest; 0 with none, and INFINITY if it never ended */
+    double recovery_s;     /* likewise, until first tokens came as quickly as before */
+    bool harness_lagged;   /* its own lag is large against what it measured, or against the SLO */
+    bool tails_lagged;     /* it was so at least now and then, which shows in high percentiles */
 };
 
 struct bench_figures bench_run_figures(const struct bench_run *run, const struct slo *slo);
@@ -189,8 +232,13 @@ struct bench_figures bench_run_figures(const struct bench_run *run, const struct
 enum latency bench_figures_unmeasured_limit(const struct bench_figures *figures,
                                             const struct slo *slo);
 
-/* That latency of each ok request that has it, in rising order. The caller frees it. */
-double *bench_run_latencies_ms(const struct bench_run *run, enum latency latency, size_t *count);
+/* Whether it has that latency to show. Without reasoning, ttfa only repeats ttft. */
+bool bench_figures_show(const struct bench_figures *figures, enum latency latency);
+
+/* Replaces each of `count` shares with that percentile of the ok requests' latency, as
+ * statistics_percentile gives it with `infinite_count` more. Returns their mean and spread. */
+struct sample bench_run_percentiles_ms(const struct bench_run *run, enum latency latency,
+                                       size_t infinite_count, double *shares, size_t count);
 
 /* How much of that latency may be the harness's own, taking its lag at percentile `share`. */
 double bench_run_lag_ms(const struct bench_run *run, enum latency latency, double share);

@@ -6,10 +6,8 @@
 #include <string.h>
 
 static const char *const names[LATENCY_COUNT] = {
-    [LATENCY_TTFT] = "ttft",
-    [LATENCY_TPOT] = "tpot",
-    [LATENCY_ITL] = "itl",
-    [LATENCY_E2E] = "e2e",
+    [LATENCY_TTFT] = "ttft", [LATENCY_TPOT] = "tpot", [LATENCY_ITL] = "itl",
+    [LATENCY_E2E] = "e2e",   [LATENCY_TTFA] = "ttfa",
 };
 
 const char *latency_name(enum latency latency)
@@ -29,8 +27,8 @@ static bool parse_limit(const char *text, struct slo *slo, struct error *error)
                    (slo->limit_ns[i] > 0 || error_set(error, "no request can meet '%s'", text));
         }
     }
-    return error_set(error, "'%s' is not a limit on ttft, tpot, itl or e2e, such as ttft:500ms",
-                     text);
+    return error_set(
+        error, "'%s' is not a limit on ttft, ttfa, tpot, itl or e2e, such as ttft:500ms", text);
 }
 
 bool slo_parse(const char *text, struct slo *slo, struct error *error)

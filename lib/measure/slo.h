@@ -12,6 +12,7 @@ enum latency {
     LATENCY_TPOT,
     LATENCY_ITL, /* in an SLO: a request's longest gap */
     LATENCY_E2E,
+    LATENCY_TTFA, /* to the first token of the answer, after any reasoning */
     LATENCY_COUNT,
 };
 

@@ -11,7 +11,7 @@ enum {
     BISECTION_STEPS = 26,
 };
 
-static int compare_doubles(const void *left, const void *right)
+int statistics_compare(const void *left, const void *right)
 {
     double first = *(const double *)left;
     double second = *(const double *)right;
@@ -20,7 +20,7 @@ static int compare_doubles(const void *left, const void *right)
 
 void statistics_sort(double *values, size_t count)
 {
-    qsort(values, count, sizeof *values, compare_doubles);
+    qsort(values, count, sizeof *values, statistics_compare);
 }
 
 double statistics_percentile(const double *sorted, size_t count, size_t infinite_count,

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+int statistics_compare(const void *left, const void *right); /* doubles, for qsort */
 void statistics_sort(double *values, size_t count);
 
 /* Interpolates as NumPy does by default, as if `infinite_count` infinities followed the values.

@@ -42,7 +42,7 @@ void time_series_fill(struct time_series *series, const struct bench_run *run)
     *series = (struct time_series){llround(statistics_round_step(least_ns)), duration_ns};
     series->count = (size_t)MAX((duration_ns + series->bin_ns / 2) / series->bin_ns, 1);
     for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
+        const struct request_record *record = LARGE_AT(&run->records, i);
         series->ok[bin_of(series, record->end_ns)] += record->outcome == OUTCOME_OK;
         series->failed[bin_of(series, record->end_ns)] += outcome_is_failure(record->outcome);
         if (record->sent_ns != -1) {
@@ -57,5 +57,22 @@ void time_series_fill(struct time_series *series, const struct bench_run *run)
         series->output_tokens_per_s[bin] =
             token_series_between(&run->arrivals, from_ns, from_ns + width_ns) /
             clock_to_seconds(width_ns);
+    }
+}
+
+void time_series_latency_ms(const struct time_series *series, const struct bench_run *run,
+                            enum latency latency, double share, double *values_ms)
+{
+    struct histogram bins[TIME_SERIES_MAX_BINS] = {0};
+    for (size_t i = 0; i < run->records.count; i++) {
+        const struct request_record *record = LARGE_AT(&run->records, i);
+        double value_ms = request_latency_ms(record, latency);
+        if (record->outcome == OUTCOME_OK && !isnan(value_ms)) {
+            histogram_add(&bins[bin_of(series, record->start_ns)], llround(value_ms * NS_PER_MS));
+        }
+    }
+    for (size_t bin = 0; bin < series->count; bin++) {
+        values_ms[bin] = histogram_percentile_ns(&bins[bin], share) / NS_PER_MS;
+        histogram_free(&bins[bin]);
     }
 }

@@ -21,6 +21,11 @@ struct time_series {
 
 void time_series_fill(struct time_series *series, const struct bench_run *run);
 
+/* Fills `values_ms` with a percentile of a latency, by when the requests started; NAN for a bin in
+ * which no ok request did. It is within 0.5%. */
+void time_series_latency_ms(const struct time_series *series, const struct bench_run *run,
+                            enum latency latency, double share, double *values_ms);
+
 /* The last bin ends with the run, and is from a half to one and a half times as wide. */
 int64_t time_series_bin_end_ns(const struct time_series *series, size_t bin);
 

@@ -2,6 +2,7 @@
 #include "reports/describe/bench_parts.h"
 #include "reports/describe/charts.h"
 #include "reports/describe/describe.h"
+#include "reports/describe/long_run.h"
 #include "reports/result/gates.h"
 
 #include <ctype.h>
@@ -77,6 +78,7 @@ static void add_verdict(struct document *document, const struct assessment *asse
     if (best != NULL && best->figures.ok > 0) {
         add_performance_sentence(document, assessment);
     }
+    long_run_add_verdict(document, assessment);
     if (bench->shard_count > 1) {
         text_list_add(&document->verdict,
                       "This is only shard %d/%d; weir report merges the shards of a run.",
@@ -101,10 +103,11 @@ static void add_tiles(struct document *document, const struct assessment *assess
     }
     static const char *const labels[LATENCY_COUNT] = {[LATENCY_TTFT] = "median to first token",
                                                       [LATENCY_TPOT] = "median per token",
-                                                      [LATENCY_E2E] = "median end to end"};
+                                                      [LATENCY_E2E] = "median end to end",
+                                                      [LATENCY_TTFA] = "median to the answer"};
     for (int i = 0; i < LATENCY_COUNT; i++) {
         const struct distribution *latency = &figures->latency[i];
-        if (labels[i] != NULL && latency->count > 0) {
+        if (labels[i] != NULL && bench_figures_show(figures, i)) {
             snprintf(remark, sizeof remark, "p99 %s", metric_text(UNIT_MS, latency->p99).text);
             document_add_tile(document, labels[i], metric_text(UNIT_MS, latency->p50).text, remark,
                               TONE_PLAIN);
@@ -139,8 +142,12 @@ static void add_sweep_charts(struct document *document, const struct assessment 
             const struct load_group *group = &assessment->loads.items[i];
             const struct bench_figures *figures = &group->figures;
             double rate = in_tokens ? figures->output_tokens_per_s : figures->requests_per_s;
+            if (!bench_figures_show(figures, latency)) {
+                continue;
+            }
             chart_add_point(median, rate, figures->latency[latency].p50);
-            chart_add_point(tail, rate, figures->latency[latency].p99);
+            chart_add_labelled_point(tail, rate, figures->latency[latency].p99,
+                                     offered_load_text(&group->load).text);
             if (group == best) {
                 chart_add_rule(chart, true, rate, INK_GOOD, "best: %s",
                                offered_load_text(&best->load).text);
@@ -193,6 +200,7 @@ static void add_figures(struct document *document, const struct assessment *asse
     if (assessment->runs.count > assessment->loads.count) {
         bench_parts_add_intervals(document, assessment);
     }
+    long_run_add_parts(document, assessment);
 }
 
 void describe_bench(struct document *document, const struct assessment *assessment)
@@ -205,19 +213,18 @@ void describe_bench(struct document *document, const struct assessment *assessme
     if (!document->is_page) {
         add_figures(document, assessment);
         describe_failures(document, assessment);
+        long_run_add_outages(document, assessment);
         describe_notes(document, assessment);
         document_add(document, BLOCK_CHECKS);
         return;
     }
-    add_tiles(document, assessment);
-    describe_notes(document, assessment);
-    if (assessment->runs.count == 1) {
-        charts_add_waterfall(document, assessment->runs.items);
-    }
-    document_add_heading(document, "Figures");
-    add_figures(document, assessment);
     describe_failures(document, assessment);
+    long_run_add_outages(document, assessment);
+    describe_notes(document, assessment);
+    document_add_heading(document, "Figures");
+    add_tiles(document, assessment);
+    add_figures(document, assessment);
+    add_charts(document, assessment);
     document_add_heading(document, "Gates");
     document_add(document, BLOCK_CHECKS);
-    add_charts(document, assessment);
 }

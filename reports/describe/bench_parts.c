@@ -3,6 +3,7 @@
 #include "lib/base/clock.h"
 #include "reports/describe/charts.h"
 #include "reports/describe/describe.h"
+#include "reports/describe/long_run.h"
 
 #include <math.h>
 
@@ -46,6 +47,10 @@ static void add_load(struct document *document, const struct load_group *group)
     if (figures->empty > 0) {
         buffer_printf(&text, "; %s of the ok ones had no text", units_count(figures->empty).text);
     }
+    if (figures->repetitive > 0) {
+        buffer_printf(&text, "; %s of the ok ones collapsed into repetition",
+                      units_count(figures->repetitive).text);
+    }
     add_fact(document, "Requests", &text);
 }
 
@@ -71,12 +76,18 @@ static void add_lengths(struct document *document, const struct bench_figures *f
                       figures->ok);
         append_length(&text, "out", figures->output_tokens, figures->requested_output_tokens,
                       figures->ok);
+        if (figures->reasoning_tokens > 0) {
+            append_length(&text, "of them reasoning", figures->reasoning_tokens, 0, figures->ok);
+        }
         if (figures->cached_tokens > 0) {
             append_length(&text, "cached", figures->cached_tokens, 0, figures->ok);
         }
         buffer_printf(&text, " a request, by %s",
                       figures->token_source == TOKENS_FROM_USAGE ? "the server's usage"
                                                                  : "the tokenizer");
+        if (figures->cached_tokens > 0) {
+            buffer_printf(&text, "; cache hit rate %s", SHARE(figures->cache_hit_rate));
+        }
     }
     add_fact(document, "Tokens", &text);
 }
@@ -134,6 +145,7 @@ void bench_parts_add_facts(struct document *document, const struct load_group *g
     if (slo_is_set(slo)) {
         add_goodput(document, figures, slo);
     }
+    long_run_add_server_facts(document, group->runs->run);
     document_add_fact(document, "Harness", "%s of CPU; p99 lag %s in sending, %s in reading",
                       metric_text(UNIT_SECONDS, figures->cpu_s).text, MS(figures->send_lag.p99),
                       MS(figures->read_lag.p99));
@@ -156,7 +168,7 @@ void bench_parts_add_latencies(struct document *document, const struct load_grou
         const struct distribution *latency = &figures->latency[i];
         const double values[] = {latency->mean, latency->p50, latency->p90,
                                  latency->p95,  latency->p99, latency->max};
-        if (latency->count == 0) {
+        if (!bench_figures_show(figures, i)) {
             continue;
         }
         if (document->is_page) {

@@ -25,6 +25,14 @@ void chart_add_point(struct chart_series *series, double x, double y)
     chart_add_range(series, x, x, y);
 }
 
+void chart_add_labelled_point(struct chart_series *series, double x, double y, const char *label)
+{
+    chart_add_point(series, x, y);
+    if (series->labels.count < series->points.count) {
+        text_list_add(&series->labels, "%s", label);
+    }
+}
+
 void chart_add_rule(struct chart *chart, bool is_vertical, double at, enum ink ink,
                     const char *label_format, ...)
 {
@@ -49,6 +57,7 @@ void chart_free(struct chart *chart)
     for (size_t i = 0; i < chart->series.count; i++) {
         free(chart->series.items[i]->name);
         free(chart->series.items[i]->points.items);
+        text_list_free(&chart->series.items[i]->labels);
         free(chart->series.items[i]);
     }
     for (size_t i = 0; i < chart->rules.count; i++) {

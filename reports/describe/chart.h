@@ -37,6 +37,7 @@ struct chart_series {
     enum mark mark;
     enum ink ink;
     ARRAY_OF(struct chart_point) points;
+    struct text_list labels; /* none, or one for each point */
 };
 
 enum axis_unit {
@@ -68,6 +69,7 @@ struct chart {
     char *title;
     char *caption; /* or NULL */
     bool is_wide;
+    bool is_low; /* so that several fit on a screen, one above the other */
     struct chart_axis x;
     struct chart_axis y;
     ARRAY_OF(struct chart_series *) series;
@@ -79,6 +81,7 @@ struct chart_series *chart_add_series(struct chart *chart, const char *name, enu
 
 /* These leave out what is not finite. */
 void chart_add_point(struct chart_series *series, double x, double y);
+void chart_add_labelled_point(struct chart_series *series, double x, double y, const char *label);
 void chart_add_range(struct chart_series *series, double x, double x_end, double y);
 PRINTF_LIKE(5, 6)
 void chart_add_rule(struct chart *chart, bool is_vertical, double at, enum ink ink,

@@ -3,6 +3,7 @@
 
 #include "lib/base/json.h"
 
+#include <stdio.h>
 #include <time.h>
 
 enum {
@@ -28,6 +29,12 @@ static char *subject_of(const struct result *result)
     if (urls > 1) {
         buffer_printf(&subject, "%d URLs", urls);
         parts[0] = NULL;
+    }
+    int models = cJSON_GetArraySize(json_get(result->settings, "models"));
+    struct units_text model_count;
+    if (models > 1) {
+        snprintf(model_count.text, sizeof model_count.text, "%d models", models);
+        parts[2] = model_count.text;
     }
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         if (parts[i] != NULL) {

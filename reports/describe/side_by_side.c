@@ -120,6 +120,18 @@ static double useful_rate(const struct bench_figures *figures, bool with_slo)
     return figures->token_source != TOKENS_FROM_EVENTS ? figures->output_tokens_per_s : 0;
 }
 
+static void add_part_rows(struct block *table, const struct assessment *assessment, size_t load)
+{
+    for (int by = 0; by < GROUPING_COUNT; by++) {
+        const struct load_parts *parts = assessment_parts(assessment, load, by);
+        for (size_t i = 0; parts->count > 1 && i < parts->count; i++) {
+            char *name = text_format("- %s", parts->items[i].name);
+            load_table_add_row(table, name, &parts->items[i].figures);
+            free(name);
+        }
+    }
+}
+
 static void add_bench_table(const struct result_columns *results)
 {
     bool with_slo = true;
@@ -137,6 +149,7 @@ static void add_bench_table(const struct result_columns *results)
                 text_format("%s, %s", letter(i).text, offered_load_text(&group->load).text);
             load_table_add_row(table, name, &group->figures);
             free(name);
+            add_part_rows(table, assessment, load);
         }
         const struct load_group *best = assessment_best_load(assessment);
         if (best != NULL && assessment->invalid_reasons.count == 0 &&
@@ -180,7 +193,7 @@ static void add_latency_curves(const struct result_columns *results)
         struct chart *chart = charts_add_cumulative(results->document, latency);
         for (size_t i = 0; i < MIN(results->count, INK_PLAIN_COUNT); i++) {
             const struct load_group *best = assessment_best_load(results->assessments[i]);
-            if (best != NULL) {
+            if (best != NULL && bench_figures_show(&best->figures, latency)) {
                 chart_add_cumulative_curve(chart, legend_name(results, i), i, best->runs->run,
                                            latency);
             }
@@ -207,7 +220,9 @@ static void add_tradeoffs(const struct result_columns *results)
                 const struct bench_figures *figures = of_plans
                                                           ? &assessment->runs.items[j].figures
                                                           : &assessment->loads.items[j].figures;
-                chart_add_point(series, figures->requests_per_s, figures->latency[latency].p99);
+                if (bench_figures_show(figures, latency)) {
+                    chart_add_point(series, figures->requests_per_s, figures->latency[latency].p99);
+                }
             }
         }
     }

@@ -104,7 +104,7 @@ static size_t pick_rows(const struct bench_run *run, double stall_ms, struct req
 {
     size_t totals[2] = {0};
     for (size_t i = 0; i < run->records.count; i++) {
-        totals[is_troubled(&run->records.items[i], stall_ms)]++;
+        totals[is_troubled(LARGE_AT(&run->records, i), stall_ms)]++;
     }
     size_t quotas[2];
     quotas[true] =
@@ -113,11 +113,11 @@ static size_t pick_rows(const struct bench_run *run, double stall_ms, struct req
     size_t credits[2] = {0};
     size_t count = 0;
     for (size_t i = 0; i < run->records.count; i++) {
-        bool troubled = is_troubled(&run->records.items[i], stall_ms);
+        bool troubled = is_troubled(LARGE_AT(&run->records, i), stall_ms);
         credits[troubled] += quotas[troubled];
         if (credits[troubled] >= totals[troubled]) {
             credits[troubled] -= totals[troubled];
-            rows[count++] = run->records.items[i];
+            rows[count++] = *LARGE_AT(&run->records, i);
         }
     }
     qsort(rows, count, sizeof *rows, earliest_first);

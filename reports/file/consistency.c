@@ -1,6 +1,7 @@
 #include "reports/file/consistency.h"
 
 #include "reports/file/figures.h"
+#include "reports/file/server_data.h"
 
 #include <math.h>
 
@@ -125,6 +126,7 @@ static bool check_run(struct comparer *comparer, const cJSON *object,
         cJSON_Delete(derived);
         return check_object(comparer, "its other counts", object, counts);
     }
+    json_set(derived, "server", server_data_write_figures(&measured->run->server));
     if (!check_object(comparer, "its data", object, derived)) {
         return false;
     }

@@ -1,6 +1,7 @@
 #include "reports/file/figures.h"
 
 #include "reports/file/run_data.h"
+#include "reports/file/server_data.h"
 
 #include <math.h>
 
@@ -61,12 +62,31 @@ void figures_write(cJSON *object, const struct offered_load *load,
     }
 }
 
+/* The load and the harness are the whole run's. */
+static void write_parts(cJSON *object, const struct assessment *assessment, size_t load)
+{
+    for (int by = 0; by < GROUPING_COUNT; by++) {
+        const struct load_parts *parts = assessment_parts(assessment, load, by);
+        cJSON *section = members_section(object, grouping_name(by));
+        for (size_t i = 0; i < parts->count; i++) {
+            cJSON *part = cJSON_AddObjectToObject(section, parts->items[i].name);
+            figures_write(part, &(struct offered_load){0}, &parts->items[i].figures);
+            cJSON_DeleteItemFromObjectCaseSensitive(part, "load");
+            cJSON_DeleteItemFromObjectCaseSensitive(part, "client");
+        }
+    }
+}
+
 void figures_write_summary(cJSON *root, const struct assessment *assessment)
 {
     static const char *const of_best_load[] = {"load", "throughput", "latency_ms"};
     const struct load_group *best = assessment_best_load(assessment);
     struct bench_figures all = figures_combine(assessment->runs.items, assessment->runs.count);
     figures_write(root, best != NULL ? &best->load : &(struct offered_load){0}, &all);
+    if (best != NULL) {
+        write_parts(root, assessment, (size_t)(best - assessment->loads.items));
+        json_set(root, "server", server_data_write_figures(&best->runs->run->server));
+    }
     if (assessment->loads.count > 1) {
         cJSON *figures = cJSON_CreateObject();
         figures_write(figures, &best->load, &best->figures);
@@ -109,7 +129,9 @@ cJSON *figures_write_loads(const struct assessment *assessment)
 {
     cJSON *loads = cJSON_CreateArray();
     for (size_t i = 0; i < assessment->loads.count; i++) {
-        cJSON_AddItemToArray(loads, write_load(&assessment->loads.items[i]));
+        cJSON *load = write_load(&assessment->loads.items[i]);
+        write_parts(load, assessment, i);
+        cJSON_AddItemToArray(loads, load);
     }
     return loads;
 }

@@ -79,6 +79,7 @@ const struct member slo_members[] = {
     {"tpot_s", offsetof(struct slo, limit_ns[LATENCY_TPOT]), MEMBER_SECONDS},
     {"itl_s", offsetof(struct slo, limit_ns[LATENCY_ITL]), MEMBER_SECONDS},
     {"e2e_s", offsetof(struct slo, limit_ns[LATENCY_E2E]), MEMBER_SECONDS},
+    {"ttfa_s", offsetof(struct slo, limit_ns[LATENCY_TTFA]), MEMBER_SECONDS},
     {NULL},
 };
 

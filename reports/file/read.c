@@ -64,7 +64,9 @@ static bool read_run(const cJSON *object, struct bench_run *run, struct error *e
 {
     const cJSON *data = json_get(object, "data");
     if (data != NULL) {
-        return run_data_read(data, run, error) || error_wrap(error, "data");
+        return (run_data_read(data, run, error) &&
+                record_columns_read(json_get(data, "records"), run, error)) ||
+               error_wrap(error, "data");
     }
     const cJSON *load = json_get(object, "load");
     run->bare_figures = MEMORY_NEW(struct bench_figures, 1);
@@ -97,16 +99,19 @@ static bool read_bench_runs(const cJSON *root, struct bench_result *bench, struc
     return runs != NULL;
 }
 
-static bool read_bench(const cJSON *root, struct result *result, struct error *error)
+static bool read_terms(const cJSON *root, struct bench_result *bench, struct error *error)
 {
-    struct bench_result *bench = &result->bench;
     bool read = members_read(root, gate_members, &bench->gate, error) &&
                 (!(bench->gate.max_error_rate < 0) || members_refuse(error, "max_error_rate")) &&
                 members_read(json_get(root, "slo"), slo_members, &bench->gate.slo, error) &&
-                read_shard(json_get(root, "shard"), bench, error) &&
-                read_bench_runs(root, bench, error);
+                read_shard(json_get(root, "shard"), bench, error);
     bench->gate.max_error_rate = fmax(bench->gate.max_error_rate, 0);
     return read;
+}
+
+static bool read_bench(const cJSON *root, struct result *result, struct error *error)
+{
+    return read_terms(root, &result->bench, error) && read_bench_runs(root, &result->bench, error);
 }
 
 static bool read_plan(const cJSON *root, struct result *result, struct error *error)
@@ -203,6 +208,34 @@ static bool check_whole(const cJSON *root, struct result *result, struct error *
     return consistent;
 }
 
+static bool read_setup(const cJSON *root, struct result *result, struct error *error)
+{
+    const cJSON *settings = json_get(root, "settings");
+    result->settings = settings != NULL ? cJSON_Duplicate(settings, true) : cJSON_CreateObject();
+    return members_read(root, result_members, result, error) &&
+           members_read(json_get(root, "target"), target_members, &result->target, error) &&
+           (cJSON_IsObject(result->settings) || members_refuse(error, "settings"));
+}
+
+struct result *result_from_state(const cJSON *root, struct error *error)
+{
+    struct result *result = MEMORY_NEW(struct result, 1);
+    bool read = check_format(root, error) && read_setup(root, result, error) &&
+                (result->kind == RESULT_BENCH || members_refuse(error, "kind")) &&
+                read_terms(root, &result->bench, error);
+    const cJSON *data = NULL;
+    cJSON_ArrayForEach (data, json_get(root, "unfinished_runs")) {
+        struct bench_run *run = ARRAY_ADD(&result->bench.runs);
+        *run = (struct bench_run){0};
+        read = read && run_data_read(data, run, error);
+    }
+    if (!read) {
+        result_destroy(result);
+        return NULL;
+    }
+    return result;
+}
+
 struct result *result_from_json(const cJSON *root, struct error *error)
 {
     static bool (*const readers[RESULT_KIND_COUNT])(const cJSON *, struct result *,
@@ -216,12 +249,7 @@ struct result *result_from_json(const cJSON *root, struct error *error)
         return NULL;
     }
     struct result *result = MEMORY_NEW(struct result, 1);
-    const cJSON *settings = json_get(root, "settings");
-    result->settings = settings != NULL ? cJSON_Duplicate(settings, true) : cJSON_CreateObject();
-    bool read = members_read(root, result_members, result, error) &&
-                members_read(json_get(root, "target"), target_members, &result->target, error) &&
-                (cJSON_IsObject(result->settings) || members_refuse(error, "settings")) &&
-                readers[result->kind](root, result, error);
+    bool read = read_setup(root, result, error) && readers[result->kind](root, result, error);
     if ((read || error_wrap(error, "a damaged result")) && check_whole(root, result, error)) {
         return result;
     }

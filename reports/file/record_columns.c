@@ -14,7 +14,8 @@
 #name, offsetof(struct request_record, name), sizeof((struct request_record){0}.name)
 
 enum {
-    BEST_ZLIB_RATIO = 1032
+    BEST_ZLIB_RATIO = 1032,
+    BLOCK_BYTES = 3 * 16384, /* whole groups of base64 */
 };
 
 #define LESS(name) true, offsetof(struct request_record, name)
@@ -44,14 +45,18 @@ static const struct column {
     {FIELD(http_status), INT16_MIN, INT16_MAX},
     {FIELD(outcome), 0, OUTCOME_COUNT - 1},
     {FIELD(token_source), 0, TOKENS_FROM_EVENTS},
-    {FIELD(flags), 0, UINT8_MAX},
+    {FIELD(flags), 0, INT16_MAX},
     {FIELD(paced_ns), 0, MEMBER_LIMIT},
     {FIELD(paced_tokens), 0, INT32_MAX},
     {FIELD(unmeasured), 0, UINT8_MAX},
+    {FIELD(reasoning_ns), 0, MEMBER_LIMIT},
+    {FIELD(reasoning_tokens), 0, INT32_MAX},
+    {FIELD(model), 0, INT16_MAX},
+    {FIELD(url), 0, INT16_MAX},
 };
 
-/* Files of the first release end before the last three. */
-#define FIRST_RELEASE_COLUMNS (COUNT_OF(columns) - 3)
+/* Files of the first release end with the flags. */
+#define FIRST_RELEASE_COLUMNS 16
 
 static int64_t get_field(const struct request_record *record, const struct column *column)
 {
@@ -96,40 +101,73 @@ static uint64_t base_of(const struct request_record *records, size_t index,
     return *(const uint64_t *)((const char *)&records[index - from_previous] + column->base_offset);
 }
 
-static cJSON *write_column(const struct bench_run *run, const struct column *column, Bytef *planes)
+/* Bytes on their way through zlib and base64. */
+struct packer {
+    FILE *out;
+    z_stream stream;
+    Bytef plain[BLOCK_BYTES];
+    Bytef packed[BLOCK_BYTES];
+    struct buffer text;
+};
+
+static void pack(struct packer *packer, size_t length, int flush)
 {
-    size_t count = run->records.count;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t value = (uint64_t)get_field(&run->records.items[i], column) -
-                         base_of(run->records.items, i, column);
-        for (size_t byte = 0; byte < sizeof value; byte++) {
-            planes[byte * count + i] = (Bytef)(value >> (CHAR_BIT * byte));
+    z_stream *stream = &packer->stream;
+    stream->next_in = packer->plain;
+    stream->avail_in = (uInt)length;
+    for (bool is_full = true; is_full;) {
+        bool ended = deflate(stream, flush) == Z_STREAM_END;
+        is_full = stream->avail_out == 0 && !ended;
+        if (is_full || ended) {
+            buffer_truncate(&packer->text, 0);
+            base64_encode(&packer->text, packer->packed, BLOCK_BYTES - stream->avail_out);
+            fputs(buffer_text(&packer->text), packer->out);
+            stream->next_out = packer->packed;
+            stream->avail_out = BLOCK_BYTES;
         }
     }
-    uLong size = count * sizeof(uint64_t);
-    uLongf packed_size = compressBound(size);
-    Bytef *packed = MEMORY_NEW(Bytef, packed_size);
-    if (compress2(packed, &packed_size, planes, size, Z_BEST_SPEED) != Z_OK) {
-        abort(); /* there is room, so only memory can have run out */
-    }
-    struct buffer text = {0};
-    base64_encode(&text, packed, packed_size);
-    free(packed);
-    cJSON *item = cJSON_CreateString(text.data);
-    buffer_free(&text);
-    return item;
 }
 
-cJSON *record_columns_write(const struct bench_run *run)
+static void print_column(FILE *out, const struct bench_run *run, const struct column *column)
 {
-    cJSON *object = cJSON_CreateObject();
-    Bytef *planes = memory_zeroed(run->records.count + 1, sizeof(uint64_t));
-    json_set(object, "count", json_create_integer((int64_t)run->records.count));
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        json_set(object, columns[i].key, write_column(run, &columns[i], planes));
+    LARGE_ARRAY_OF(uint64_t) values = {0};
+    for (size_t i = 0; i < run->records.count; i++) {
+        *LARGE_ADD(&values) = (uint64_t)get_field(LARGE_AT(&run->records, i), column) -
+                              base_of(run->records.items, i, column);
     }
-    free(planes);
-    return object;
+    struct packer *packer = MEMORY_NEW(struct packer, 1);
+    packer->out = out;
+    if (deflateInit(&packer->stream, Z_BEST_SPEED) != Z_OK) {
+        abort(); /* only memory can have run out */
+    }
+    packer->stream.next_out = packer->packed;
+    packer->stream.avail_out = BLOCK_BYTES;
+    for (size_t byte = 0; byte < sizeof(uint64_t); byte++) {
+        for (size_t from = 0; from < values.count; from += BLOCK_BYTES) {
+            size_t length = MIN(BLOCK_BYTES, values.count - from);
+            for (size_t i = 0; i < length; i++) {
+                packer->plain[i] = (Bytef)(values.items[from + i] >> (CHAR_BIT * byte));
+            }
+            large_note_use(values.file, length * sizeof(uint64_t));
+            pack(packer, length, Z_NO_FLUSH);
+        }
+    }
+    pack(packer, 0, Z_FINISH);
+    deflateEnd(&packer->stream);
+    buffer_free(&packer->text);
+    free(packer);
+    LARGE_FREE(&values);
+}
+
+void record_columns_print(FILE *out, const struct bench_run *run)
+{
+    fprintf(out, "{\"count\": %zu", run->records.count);
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        fprintf(out, ",\n          \"%s\": \"", columns[i].key);
+        print_column(out, run, &columns[i]);
+        fputc('"', out);
+    }
+    fputc('}', out);
 }
 
 static bool read_column(const char *text, const struct column *column, struct bench_run *run,
@@ -148,22 +186,37 @@ static bool read_column(const char *text, const struct column *column, struct be
             value += (uint64_t)planes[byte * count + i] << (CHAR_BIT * byte);
         }
         whole = (int64_t)value >= column->min && (int64_t)value <= column->max;
-        set_field(&run->records.items[i], column, (int64_t)value);
+        set_field(LARGE_AT(&run->records, i), column, (int64_t)value);
     }
     return whole;
 }
 
-/* Without those columns, tpot is what it was then: the stream's length over all tokens but one. */
-static void derive_tpot_columns(struct bench_run *run)
+/* Without the later columns, tpot is what it was then: the stream's length over all tokens but one.
+ * When an answer began after its reasoning is not known. */
+static void derive_later_columns(struct bench_run *run)
 {
     for (size_t i = 0; i < run->records.count; i++) {
-        struct request_record *record = &run->records.items[i];
+        struct request_record *record = LARGE_AT(&run->records, i);
+        record->unmeasured = LATENCY_BIT(LATENCY_TTFA);
         if ((record->flags & REQUEST_STREAMED) != 0 && record->first_token_ns >= 0 &&
             record->output_tokens > 1) {
             record->paced_ns = MAX(record->last_token_ns - record->first_token_ns, 0);
             record->paced_tokens = record->output_tokens - 1;
         }
     }
+}
+
+static bool check_names(const struct bench_run *run, struct error *error)
+{
+    for (size_t i = 0; i < run->records.count; i++) {
+        const struct request_record *record = LARGE_AT(&run->records, i);
+        for (int by = 0; by < GROUPING_COUNT; by++) {
+            if (request_group(record, by) >= MAX(run->names[by].count, 1)) {
+                return members_refuse(error, by == BY_MODEL ? "models" : "urls");
+            }
+        }
+    }
+    return true;
 }
 
 bool record_columns_read(const cJSON *object, struct bench_run *run, struct error *error)
@@ -180,8 +233,9 @@ bool record_columns_read(const cJSON *object, struct bench_run *run, struct erro
     }
     bool has_pace = json_get(object, columns[FIRST_RELEASE_COLUMNS].key) != NULL;
     size_t column_count = has_pace ? COUNT_OF(columns) : FIRST_RELEASE_COLUMNS;
-    run->records.items = MEMORY_NEW(struct request_record, (size_t)count + 1);
-    run->records.count = run->records.capacity = (size_t)count;
+    for (int64_t i = 0; i < count; i++) {
+        *LARGE_ADD(&run->records) = (struct request_record){0};
+    }
     Bytef *planes = memory_zeroed((size_t)count + 1, sizeof(uint64_t));
     bool whole = true;
     for (size_t i = 0; whole && i < column_count; i++) {
@@ -191,7 +245,7 @@ bool record_columns_read(const cJSON *object, struct bench_run *run, struct erro
     }
     free(planes);
     if (whole && !has_pace) {
-        derive_tpot_columns(run);
+        derive_later_columns(run);
     }
-    return whole;
+    return whole && check_names(run, error);
 }

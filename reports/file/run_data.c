@@ -1,5 +1,7 @@
 #include "reports/file/run_data.h"
 
+#include "reports/file/server_data.h"
+
 #include <math.h>
 
 #define MAX_EVENTS (MEMBER_LIMIT / 1000) /* so that the counts of many shards can be added */
@@ -30,15 +32,9 @@ static const struct member run_members[] = {
     {"cpu_ns", offsetof(struct bench_run, cpu_ns), MEMBER_COUNT},
     {"invalid_reasons", offsetof(struct bench_run, invalid_reasons), MEMBER_TEXTS},
     {"notes", offsetof(struct bench_run, notes), MEMBER_TEXTS},
+    {"models", offsetof(struct bench_run, names[BY_MODEL]), MEMBER_TEXTS},
+    {"urls", offsetof(struct bench_run, names[BY_URL]), MEMBER_TEXTS},
     {"token_bin_ns", offsetof(struct bench_run, arrivals.bin_ns), MEMBER_COUNT},
-    {NULL},
-};
-
-static const struct member gauge_members[] = {
-    {"at_s", offsetof(struct gauge_sample, at_ns), MEMBER_SECONDS},
-    {"running", offsetof(struct gauge_sample, gauges.running), MEMBER_NUMBER},
-    {"waiting", offsetof(struct gauge_sample, gauges.waiting), MEMBER_NUMBER},
-    {"kv_usage", offsetof(struct gauge_sample, gauges.kv_usage), MEMBER_NUMBER},
     {NULL},
 };
 
@@ -99,11 +95,10 @@ cJSON *run_data_write(const struct bench_run *run)
         cJSON_AddItemToArray(tokens, cJSON_CreateNumber(run->arrivals.tokens.items[i]));
     }
     json_set(data, "failures", MEMBERS_WRITE_LIST(failure_group_members, &run->failures));
-    json_set(data, "gauges", MEMBERS_WRITE_LIST(gauge_members, &run->gauges));
+    server_data_write(data, &run->server);
     json_set(data, "itl", write_histogram(&run->itl));
     json_set(data, "send_lag", write_histogram(&run->send_lag));
     json_set(data, "read_lag", write_histogram(&run->read_lag));
-    json_set(data, "records", record_columns_write(run));
     return data;
 }
 
@@ -132,11 +127,12 @@ bool run_data_read(const cJSON *data, struct bench_run *run, struct error *error
     run->origin_wall_ns = MAX(json_get_integer(data, "origin_wall_ns", 0), 0);
     return offered_load_read(data, &run->load, error) &&
            members_read(data, run_members, run, error) &&
+           (MAX(run->names[BY_MODEL].count, run->names[BY_URL].count) <= INT16_MAX ||
+            error_set(error, "it has more models or URLs than the limit of %d", INT16_MAX)) &&
            read_token_bins(data, &run->arrivals, error) &&
            MEMBERS_READ_LIST(data, "failures", failure_group_members, &run->failures, error) &&
-           MEMBERS_READ_LIST(data, "gauges", gauge_members, &run->gauges, error) &&
+           server_data_read(data, &run->server, error) &&
            read_histogram(data, "itl", &run->itl, error) &&
            read_histogram(data, "send_lag", &run->send_lag, error) &&
-           read_histogram(data, "read_lag", &run->read_lag, error) &&
-           record_columns_read(json_get(data, "records"), run, error);
+           read_histogram(data, "read_lag", &run->read_lag, error);
 }

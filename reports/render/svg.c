@@ -9,6 +9,9 @@
 
 enum {
     PLOT_HEIGHT = 190,
+    LOW_PLOT_HEIGHT = 100,
+    LABEL_HEIGHT = 12,
+    LABEL_WIDTH_PERCENT = 18, /* of a chart that is half a page wide */
     TALLEST_ROWS = 480,
     ROW_HEIGHT = 12,
     NAMED_ROW_HEIGHT = 44,
@@ -70,8 +73,40 @@ static void put_point(const struct plot *plot, enum mark mark, const struct char
                       fmax(width, THINNEST_PERCENT), plot->span_height);
     } else if (mark == MARK_DOTS || mark == MARK_DOTTED_LINE) {
         buffer_printf(plot->out, "<circle cx='%.2f%%' cy='%.2f%%' r='%.1f'/>", left, top,
-                      fmin(fmax(plot->span_height, 3.5), 5));
+                      fmin(fmax(plot->span_height, plot->height > LOW_PLOT_HEIGHT ? 3.5 : 2.5), 5));
     }
+}
+
+/* Above its point, or below where that place is taken; left out where both are. */
+static void put_labels(const struct plot *plot, const struct chart_series *series)
+{
+    struct chart_point *placed = MEMORY_NEW(struct chart_point, series->labels.count + 1);
+    size_t count = 0;
+    for (size_t i = 0; i < series->labels.count; i++) {
+        const struct chart_point *point = &series->points.items[i];
+        double left = across(plot, point->x);
+        for (int side = -1; side <= 1; side += 2) {
+            double top = down(plot, point->y) / 100 * plot->height + side * LABEL_HEIGHT + 4;
+            size_t other = 0;
+            while (other < count && (fabs(placed[other].x - left) > LABEL_WIDTH_PERCENT ||
+                                     fabs(placed[other].y - top) > LABEL_HEIGHT)) {
+                other++;
+            }
+            if (other == count) {
+                placed[count++] = (struct chart_point){left, top};
+                const char *anchor = left > 100 - LABEL_WIDTH_PERCENT / 2.0 ? "end"
+                                     : left < LABEL_WIDTH_PERCENT / 2.0     ? "start"
+                                                                            : "middle";
+                buffer_printf(plot->out,
+                              "<text class='label' x='%.2f%%' y='%.1f' text-anchor='%s'>", left,
+                              top, anchor);
+                render_escaped(plot->out, series->labels.items[i]);
+                buffer_append_text(plot->out, "</text>");
+                break;
+            }
+        }
+    }
+    free(placed);
 }
 
 static void put_series(const struct plot *plot, const struct chart_series *series)
@@ -84,6 +119,7 @@ static void put_series(const struct plot *plot, const struct chart_series *serie
     for (size_t i = 0; i < series->points.count; i++) {
         put_point(plot, series->mark, &series->points.items[i]);
     }
+    put_labels(plot, series);
     buffer_append_text(plot->out, "</g>\n");
 }
 
@@ -172,7 +208,8 @@ static void put_axis_label(struct buffer *out, const char *class, const struct c
 
 static struct plot plot_for(struct buffer *out, const struct chart *chart)
 {
-    struct plot plot = {out, scale_for(chart, &chart->x), scale_for(chart, &chart->y), PLOT_HEIGHT};
+    struct plot plot = {out, scale_for(chart, &chart->x), scale_for(chart, &chart->y),
+                        chart->is_low ? LOW_PLOT_HEIGHT : PLOT_HEIGHT};
     double rows = plot.y.low - plot.y.high;
     if (chart->y.names.count > 0) {
         plot.height = round(rows * NAMED_ROW_HEIGHT);

@@ -31,6 +31,23 @@ static void measure(struct assessment *assessment, const struct bench_run *run,
     *ARRAY_ADD(&assessment->runs) = (struct measured_run){run, bench_run_figures(run, slo)};
 }
 
+static void measure_parts(struct assessment *assessment)
+{
+    size_t count = assessment->loads.count * GROUPING_COUNT;
+    assessment->parts = MEMORY_NEW(struct load_parts, count + 1);
+    for (size_t i = 0; i < count; i++) {
+        assessment->parts[i] =
+            load_parts_measure(&assessment->loads.items[i / GROUPING_COUNT], i % GROUPING_COUNT,
+                               &assessment->result->bench.gate.slo);
+    }
+}
+
+const struct load_parts *assessment_parts(const struct assessment *assessment, size_t load,
+                                          enum grouping grouping)
+{
+    return &assessment->parts[load * GROUPING_COUNT + grouping];
+}
+
 static enum status status_of(const struct assessment *assessment)
 {
     const struct check_result *checks = assessment->checks;
@@ -59,6 +76,7 @@ struct assessment *assessment_create(const struct result *result)
             measure(assessment, &result->bench.runs.items[i], &result->bench.gate.slo);
         }
         assessment->loads = load_groups_form(&assessment->runs);
+        measure_parts(assessment);
         gates_judge_bench(assessment);
         assessment->checks = &assessment->gates;
     } else if (result->kind == RESULT_PLAN) {
@@ -76,6 +94,10 @@ void assessment_destroy(struct assessment *assessment)
 {
     check_result_free(&assessment->gates);
     text_list_free(&assessment->invalid_reasons);
+    for (size_t i = 0; i < assessment->loads.count * GROUPING_COUNT; i++) {
+        free(assessment->parts[i].items);
+    }
+    free(assessment->parts);
     free(assessment->runs.items);
     free(assessment->loads.items);
     free(assessment);

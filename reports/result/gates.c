@@ -103,9 +103,11 @@ static void judge_gate(struct assessment *assessment, const char *id,
         for (size_t i = 0; i < group->count; i++) {
             struct buffer summary = {0};
             append_place(&summary, assessment, group, i);
-            enum verdict verdict = requirement != NULL
-                                       ? requirement_judge(requirement, &group->runs[i], &summary)
-                                       : judge_requests(&group->runs[i], max_error_rate, &summary);
+            enum verdict verdict =
+                requirement != NULL
+                    ? requirement_judge(requirement, &group->runs[i],
+                                        &assessment->result->bench.gate.slo, &summary)
+                    : judge_requests(&group->runs[i], max_error_rate, &summary);
             if (lacks_slo) {
                 buffer_append_text(&summary, ", with no --slo to meet");
             }

@@ -1,7 +1,7 @@
 #include "reports/result/metric.h"
 
 #include "lib/base/clock.h"
-#include "lib/measure/statistics.h"
+#include "reports/result/server_figure.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -24,12 +24,17 @@ const struct figure_field figure_fields[] = {
     {"requests", "good", AT(good), UNIT_COUNT, RATE | METRIC_UNDER_SLO},
     {"requests", "buffered", AT(buffered), UNIT_COUNT, METRIC_TIMED},
     {"requests", "empty", AT(empty), UNIT_COUNT, 0},
+    {"requests", "repetitive", AT(repetitive), UNIT_COUNT, 0},
+    {"requests", "repetition_rate", AT(repetition_rate), UNIT_SHARE, 0},
     {"requests", "undecided", AT(undecided), UNIT_COUNT, METRIC_UNDER_SLO},
     {"requests", "error_rate", AT(error_rate), UNIT_SHARE, 0},
     {"requests", "attainment", AT(attainment), UNIT_SHARE, RATE | METRIC_UNDER_SLO},
     {"tokens", "input", AT(input_tokens), UNIT_COUNT, TOKEN_COUNT},
     {"tokens", "output", AT(output_tokens), UNIT_COUNT, TOKEN_COUNT},
     {"tokens", "cached", AT(cached_tokens), UNIT_COUNT, TOKEN_COUNT},
+    {"tokens", "cache_hit_rate", AT(cache_hit_rate), UNIT_SHARE, METRIC_HIGHER_IS_BETTER},
+    {"tokens", "reasoning", AT(reasoning_tokens), UNIT_COUNT, METRIC_IN_TOKENS},
+    {"tokens", "answer", AT(answer_tokens), UNIT_COUNT, TOKEN_COUNT},
     {"tokens", "requested_input", AT(requested_input_tokens), UNIT_COUNT, 0},
     {"tokens", "requested_output", AT(requested_output_tokens), UNIT_COUNT, 0},
     {"throughput", "requests_per_s", AT(requests_per_s), UNIT_NUMBER, RATE},
@@ -39,6 +44,12 @@ const struct figure_field figure_fields[] = {
     {"throughput", "steady_requests_per_s", AT(steady_requests_per_s), UNIT_NUMBER, RATE},
     {"throughput", "steady_output_tokens_per_s", AT(steady_output_tokens_per_s), UNIT_NUMBER,
      TOKEN_RATE},
+    {"drift", "ttft_ratio", AT(ttft_drift.ratio), UNIT_NUMBER, METRIC_TIMED},
+    {"drift", "tpot_ratio", AT(tpot_drift.ratio), UNIT_NUMBER, METRIC_TIMED},
+    {"availability", "outages", AT(outages), UNIT_COUNT, 0},
+    {"availability", "requests_lost", AT(requests_lost), UNIT_COUNT, 0},
+    {"availability", "outage_s", AT(outage_s), UNIT_SECONDS, 0},
+    {"availability", "recovery_s", AT(recovery_s), UNIT_SECONDS, 0},
     {"client", "cpu_s", AT(cpu_s), UNIT_SECONDS, 0},
     {NULL},
 };
@@ -49,6 +60,7 @@ const struct figure_field distribution_fields[DISTRIBUTION_COUNT] = {
                       METRIC_TIMED | METRIC_IN_TOKENS},
     [LATENCY_ITL] = {"latency_ms", "itl", AT(latency[LATENCY_ITL]), UNIT_MS, METRIC_TIMED},
     [LATENCY_E2E] = {"latency_ms", "e2e", AT(latency[LATENCY_E2E]), UNIT_MS, METRIC_TIMED},
+    [LATENCY_TTFA] = {"latency_ms", "ttfa", AT(latency[LATENCY_TTFA]), UNIT_MS, METRIC_TIMED},
     [LATENCY_COUNT] = {"client", "send_lag_ms", AT(send_lag), UNIT_MS, METRIC_TIMED},
     [LATENCY_COUNT + 1] = {"client", "read_lag_ms", AT(read_lag), UNIT_MS, METRIC_TIMED},
 };
@@ -91,8 +103,7 @@ static bool parse_statistic(const char *name, double *share, struct error *error
         }
     }
     if (name[0] != 'p' || !units_parse_number(name + 1, 0, 100, share, error)) {
-        return error_set(error,
-                         "a latency needs .mean, .min, .max or a percentile, as in ttft.p99");
+        return error_set(error, "it needs .mean, .min, .max or a percentile, as in ttft.p99");
     }
     *share /= 100;
     return true;
@@ -100,7 +111,8 @@ static bool parse_statistic(const char *name, double *share, struct error *error
 
 static bool refuse_name(const char *name, struct error *error)
 {
-    const char *names[COUNT_OF(figure_fields) + 3] = {"ttft.p99", "tpot.p99", "itl.p99", "e2e.p99"};
+    const char *names[COUNT_OF(figure_fields) - 1 + LATENCY_COUNT] = {
+        "ttft.p99", "tpot.p99", "itl.p99", "e2e.p99", "ttfa.p99"};
     for (size_t i = 0; figure_fields[i].key != NULL; i++) {
         names[LATENCY_COUNT + i] = figure_fields[i].key;
     }
@@ -108,16 +120,51 @@ static bool refuse_name(const char *name, struct error *error)
     if (nearest != NULL) {
         return error_set(error, "there is no metric '%s'; did you mean '%s'?", name, nearest);
     }
-    return error_set(error,
-                     "there is no metric '%s'; use ttft, tpot, itl or e2e with .mean, .max or a "
-                     "percentile such as .p99, or a figure of the result file such as "
-                     "output_tokens_per_s, requests_per_s, goodput_per_s, attainment or error_rate",
-                     name);
+    return error_set(
+        error,
+        "there is no metric '%s'; use ttft, ttfa, tpot, itl or e2e with .mean, .max or a "
+        "percentile such as .p99, or a figure of the result file such as "
+        "output_tokens_per_s, requests_per_s, goodput_per_s, attainment or error_rate",
+        name);
+}
+
+/* `name` is what follows "server.". */
+static bool parse_server_metric(const char *name, struct metric *metric, struct error *error)
+{
+    int length = (int)strcspn(name, ".");
+    snprintf(metric->server_name, sizeof metric->server_name, "%.*s", length, name);
+    if (!server_figure_is_weirs(metric->server_name) &&
+        !server_figure_is_own_name(metric->server_name)) {
+        struct buffer names = {0};
+        for (const struct server_figure *figure = server_figures; figure->name != NULL; figure++) {
+            buffer_printf(&names, "%s%s, ", figure->name,
+                          figure->kind == SERVER_GAUGE ? ".max" : "");
+        }
+        error_format(error,
+                     "there is no metric 'server.%s'; after 'server.' write %sor a name from "
+                     "the server's own page",
+                     name, names.data);
+        buffer_free(&names);
+        return false;
+    }
+    metric->is_gauge = name[length] == '.';
+    struct server_figure figure = server_figure_named(metric->server_name, metric->is_gauge);
+    metric->field = (struct figure_field){SERVER_SECTION, "", 0, figure.unit, figure.traits};
+    if (metric->is_gauge != (figure.kind == SERVER_GAUGE)) {
+        return error_set(error, "write server.%s%s", figure.name,
+                         metric->is_gauge ? ", which is one number for the run"
+                                          : " with .mean, .min, .max or a percentile");
+    }
+    return !metric->is_gauge || parse_statistic(name + length + 1, &metric->share, error);
 }
 
 bool metric_parse(const char *name, struct metric *metric, struct error *error)
 {
     *metric = (struct metric){.latency = LATENCY_COUNT};
+    const char *of_server = after_word(name, SERVER_SECTION, NULL);
+    if (of_server != NULL) {
+        return parse_server_metric(of_server, metric, error);
+    }
     for (const struct figure_field *field = figure_fields; field->key != NULL; field++) {
         if (text_equal(after_word(name, field->section, name), field->key)) {
             metric->field = *field;
@@ -161,10 +208,22 @@ static const struct histogram *histogram_of(const struct metric *metric,
     return metric->latency == LATENCY_ITL ? &run->itl : NULL;
 }
 
+/* A figure over only some of the pages could pass where the whole would not. */
+static double server_value(const struct metric *metric, const struct server_metrics *server)
+{
+    struct server_figure figure = server_figure_named(metric->server_name, metric->is_gauge);
+    return server->balanced_pages.count + server->unread_pages.count > 0
+               ? NAN
+               : server_figure_value(&figure, server, metric->share);
+}
+
 static double value_ranking(const struct metric *metric, const struct measured_run *measured,
                             int64_t failed)
 {
     const struct bench_figures *figures = &measured->figures;
+    if (metric->server_name[0] != '\0') {
+        return server_value(metric, &measured->run->server);
+    }
     if (!metric->is_statistic) {
         return figure_field_value(&metric->field, figures);
     }
@@ -192,10 +251,8 @@ static double value_ranking(const struct metric *metric, const struct measured_r
     if (histogram != NULL) {
         return share <= 1 ? histogram_percentile_ns(histogram, share) / NS_PER_MS : INFINITY;
     }
-    size_t count = 0;
-    double *values = bench_run_latencies_ms(measured->run, metric->latency, &count);
-    double value = statistics_percentile(values, count, (size_t)failed, metric->share);
-    free(values);
+    double value = metric->share;
+    bench_run_percentiles_ms(measured->run, metric->latency, (size_t)failed, &value, 1);
     return value;
 }
 

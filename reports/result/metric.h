@@ -50,11 +50,19 @@ extern const struct figure_field distribution_fields[DISTRIBUTION_COUNT];
 struct figure_field outcome_field(enum outcome outcome);
 double figure_field_value(const struct figure_field *field, const struct bench_figures *figures);
 
+enum {
+    METRIC_NAME_SIZE = 256
+};
+
 struct metric {
     struct figure_field field; /* for a statistic, the offset is its distribution's */
     bool is_statistic;
     enum latency latency; /* of a statistic; LATENCY_COUNT for the harness's lags */
     double share;         /* of a statistic: the percentile from 0 to 1, or NAN for the mean */
+    /* Of a server's figure; else empty. Such a metric is no statistic, but a gauge has a `share`.
+     */
+    char server_name[METRIC_NAME_SIZE];
+    bool is_gauge;
 };
 
 bool metric_parse(const char *name, struct metric *metric, struct error *error);

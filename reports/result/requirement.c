@@ -1,9 +1,11 @@
 #include "reports/result/requirement.h"
 
 #include "lib/base/clock.h"
+#include "lib/measure/breakdown.h"
 
 #include <float.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 static bool parse_limit(const char *text, const struct figure_field *field, double *limit,
@@ -19,6 +21,30 @@ static bool parse_limit(const char *text, const struct figure_field *field, doub
     bool parsed = units_parse_duration(text, &limit_ns, error);
     *limit = field->unit == UNIT_MS ? clock_to_ms(limit_ns) : clock_to_seconds(limit_ns);
     return parsed;
+}
+
+/* The name of a model or a URL may have dots, so it ends where a metric's starts. */
+static bool parse_subject(const char *name, struct requirement *requirement, struct error *error)
+{
+    size_t length = strcspn(name, ".");
+    enum grouping *by = &requirement->grouping;
+    *by = 0;
+    while (*by < GROUPING_COUNT &&
+           (length != strlen(grouping_name(*by)) || !text_starts_with(name, grouping_name(*by)))) {
+        ++*by;
+    }
+    if (*by == GROUPING_COUNT) {
+        return metric_parse(name, &requirement->metric, error);
+    }
+    const char *part = name + length + (name[length] == '.');
+    for (const char *dot = strchr(part, '.'); dot != NULL; dot = strchr(dot + 1, '.')) {
+        if (metric_parse(dot + 1, &requirement->metric, error)) {
+            snprintf(requirement->part, sizeof requirement->part, "%.*s", (int)(dot - part), part);
+            return true;
+        }
+    }
+    return error_set(error, "'%s' does not end with a metric, as in %s.NAME.ttft.p99", name,
+                     grouping_name(*by));
 }
 
 bool requirement_parse(const char *text, struct requirement *requirement, struct error *error)
@@ -39,7 +65,7 @@ bool requirement_parse(const char *text, struct requirement *requirement, struct
         length--;
     }
     char *name = text_copy_bytes(text, length);
-    bool parsed = metric_parse(name, &requirement->metric, error) &&
+    bool parsed = parse_subject(name, requirement, error) &&
                   parse_limit(limit + strspn(limit, " "), &requirement->metric.field,
                               &requirement->limit, error);
     free(name);
@@ -82,18 +108,24 @@ static void append_doubt(struct buffer *summary, const struct metric *metric,
     }
 }
 
-enum verdict requirement_judge(const struct requirement *requirement,
-                               const struct measured_run *measured, struct buffer *summary)
+static enum verdict judge(const struct requirement *requirement,
+                          const struct measured_run *measured, struct buffer *summary)
 {
     const struct metric *metric = &requirement->metric;
     const struct bench_figures *figures = &measured->figures;
     double value = requirement->is_ceiling ? metric_value_with_failures(metric, measured)
                                            : metric_value(metric, measured);
     if (isnan(value)) {
-        buffer_append_text(summary, "this run has no such figure");
+        const struct server_metrics *server = &measured->run->server;
+        bool lacks_page = metric->server_name[0] != '\0' &&
+                          server->balanced_pages.count + server->unread_pages.count > 0;
+        buffer_append_text(summary, lacks_page ? "not every server's metrics could be read"
+                                               : "this run has no such figure");
         return VERDICT_INCONCLUSIVE;
     }
-    if (isinf(value)) {
+    if (isinf(value) && metric->latency == LATENCY_COUNT) {
+        buffer_append_text(summary, "the run ended before that did");
+    } else if (isinf(value)) {
         buffer_printf(summary, "%s of the requests failed, and they rank as infinitely slow",
                       metric_text(UNIT_SHARE, figures->error_rate).text);
     } else {
@@ -130,4 +162,27 @@ enum verdict requirement_judge(const struct requirement *requirement,
         return VERDICT_INCONCLUSIVE;
     }
     return VERDICT_FAIL;
+}
+
+enum verdict requirement_judge(const struct requirement *requirement,
+                               const struct measured_run *measured, const struct slo *slo,
+                               struct buffer *summary)
+{
+    if (requirement->grouping == GROUPING_COUNT) {
+        return judge(requirement, measured, summary);
+    }
+    const struct text_list *names = &measured->run->names[requirement->grouping];
+    for (size_t i = 0; i < names->count; i++) {
+        if (text_equal(names->items[i], requirement->part)) {
+            struct breakdown breakdown = breakdown_create(measured->run, requirement->grouping);
+            struct measured_run part = {&breakdown.parts[i],
+                                        bench_run_figures(&breakdown.parts[i], slo)};
+            enum verdict verdict = judge(requirement, &part, summary);
+            breakdown_free(&breakdown);
+            return verdict;
+        }
+    }
+    buffer_printf(summary, "this run has no %s, but ", requirement->part);
+    text_list_join(summary, names, ", ");
+    return VERDICT_INCONCLUSIVE;
 }

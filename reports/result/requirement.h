@@ -7,6 +7,8 @@
 
 struct requirement {
     struct metric metric;
+    enum grouping grouping; /* of the part that it is about; GROUPING_COUNT for the whole run */
+    char part[METRIC_NAME_SIZE];
     bool is_ceiling;
     bool allows_equal;
     double limit; /* in the metric's unit */
@@ -16,6 +18,7 @@ bool requirement_parse(const char *text, struct requirement *requirement, struct
 
 /* Appends what was measured, and why that proves nothing if so, to `summary`. */
 enum verdict requirement_judge(const struct requirement *requirement,
-                               const struct measured_run *measured, struct buffer *summary);
+                               const struct measured_run *measured, const struct slo *slo,
+                               struct buffer *summary);
 
 #endif

@@ -1,6 +1,7 @@
 #include "reports/result/result_set.h"
 
 #include "lib/base/file.h"
+#include "reports/file/records_file.h"
 #include "reports/file/result_file.h"
 
 #include <dirent.h>
@@ -12,7 +13,8 @@ void result_set_add(struct result_set *set, const char *name, struct result *res
 
 static bool read_file(struct result_set *set, const char *path, struct error *error)
 {
-    struct result *result = result_file_read(path, error);
+    struct result *result = records_file_recognizes(path) ? records_file_read(path, error)
+                                                          : result_file_read(path, error);
     if (result == NULL) {
         return false;
     }

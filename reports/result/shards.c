@@ -132,10 +132,10 @@ static void shift_record(struct request_record *record, int64_t shift_ns)
 static void shift_run(struct bench_run *run, int64_t shift_ns)
 {
     for (size_t i = 0; i < run->records.count; i++) {
-        shift_record(&run->records.items[i], shift_ns);
+        shift_record(LARGE_AT(&run->records, i), shift_ns);
     }
-    for (size_t i = 0; i < run->gauges.count; i++) {
-        run->gauges.items[i].at_ns += shift_ns;
+    for (size_t i = 0; i < run->server.at_ns.count; i++) {
+        run->server.at_ns.items[i] += shift_ns;
     }
     struct token_series shifted = {0};
     token_series_merge(&shifted, &run->arrivals, shift_ns);
@@ -167,6 +167,7 @@ static void merge_into_first(const struct named_result *shards, size_t count, in
         whole->started_s = MIN(whole->started_s, shard->started_s);
         whole->duration_ns = MAX(whole->duration_ns, shard->duration_ns);
     }
+    bench_run_sort_records(&merged);
     whole->bench.runs.count = 0;
     *ARRAY_ADD(&whole->bench.runs) = merged;
     whole->bench.shard_count = 1;

@@ -326,6 +326,16 @@ static enum doubt find_doubt(const struct reply_expectation *expectation,
                                                                               : DOUBT_NONE;
 }
 
+/* By events where each holds about a token, which is then exact; else by bytes. */
+static int64_t count_reasoning(const struct token_evidence *evidence, int64_t output)
+{
+    if (output <= evidence->all.events + evidence->choices * TEXTLESS_TOKENS_PER_CHOICE) {
+        return MIN(evidence->reasoning.events, output);
+    }
+    return llround((double)output * (double)evidence->reasoning.bytes /
+                   (double)evidence->all.bytes);
+}
+
 struct token_account tokens_account(const struct reply_expectation *expectation,
                                     const struct reply_facts *facts, int64_t sent_ns,
                                     int64_t counted)
@@ -347,6 +357,10 @@ struct token_account tokens_account(const struct reply_expectation *expectation,
         account.source = TOKENS_FROM_EVENTS;
         account.needs_count = true;
         account.output = streamed = evidence->all.events;
+    }
+    account.reasoning = MIN(reading.reasoning, account.output);
+    if (account.reasoning == 0 && evidence->reasoning.bytes > 0) {
+        account.reasoning = count_reasoning(evidence, account.output);
     }
     account.empty =
         facts->content_chunks == 0 &&

@@ -81,7 +81,8 @@ struct token_account {
     enum token_source source;
     int64_t input; /* -1 if not known */
     int64_t cached;
-    int64_t output; /* all that was generated, with any reasoning that was not sent */
+    int64_t output;    /* all that was generated, with any reasoning that was not sent */
+    int64_t reasoning; /* of those; by its share of the text where usage does not say */
     /* The usage counts more than the text can hold, and does not call that reasoning. It may be
      * true, since special tokens have no text, but nothing shows it. With no text at all, such
      * tokens are left out of `output` instead. */

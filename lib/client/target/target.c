@@ -39,5 +39,9 @@ void target_free(struct target *target)
     free(target->proxy);
     free(target->cacert);
     free(target->server);
+    for (size_t i = 0; i < target->models.count; i++) {
+        free(target->models.items[i].name);
+    }
+    free(target->models.items);
     *target = (struct target){0};
 }

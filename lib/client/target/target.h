@@ -6,6 +6,11 @@
 #include "lib/client/dialects/dialect.h"
 #include "lib/client/target/profile.h"
 
+struct listed_model {
+    char *name;
+    int32_t max_context; /* or 0 */
+};
+
 /* The strings belong to the target. All zero, then target_set_url, makes one. */
 struct target {
     char *url;  /* for people and results: as given, with a scheme, less credentials and query */
@@ -30,6 +35,7 @@ struct target {
     int32_t max_context; /* 0 when the target does not say */
     int address_family;  /* the one that worked, AF_INET or AF_INET6; else 0 */
     char *server;        /* its Server header or the model's owner, or NULL */
+    ARRAY_OF(struct listed_model) models;
 
     bool wants_bearer; /* it takes the key so, though its API has another header for that */
 
@@ -52,6 +58,12 @@ enum discovery {
 /* Reaches the target, trying for `wait_ns`, and takes its first model unless one is set. An error
  * names the cause and the remedy. */
 enum discovery target_discover(struct target *target, int64_t wait_ns, struct error *error);
+
+/* Whether a discovered target answers to that model's name. An error says what it does serve. */
+bool target_serves(const struct target *target, const char *model, struct error *error);
+
+/* The context that it lists for that model, or else for its own. */
+int32_t target_model_context(const struct target *target, const char *model);
 
 /* The caller frees these. */
 char *target_locate(const struct target *target, const char *prefix,

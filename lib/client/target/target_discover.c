@@ -117,8 +117,8 @@ static int32_t context_limit(const cJSON *entry)
     return limit > 0 && limit <= INT32_MAX ? (int32_t)limit : 0;
 }
 
-/* Learns what the list says of the target's model, and returns whether it is listed. */
-static bool take_models(struct target *target, const struct buffer *body, struct text_list *names)
+/* Learns what the list says of its models. */
+static void take_models(struct target *target, const struct buffer *body)
 {
     struct error ignored;
     cJSON *tree = budget_parse_json(buffer_text(body), body->length, &(bool){false}, &ignored);
@@ -130,7 +130,7 @@ static bool take_models(struct target *target, const struct buffer *body, struct
         if (name == NULL) {
             continue;
         }
-        text_list_add(names, "%s", name);
+        *ARRAY_ADD(&target->models) = (struct listed_model){text_copy(name), context_limit(entry)};
         if (target->model == NULL) {
             target->model = text_copy(name);
         }
@@ -143,13 +143,29 @@ static bool take_models(struct target *target, const struct buffer *body, struct
         }
     }
     cJSON_Delete(tree);
-    return listed;
+}
+
+static const struct listed_model *find_model(const struct target *target, const char *name)
+{
+    for (size_t i = 0; i < target->models.count; i++) {
+        if (text_equal(target->models.items[i].name, name)) {
+            return &target->models.items[i];
+        }
+    }
+    return NULL;
+}
+
+int32_t target_model_context(const struct target *target, const char *model)
+{
+    const struct listed_model *listed = find_model(target, model);
+    return listed != NULL && listed->max_context > 0 ? listed->max_context : target->max_context;
 }
 
 /* Many servers answer to any name, so one that is not listed is tried before it is refused. */
-static bool refuses_model(const struct target *target)
+static bool refuses_model(const struct target *target, const char *model)
 {
     struct target trial = *target;
+    trial.model = (char *)model;
     trial.first_token_timeout_ns = timeout_ns(target);
     struct probe_result probe =
         profile_negotiate(&trial, &(struct request){.text = "Hi", .max_tokens = 1}, NULL);
@@ -157,35 +173,40 @@ static bool refuses_model(const struct target *target)
            probe.http_status == HTTP_STATUS_NOT_FOUND;
 }
 
-static void explain_unknown_model(const struct target *target, const struct text_list *names,
-                                  struct error *error)
+bool target_serves(const struct target *target, const char *model, struct error *error)
 {
-    struct text_list shown = {names->items, MIN(names->count, MODELS_SHOWN)};
+    if (target->models.count == 0 || find_model(target, model) != NULL ||
+        !refuses_model(target, model)) {
+        return true;
+    }
     struct buffer list = {0};
-    text_list_join(&list, &shown, ", ");
-    error_format(
-        error, "%s has no model '%s'. It serves: %s%s. Give one to --model, or leave that out",
-        target->url, target->model, buffer_text(&list), names->count > shown.count ? ", ..." : "");
+    for (size_t i = 0; i < MIN(target->models.count, MODELS_SHOWN); i++) {
+        buffer_printf(&list, "%s%s", i > 0 ? ", " : "", target->models.items[i].name);
+    }
+    error_format(error, "%s has no model '%s'. It serves: %s%s. Give one to --model", target->url,
+                 model, buffer_text(&list), target->models.count > MODELS_SHOWN ? ", ..." : "");
     buffer_free(&list);
+    return false;
 }
 
 static enum discovery judge_answer(struct target *target, const struct call_status *status,
                                    struct error *error)
 {
-    struct text_list names = {0};
     enum discovery discovery = DISCOVERY_READY;
-    bool listed = status->outcome == OUTCOME_OK && take_models(target, &status->body, &names);
+    if (status->outcome == OUTCOME_OK) {
+        take_models(target, &status->body);
+    }
     if (target->model == NULL) {
         error_format(error,
                      "%s/models lists no model (%s). Check the URL, or name one with --model",
                      target->base, status->cause != NULL ? status->cause : "the list is empty");
         discovery = status->http_status <= HTTP_STATUS_WRONG_METHOD ? DISCOVERY_USAGE
                                                                     : DISCOVERY_UNREACHABLE;
-    } else if (!listed && names.count > 0 && refuses_model(target)) {
-        explain_unknown_model(target, &names, error);
+    } else if (!target_serves(target, target->model, error)) {
+        struct error cause = *error;
+        error_format(error, "%s, or leave that out", cause.message);
         discovery = DISCOVERY_USAGE;
     }
-    text_list_free(&names);
     return discovery;
 }
 
