@@ -6,6 +6,8 @@ foreach(source IN LISTS sources)
   set_target_properties(perf_${name} PROPERTIES OUTPUT_NAME ${name})
   target_link_libraries(perf_${name} PRIVATE weir_cli)
 endforeach()
+weir_require(ssl libssl)
+target_link_libraries(perf_paced_source PRIVATE PkgConfig::ssl)
 
 # The tracer behind `gpu_server.py --profile`, where the CUDA toolkit has CUPTI.
 find_package(CUDAToolkit 13 QUIET)

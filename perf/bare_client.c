@@ -1,15 +1,14 @@
 /* The least that a libcurl client can do: keeps some streams open, and throws their bytes away. It
  * spreads them over multi handles as Weir does, so that the comparison is with libcurl at its best.
  *
- * Usage: bare_client URL STREAMS REQUESTS TOKENS */
+ * Usage: bare_client URL STREAMS REQUESTS BODY_FILE [CERTIFICATE] */
 #include "lib/base/clock.h"
+#include "lib/base/file.h"
 #include "lib/base/process.h"
-#include "lib/base/text.h"
 #include "lib/base/units.h"
 
 #include <curl/curl.h>
 #include <event2/event.h>
-#include <inttypes.h>
 
 enum {
     STREAMS_PER_MULTI = 64,
@@ -26,6 +25,9 @@ static struct {
     int64_t unsent;
     int64_t unfinished;
     int64_t failed;
+    struct buffer body;
+    struct curl_slist *headers;
+    const char *certificate; /* or NULL */
 } run;
 
 static void advance(struct group *group, curl_socket_t socket, int readiness)
@@ -89,12 +91,17 @@ static void open_group(struct group *group)
     curl_multi_setopt(group->multi, CURLMOPT_SOCKETDATA, group);
 }
 
-static void open_stream(const struct group *group, const char *url, const char *body)
+static void open_stream(const struct group *group, const char *url)
 {
     CURL *easy = curl_easy_init();
     curl_easy_setopt(easy, CURLOPT_URL, url);
     curl_easy_setopt(easy, CURLOPT_PROXY, "");
-    curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, body);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDS, run.body.data);
+    curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, (long)run.body.length);
+    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, run.headers);
+    curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_CAINFO, run.certificate);
+    curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(easy, CURLOPT_FAILONERROR, 1L);
     curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, (long)BUFFER_BYTES);
@@ -106,26 +113,25 @@ int main(int argc, char **argv)
 {
     struct error error;
     int64_t streams = 0;
-    int64_t tokens = 0;
-    if (argc != 5 || !units_parse_integer(argv[2], 1, INT32_MAX, &streams, &error) ||
+    if (argc < 5 || argc > 6 || !units_parse_integer(argv[2], 1, INT32_MAX, &streams, &error) ||
         !units_parse_integer(argv[3], streams, INT32_MAX, &run.unfinished, &error) ||
-        !units_parse_integer(argv[4], 1, INT32_MAX, &tokens, &error)) {
-        fputs("Usage: bare_client URL STREAMS REQUESTS TOKENS\n", stderr);
+        !file_read(argv[4], GIB, &run.body, &error)) {
+        fputs("Usage: bare_client URL STREAMS REQUESTS BODY_FILE [CERTIFICATE]\n", stderr);
         return EXIT_FAILURE;
     }
     process_raise_file_limit();
     run.loop = event_base_new();
     run.unsent = run.unfinished - streams;
-    char *body = text_format("{\"stream\":true,\"max_tokens\":%" PRId64 "}", tokens);
+    run.certificate = argv[5];
+    run.headers = curl_slist_append(NULL, "Expect:");
     struct group *groups = MEMORY_NEW(struct group, (size_t)howmany(streams, STREAMS_PER_MULTI));
     for (int64_t i = 0; i < streams; i++) {
         if (i % STREAMS_PER_MULTI == 0) {
             open_group(&groups[i / STREAMS_PER_MULTI]);
         }
-        open_stream(&groups[i / STREAMS_PER_MULTI], argv[1], body);
+        open_stream(&groups[i / STREAMS_PER_MULTI], argv[1]);
     }
     event_base_dispatch(run.loop);
     free(groups);
-    free(body);
     return run.failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

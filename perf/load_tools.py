@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,20 @@ class Job:
     requests: int
     input_tokens: int
     output_tokens: int
+    # Only Weir and the bare loop take these.
+    api: str = "chat"
+    certificate: Path | None = None
+    options: str = ""  # of weir bench
+
+
+PATHS = {
+    "chat": "/v1/chat/completions",
+    "completions": "/v1/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "triton": "/v2/models/paced/generate_stream",
+    "embeddings": "/v1/embeddings",
+}
 
 
 @dataclass(frozen=True)
@@ -36,27 +52,42 @@ class Tool:
     program: Path
     arguments: Callable[[Job], str]  # it runs in an empty folder
     read: Callable[[Path], Figures | None]
+    prepare: Callable[[Job, Path], None] = lambda _job, _folder: None
 
 
 def load(path: Path) -> Any:  # noqa: ANN401
     return json.loads(path.read_text())
 
 
-def weir_arguments(job: Job) -> str:
+def weir_workload(job: Job) -> str:
     return (
-        f"bench {job.url} --concurrency {job.streams} --requests {job.requests} "
-        f"--input-tokens {job.input_tokens} --output-tokens {job.output_tokens} --json result.json"
+        f"bench {job.url} --api {job.api} --input-tokens {job.input_tokens} "
+        f"--output-tokens {job.output_tokens} {job.options}"
     )
+
+
+def weir_arguments(job: Job) -> str:
+    streams = f"--concurrency {job.streams}" if job.streams else ""
+    trust = f"--cacert {job.certificate}" if job.certificate else ""
+    return f"{weir_workload(job)} {streams} --requests {job.requests} {trust} --json result.json"
 
 
 def weir_figures(folder: Path) -> Figures:
     result = load(folder / "result.json")
-    ttft, tpot, e2e = (result["latency_ms"][name]["mean"] for name in ("ttft", "tpot", "e2e"))
+    latencies = (result["latency_ms"][name] or {} for name in ("ttft", "tpot", "e2e"))
+    ttft, tpot, e2e = (latency.get("mean", float("nan")) for latency in latencies)
     return Figures(ttft, tpot, e2e, result["throughput"]["output_tokens_per_s"], result["valid"])
 
 
 def bare_arguments(job: Job) -> str:
-    return f"{job.url}/v1/chat/completions {job.streams} {job.requests} {job.output_tokens}"
+    return f"{job.url}{PATHS[job.api]} {job.streams} {job.requests} body {job.certificate or ''}"
+
+
+def write_body(weir: Path, job: Job, folder: Path) -> None:
+    """One of Weir's own requests, which the bare loop sends every time."""
+    command = [str(weir), *weir_workload(job).split(), "--dry-run", "--requests", "1"]
+    line = subprocess.run(command, capture_output=True, check=True).stdout
+    (folder / "body").write_text(json.dumps(json.loads(line)["body"]))
 
 
 def vllm_arguments(job: Job) -> str:
@@ -116,7 +147,13 @@ def find_tools(build: Path, peers: Path) -> list[Tool]:
     """The tools that are installed. `peers` holds a virtual environment named for each."""
     vllm_rust = next(peers.glob("vllm/lib/*/site-packages/vllm/vllm-rs"), peers / "vllm-rs")
     tools = [
-        Tool("bare", build / "perf/bare_client", bare_arguments, lambda _: None),
+        Tool(
+            "bare",
+            build / "perf/bare_client",
+            bare_arguments,
+            lambda _: None,
+            partial(write_body, build / "weir"),
+        ),
         Tool("weir", build / "weir", weir_arguments, weir_figures),
         Tool("vllm-rust", vllm_rust, vllm_arguments, vllm_figures),
         Tool("vllm", peers / "vllm/bin/vllm", vllm_arguments, vllm_figures),

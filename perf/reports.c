@@ -41,7 +41,7 @@ static void fill_run(struct bench_run *run, int64_t count)
         record.paced_ns = gap_ns * record.output_tokens;
         record.paced_tokens = record.output_tokens;
         record.end_ns = record.last_token_ns + draw_ns(&random, 0.1, 1);
-        *ARRAY_ADD(&run->records) = record;
+        *LARGE_ADD(&run->records) = record;
         histogram_add_many(&run->itl, gap_ns, record.output_tokens);
         token_series_add(&run->arrivals, record.first_token_ns, record.end_ns,
                          record.output_tokens);

@@ -28,21 +28,21 @@ void model_mix_free(struct model_mix *mix);
 /* It borrows all that it points to. */
 struct workload_settings {
     const char *dataset;         /* a file or a folder; NULL for synthetic prompts */
-    const char *prompt_field;    /* or NULL */
-    struct model_mix mix;        /* when given, in place of a dataset's own models */
     struct spread input_tokens;  /* synthetic; 128 by default */
     struct spread output_tokens; /* when given, in place of a dataset's own */
-    struct image_settings images;
-    int32_t tool_turns; /* rounds of a call and its result, after each turn of a user */
-    struct spread tool_result_tokens; /* 128 by default */
-    const char *session_header;       /* or NULL */
-    int32_t prefix_tokens;            /* synthetic: this many of the input tokens are shared */
-    int32_t prefix_count;             /* how many different shared prefixes; 1 by default */
+    int32_t prefix_tokens;       /* synthetic: this many of the input tokens are shared */
+    int32_t prefix_count;        /* how many different shared prefixes; 1 by default */
     int32_t turns; /* of each conversation: synthetic ones, or the most of a dataset's */
     bool stream;
     uint64_t seed;                     /* fixes lengths and order */
     const struct tokenizer *tokenizer; /* or NULL */
     const struct dialect *dialect;     /* where the user named one; else NULL */
+    const char *prompt_field;          /* or NULL */
+    struct model_mix mix;              /* when given, in place of a dataset's own models */
+    struct image_settings images;
+    int32_t tool_turns; /* rounds of a call and its result, after each turn of a user */
+    struct spread tool_result_tokens; /* 128 by default */
+    const char *session_header;       /* or NULL */
 };
 
 struct workload;

@@ -5,6 +5,7 @@
 #include "tests/support/chunks.h"
 
 #include <signal.h>
+#include <string.h>
 
 static void answer_soundly(const struct exchange *exchange)
 {
@@ -85,9 +86,11 @@ TEST(failures_name_their_own_url)
     struct benching run = benching_run("weir bench %s %s %s --requests 9 " SHORT_ANSWERS,
                                        servers[0].url, servers[1].url, servers[2].url);
     assert_int_equal(cJSON_GetArraySize(json_at(run.result, "failures")), 2);
-    assert_lacks(run.program.out, servers[0].url);
-    assert_contains(run.program.out, servers[1].url);
-    assert_contains(run.program.out, servers[2].url);
+    const char *failures = strstr(run.program.out, "For example"); /* after the figures by URL */
+    assert_non_null(failures);
+    assert_lacks(failures, servers[0].url);
+    assert_contains(failures, servers[1].url);
+    assert_contains(failures, servers[2].url);
     benching_free(&run);
 
     struct test_server wedged = test_server_start("--fault no-response");

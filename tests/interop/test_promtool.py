@@ -1,9 +1,10 @@
-"""The metrics page against Prometheus's own linter, from Debian's package prometheus."""
+"""The metrics pages against Prometheus's own linter, from Debian's package prometheus."""
 
 import json
 import os
 import shutil
 import subprocess
+import time
 import urllib.request
 
 import pytest
@@ -43,4 +44,21 @@ def test_only_the_colon_in_vllms_names_draws_advice(promtool, page):
 
 def test_it_passes_without_the_colon(promtool, page):
     result = promtool(page.replace("vllm:", "vllm_"))
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_page_of_a_load_run_passes(promtool, serve, weir):
+    url = serve("--served-model-name", 'a "name" \\ with\nall 水')
+    command = [weir, "bench", url, "--output-tokens", "4", "--duration", "1m", "--prometheus", "0"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as bench:
+        try:
+            address = bench.stderr.readline().split()[-1].decode()
+            page = ""
+            while "weir_ttft_seconds_count" not in page:
+                time.sleep(0.1)
+                with DIRECT.open(address, timeout=60) as reply:
+                    page = reply.read().decode()
+        finally:
+            bench.terminate()
+    result = promtool(page)
     assert (result.returncode, result.stderr) == (0, "")

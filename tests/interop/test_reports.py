@@ -85,6 +85,7 @@ def test_the_schema_can_refuse():
         "bench --demo --requests 4 --output-tokens 4 --concurrency 1,2 --repeat 2",
         "bench --demo --requests 4 --api embeddings",
         "bench --demo --requests 4 --fault truncate",
+        "bench --demo --requests 6 --tool-turns 2 --images 1:32x32 --output-tokens 4",
         "check --demo --only stream/json",
         "plan --demo --slo ttft:1ms --output-tokens 2",
     ],

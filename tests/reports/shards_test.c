@@ -45,6 +45,7 @@ TEST(merged_figures_are_those_of_one_process)
     assert_true(result_set_merge_shards(&set, &(struct error){0}));
     assert_int_equal(set.results.count, 1);
     const struct bench_run *merged = set.results.items->result->bench.runs.items;
+    bench_run_sort_records(&whole);
     struct bench_figures actual = bench_run_figures(merged, &(struct slo){0});
     struct bench_figures expected = bench_run_figures(&whole, &(struct slo){0});
     assert_memory_equal(&actual.latency[LATENCY_TTFT], &expected.latency[LATENCY_TTFT],

@@ -121,7 +121,7 @@ TEST(rows_of_text_become_requests)
          "\"a\"}],\"max_tokens\":2,\"stream\":true,\"stream_options\":{\"include_usage\":true},"
          "\"ignore_eos\":true,\"temperature\":0.50}"},
         {"{\"url\":\"/v1/embeddings\",\"body\":{\"model\":\"x\",\"input\":[\"a\",\"b\"]}}",
-         "{\"model\":\"m\",\"input\":[\"a\",\"b\"]}"},
+         "{\"model\":\"x\",\"input\":[\"a\",\"b\"]}"},
         {"{\"body\":{\"prompt\":\"a\",\"max_completion_tokens\":3}}",
          "\"a\",\"max_completion_tokens\":3,\"stream\""},
     };
@@ -292,7 +292,8 @@ TEST(what_cannot_be_sent_is_refused_by_name)
         {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "", 2, "`image` cannot be sent"},
         {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "--extra-body '{\"image\":null}'", 0, ""},
         {"{\"turns\":[{\"text\":\"a\",\"delay\":5}]}", "", 2, "`delay`"},
-        {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "", 0, "not sending the rows' model, id"},
+        {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "--model m", 0,
+         "not sending the rows' model, id"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct program run = program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
