@@ -89,7 +89,6 @@ static const struct api {
 
 enum {
     DEFAULT_TOKENS = 16,
-    BYTES_PER_PROMPT_TOKEN = 5,
     BATCH = 64,
     DIMENSIONS = 384,
     OPTIONS_BYTES = 512, /* at either end of a body, where clients put the cap */
@@ -225,6 +224,15 @@ static int64_t find_cap(const char *body, size_t length)
     return DEFAULT_TOKENS;
 }
 
+static int64_t count_words(const char *text, size_t length)
+{
+    int64_t words = 1;
+    for (size_t i = 0; i < length; i++) {
+        words += text[i] == ' ';
+    }
+    return words;
+}
+
 static void start_stream(struct stream *stream, const struct api *api, const char *body)
 {
     static const char headers[] = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n"
@@ -232,7 +240,7 @@ static void start_stream(struct stream *stream, const struct api *api, const cha
     int64_t now_ns = clock_now_ns();
     size_t length = stream->request.length - (size_t)(body - stream->request.data);
     stream->api = api;
-    stream->prompt_tokens = (int64_t)length / BYTES_PER_PROMPT_TOKEN;
+    stream->prompt_tokens = count_words(body, length);
     stream->tokens = find_cap(body, length);
     stream->tokens_sent = 0;
     stream->event_number = 0;

@@ -8,8 +8,7 @@
 #include "reports/file/records_file.h"
 
 #define TICK_NS (25 * NS_PER_MS)
-/* What a kill can lose. Each time costs some tens of microseconds for each worker. */
-#define GATHER_NS (100 * NS_PER_MS)
+#define GATHER_NS (100 * NS_PER_MS) /* of records, which is what a kill can lose */
 /* Any stream that is being served advances more often than this. */
 #define QUIET_NS NS_PER_S
 
@@ -40,9 +39,10 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
 {
     const struct load *load = watch->shared->load;
     struct bench_run *run = watch->run;
+    bool saves = load->records != NULL && records_file_is_due(load->records, now_ns);
     watch->gathered_ns = now_ns;
     for (int32_t i = 0; i < watch->shared->worker_count; i++) {
-        struct bench_run part = worker_hand_over(watch->workers[i]);
+        struct bench_run part = worker_hand_over(watch->workers[i], saves || totals->finished);
         live_take(&watch->live, &part);
         if (load->records != NULL) {
             records_file_append(load->records, run, &part);
@@ -58,7 +58,7 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
     if (load->exporter != NULL) {
         exporter_set_open(load->exporter, totals->open);
     }
-    if (load->records != NULL) {
+    if (saves && !totals->finished) {
         struct bench_run so_far = *run;
         so_far.origin_wall_ns = clock_wall_ns() - MAX(now_ns - watch->shared->origin_ns, 0);
         run_state_find_steady_window(watch->shared, &so_far);

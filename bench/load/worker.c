@@ -216,11 +216,18 @@ void worker_start(struct worker *worker)
     worker->thread = thread_start(work, worker);
 }
 
-struct bench_run worker_hand_over(struct worker *worker)
+struct bench_run worker_hand_over(struct worker *worker, bool whole)
 {
     pthread_mutex_lock(&worker->host.run_lock);
-    struct bench_run part = worker->host.measurements.run;
-    worker->host.measurements.run = (struct bench_run){0};
+    struct bench_run *own = &worker->host.measurements.run;
+    struct bench_run part = {0};
+    if (whole) {
+        part = *own;
+        *own = (struct bench_run){0};
+    } else {
+        part.records = own->records;
+        own->records = (__typeof__(own->records)){0};
+    }
     pthread_mutex_unlock(&worker->host.run_lock);
     return part;
 }

@@ -129,7 +129,6 @@ static int64_t count_row_words(const cJSON *item, bool *has_media)
 /* Takes `text`. Images come after it, so that they do not break a shared prefix. */
 static void say_as_user(struct conversation *conversation, char *text)
 {
-    conversation->words += count_words(text);
     struct request_message *message = chat_row_say(&conversation->said, ROLE_USER, text);
     size_t images = (size_t)conversation->workload->settings.images.count;
     if (images == 0) {
@@ -157,12 +156,13 @@ static uint64_t place_of(const struct conversation *conversation, size_t part)
 }
 
 /* Appends at most `tokens` of the `*left`, and takes them from it. */
-static void append_filler(const struct conversation *conversation, struct buffer *text,
+static void append_filler(struct conversation *conversation, struct buffer *text,
                           enum filler_use use, uint64_t which, int64_t tokens, int64_t *left)
 {
     tokens = MAX(MIN(tokens, *left), 0);
-    filler_append(&conversation->workload->filler, text, seed_for(conversation, use, which),
-                  tokens);
+    int64_t words = filler_append(&conversation->workload->filler, text,
+                                  seed_for(conversation, use, which), tokens);
+    conversation->words += use != USE_ANSWER && use != USE_RESULT ? words : 0;
     *left -= tokens;
 }
 
@@ -175,7 +175,7 @@ static uint64_t choose_prefix(const struct workload_settings *settings, int64_t 
     return (start + (uint64_t)item) % count;
 }
 
-static void append_shared_start(const struct conversation *conversation, struct buffer *text,
+static void append_shared_start(struct conversation *conversation, struct buffer *text,
                                 int64_t *left)
 {
     const struct workload *workload = conversation->workload;
@@ -219,11 +219,12 @@ void workload_outline(const struct workload *workload, int64_t item, struct item
 }
 
 /* The caller frees it. */
-static char *make_filler(const struct conversation *conversation, enum filler_use use, size_t part,
+static char *make_filler(struct conversation *conversation, enum filler_use use, size_t part,
                          int64_t tokens)
 {
     struct buffer text = {0};
     buffer_append_text(&text, FILLER_START);
+    conversation->words += use == USE_PROMPT;
     int64_t left = tokens - 1;
     if (conversation->turns_made == 0) {
         left -= conversation->workload->template_tokens;
@@ -409,7 +410,9 @@ void conversation_next(struct conversation *conversation, const struct target *t
     if (next.is_filler && !next.is_tool_result) {
         say_as_user(conversation, make_filler(conversation, USE_PROMPT, 0, next.input_tokens));
     } else if (next.text != 0) {
-        say_as_user(conversation, text_copy(dataset_text(&workload->dataset, next.text)));
+        const char *text = dataset_text(&workload->dataset, next.text);
+        conversation->words += count_words(text);
+        say_as_user(conversation, text_copy(text));
     }
     conversation->tokens += next.input_tokens;
     conversation->last_output_tokens = next.output_tokens;

@@ -5,6 +5,12 @@
 #include <math.h>
 #include <string.h>
 
+enum {
+    BITS_PER_WORD = 16,
+    WORDS_PER_DRAW = 4,
+    WORDS_PER_BLOCK = 256,
+};
+
 static const char *const common_words[] = {
     " the",   " of",    " and",     " to",        " in",     " is",      " that",   " it",
     " was",   " for",   " on",      " are",       " as",     " with",    " his",    " they",
@@ -47,7 +53,9 @@ void filler_init(struct filler *filler, const struct tokenizer *tokenizer)
     *filler = (struct filler){.tokens_per_word = 1};
     for (size_t i = 0; i < COUNT_OF(common_words); i++) {
         if (tokenizer == NULL || is_one_token(tokenizer, common_words[i])) {
-            *ARRAY_ADD(&filler->words) = common_words[i];
+            struct filler_word word = {.length = (uint8_t)strlen(common_words[i])};
+            memcpy(word.text, common_words[i], word.length);
+            *ARRAY_ADD(&filler->words) = word;
         }
     }
 }
@@ -57,19 +65,33 @@ void filler_free(struct filler *filler)
     free(filler->words.items);
 }
 
-void filler_append(const struct filler *filler, struct buffer *out, uint64_t seed, int64_t tokens)
+int64_t filler_append(const struct filler *filler, struct buffer *out, uint64_t seed,
+                      int64_t tokens)
 {
     struct random random = {seed};
-    int64_t last = (int64_t)filler->words.count - 1;
-    for (int64_t left = llround((double)tokens / filler->tokens_per_word); left > 0; left--) {
-        buffer_append_text(out, filler->words.items[random_between(&random, 0, last)]);
+    int64_t count = MAX(llround((double)tokens / filler->tokens_per_word), 0);
+    const struct filler_word *words = filler->words.items;
+    uint64_t choices = filler->words.count;
+    /* In blocks, so that the room that a word may need is not taken for all of them. */
+    for (int64_t left = count; left > 0; left -= WORDS_PER_BLOCK) {
+        int64_t block = MIN(left, WORDS_PER_BLOCK);
+        char *at = buffer_extend(out, (size_t)block * sizeof *words);
+        uint64_t bits = 0;
+        for (int64_t i = 0; i < block; i++, bits >>= BITS_PER_WORD) {
+            bits = i % WORDS_PER_DRAW == 0 ? random_next(&random) : bits;
+            const struct filler_word *word = &words[((uint16_t)bits * choices) >> BITS_PER_WORD];
+            memcpy(at, word, sizeof *word);
+            at += word->length;
+        }
+        buffer_truncate(out, (size_t)(at - out->data));
     }
+    return count;
 }
 
 void filler_append_all(const struct filler *filler, struct buffer *out, uint64_t seed)
 {
     for (size_t i = 0; i < filler->words.count; i++) {
         buffer_append_text(
-            out, filler->words.items[(seed % filler->words.count + i) % filler->words.count]);
+            out, filler->words.items[(seed % filler->words.count + i) % filler->words.count].text);
     }
 }

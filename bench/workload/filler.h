@@ -9,8 +9,14 @@
  * one letter is always one. */
 #define FILLER_START "A"
 
+/* Of one size, so that it is copied in one move. */
+struct filler_word {
+    char text[15];
+    uint8_t length;
+};
+
 struct filler {
-    ARRAY_OF(const char *) words;
+    ARRAY_OF(struct filler_word) words;
     double tokens_per_word; /* 1 unless a target showed otherwise */
 };
 
@@ -18,8 +24,10 @@ struct filler {
 void filler_init(struct filler *filler, const struct tokenizer *tokenizer);
 void filler_free(struct filler *filler);
 
-/* The same seed gives the same words, and a shorter text is the start of a longer one. */
-void filler_append(const struct filler *filler, struct buffer *out, uint64_t seed, int64_t tokens);
+/* The same seed gives the same words, and a shorter text is the start of a longer one. Returns
+ * how many words it has. */
+int64_t filler_append(const struct filler *filler, struct buffer *out, uint64_t seed,
+                      int64_t tokens);
 
 /* Every word once, in an order that depends on the seed. */
 void filler_append_all(const struct filler *filler, struct buffer *out, uint64_t seed);

@@ -20,7 +20,8 @@ enum {
     MAX_SIDE = 8192,
     MAX_IMAGES = 256,
     CHANNELS = 3,
-    PATCH_SIDE = 8,
+    PATCH_SIDE = 32,
+    GRAIN_PLACES = 1024,
     MAX_PATCH_LEVEL = 224, /* leaves room for the grain */
     QUALITY = 75,          /* libjpeg's own default */
 };
@@ -63,15 +64,22 @@ static void paint(struct jpeg_compress_struct *jpeg, struct random *random)
     size_t words = howmany((size_t)jpeg->image_width * CHANNELS, sizeof(uint64_t));
     uint64_t *patches = MEMORY_NEW(uint64_t, words);
     uint64_t *row = MEMORY_NEW(uint64_t, words);
+    /* Each row takes its grain from another place in this. */
+    uint64_t *grain = MEMORY_NEW(uint64_t, words + GRAIN_PLACES);
+    for (size_t i = 0; i < words + GRAIN_PLACES; i++) {
+        grain[i] = random_next(random) & GRAIN_MASK;
+    }
     while (jpeg->next_scanline < jpeg->image_height) {
         if (jpeg->next_scanline % PATCH_SIDE == 0) {
             paint_patches((uint8_t *)patches, jpeg->image_width, random);
         }
+        const uint64_t *own_grain = grain + random_next(random) % GRAIN_PLACES;
         for (size_t i = 0; i < words; i++) {
-            row[i] = patches[i] + (random_next(random) & GRAIN_MASK);
+            row[i] = patches[i] + own_grain[i];
         }
         jpeg_write_scanlines(jpeg, &(JSAMPROW){(JSAMPROW)row}, 1);
     }
+    free(grain);
     free(row);
     free(patches);
 }

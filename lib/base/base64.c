@@ -1,22 +1,31 @@
 #include "lib/base/base64.h"
 
 #include <stdint.h>
+#include <string.h>
 
 static const char ALPHABET[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+static void encode_group(const uint8_t *in, char *text)
+{
+    uint32_t group = (uint32_t)in[0] << 16 | (uint32_t)in[1] << 8 | in[2];
+    for (size_t i = 0; i < 4; i++) {
+        text[i] = ALPHABET[(group >> (18 - 6 * i)) & 63];
+    }
+}
 
 void base64_encode(struct buffer *out, const void *bytes, size_t length)
 {
     const uint8_t *in = bytes;
     char *text = buffer_extend(out, howmany(length, 3) * 4);
-    for (size_t at = 0; at < length; at += 3) {
-        size_t present = MIN(length - at, 3);
-        uint32_t group = 0;
-        for (size_t i = 0; i < present; i++) {
-            group |= (uint32_t)in[at + i] << (16 - 8 * i);
-        }
-        for (size_t i = 0; i < 4; i++) {
-            *text++ = (char)(i <= present ? ALPHABET[(group >> (18 - 6 * i)) & 63] : '=');
-        }
+    size_t whole = length / 3 * 3;
+    for (size_t at = 0; at < whole; at += 3, text += 4) {
+        encode_group(in + at, text);
+    }
+    if (whole < length) {
+        uint8_t last[3] = {0};
+        memcpy(last, in + whole, length - whole);
+        encode_group(last, text);
+        memset(text + 1 + length - whole, '=', 3 - (length - whole));
     }
 }
 

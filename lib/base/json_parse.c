@@ -5,6 +5,8 @@
 #include "lib/base/utf8.h"
 
 #include <ctype.h>
+#include <endian.h>
+#include <limits.h>
 #include <string.h>
 
 /* Integers of up to this many digits are exact as doubles. */
@@ -56,15 +58,32 @@ static void scan_escape(struct scan *scan)
     scan->at += ESCAPE_LENGTH;
 }
 
+/* Past the characters of a string that need no second look: ASCII, and no quote, escape or control.
+ * Eight are tried at once, and the lowest byte that is flagged is truly the first such. */
+static const char *skip_plain(const char *at, const char *end)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    for (uint64_t word = 0; (size_t)(end - at) >= sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t flagged = (word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
+                            ((word ^ ones * '\\') - ones)) &
+                           ones << (CHAR_BIT - 1);
+        if (flagged != 0) {
+            return at + __builtin_ctzll(flagged) / CHAR_BIT;
+        }
+    }
+    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
+        at++;
+    }
+    return at;
+}
+
 static void scan_string(struct scan *scan)
 {
     scan->at++;
     while (scan->problem == NULL) {
-        const char *at = scan->at;
-        while (at < scan->end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
-            at++;
-        }
-        scan->at = at;
+        const char *at = scan->at = skip_plain(scan->at, scan->end);
         int next = peek(scan);
         if (next == '"') {
             scan->at++;
@@ -124,18 +143,24 @@ static bool is_space(int character)
     return character == ' ' || character == '\n' || character == '\r' || character == '\t';
 }
 
+static int nesting_of(int character)
+{
+    return (character == '{' || character == '[') - (character == '}' || character == ']');
+}
+
 /* Checks the words of the document; their order is left to cJSON. */
 static void scan_document(struct scan *scan)
 {
     int depth = 0;
     while (scan->at < scan->end && scan->problem == NULL) {
         int next = peek(scan);
-        depth += (next == '{' || next == '[') - (next == '}' || next == ']');
         if (next == '"') {
             scan_string(scan);
+        } else if (next == ':' || next == ',') {
+            scan->at++;
         } else if (next == '-' || (next >= '0' && next <= '9')) {
             scan_number(scan);
-        } else if (depth > JSON_MAX_DEPTH) {
+        } else if ((depth += nesting_of(next)) > JSON_MAX_DEPTH) {
             scan->problem = "nesting deeper than the limit of 128";
         } else if ((next < ' ' && !is_space(next)) || next > '~') {
             scan->problem = "an unexpected character";

@@ -11,6 +11,7 @@
 enum {
     COMPACT = -1,
     INDENT_WIDTH = 2,
+    BLOCK_BYTES = 32,
 };
 
 static void write_escape(struct buffer *out, char character)
@@ -25,12 +26,31 @@ static void write_escape(struct buffer *out, char character)
     }
 }
 
+static bool needs_escape(char character)
+{
+    return ((unsigned char)character < ' ') | (character == '"') | (character == '\\');
+}
+
+/* Without a branch, so that the compiler looks at the whole block at once. */
+static bool block_needs_escape(const char *block)
+{
+    unsigned char found = 0;
+    for (size_t i = 0; i < BLOCK_BYTES; i++) {
+        found |= needs_escape(block[i]);
+    }
+    return found != 0;
+}
+
 void json_write_string(struct buffer *out, const char *bytes, size_t length)
 {
     size_t start = 0;
     buffer_append_char(out, '"');
     for (size_t at = 0; at < length; at++) {
-        if ((unsigned char)bytes[at] < ' ' || bytes[at] == '"' || bytes[at] == '\\') {
+        while (at % BLOCK_BYTES == 0 && length - at > BLOCK_BYTES &&
+               !block_needs_escape(bytes + at)) {
+            at += BLOCK_BYTES;
+        }
+        if (needs_escape(bytes[at])) {
             utf8_append_repaired(out, bytes + start, at - start);
             write_escape(out, bytes[at]);
             start = at + 1;

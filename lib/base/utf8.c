@@ -4,6 +4,8 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#define HIGH_BITS UINT64_C(0x8080808080808080)
+
 enum {
     LONGEST_CHARACTER = 4,
     FIRST_NON_ASCII = 0x80,
@@ -26,6 +28,14 @@ size_t utf8_valid_prefix(const char *bytes, size_t length)
 {
     size_t at = 0;
     while (at < length) {
+        uint64_t word = HIGH_BITS;
+        if (length - at >= sizeof word) {
+            memcpy(&word, bytes + at, sizeof word);
+        }
+        if ((word & HIGH_BITS) == 0) {
+            at += sizeof word;
+            continue;
+        }
         bool ascii = (uint8_t)bytes[at] < FIRST_NON_ASCII;
         size_t size = ascii ? 1 : utf8_character_length(bytes + at, length - at);
         if (size == 0) {

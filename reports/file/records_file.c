@@ -97,17 +97,27 @@ static void write_state(struct records_file *file, const struct bench_run *run)
     buffer_free(&text);
 }
 
+static bool is_new_run(const struct records_file *file)
+{
+    return file->stated_runs < file->result->bench.runs.count;
+}
+
+bool records_file_is_due(const struct records_file *file, int64_t now_ns)
+{
+    return file->stream != NULL &&
+           (is_new_run(file) || now_ns >= file->synced_ns + SYNC_INTERVAL_NS);
+}
+
 void records_file_sync(struct records_file *file, const struct bench_run *run, int64_t now_ns)
 {
-    bool is_new_run = file->stated_runs < file->result->bench.runs.count;
-    if (file->stream == NULL || (!is_new_run && now_ns < file->synced_ns + SYNC_INTERVAL_NS)) {
+    if (file->stream == NULL) {
         return;
     }
     file->synced_ns = now_ns;
     /* The lines come first, so that the state never counts more than they hold. */
     if (fdatasync(fileno(file->stream)) != 0) {
         give_up_by_errno(file);
-    } else if (is_new_run || run->duration_ns < STATE_INTERVAL_NS ||
+    } else if (is_new_run(file) || run->duration_ns < STATE_INTERVAL_NS ||
                now_ns >= file->stated_ns + STATE_INTERVAL_NS) {
         file->stated_ns = now_ns;
         file->stated_runs = file->result->bench.runs.count;

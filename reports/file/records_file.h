@@ -18,7 +18,8 @@ struct records_file *records_file_open(const char *path, struct result *result);
 void records_file_append(struct records_file *file, const struct bench_run *run,
                          const struct bench_run *part);
 
-/* Makes all so far survive a power cut. It keeps its own pace. */
+/* Makes all so far survive a power cut, when that is due. */
+bool records_file_is_due(const struct records_file *file, int64_t now_ns);
 void records_file_sync(struct records_file *file, const struct bench_run *run, int64_t now_ns);
 
 /* Frees it, whether or not the lines could be written. */

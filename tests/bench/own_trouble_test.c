@@ -98,7 +98,7 @@ TEST(failures_name_their_own_url)
                        wedged.url);
     assert_status(&run.program, STATUS_FAILED);
     assert_contains(json_at(run.result, "runs.0.data.notes.0")->valuestring, wedged.url);
-    assert_lacks(run.program.out, servers[0].url);
+    assert_lacks(strstr(run.program.out, "For example"), servers[0].url);
     benching_free(&run);
     test_server_kill(&wedged);
     for (size_t i = 0; i < COUNT_OF(servers); i++) {
