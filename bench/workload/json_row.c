@@ -258,6 +258,12 @@ static bool read_wrapped_body(const struct row_reading *reading)
 {
     const cJSON *inner = json_get(reading->value, "body");
     const cJSON *body = inner != NULL ? inner : reading->value;
+    /* A proxy's log also has the requests for /health and the like. nginx writes "-" for no body.
+     */
+    if (dataset_is_blank(body) || text_equal(cJSON_GetStringValue(body), "-")) {
+        dataset_leave_out(reading->dataset, reading->line, "has no body");
+        return true;
+    }
     cJSON *parsed = NULL;
     if (cJSON_IsString(body)) {
         body = parsed = budget_parse_json(body->valuestring, strlen(body->valuestring),
@@ -267,7 +273,7 @@ static bool read_wrapped_body(const struct row_reading *reading)
         }
     }
     const struct dialect *dialect = find_dialect(reading, body, find_url(reading->row));
-    const char *const own[] = {reading->value->string, "url", "method", "custom_id", NULL};
+    const char *const own[] = {reading->value->string, "url", "path", "method", "custom_id", NULL};
     bool read =
         (dialect != NULL ||
          error_set(reading->error, "`%s` and `url` are not those of an API that Weir knows",
@@ -509,6 +515,11 @@ static struct shape find_shape(struct row_reading *reading)
     }
     if (cJSON_IsString(reading->row)) {
         return (struct shape){"", "jsonl", read_prompt};
+    }
+    /* LiteLLM's log has the whole request there, or else {}. */
+    reading->value = json_get(reading->row, "proxy_server_request");
+    if (reading->value != NULL && reading->value->child != NULL) {
+        return (struct shape){reading->value->string, "log", read_wrapped_body};
     }
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         reading->value = json_get(reading->row, shapes[i].key);

@@ -111,24 +111,27 @@ bool dataset_is_media(const cJSON *member)
            (text_equal(member->string, "audio") && !cJSON_IsObject(member));
 }
 
-/* A file whose prompt had to be named holds data, not requests. */
-static bool is_data(const struct dataset *dataset, const char *name)
+/* A file whose prompt had to be named holds data, not requests. So does LiteLLM's log, whose rows
+ * have `call_type`, and dozens of members about keys and spending. */
+static bool is_data(const struct dataset *dataset, const cJSON *row, const char *name)
 {
     static const char *const options[] = {"top_k", "min_p", "repetition_penalty", "ignore_eos",
                                           NULL};
-    return dataset->prompt_field != NULL && !chat_row_knows(name) &&
-           !dataset_is_among(name, options) && !dataset_is_among(name, system_prompts);
+    return (dataset->prompt_field != NULL || json_get(row, "call_type") != NULL) &&
+           !chat_row_knows(name) && !dataset_is_among(name, options) &&
+           !dataset_is_among(name, system_prompts);
 }
 
-static enum member_handling handling_of(const struct dataset *dataset, const cJSON *member)
+static enum member_handling handling_of(const struct dataset *dataset, const cJSON *row,
+                                        const cJSON *member)
 {
     const char *name = member->string;
     if (dataset_is_media(member) || (text_equal(name, "tools") && !cJSON_IsArray(member)) ||
         (dataset_is_among(name, system_prompts) && !cJSON_IsString(member))) {
         return MEMBER_IS_REFUSED;
     }
-    return dataset_is_among(name, not_sent) || is_data(dataset, name) ? MEMBER_IS_NOT_SENT
-                                                                      : MEMBER_IS_SENT;
+    return dataset_is_among(name, not_sent) || is_data(dataset, row, name) ? MEMBER_IS_NOT_SENT
+                                                                           : MEMBER_IS_SENT;
 }
 
 cJSON *dataset_create_message(const char *role, const char *content)
@@ -205,7 +208,7 @@ bool dataset_take_members(struct dataset *dataset, const cJSON *row, const char 
             dataset_is_blank(member)) {
             continue;
         }
-        enum member_handling handling = handling_of(dataset, member);
+        enum member_handling handling = handling_of(dataset, row, member);
         if (!dataset_note_member(dataset, name, handling, line, error)) {
             return false;
         }

@@ -11,6 +11,7 @@
 enum {
     MAX_SERVER_POINTS = 400,
     MAX_MARKED_OUTAGES = 4,
+    MAX_MISSED_SAMPLES = 2, /* after more, as in an outage, a line is broken */
 };
 
 struct course {
@@ -99,19 +100,29 @@ static void add_latency(const struct course *course, enum latency latency, const
 }
 
 /* Each point is the highest of the samples that it stands for, so that no peak is lost. */
-static void add_gauge(const struct course *course, struct chart_series *series, const char *name,
-                      double scale)
+static void add_gauge(struct chart *chart, struct chart_series *series,
+                      const struct server_metrics *server, const char *name)
 {
-    const struct server_metrics *server = &course->run->server;
-    size_t stride = howmany(server->at_ns.count, MAX_SERVER_POINTS);
+    const int64_t *at_ns = server->at_ns.items;
+    size_t count = server->at_ns.count;
+    size_t stride = howmany(count, MAX_SERVER_POINTS);
+    double scale = chart->y.unit == AXIS_PERCENT ? 100 : 1;
+    double usual_gap_ms =
+        count > 1 ? clock_to_ms(at_ns[count - 1] - at_ns[0]) / (double)(count - 1) : 0;
     double highest = NAN;
-    for (size_t i = 0; i < server->at_ns.count; i++) {
+    double last_ms = NAN;
+    for (size_t i = 0; i < count; i++) {
         highest = fmax(highest, server_metrics_gauge_at(server, name, i));
-        int64_t at_ns = server->at_ns.items[i];
-        if (i % stride == 0 && at_ns >= 0 && at_ns <= course->run->duration_ns) {
-            chart_add_point(series, clock_to_ms(at_ns), highest * scale);
-            highest = NAN;
+        double at_ms = clock_to_ms(at_ns[i]);
+        if (i % stride != 0 || isnan(highest) || at_ms < 0 || at_ms > chart->x.reach) {
+            continue;
         }
+        if (at_ms - last_ms > usual_gap_ms * (double)(stride + MAX_MISSED_SAMPLES)) {
+            series = chart_add_series(chart, NULL, series->mark, series->ink);
+        }
+        chart_add_point(series, at_ms, highest * scale);
+        highest = NAN;
+        last_ms = at_ms;
     }
 }
 
@@ -121,10 +132,10 @@ static void add_streams(const struct course *course)
         add_chart(course, "Open streams", (struct chart_axis){"streams", AXIS_WHOLE});
     add_bins(chart_add_series(chart, "open", MARK_AREA, INK_FIRST), &course->time,
              course->time.open_streams);
-    add_gauge(course, chart_add_series(chart, "running in the server", MARK_LINE, INK_THIRD),
-              page_value_name(PAGE_RUNNING), 1);
-    add_gauge(course, chart_add_series(chart, "queued in the server", MARK_LINE, INK_SECOND),
-              page_value_name(PAGE_WAITING), 1);
+    add_gauge(chart, chart_add_series(chart, "running in the server", MARK_LINE, INK_THIRD),
+              &course->run->server, page_value_name(PAGE_RUNNING));
+    add_gauge(chart, chart_add_series(chart, "queued in the server", MARK_LINE, INK_SECOND),
+              &course->run->server, page_value_name(PAGE_WAITING));
 }
 
 /* With a line for each page, unless there are more than can be told apart. */
@@ -132,25 +143,22 @@ static void add_server_chart(const struct course *course, const char *name, cons
                              struct chart_axis y)
 {
     const struct server_metrics *server = &course->run->server;
-    double scale = y.unit == AXIS_PERCENT ? 100 : 1;
     struct chart *chart = add_chart(course, title, y);
     size_t pages = 0;
     for (size_t i = 0; i < server->series.count; i++) {
         pages += text_equal(server->series.items[i].name, name);
     }
     if (pages == 1 || pages > INK_PLAIN_COUNT) {
-        add_gauge(course, chart_add_series(chart, NULL, MARK_AREA, INK_THIRD), name, scale);
+        add_gauge(chart, chart_add_series(chart, NULL, MARK_AREA, INK_THIRD), server, name);
         return;
     }
+    enum ink ink = INK_FIRST;
     for (size_t i = 0; i < server->series.count; i++) {
-        struct bench_run one_page = {.duration_ns = course->run->duration_ns,
-                                     .server.at_ns = server->at_ns,
-                                     .server.series = {&server->series.items[i], 1}};
-        if (text_equal(server->series.items[i].name, name)) {
-            add_gauge(&(struct course){.run = &one_page},
-                      chart_add_series(chart, server->series.items[i].page, MARK_LINE,
-                                       (enum ink)chart->series.count),
-                      name, scale);
+        struct server_series *series = &server->series.items[i];
+        if (text_equal(series->name, name)) {
+            add_gauge(chart, chart_add_series(chart, series->page, MARK_LINE, ink++),
+                      &(struct server_metrics){.at_ns = server->at_ns, .series = {series, 1}},
+                      name);
         }
     }
 }

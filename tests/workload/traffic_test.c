@@ -57,10 +57,16 @@ TEST(a_log_is_replayed_at_its_times_with_its_models_however_it_was_written)
          "[{\"timestamp\":1740000000.25,\"request\":{\"model\":\"a\"," ASK(
              "one") "}},"
                     "{\"timestamp\":1740000001750,\"request\":{\"model\":\"b\"," ASK("two") "}}]"},
-        {"nginx.log", "{\"ts\":\"1740000000.000\",\"path\":\"/v1/chat/completions?x=1\","
+        {"nginx.log", "{\"path\":\"/health\",\"request_body\":\"\"}\n"
+                      "{\"ts\":\"1740000000.000\",\"path\":\"/v1/chat/completions?x=1\","
                       "\"request_body\":\"{\\\"model\\\":\\\"a\\\",\\\"messages\\\":[{\\\"role\\\":"
                       "\\\"user\\\",\\\"content\\\":\\\"one\\\"}]}\"}\n"
                       "{\"ts\":1740000001500000000,\"model\":\"b\",\"body\":{" ASK("two") "}}"},
+        {"litellm.jsonl",
+         "{\"call_type\":\"acompletion\",\"startTime\":1740000000,\"api_key\":\"k\",\"spend\":0.1,"
+         "\"model\":\"a\"," ASK("one") "}\n{\"startTime\":1740000001.5,\"messages\":{},"
+                                       "\"proxy_server_request\":{\"model\":\"b\"," ASK(
+                                           "two") "}}"},
         {"table.csv", "Timestamp;Model;Prompt\n10;a;one\n11,5;b;two\n"},
     };
     cJSON *expected = NULL;
