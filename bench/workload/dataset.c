@@ -178,6 +178,7 @@ static bool load_file(struct dataset *dataset, size_t index, struct error *error
 {
     const char *path = dataset->files.items[index];
     dataset->first_line = (int64_t)index * LINES_PER_FILE;
+    dataset->in_table = false;
     struct source source;
     bool loaded = source_open(&source, path, error) && read_rows(dataset, &source, path, error);
     if (!loaded && source.row_line > 0) {

@@ -64,13 +64,14 @@ struct dataset {
     struct text_list files;
     struct text_list files_left_out;
     int64_t first_line; /* of the file in hand, less 1 */
+    bool in_table;      /* that file is a table */
     const char *format;
     uint64_t hash;
     bool is_trace;      /* its rows can be sent at their own times */
     bool is_log;        /* some row has both a time and a prompt */
     char *time_problem; /* why such a log is no trace; or NULL */
     int64_t untimed_line;
-    bool has_fractions_of_ms;
+    const char *unit_doubt; /* another way to read its times, if they prove too dense; or NULL */
     struct text_list models;
     size_t rows_with_model;
     LARGE_ARRAY_OF(struct dataset_row) rows;

@@ -352,6 +352,7 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
 static bool read_table(struct dataset *dataset, struct source *source, struct error *error)
 {
     dataset->format = "csv";
+    dataset->in_table = true;
     struct table table = {dataset, source, error, .last_filled = -1,
                           .others = cJSON_CreateObject()};
     forget_header(&table);

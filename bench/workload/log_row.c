@@ -3,14 +3,16 @@
 #include "bench/workload/dataset.h"
 #include "bench/workload/timestamp.h"
 #include "lib/base/clock.h"
+#include "lib/base/units.h"
 
+#include <limits.h>
 #include <math.h>
 #include <string.h>
 #include <xxhash.h>
 
-/* Times with fractions that bring rows faster than this were more likely timed in seconds than in
- * ms. */
+/* Times with fractions that bring rows faster than this were likely in a larger unit. */
 #define MAX_LIKELY_ROWS_PER_MS 0.1
+#define FIRST_SPREADSHEET_DAY 36526 /* of this century */
 
 /* `unit_ns` is that of a number too small to be a time since 1970. With none, such a number is
  * something else, such as a latency. */
@@ -67,11 +69,18 @@ static bool read_time(struct dataset *dataset, const cJSON *member, int64_t unit
     }
     bool is_unnamed_ms = text_equal(member->string, "timestamp") && !timestamp_is_epoch(number);
     /* In a table, as in a trace of lengths, it is in seconds. */
-    if (is_unnamed_ms && cJSON_IsString(member)) {
+    if (is_unnamed_ms && dataset->in_table) {
         unit_ns = NS_PER_S;
     }
-    dataset->has_fractions_of_ms |=
-        is_unnamed_ms && unit_ns == NS_PER_MS && number != floorl(number);
+    if (is_unnamed_ms && number != floorl(number) && unit_ns == NS_PER_MS) {
+        dataset->unit_doubt = "`timestamp` may be in seconds or in milliseconds; name it "
+                              "`timestamp_s` or `timestamp_ms`";
+    } else if (is_unnamed_ms && number != floorl(number) && number > FIRST_SPREADSHEET_DAY &&
+               number < 2 * FIRST_SPREADSHEET_DAY) {
+        dataset->unit_doubt =
+            "`timestamp` may be in seconds or a spreadsheet's count of days; save "
+            "it as a date, or name it `timestamp_s`";
+    }
     return timestamp_from_number(number, unit_ns, at_ns, error);
 }
 
@@ -110,11 +119,9 @@ void dataset_settle_times(struct dataset *dataset)
     }
     const struct dataset_row *first = dataset->rows.items;
     double span_ms = fabs(clock_to_ms(dataset_last_row(dataset)->at_ns - first->at_ns));
-    if (dataset->has_fractions_of_ms &&
+    if (dataset->unit_doubt != NULL &&
         (double)(dataset->rows.count - 1) > span_ms * MAX_LIKELY_ROWS_PER_MS) {
-        note_time_problem(dataset, first->line,
-                          "`timestamp` may be in seconds or in milliseconds; name it `timestamp_s` "
-                          "or `timestamp_ms`");
+        note_time_problem(dataset, first->line, dataset->unit_doubt);
     }
     dataset->is_trace = dataset->time_problem == NULL;
 }
@@ -136,6 +143,9 @@ static bool take_model(struct dataset *dataset, const char *model, struct error 
     if (model == NULL || model[0] == '\0' || dataset->ignores_models) {
         return true;
     }
+    if (strlen(model) > PATH_MAX) {
+        return error_set(error, "`model` is longer than the limit of %d bytes", PATH_MAX);
+    }
     dataset_last_row(dataset)->model = dataset_model_place(dataset, model);
     dataset->rows_with_model++;
     return dataset->models.count <= WORKLOAD_MAX_MODELS ||
@@ -154,6 +164,20 @@ static void take_session(struct dataset *dataset, const cJSON *object)
     }
 }
 
+/* Some logs write every value as a string. 0 if it is none. */
+static int64_t read_tokens(const cJSON *usage)
+{
+    const cJSON *count = json_get(usage, "completion_tokens");
+    count = count != NULL ? count : json_get(usage, "output_tokens");
+    int64_t tokens = 0;
+    bool read =
+        count != NULL &&
+        (cJSON_IsString(count) ? units_parse_integer(count->valuestring, 0, DATASET_MAX_TOKENS,
+                                                     &tokens, &(struct error){0})
+                               : json_integer(count, &tokens));
+    return read ? tokens : 0;
+}
+
 /* The answer is held to the length that the log saw, unless the row asks for one. */
 static void take_usage(struct dataset *dataset, const cJSON *object)
 {
@@ -162,8 +186,7 @@ static void take_usage(struct dataset *dataset, const cJSON *object)
                              json_get(json_get(response, "body"), "usage")};
     struct dataset_turn *turn = &dataset->turns.items[dataset->turns.count - 1];
     for (size_t i = 0; i < COUNT_OF(usages) && !turn->holds_length; i++) {
-        int64_t tokens = json_get_integer(usages[i], "completion_tokens",
-                                          json_get_integer(usages[i], "output_tokens", 0));
+        int64_t tokens = read_tokens(usages[i]);
         if (tokens > 0 && tokens <= DATASET_MAX_TOKENS) {
             turn->output_tokens = (int32_t)tokens;
             turn->holds_length = true;

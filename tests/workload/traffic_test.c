@@ -46,7 +46,7 @@ static double number_at(const cJSON *root, const char *path)
 TEST(a_log_is_replayed_at_its_times_with_its_models_however_it_was_written)
 {
     static const char *const logs[][2] = {
-        {"ms.jsonl", "{\"timestamp\":1500,\"model\":\"b\"," ASK(
+        {"ms.jsonl", "{\"timestamp\":\"1500\",\"model\":\"b\"," ASK(
                          "two") "}\n"
                                 "{\"timestamp\":0,\"model\":\"a\"," ASK("one") "}\n"},
         {"iso.jsonl",
@@ -89,9 +89,9 @@ TEST(a_log_gives_lengths_and_conversations_and_yields_to_options)
         "log.jsonl",
         "{\"at_s\":0,\"session_id\":7,\"model\":\"a\",\"usage\":{\"completion_tokens\":9}," ASK(
             "1") "}\n"
-                 "{\"at_s\":2,\"session_id\":8,\"response\":{\"usage\":{\"output_tokens\":5}}," ASK(
-                     "2") "}\n"
-                          "{\"at_s\":4,\"session_id\":7," ASK("3") "}\n");
+                 "{\"at_s\":2,\"session_id\":8,\"response\":{\"usage\":{\"output_tokens\":\"5\"}}"
+                 "," ASK("2") "}\n"
+                              "{\"at_s\":4,\"session_id\":7," ASK("3") "}\n");
     cJSON *requests = requests_of(log, "--speed 2 --model own --session-header X-Id");
     assert_near(number_at(requests, "2.at_s"), 2, 1e-9);
     assert_near(number_at(requests, "0.body.max_tokens"), 9, 0);
@@ -191,9 +191,11 @@ TEST(times_that_cannot_be_kept_stop_only_a_replay)
         {"{\"timestamp\":0," ASK("a") "}\n{" ASK("b") "}", "line 2: the row has no time"},
         {"{\"timestamp\":\"01/02/2025 10:00:00\"," ASK("a") "}", "the day or the month"},
         {"{\"timestamp\":0.25," ASK("a") "}\n{\"timestamp\":1.5," ASK("b") "}", "`timestamp_s`"},
+        {"timestamp,prompt\n45730.4166,a\n45730.4167,b", "count of days"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        const char *log = scratch_file("bad.jsonl", cases[i][0]);
+        const char *log =
+            scratch_file(cases[i][0][0] == '{' ? "bad.jsonl" : "bad.csv", cases[i][0]);
         struct program run = program_run(DRY_RUN "--dataset %s", log);
         assert_status(&run, STATUS_USAGE);
         assert_contains(run.err, cases[i][1]);
