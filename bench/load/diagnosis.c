@@ -4,6 +4,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
+#include "lib/measure/outages.h"
 
 /* Less than this may be a worker's tick or two, and not the cap. */
 #define NOTABLE_BACKLOG_NS (100 * NS_PER_MS)
@@ -62,6 +63,22 @@ static void explain_halt(const struct run_state *shared, struct bench_run *run)
                       shared->halt_cause);
         break;
     }
+}
+
+/* Behind a gateway that answers for it, a server that is down is neither dead nor wedged. */
+static void require_return(const struct run_state *shared, struct bench_run *run)
+{
+    if (shared->load->ride_through_ns == 0 || shared->halt != HALT_NONE) {
+        return;
+    }
+    struct outages outages = outages_find(run);
+    for (size_t i = 0; i < outages.count; i++) {
+        if (outages.items[i].back_ns == OUTAGE_NEVER) {
+            text_list_add(&run->invalid_reasons, "%s was still down when the run ended",
+                          run->names[BY_URL].items[outages.items[i].url]);
+        }
+    }
+    free(outages.items);
 }
 
 static void explain_hangs(struct bench_run *run)
@@ -184,6 +201,7 @@ void diagnose(const struct run_state *shared, struct measurements *measurements)
 {
     blame_additions(shared, measurements);
     explain_halt(shared, &measurements->run);
+    require_return(shared, &measurements->run);
     if (shared->halt != HALT_WEDGED && shared->halt != HALT_ALL_HANG) {
         explain_hangs(&measurements->run);
     }

@@ -89,6 +89,8 @@ static void judge_probe(struct watch *watch, const struct run_totals *totals)
                                           call_status(liveness_call(watch->probe))->cause);
         watch->outage = state == LIVENESS_WEDGED ? HALT_WEDGED : HALT_DEAD;
         watch->outage_ns = clock_now_ns();
+    } else if (state == LIVENESS_ALIVE) {
+        watch->outage = HALT_NONE;
     }
     if (cleared || state != LIVENESS_PENDING) {
         liveness_destroy(watch->probe);

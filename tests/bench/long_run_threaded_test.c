@@ -125,6 +125,25 @@ TEST(an_outage_that_lasts_too_long_ends_the_run)
     benching_free(&run);
 }
 
+static void fail_behind_a_gateway(const struct exchange *exchange)
+{
+    if (exchange->number <= 10) {
+        exchange_answer(exchange, NULL);
+    } else {
+        exchange_refuse(exchange, 502, "no upstream");
+    }
+}
+
+TEST(no_allowance_passes_a_target_that_never_came_back)
+{
+    struct benching run = benching_against(
+        fail_behind_a_gateway, "weir bench",
+        SHORT_ANSWERS " --concurrency 1 --requests 13 --ride-through 1m --max-error-rate 90%");
+    assert_status(&run.program, STATUS_NO_VERDICT);
+    assert_contains(json_at(run.result, "invalid_reasons.0")->valuestring, "still down");
+    benching_free(&run);
+}
+
 TEST(pages_are_read_for_each_server_and_the_key_stays_with_its_own)
 {
     struct test_server first = test_server_start(QUICK_SERVER " --api-key secret-key");
@@ -252,6 +271,7 @@ int main(void)
         cmocka_unit_test(a_run_can_be_scraped_and_its_records_outlive_a_kill),
         cmocka_unit_test(the_load_stays_on_through_a_restart),
         cmocka_unit_test(an_outage_that_lasts_too_long_ends_the_run),
+        cmocka_unit_test(no_allowance_passes_a_target_that_never_came_back),
         cmocka_unit_test(pages_are_read_for_each_server_and_the_key_stays_with_its_own),
         cmocka_unit_test(reasoning_and_repetition_are_counted_apart),
         cmocka_unit_test(an_agent_answers_the_call_that_the_model_made),
