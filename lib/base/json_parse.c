@@ -143,24 +143,22 @@ static bool is_space(int character)
     return character == ' ' || character == '\n' || character == '\r' || character == '\t';
 }
 
-static int nesting_of(int character)
-{
-    return (character == '{' || character == '[') - (character == '}' || character == ']');
-}
-
 /* Checks the words of the document; their order is left to cJSON. */
 static void scan_document(struct scan *scan)
 {
     int depth = 0;
     while (scan->at < scan->end && scan->problem == NULL) {
         int next = peek(scan);
+        if (next == ':' || next == ',') {
+            scan->at++;
+            continue;
+        }
+        depth += (next == '{' || next == '[') - (next == '}' || next == ']');
         if (next == '"') {
             scan_string(scan);
-        } else if (next == ':' || next == ',') {
-            scan->at++;
         } else if (next == '-' || (next >= '0' && next <= '9')) {
             scan_number(scan);
-        } else if ((depth += nesting_of(next)) > JSON_MAX_DEPTH) {
+        } else if (depth > JSON_MAX_DEPTH) {
             scan->problem = "nesting deeper than the limit of 128";
         } else if ((next < ' ' && !is_space(next)) || next > '~') {
             scan->problem = "an unexpected character";

@@ -212,9 +212,7 @@ static void call_a_tool(const struct exchange *exchange)
     const char *session = strstr(exchange->head, "X-Session: ");
     const cJSON *last = json_get(exchange->body, "messages")->child->prev;
     char *id = text_format("%.36s", session != NULL ? session + strlen("X-Session: ") : "");
-    if (session == NULL) {
-        exchange_answer(exchange, NULL);
-    } else if (text_equal(json_get_text(last, "role"), "user")) {
+    if (session != NULL && text_equal(json_get_text(last, "role"), "user")) {
         exchange_send(
             exchange,
             STREAM_HEAD DELTA("\"tool_calls\":[{\"index\":0,\"id\":\"%s\",\"type\":\"function\","
@@ -222,8 +220,8 @@ static void call_a_tool(const struct exchange *exchange)
                 DELTA("\"tool_calls\":[{\"index\":0,\"function\":{\"arguments\":\":1}\"}}]")
                     FINISH("tool_calls") DONE,
             id);
-    } else if (text_equal(json_get_text(last, "tool_call_id"), id) &&
-               strstr(exchange->text, "{\\\"q\\\":1}") != NULL) {
+    } else if (session == NULL || (text_equal(json_get_text(last, "tool_call_id"), id) &&
+                                   strstr(exchange->text, "{\\\"q\\\":1}") != NULL)) {
         exchange_answer(exchange, NULL);
     } else {
         exchange_refuse(exchange, 400, "that is no result of my call");
