@@ -39,7 +39,7 @@ struct scan {
 
 bool request_shows_outage(const struct request_record *record)
 {
-    return (record->flags & REQUEST_CLIENT_FAULT) == 0 &&
+    return (record->flags & (REQUEST_CLIENT_FAULT | REQUEST_OTHERS_ADVANCED)) == 0 &&
            (record->outcome == OUTCOME_CONNECTION_ERROR || record->outcome == OUTCOME_HANG ||
             (record->http_status >= HTTP_STATUS_BAD_GATEWAY &&
              record->http_status <= HTTP_STATUS_GATEWAY_TIMEOUT));

@@ -180,6 +180,12 @@ TEST(a_server_that_sheds_load_while_it_serves_has_no_outage)
     }
     assert_int_equal(outages_find(&run).count, 0);
     bench_run_free(&run);
+
+    /* Three of its requests hung in a row, while the others streamed. */
+    struct result *result = result_file_read(sample_path("bench.json"), &(struct error){0});
+    assert_non_null(result);
+    assert_int_equal(outages_find(result->bench.runs.items).count, 0);
+    result_destroy(result);
 }
 
 /* Its tokens take `factor` times as long at its end, and its prompts grow by `prompt_factor`. */
