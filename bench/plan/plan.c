@@ -1,328 +1,302 @@
 #include "bench/plan/plan.h"
 
-#include "bench/load/run.h"
+#include "bench/plan/fit.h"
+#include "bench/plan/runner.h"
 #include "bench/plan/search.h"
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
-#include "lib/base/process.h"
-#include "lib/base/units.h"
-#include "reports/result/assessment.h"
 
 #include <math.h>
 
-#define MIN_REQUEST_S 1e-3 /* the first rate is its inverse, which must stay sendable */
+#define MIN_LIFETIME_S 1e-3 /* the first rate is its inverse, which must stay sendable */
+#define PROBE_STRIDE 2.0
+#define LIGHTEST_LOAD 0.1 /* requests that overlap less than this are as good as alone */
 
 enum {
-    LONE_REQUESTS = 6, /* only for a first rate, and to see that any request can meet the SLO */
-    /* One stall of this machine should not decide the answer. */
-    TRIES_WHEN_LAGGING = 2,
+    LONE_REQUESTS = 6,
+    MIN_LONGEST_PROMPT = 256, /* shorter ones differ by too little to time */
+    /* A trial with a few errors is made four times as long, and then once more. A load that is
+     * still unproven lies on the boundary. */
+    EXTENSION = 2,
+    MAX_EXTENSIONS = 4,
 };
 
 struct planner {
     const struct plan_settings *settings;
-    struct result *result;
-    struct load load;
+    struct plan_result *plan;
+    struct runner runner;
+    struct traffic sample; /* for probes; and for all else, unless there is a trace */
+    struct traffic trace;
+    struct question question;
+    struct observations observations;
+    struct server_model model;
+    struct capacity capacity;
     struct search search;
-    int64_t deadline_ns;
-    enum halt halt; /* of the last run */
+    double lifetime_s; /* of a lone conversation */
 };
 
-static bool is_too_close(const struct trial *trial)
+static struct plan_result begin_result(const struct plan_settings *settings)
 {
-    return trial->state == TRIAL_TO_BE_EXTENDED || trial->state == TRIAL_UNPROVEN;
+    struct plan_result plan = plan_result_empty();
+    plan.slo = settings->goal.slo;
+    plan.attainment = settings->goal.attainment;
+    plan.gpus_per_replica = settings->gpus_per_replica;
+    plan.gpu_hour_price = settings->gpu_hour_price;
+    return plan;
 }
 
-static void add_point(struct plan_result *plan, struct bench_run *run, const struct trial *trial)
+static struct traffic whole_trace(const struct plan_settings *settings, const struct load *load)
 {
-    *ARRAY_ADD(&plan->points) = (struct plan_point){
-        .run = *run,
-        .met = trial->state == TRIAL_PASSED,
-        .confirmation = trial->kind == TRIAL_CONFIRMATION,
-        .limited_by = is_too_close(trial) ? NULL : text_copy(trial_limit(trial)),
-    };
+    return settings->keeps_times ? traffic_replay(load, 0, workload_size(load->workload),
+                                                  capacity_sample_size(&settings->goal, true))
+                                 : (struct traffic){0};
 }
 
-/* For a run that was no trial. */
-static void add_failed_run(struct plan_result *plan, struct bench_run *run, const char *limit)
+static bool probe_alone(struct planner *planner, size_t *sent)
 {
-    *ARRAY_ADD(&plan->points) = (struct plan_point){.run = *run, .limited_by = text_copy(limit)};
-}
-
-static bool targets_recover(const struct load *load)
-{
-    /* A target that is still at work on requests that were given up gets twice the usual time. */
-    struct liveness_settings settings = load_liveness_settings(load);
-    settings.timeout_ns *= 2;
-    settings.rate_limit_patience_ns = settings.timeout_ns;
-    settings.busy_patience_ns = settings.timeout_ns;
-    settings.error_patience_ns = settings.timeout_ns;
-    bool answering = true;
-    for (size_t i = 0; answering && i < load->target_count; i++) {
-        answering = liveness_run(&load->targets[i], &settings) == LIVENESS_ALIVE;
-    }
-    return answering;
-}
-
-/* Runs the load, and lets the target drain. False, with the ending set, when the plan is over. */
-static bool run_and_drain(struct planner *planner, struct bench_run *run)
-{
-    enum halt halt = run_load(&planner->load, run);
-    planner->load.seed++;
-    /* Every request has ended, but the target may still be at work on those that were given up. */
-    bool gave_up = halt == HALT_WEDGED || halt == HALT_DEAD;
-    for (size_t i = 0; i < run->failures.count; i++) {
-        gave_up |= run->failures.items[i].outcome == OUTCOME_HANG;
-    }
-    bool usable = !gave_up || targets_recover(&planner->load);
-    if (process_interrupted()) {
-        planner->result->plan.ending = PLAN_INTERRUPTED;
-        return false;
-    }
-    if (!usable) {
-        planner->result->plan.ending = PLAN_TARGET_FAILED;
-    }
-    planner->halt = halt;
-    return usable;
-}
-
-/* Ends the plan over a run that shows nothing about the target, and keeps that as evidence. */
-static void end_early(struct planner *planner, struct bench_run *run, enum plan_ending ending)
-{
-    struct result *result = planner->result;
-    struct measured_run measured = {run, bench_run_figures(run, &result->plan.slo)};
-    measured.figures.harness_lagged = false;
-    measured_run_list_invalid(&measured, &result->invalid_reasons);
-    for (int i = 0; i < LATENCY_COUNT; i++) {
-        if (result->plan.slo.limit_ns[i] > 0 && measured.figures.unmeasured[i] > 0) {
-            text_list_add(&result->invalid_reasons,
-                          "the SLO limits %s, which could not be measured for %s of %s requests",
-                          latency_name(i), units_count(measured.figures.unmeasured[i]).text,
-                          units_count(measured.figures.ok).text);
-        }
-    }
-    const char *limit = ending == PLAN_UNMEASURED ? LIMITED_BY_UNMEASURED : LIMITED_BY_HARNESS;
-    result->plan.ending = ending;
-    add_failed_run(&result->plan, run, limit);
-}
-
-/* Whether a run that went to its end is invalid all the same, as when its answers had no text. */
-static bool shows_nothing(const struct planner *planner, const struct bench_run *run)
-{
-    bool spoilt = run->invalid_reasons.count > 0 &&
-                  (planner->halt == HALT_NONE || planner->halt == HALT_TOLD_TO_WAIT);
-    return spoilt || bench_run_figures(run, &planner->result->plan.slo).key_refused;
-}
-
-/* Keeps the run that the target did not survive, as evidence. An interrupted one shows nothing. */
-static void keep_last_run(struct plan_result *plan, struct bench_run *run)
-{
-    if (plan->ending == PLAN_TARGET_FAILED) {
-        add_failed_run(plan, run, LIMITED_BY_ERRORS);
-    } else {
-        bench_run_free(run);
-    }
-}
-
-/* How long the quickest request could have queued without missing a limit. */
-static double patience_s(const struct slo *slo, const struct bench_figures *alone)
-{
-    static const enum latency lengthened[] = {LATENCY_TTFT, LATENCY_E2E};
-    double least_ms = INFINITY;
-    for (size_t i = 0; i < COUNT_OF(lengthened); i++) {
-        int64_t limit_ns = slo->limit_ns[lengthened[i]];
-        if (limit_ns > 0) {
-            least_ms = fmin(least_ms, clock_to_ms(limit_ns) - alone->latency[lengthened[i]].min);
-        }
-    }
-    return least_ms * NS_PER_MS / NS_PER_S;
-}
-
-/* Times a few requests one at a time. If all of those miss the SLO, so will any load. */
-static bool try_alone(struct planner *planner)
-{
-    struct plan_result *plan = &planner->result->plan;
-    struct load *load = &planner->load;
-    double cancel_share = load->cancel_share;
-    load->cancel_share = 0;
-    load->concurrency = 1;
-    load->warmup.requests = 1;
-    load->requests = LONE_REQUESTS;
+    struct traffic stretch = traffic_stretch(&planner->sample, 0, LONE_REQUESTS + 1);
     struct bench_run run;
-    if (!run_and_drain(planner, &run)) {
-        keep_last_run(plan, &run);
+    if (!runner_send_alone(&planner->runner, &stretch, &run)) {
         return false;
     }
-    struct bench_figures figures = bench_run_figures(&run, &plan->slo);
-    if (planner->halt == HALT_CLIENT_FAULT) {
-        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
-        return false;
+    *sent = stretch.count;
+    double conversations = 0;
+    for (size_t i = 0; i < stretch.count; i++) {
+        conversations += !stretch.requests[i].follows;
     }
-    if (shows_nothing(planner, &run) || (figures.good == 0 && figures.undecided > 0)) {
-        end_early(planner, &run, PLAN_UNMEASURED);
-        return false;
-    }
-    if (figures.good == 0) {
-        bool our_fault = figures.harness_lagged;
-        const char *limit = our_fault ? LIMITED_BY_HARNESS : trial_commonest_miss(&figures);
-        plan->ending = our_fault ? PLAN_HARNESS_GAVE_OUT : PLAN_NO_LOAD_MEETS_SLO;
-        plan->limited_by = text_copy(limit);
-        add_failed_run(plan, &run, limit);
-        return false;
-    }
-    double alone_ms = figures.latency[LATENCY_E2E].mean;
-    planner->search.alone_s = fmax(alone_ms * NS_PER_MS / NS_PER_S, MIN_REQUEST_S);
-    planner->search.queueing.patience_s = patience_s(&plan->slo, &figures);
-    console_line("alone, a request takes %s",
-                 units_duration(clock_from_seconds(planner->search.alone_s)).text);
+    struct bench_figures figures = bench_run_figures(&run, &planner->plan->slo);
+    double alone_s = fmax(figures.latency[LATENCY_E2E].mean * NS_PER_MS / NS_PER_S, MIN_LIFETIME_S);
+    double turns = (double)stretch.count / conversations;
+    planner->lifetime_s = turns * alone_s + (turns - 1) * stretch.think_s;
+    planner->search.lightest_per_s = LIGHTEST_LOAD / alone_s;
+    console_line("alone, a request takes %s", units_duration(clock_from_seconds(alone_s)).text);
+    /* Less the first, which only warmed the target up. */
+    stretch.requests++;
+    stretch.count--;
+    stretch.requests->follows = false;
+    observations_add(&planner->observations, &run, &stretch, 1 / alone_s);
     bench_run_free(&run);
-    load->cancel_share = cancel_share;
-    load->concurrency = 0;
-    load->exact_rate = true;
+
+    int32_t context = planner->runner.load.targets->max_context;
+    int64_t longest = MAX(2 * figures.input_tokens / MAX(figures.ok, 1), MIN_LONGEST_PROMPT);
+    longest = MIN(longest, context > 1 ? context / 2 : INT32_MAX);
+    if (!runner_send_lengths(&planner->runner, (int32_t)longest, &run)) {
+        return false;
+    }
+    observations_add(&planner->observations, &run, NULL, 0);
+    bench_run_free(&run);
     return true;
 }
 
-static void show_trial(const struct trial *trial, const struct bench_run *run)
+static void show(const char *kind, double rate_per_s, const struct bench_run *run,
+                 struct trial_verdict verdict)
 {
-    static const char *const names[] = {
-        [TRIAL_COARSE] = "coarse trial",
-        [TRIAL_FULL] = "trial",
-        [TRIAL_CONFIRMATION] = "confirmation",
+    const char *word = verdict.too_close ? "too close to call" : "held";
+    console_line("%s at %s requests/s, %s requests: %s%s", kind, units_number(rate_per_s).text,
+                 units_count((int64_t)run->records.count).text,
+                 verdict.limited_by != NULL ? "limited by " : "",
+                 verdict.limited_by != NULL ? verdict.limited_by : word);
+}
+
+/* Doubles the load until the target is plainly overloaded, so that the fit sees its limits. */
+static bool probe_under_load(struct planner *planner, size_t sent)
+{
+    struct search *search = &planner->search;
+    double rate_per_s =
+        fmin(search->lightest_per_s / LIGHTEST_LOAD, search->max_rate_per_s / PROBE_STRIDE);
+    while (search->trials.count == 0 && rate_per_s < search->max_rate_per_s) {
+        rate_per_s = fmin(rate_per_s * PROBE_STRIDE, search->max_rate_per_s);
+        struct trial_design design = trial_design_probe(
+            &planner->sample, sent, &planner->settings->goal, rate_per_s, planner->lifetime_s);
+        sent += design.stretch.count;
+        struct bench_run run;
+        struct trial_verdict verdict;
+        if (!runner_send_trial(&planner->runner, &design, &run, &verdict)) {
+            return false;
+        }
+        verdict.too_close = false;
+        show("probe", rate_per_s, &run, verdict);
+        observations_add(&planner->observations, &run, &design.stretch, design.rate_per_s);
+        if (verdict.limited_by == NULL) {
+            bench_run_free(&run);
+            continue;
+        }
+        run.load.rate_per_s = rate_per_s;
+        *ARRAY_ADD(&search->trials) = (struct search_trial){rate_per_s, verdict.limited_by, true};
+        *ARRAY_ADD(&planner->plan->points) =
+            (struct plan_point){run, .probe = true, .limited_by = text_copy(verdict.limited_by),
+                                .needed_attainment = NAN, .trace_from_s = NAN};
+    }
+    planner->capacity.rate_per_s = rate_per_s / PROBE_STRIDE;
+    return true;
+}
+
+static void refit(struct planner *planner)
+{
+    bool is_first = planner->model.margin == 0;
+    planner->model = fit_model(&planner->observations, is_first ? NULL : &planner->model);
+    double guess_per_s = fmax(planner->capacity.rate_per_s, planner->search.lightest_per_s);
+    planner->capacity =
+        capacity_find(&planner->question, ONE_REPLICA, guess_per_s, planner->search.max_rate_per_s);
+    console_line("the model, with a median error of %.1f%%, predicts %s requests/s",
+                 planner->model.error * 100, units_number(planner->capacity.rate_per_s).text);
+}
+
+static struct plan_point begin_point(const struct planner *planner,
+                                     const struct trial_design *design)
+{
+    struct question question = planner->question;
+    question.traffic = &design->stretch;
+    double trace_rate_per_s = planner->trace.trace_rate_per_s;
+    return (struct plan_point){
+        .needed_attainment = design->needed_attainment,
+        .trace_from_s =
+            trace_rate_per_s > 0 ? design->stretch.requests->at / trace_rate_per_s : NAN,
+        .predicted = capacity_forecast(&question, design->rate_per_s, ONE_REPLICA),
     };
-    const char *limit = is_too_close(trial) ? NULL : trial_limit(trial);
-    const char *word = is_too_close(trial) ? "too close to call" : "held";
-    console_line("%s at %s requests/s, %s requests: %s%s", names[trial->kind],
-                 units_number(trial->rate_per_s).text,
-                 units_count((int64_t)run->records.count).text, limit != NULL ? "limited by " : "",
-                 limit != NULL ? limit : word);
 }
 
-static bool size_load(struct planner *planner, struct trial *trial)
+static bool try_rate(struct planner *planner, double rate_per_s)
 {
-    struct load *load = &planner->load;
-    /* A conversation's later turns trail its start, so it takes that much longer to settle. */
-    double turns = workload_turns(load->workload, load->first_item);
-    double life_s =
-        turns * planner->search.alone_s + (turns - 1) * clock_to_seconds(load->think_ns);
-    struct trial_size size = trial_size(trial, &planner->settings->goal, life_s);
-    load->rate_per_s = trial->rate_per_s;
-    load->warmup.requests = size.warmup_requests;
-    /* Cancelled requests are not judged; twice as many are allowed for, as they fall by chance. */
-    double judged_share = (1 - load->cancel_share) * (1 - load->cancel_share);
-    load->requests = (int64_t)ceil((double)size.requests / judged_share);
-    double length_s = (double)(load->warmup.requests + load->requests) / load->rate_per_s;
-    if (length_s <= clock_to_seconds(planner->deadline_ns - clock_now_ns())) {
-        return true;
-    }
-    if (trial->bunched) {
-        trial->bunched = false;
-        text_list_add(
-            &planner->result->notes,
-            "A confirmation was shortened to fit --time-limit, so luck had more say in it.");
-        return size_load(planner, trial);
-    }
-    planner->result->plan.ending = PLAN_REACHED_LIMIT;
-    text_list_add(&planner->result->notes,
-                  "The search stopped because its next trial, of %.0f s, would pass --time-limit. "
-                  "Raise that, or lower --attainment for shorter trials.",
-                  length_s);
-    return false;
-}
-
-static bool try_rate(struct planner *planner, struct trial trial)
-{
-    struct plan_result *plan = &planner->result->plan;
-    struct bench_run run = {0};
-    int tries = 0;
-    bool is_ours = false;
-    do {
-        bench_run_free(&run);
-        if (!size_load(planner, &trial)) {
+    const struct plan_goal *goal = &planner->settings->goal;
+    struct trial_verdict verdict = {.too_close = true};
+    struct trial_design design = {0};
+    struct plan_point *point = NULL;
+    for (int extensions = 0; verdict.too_close; extensions += EXTENSION) {
+        design = trial_design(&planner->question, rate_per_s, planner->lifetime_s,
+                              search_passes(&planner->search, rate_per_s), extensions);
+        struct plan_point made = begin_point(planner, &design);
+        if (!runner_send_trial(&planner->runner, &design, &made.run, &verdict)) {
             return false;
         }
-        if (!run_and_drain(planner, &run)) {
-            keep_last_run(plan, &run);
-            return false;
+        if (verdict.too_close && extensions == MAX_EXTENSIONS) {
+            verdict = (struct trial_verdict){LIMITED_BY_ERRORS};
         }
-        trial_judge(&trial, &planner->settings->goal, &run);
-        if (planner->halt == HALT_CLIENT_FAULT || shows_nothing(planner, &run)) {
-            trial.state =
-                planner->halt == HALT_CLIENT_FAULT ? TRIAL_HARNESS_LIMITED : TRIAL_UNMEASURED;
-        }
-        show_trial(&trial, &run);
-        is_ours = trial.state == TRIAL_HARNESS_LIMITED || trial.state == TRIAL_UNMEASURED;
-    } while (is_ours && ++tries < TRIES_WHEN_LAGGING);
-    /* A coarse trial may only have overshot. Else a lower rate would find this machine's limit. */
-    if (planner->halt == HALT_CLIENT_FAULT && trial.kind != TRIAL_COARSE) {
-        end_early(planner, &run, PLAN_HARNESS_GAVE_OUT);
-        return false;
+        show("trial", rate_per_s, &made.run, verdict);
+        made.met = verdict.limited_by == NULL && !verdict.too_close;
+        made.limited_by = text_copy(verdict.limited_by);
+        made.agreed = trial_agreement(&planner->model, &design, goal, &made.run) == TARGET_AGREES;
+        point = ARRAY_ADD(&planner->plan->points);
+        *point = made;
     }
-    if (trial.state == TRIAL_UNMEASURED) {
-        end_early(planner, &run, PLAN_UNMEASURED);
-        return false;
-    }
-    *ARRAY_ADD(&planner->search.trials) = trial;
-    if (trial.kind == TRIAL_COARSE) {
-        bench_run_free(&run);
-    } else {
-        add_point(plan, &run, &trial);
-    }
+    observations_add(&planner->observations, &point->run, &design.stretch, rate_per_s);
+    refit(planner);
+    search_add(&planner->search, (struct search_trial){rate_per_s, verdict.limited_by},
+               planner->capacity.rate_per_s,
+               trial_agreement(&planner->model, &design, goal, &point->run));
     return true;
 }
 
-static void conclude(const struct planner *planner)
+/* The ending of a search that was not cut short. */
+static enum plan_ending ending_of(const struct search *search)
 {
-    struct plan_result *plan = &planner->result->plan;
-    struct bracket bracket = search_bracket(&planner->search);
-    if (bracket.failing != NULL) {
-        plan->failing_requests_per_s = search_missed_rate(&planner->search);
-        plan->limited_by = text_copy(trial_limit(bracket.failing));
+    const struct search_trial *failure = search_failure(search);
+    if (failure == NULL) {
+        return PLAN_REACHED_LIMIT;
     }
-    if (bracket.passing == NULL) {
-        return;
+    bool has_answer = !isnan(search_answer(search));
+    /* Lag in an overload is no matter when the model finds the target's own limit below it. */
+    bool is_found = !search_is_by_trials(search) && search->predicted_per_s < failure->rate_per_s;
+    if (text_equal(failure->limited_by, LIMITED_BY_HARNESS) && !is_found) {
+        return PLAN_HARNESS_GAVE_OUT;
     }
-    plan->requests_per_s = bracket.passing->rate_per_s;
-    if (bracket.passing->kind != TRIAL_CONFIRMATION) {
-        text_list_add(&planner->result->notes, "The best rate passed one trial, but the search "
-                                               "ended before a longer one could confirm it.");
-    }
+    return has_answer ? PLAN_BRACKETED : PLAN_NO_LOAD_MEETS_SLO;
 }
 
-static double gap_variance(const struct load *load)
+static void conclude(struct planner *planner, bool finished)
 {
-    return load->arrival->uses_burstiness ? 1 / load->burstiness : load->arrival->is_random;
+    struct plan_result *plan = planner->plan;
+    const struct search *search = &planner->search;
+    const struct search_trial *failure = search_failure(search);
+    plan->ending = finished ? ending_of(search) : plan->ending;
+    plan->requests_per_s = search_answer(search);
+    plan->by_trials = planner->model.margin > 0 && search_is_by_trials(search);
+    if (failure != NULL) {
+        bool model_knows = !plan->by_trials && planner->capacity.limited_by != NULL;
+        bool is_ours = text_equal(failure->limited_by, LIMITED_BY_HARNESS);
+        plan->failing_requests_per_s = is_ours ? NAN : failure->rate_per_s;
+        plan->limited_by =
+            text_copy(model_knows ? planner->capacity.limited_by : failure->limited_by);
+    }
+    for (size_t i = 0; finished && i < plan->points.count; i++) {
+        struct plan_point *point = &plan->points.items[i];
+        point->confirmation = point->met && point->run.load.rate_per_s == plan->requests_per_s;
+    }
+    if (!finished && plan->requests_per_s > 0) {
+        text_list_add(&planner->runner.result->notes,
+                      "The best rate passed one trial, but the search ended before it was "
+                      "confirmed.");
+    }
+    if (planner->runner.repeated_rows) {
+        text_list_add(&planner->runner.result->notes,
+                      "Some rows of the dataset were sent more than once. They may have hit the "
+                      "server's prefix cache, which flatters it.");
+    }
+    /* A model of a target that was never overloaded knows none of its limits. */
+    plan->has_model = failure != NULL && planner->capacity.limited_by != NULL &&
+                      planner->capacity.rate_per_s > 0 &&
+                      (plan->ending == PLAN_BRACKETED || plan->ending == PLAN_REACHED_LIMIT);
+    if (plan->has_model) {
+        plan->model = planner->model;
+        plan->predicted_requests_per_s = planner->capacity.rate_per_s;
+        if (plan->ending == PLAN_BRACKETED) {
+            plan->model.correction = plan->requests_per_s / planner->capacity.rate_per_s;
+        }
+    }
 }
 
 void plan_run(const struct plan_settings *settings, const struct load *base, struct result *result)
 {
-    struct plan_result *plan = &result->plan;
-    *plan = (struct plan_result){
-        .slo = settings->goal.slo,
-        .attainment = settings->goal.attainment,
-        .requests_per_s = NAN,
-        .failing_requests_per_s = NAN,
-        .concurrency = NAN,
-        .output_tokens_per_s = NAN,
-        .input_tokens_per_s = NAN,
-        .demand_per_s = settings->demand_per_s,
-        .headroom = settings->headroom,
-        .gpus_per_replica = settings->gpus_per_replica,
-        .gpu_hour_price = settings->gpu_hour_price,
-    };
+    result->plan = begin_result(settings);
     struct planner planner = {
         .settings = settings,
-        .result = result,
-        .load = *base,
-        .search.max_rate_per_s = settings->max_rate_per_s,
-        .search.queueing = {gap_variance(base), .miss_share = 1 - settings->goal.attainment},
-        .deadline_ns = clock_now_ns() + settings->time_limit_ns,
+        .plan = &result->plan,
+        .runner = {*base, &settings->goal, result, clock_now_ns() + settings->time_limit_ns},
+        .sample = traffic_sample(base, capacity_sample_size(&settings->goal, false)),
+        .trace = whole_trace(settings, base),
+        .search = {.max_rate_per_s = settings->max_rate_per_s},
     };
-    planner.load.max_error_rate = 1 - settings->goal.attainment;
-    bool searching = try_alone(&planner);
-    struct trial next;
-    while (searching && search_next(&planner.search, &next, &plan->ending)) {
-        searching = try_rate(&planner, next);
+    planner.runner.load.max_error_rate = 1 - settings->goal.attainment;
+    planner.question = (struct question){
+        &planner.model, settings->keeps_times ? &planner.trace : &planner.sample, &settings->goal};
+    size_t sent = 0;
+    bool going = probe_alone(&planner, &sent) && probe_under_load(&planner, sent);
+    if (going) {
+        refit(&planner);
+        planner.search.predicted_per_s = planner.capacity.rate_per_s;
     }
-    conclude(&planner);
-    plan_result_derive(plan);
+    double rate_per_s = 0;
+    while (going && search_next(&planner.search, &rate_per_s)) {
+        going = try_rate(&planner, rate_per_s);
+    }
+    conclude(&planner, going);
+    sizing_fill(&result->plan, base, planner.question.traffic, &settings->demand);
     free(planner.search.trials.items);
+    observations_free(&planner.observations);
+    runner_free(&planner.runner);
+    traffic_free(&planner.sample);
+    traffic_free(&planner.trace);
+}
+
+void plan_predict(const struct plan_settings *settings, const struct load *base,
+                  const struct plan_result *saved, struct result *result)
+{
+    struct plan_result *plan = &result->plan;
+    *plan = begin_result(settings);
+    plan->has_model = true;
+    plan->model = saved->model;
+    plan->by_trials = saved->by_trials;
+    struct traffic traffic =
+        settings->keeps_times ? whole_trace(settings, base)
+                              : traffic_sample(base, capacity_sample_size(&settings->goal, false));
+    struct capacity capacity =
+        capacity_find(&(struct question){&plan->model, &traffic, &settings->goal}, ONE_REPLICA,
+                      saved->predicted_requests_per_s, settings->max_rate_per_s);
+    bool holds = capacity.rate_per_s > 0;
+    plan->ending = holds ? PLAN_PREDICTED : PLAN_NO_LOAD_MEETS_SLO;
+    plan->predicted_requests_per_s = holds ? capacity.rate_per_s : NAN;
+    plan->requests_per_s = plan->predicted_requests_per_s * plan->model.correction;
+    plan->limited_by = text_copy(capacity.limited_by);
+    sizing_fill(plan, base, &traffic, &settings->demand);
+    traffic_free(&traffic);
 }

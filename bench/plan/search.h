@@ -1,39 +1,43 @@
-/* The search for the highest rate that meets an SLO, as a pure function of the trials so far.
- *
- * Coarse trials double the rate until the target is plainly overloaded. They only say where to
- * look. Full trials then close in from both sides, and the best is confirmed by a longer one.
- *
- * No finite trial can tell a load just over the target's throughput from one just under it: the
- * backlog grows too slowly to see. So the rate at which an overloaded trial's requests came out is
- * a ceiling on the answer, whatever passed above it; and with random arrivals, so is the rate at
- * which an ideal server of that throughput would miss the SLO. */
+/* Chooses the load of a plan's next trial, and its answer. The model leads while it explains the
+ * trials; where it cannot, they bisect. No I/O. */
 #ifndef WEIR_BENCH_PLAN_SEARCH_H
 #define WEIR_BENCH_PLAN_SEARCH_H
 
-#include "bench/plan/queueing.h"
 #include "bench/plan/trial.h"
-#include "reports/result/plan_result.h"
+
+struct search_trial {
+    double rate_per_s;
+    const char *limited_by; /* NULL if it met the SLO */
+    bool is_probe;
+};
 
 struct search {
-    double alone_s; /* how long a request takes on the idle target */
+    ARRAY_OF(struct search_trial) trials; /* and the probe that overloaded the target */
+    double lightest_per_s;
     double max_rate_per_s;
-    struct queueing queueing;
-    ARRAY_OF(struct trial) trials; /* in the order run */
+    double predicted_per_s;   /* by the latest fit; 0 if it finds no load that holds */
+    enum agreement agreement; /* of the latest trial with that fit */
+    bool outdid_model;        /* kept by search_add */
 };
 
-/* The trials that bound the capacity. Either may be NULL. */
-struct bracket {
-    const struct trial *passing; /* the one that was confirmed; until then, the best */
-    const struct trial *failing;
-};
+/* Adds a trial, with what a fit that includes it says. */
+void search_add(struct search *search, struct search_trial trial, double predicted_per_s,
+                enum agreement agreement);
 
-struct bracket search_bracket(const struct search *search);
+/* Whether the trials alone decide. */
+bool search_is_by_trials(const struct search *search);
 
-/* The bracket's upper end: the lowest rate that clearly missed the SLO, else the highest that
- * missed it at all, else NAN. */
-double search_missed_rate(const struct search *search);
+/* The lowest load that failed, or NULL. */
+const struct search_trial *search_failure(const struct search *search);
 
-/* Gives the kind and rate of the next trial; or false, with how the search ended. */
-bool search_next(const struct search *search, struct trial *next, enum plan_ending *ending);
+/* The highest load that met the SLO and that neither a failure nor the model contradicts; or
+ * NAN. */
+double search_answer(const struct search *search);
+
+/* The trials at that load that met the SLO. */
+size_t search_passes(const struct search *search, double rate_per_s);
+
+/* False when the search is over. */
+bool search_next(const struct search *search, double *rate_per_s);
 
 #endif

@@ -5,36 +5,33 @@
 #include <math.h>
 
 #define DOUBT 0.05 /* the usual 95% confidence */
-/* A coarse trial fails when this much more of its requests miss than the goal allows. Of its 16
- * requests, the two or three that one hiccup delays must not end the doubling. */
-#define COARSE_MISS_MARGIN 0.2
-/* The first and last tenth of the ends belong to filling and draining. */
-#define EDGE_SHARE 0.1
-#define STANDARD_ERRORS 2.0 /* about the same confidence */
-/* One fills the target, and in the second the requests that met it empty leave. */
-#define WARMUP_LIFETIMES 2.0
+/* A trial starts on an empty target, so it must last many times as long as that takes to fill. */
+#define TRIAL_LIFETIMES 10.0
+#define MIN_TRIAL_S 4.0
+#define MIN_TRACE_TRIAL_S 15.0 /* its bursts are longer than those of chance */
+#define TRIAL_GROWTH 0.05      /* less is lost in a trial's noise */
+/* Of the stretches of random traffic that should meet the SLO, the one sent is harder than this
+ * share. The very hardest meets it only just, so that any noise would fail it. */
+#define HARDER_THAN 0.8
+#define HARDER_THAN_OF_ALL 0.7 /* where many would miss */
+#define RARE_LAG 0.99
+
+#define PROBE_LIFETIMES 3.0
+#define MIN_PROBE_S 0.25
+#define PROBE_GROWTH 0.25
+/* The two or three of a probe's requests that one hiccup delays must not end the doubling. */
+#define PROBE_MISS_MARGIN 0.25
+
+/* Near capacity a small change of speed makes a large one of latency. So a measurement agrees when
+ * it is within 10% of what the model gives for a target that is up to 4% quicker or slower. */
+#define AGREEING_SPEED 0.04
+#define AGREEING_SHARE 0.1
+#define AGREEING_WAIT_MS 5.0 /* or within what a busy machine adds to any request */
 
 enum {
-    MIN_FIT_POINTS = 4, /* a line takes two, and its standard error needs two more */
-    /* Each allows four times the misses. A rate that is still unproven lies on the boundary. */
-    MAX_EXTENSIONS = 2,
-    /* Requests that queue together miss together, so this many are taken for one sample. */
-    BUNCH = 4,
-};
-
-/* Latency rises by the share of the load that is above the throughput. So each kind's
- * backlog_growth is the overload that it catches, and is smaller where a longer trial has less
- * noise. */
-static const struct {
-    int64_t misses; /* that it is long enough to survive; -1 if it need show nothing */
-    int64_t min_requests;
-    double lifetimes; /* its least length, in requests end to end */
-    double min_s;
-    double backlog_growth; /* the rise in latency, in seconds a second, that fails it */
-} kinds[] = {
-    [TRIAL_COARSE] = {-1, 16, 4, 0.25, 0.2},
-    [TRIAL_FULL] = {0, 100, 10, 1, 0.06},
-    [TRIAL_CONFIRMATION] = {2, 200, 20, 2, 0.03},
+    MIN_TRIAL_REQUESTS = 100,
+    MIN_PROBE_REQUESTS = 16,
+    STRETCH_OVERLAP = 4, /* a trace's stretches start a quarter of their length apart */
 };
 
 /* The Clopper-Pearson bound: at just that attainment, how likely would so few misses be? */
@@ -49,190 +46,188 @@ bool attainment_is_shown(double attainment, int64_t requests, int64_t misses)
     return likelihood <= DOUBT;
 }
 
-static int64_t bunch(const struct trial *trial)
+static size_t trial_size(const struct question *question, double rate_per_s, double lifetime_s)
 {
-    return trial->bunched ? BUNCH : 1;
-}
-
-struct trial_size trial_size(const struct trial *trial, const struct plan_goal *goal,
-                             double alone_s)
-{
-    double length_s = fmax(kinds[trial->kind].lifetimes * alone_s, kinds[trial->kind].min_s);
-    int64_t requests =
-        MAX((int64_t)ceil(length_s * trial->rate_per_s), kinds[trial->kind].min_requests);
-    requests <<= trial->extensions;
-    int64_t misses = kinds[trial->kind].misses * (INT64_C(1) << (2 * trial->extensions));
-    while (misses >= 0 && !attainment_is_shown(goal->attainment, requests, misses)) {
-        requests++;
+    const struct traffic *traffic = question->traffic;
+    double judged = 0;
+    for (size_t i = 0; i < traffic->count; i++) {
+        judged += !traffic->requests[i].unjudged;
     }
-    return (struct trial_size){(int64_t)ceil(WARMUP_LIFETIMES * alone_s * trial->rate_per_s),
-                               requests * bunch(trial)};
+    /* Cancelled requests fall by chance, so twice as many are allowed for. */
+    double judged_share = pow(fmax(judged, 1) / (double)traffic->count, 2);
+    double to_show = ceil(log(DOUBT) / log(question->goal->attainment)) / judged_share;
+    double for_time = fmax(MIN_TRIAL_S * rate_per_s,
+                           fmin(MIN_TRACE_TRIAL_S * rate_per_s, (double)traffic->pass_count));
+    return (size_t)ceil(fmax(fmax(to_show, MIN_TRIAL_REQUESTS),
+                             fmax(for_time, TRIAL_LIFETIMES * lifetime_s * rate_per_s)));
 }
 
-/* A straight line through points, by least squares. */
-struct fit {
-    struct sample x;
-    struct sample y;
-    double products;
+struct candidate {
+    struct traffic stretch;
+    struct tally tally;
+    bool meets;
 };
 
-static void fit_add(struct fit *fit, double x, double y)
+static int easiest_first(const void *left, const void *right)
 {
-    double x_distance = x - fit->x.mean;
-    sample_add(&fit->x, x);
-    sample_add(&fit->y, y);
-    fit->products += x_distance * (y - fit->y.mean);
-}
-
-/* Less `errors` standard errors. 0 when there are too few points to tell. */
-static double fit_slope(const struct fit *fit, double errors)
-{
-    if (fit->x.count < MIN_FIT_POINTS || fit->x.squares == 0) {
-        return 0;
-    }
-    double slope = fit->products / fit->x.squares;
-    double unexplained = fdim(fit->y.squares, slope * fit->products) / (fit->x.count - 2);
-    return slope - errors * sqrt(unexplained / fit->x.squares);
-}
-
-static double backlog_growth(const struct bench_run *run)
-{
-    struct fit fit = {0};
-    for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
-        if (record->outcome == OUTCOME_OK) {
-            fit_add(&fit, clock_to_seconds(record->start_ns),
-                    clock_to_seconds(record->end_ns - record->start_ns));
+    const struct candidate *first = left;
+    const struct candidate *second = right;
+    const double keys[][2] = {{!first->meets, !second->meets},
+                              {first->tally.misses, second->tally.misses},
+                              {first->tally.strain, second->tally.strain}};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        if (keys[i][0] != keys[i][1]) {
+            return keys[i][0] < keys[i][1] ? -1 : 1;
         }
     }
-    return fit_slope(&fit, STANDARD_ERRORS);
+    return first->stretch.requests < second->stretch.requests ? -1 : 1;
 }
 
-static double served_rate(const struct bench_run *run)
+static struct tally tally_slowed(const struct question *question, const struct traffic *traffic,
+                                 double rate_per_s)
 {
-    double *ends_s = MEMORY_NEW(double, run->records.count + 1);
-    size_t count = 0;
-    for (size_t i = 0; i < run->records.count; i++) {
-        if (!outcome_is_failure(run->records.items[i].outcome)) {
-            ends_s[count++] = clock_to_seconds(run->records.items[i].end_ns);
-        }
-    }
-    statistics_sort(ends_s, count);
-    size_t edge = (size_t)((double)count * EDGE_SHARE);
-    struct fit fit = {0};
-    for (size_t i = edge; i < count - edge; i++) {
-        fit_add(&fit, ends_s[i], (double)i);
-    }
-    free(ends_s);
-    return fit_slope(&fit, 0);
+    struct server_model slowed = model_slowed(question->model, question->model->margin);
+    struct timings timings = simulation_run(&slowed, traffic, rate_per_s, ONE_REPLICA);
+    struct tally tally = timings_tally(timings, &question->goal->slo);
+    free(timings.items);
+    return tally;
 }
 
-static struct sample service_times(const struct bench_run *run)
+/* A trace meets its goal as a whole, so its hardest stretch may miss as often as is predicted for
+ * it, provided that the whole can afford that. A limit on waiting leaves a burst free to queue. */
+static void allow_for_trace(const struct question *question, const struct tally *own,
+                            struct trial_design *design)
 {
-    struct sample times = {0};
-    for (size_t i = 0; i < run->records.count; i++) {
-        const struct request_record *record = &run->records.items[i];
-        if (record->outcome == OUTCOME_OK && record->first_token_ns >= 0) {
-            sample_add(&times, clock_to_seconds(record->end_ns - record->first_token_ns));
-        }
+    const struct plan_goal *goal = question->goal;
+    struct tally whole = tally_slowed(question, question->traffic, design->rate_per_s);
+    double affordable = fmin((1 - goal->attainment) * whole.judged / fmax(whole.misses, 1), 1);
+    if (design->stretch.count < question->traffic->pass_count) {
+        design->needed_attainment =
+            fmin(goal->attainment, 1 - own->misses * affordable / fmax(own->judged, 1));
     }
-    return times;
+    bool limits_waiting = goal->slo.limit_ns[LATENCY_TTFT] + goal->slo.limit_ns[LATENCY_E2E] > 0;
+    if (whole.growth <= TRIAL_GROWTH) {
+        design->allowed_growth = limits_waiting ? INFINITY : TRIAL_GROWTH + fmax(own->growth, 0);
+    }
 }
 
-static double slack_used(const struct slo *slo, const struct bench_figures *figures)
+struct trial_design trial_design(const struct question *question, double rate_per_s,
+                                 double lifetime_s, size_t repeat, int extensions)
 {
-    double most = 0;
+    const struct traffic *traffic = question->traffic;
+    bool is_trace = traffic->pass_count > 0;
+    size_t size = trial_size(question, rate_per_s, lifetime_s) << extensions;
+    size_t stride = is_trace ? size / STRETCH_OVERLAP : size;
+    size_t span = is_trace ? traffic->pass_count : traffic->count;
+    size_t count = span > size ? (span - size) / stride + 1 + is_trace : 1;
+    struct candidate *candidates = MEMORY_NEW(struct candidate, count);
+    size_t meeting = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct candidate *candidate = &candidates[i];
+        candidate->stretch =
+            traffic_stretch(traffic, MIN(i * stride, span - MIN(size, span)), size);
+        struct tally tally = tally_slowed(question, &candidate->stretch, rate_per_s);
+        candidate->tally = tally;
+        candidate->meets =
+            is_trace || (tally.growth <= TRIAL_GROWTH &&
+                         tally.misses <= (1 - question->goal->attainment) * tally.judged);
+        meeting += candidate->meets;
+    }
+    qsort(candidates, count, sizeof *candidates, easiest_first);
+    size_t rank = (size_t)fmax(HARDER_THAN * (double)meeting, HARDER_THAN_OF_ALL * (double)count);
+    const struct candidate *chosen = &candidates[is_trace ? count - 1 : rank - MIN(repeat, rank)];
+    struct trial_design design = {rate_per_s, chosen->stretch, question->goal->attainment,
+                                  TRIAL_GROWTH};
+    if (is_trace) {
+        allow_for_trace(question, &chosen->tally, &design);
+    }
+    free(candidates);
+    return design;
+}
+
+struct trial_design trial_design_probe(const struct traffic *traffic, size_t from,
+                                       const struct plan_goal *goal, double rate_per_s,
+                                       double lifetime_s)
+{
+    double length_s = fmax(PROBE_LIFETIMES * lifetime_s, MIN_PROBE_S);
+    struct traffic stretch =
+        traffic_stretch(traffic, from, (size_t)fmax(length_s * rate_per_s, MIN_PROBE_REQUESTS));
+    /* Few random gaps are far from their mean, and would test another rate than was meant. */
+    double gaps = stretch.requests[stretch.count - 1].at - stretch.requests->at;
+    double scale = gaps > 0 ? gaps / (double)(stretch.count - 1) : 1;
+    return (struct trial_design){rate_per_s * scale, stretch,
+                                 goal->attainment * (1 - PROBE_MISS_MARGIN), PROBE_GROWTH};
+}
+
+static const char *find_limit(const struct trial_design *design, struct timings timings,
+                              const struct slo *slo, double growth_by_lag)
+{
+    struct tally tally = timings_tally(timings, slo);
+    if (!(1 - tally.misses / tally.judged >= design->needed_attainment)) {
+        return tally.commonest_miss;
+    }
+    return tally.growth - growth_by_lag > design->allowed_growth ? LIMITED_BY_BACKLOG : NULL;
+}
+
+/* Lag can only make a run look worse, so it casts doubt on a miss alone. */
+static bool lag_explains_miss(const struct trial_design *design, struct timings timings,
+                              const struct slo *slo, const struct bench_run *run)
+{
+    struct slo lenient = *slo;
     for (int i = 0; i < LATENCY_COUNT; i++) {
-        const struct distribution *latency = &figures->latency[i];
-        if (slo->limit_ns[i] > 0) {
-            most = fmax(most, (latency->p99 - latency->min) /
-                                  (clock_to_ms(slo->limit_ns[i]) - latency->min));
-        }
+        double lag_ns = bench_run_lag_ms(run, i, RARE_LAG) * NS_PER_MS;
+        lenient.limit_ns[i] += slo->limit_ns[i] > 0 ? (int64_t)lag_ns : 0;
     }
-    return most;
+    double lag_ns = bench_run_lag_ms(run, LATENCY_E2E, RARE_LAG) * NS_PER_MS;
+    return find_limit(design, timings, &lenient, lag_ns / (double)MAX(run->duration_ns, 1)) == NULL;
 }
 
-const char *trial_commonest_miss(const struct bench_figures *figures)
-{
-    const char *name = LIMITED_BY_ERRORS;
-    int64_t most = figures->failed;
-    for (int i = 0; i < LATENCY_COUNT; i++) {
-        if (figures->slo_misses[i] > most) {
-            name = latency_name(i);
-            most = figures->slo_misses[i];
-        }
-    }
-    return most == 0 && figures->undecided > 0 ? LIMITED_BY_UNMEASURED : name;
-}
-
-const char *trial_limit(const struct trial *trial)
-{
-    switch (trial->state) {
-    case TRIAL_BACKLOGGED:
-        return LIMITED_BY_BACKLOG;
-    case TRIAL_HARNESS_LIMITED:
-        return LIMITED_BY_HARNESS;
-    case TRIAL_UNMEASURED:
-        return LIMITED_BY_UNMEASURED;
-    default:
-        return trial_failed(trial) ? trial->commonest_miss : NULL;
-    }
-}
-
-bool trial_saturated(const struct trial *trial)
-{
-    return trial->backlog_growth > kinds[TRIAL_FULL].backlog_growth;
-}
-
-/* Bunches of misses are taken to fall as a Poisson process, whose variance is its mean. */
-static enum trial_state judge_misses(const struct plan_goal *goal, int64_t judged, int64_t misses)
-{
-    double allowed = (1 - goal->attainment) * (double)judged / BUNCH;
-    return (double)misses / BUNCH > allowed + STANDARD_ERRORS * sqrt(allowed) + 1
-               ? TRIAL_MISSED_CLEARLY
-               : TRIAL_MISSED;
-}
-
-static enum trial_state find_state(const struct trial *trial, const struct plan_goal *goal,
-                                   const struct bench_figures *figures)
-{
-    bool is_coarse = trial->kind == TRIAL_COARSE;
-    int64_t judged = figures->ok + figures->failed;
-    int64_t misses = judged - figures->good;
-    if (figures->client_faults > 0 || (figures->harness_lagged && !is_coarse)) {
-        return TRIAL_HARNESS_LIMITED;
-    }
-    double needed = goal->attainment * (is_coarse ? 1 - COARSE_MISS_MARGIN : 1);
-    if (!(figures->attainment >= needed)) {
-        /* A load is not too high because its requests could not be measured. */
-        bool may_have_met = figures->undecided > 0 &&
-                            (double)(figures->good + figures->undecided) >= needed * (double)judged;
-        return may_have_met ? TRIAL_UNMEASURED : judge_misses(goal, judged, misses);
-    }
-    if (trial->backlog_growth > kinds[trial->kind].backlog_growth) {
-        return TRIAL_BACKLOGGED;
-    }
-    if (trial->kind != TRIAL_CONFIRMATION ||
-        attainment_is_shown(goal->attainment, judged / bunch(trial),
-                            howmany(misses, bunch(trial)))) {
-        return TRIAL_PASSED;
-    }
-    /* A slightly lower rate is the quicker cure for bunches of slow requests, but none for errors.
-     */
-    bool extends = !trial->bunched || text_equal(trial->commonest_miss, LIMITED_BY_ERRORS);
-    return extends && trial->extensions < MAX_EXTENSIONS ? TRIAL_TO_BE_EXTENDED : TRIAL_UNPROVEN;
-}
-
-void trial_judge(struct trial *trial, const struct plan_goal *goal, const struct bench_run *run)
+struct trial_verdict trial_judge(const struct trial_design *design, const struct plan_goal *goal,
+                                 const struct bench_run *run)
 {
     struct bench_figures figures = bench_run_figures(run, &goal->slo);
-    trial->commonest_miss = trial_commonest_miss(&figures);
-    trial->served_per_s = served_rate(run);
-    trial->backlog_growth = backlog_growth(run);
-    trial->service_s = service_times(run);
-    trial->slack_used = slack_used(&goal->slo, &figures);
-    trial->state = find_state(trial, goal, &figures);
-    if (trial_failed(trial) && text_equal(trial_limit(trial), LIMITED_BY_UNMEASURED)) {
-        trial->state = TRIAL_UNMEASURED;
+    struct timings timings = timings_of_run(run);
+    const char *limit = find_limit(design, timings, &goal->slo, 0);
+    if (figures.client_faults > 0 || (limit != NULL && figures.harness_lagged &&
+                                      lag_explains_miss(design, timings, &goal->slo, run))) {
+        limit = LIMITED_BY_HARNESS;
+    } else if (limit == NULL && !(figures.attainment >= design->needed_attainment)) {
+        /* A load is not too high because its requests could not be measured. */
+        limit = figures.undecided > 0 ? LIMITED_BY_UNMEASURED
+                                      : timings_tally(timings, &goal->slo).commonest_miss;
     }
+    free(timings.items);
+    /* The model foresees no errors, so only the count can show that they are rare enough. */
+    return (struct trial_verdict){limit, limit == NULL && figures.failed > 0 &&
+                                             !attainment_is_shown(design->needed_attainment,
+                                                                  figures.ok + figures.failed,
+                                                                  figures.failed)};
+}
+
+enum agreement trial_agreement(const struct server_model *model, const struct trial_design *design,
+                               const struct plan_goal *goal, const struct bench_run *run)
+{
+    struct forecast ends[2];
+    for (int i = 0; i < 2; i++) {
+        struct server_model other = model_slowed(model, i == 0 ? -AGREEING_SPEED : AGREEING_SPEED);
+        ends[i] = capacity_forecast(&(struct question){&other, &design->stretch, goal},
+                                    design->rate_per_s, ONE_REPLICA);
+    }
+    struct timings timings = timings_of_run(run);
+    struct forecast real = timings_forecast(timings, goal, design->rate_per_s);
+    free(timings.items);
+    bool is_worse = real.attainment < fmin(ends[0].attainment, ends[1].attainment) - AGREEING_SHARE;
+    bool is_better =
+        real.attainment > fmax(ends[0].attainment, ends[1].attainment) + AGREEING_SHARE;
+    for (int latency = 0; latency < LATENCY_COUNT; latency++) {
+        double slack_ms = latency == LATENCY_TPOT ? 0 : AGREEING_WAIT_MS;
+        for (int at = PERCENTILE_50; goal->slo.limit_ns[latency] > 0 && at <= PERCENTILE_95; at++) {
+            double real_ms = real.latency_ms[latency][at];
+            double quick_ms = ends[0].latency_ms[latency][at];
+            double slow_ms = ends[1].latency_ms[latency][at];
+            is_worse |= real_ms > fmax(quick_ms, slow_ms) * (1 + AGREEING_SHARE) + slack_ms;
+            is_better |= real_ms < fmin(quick_ms, slow_ms) * (1 - AGREEING_SHARE) - slack_ms;
+        }
+    }
+    return is_worse ? TARGET_IS_WORSE : is_better ? TARGET_IS_BETTER : TARGET_AGREES;
 }

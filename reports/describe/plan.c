@@ -1,11 +1,15 @@
 /* The report of `plan`. */
-#include "reports/describe/charts.h"
+#include "lib/base/clock.h"
 #include "reports/describe/describe.h"
+#include "reports/describe/plan_charts.h"
+
+#include <math.h>
 
 static const char *limit_in_words(const char *limited_by)
 {
     static const char *const words[][2] = {
         {"ttft", "the time to first token (ttft)"},
+        {"ttfa", "the time to the answer's first token (ttfa)"},
         {"tpot", "the time per output token (tpot)"},
         {"itl", "the longest gap between tokens (itl)"},
         {"e2e", "the end-to-end time (e2e)"},
@@ -20,6 +24,11 @@ static const char *limit_in_words(const char *limited_by)
     return limited_by;
 }
 
+static bool is_prediction(const struct plan_result *plan)
+{
+    return plan->has_model && plan->points.count == 0;
+}
+
 static void add_capacity(struct text_list *sentences, const struct plan_result *plan)
 {
     struct buffer slo = {0};
@@ -29,18 +38,25 @@ static void add_capacity(struct text_list *sentences, const struct plan_result *
         slo_append(&slo, &plan->slo);
         buffer_printf(&slo, " for %s of requests)", metric_text(UNIT_SHARE, plan->attainment).text);
     }
+    const char *subject =
+        is_prediction(plan) ? "Predicted from a saved model: one replica" : "The target";
+    bool is_bound = plan->ending != PLAN_BRACKETED && !is_prediction(plan);
     if (plan->ending == PLAN_NO_LOAD_MEETS_SLO) {
-        text_list_add(sentences, "No load meets %s, however light.", slo.data);
+        text_list_add(sentences, "%s load meets %s, however light.",
+                      is_prediction(plan) ? "Predicted from a saved model: no" : "No", slo.data);
     } else if (plan->requests_per_s > 0) {
         text_list_add(sentences,
-                      "The target carries %s%s requests/s, about %s concurrent streams, within %s.",
-                      plan->ending == PLAN_BRACKETED ? "" : "at least ",
-                      units_number(plan->requests_per_s).text,
+                      "%s carries %s%s requests/s, about %s concurrent streams, within %s.",
+                      subject, is_bound ? "at least " : "", units_number(plan->requests_per_s).text,
                       metric_text(UNIT_NUMBER, plan->concurrency).text, slo.data);
     } else {
         text_list_add(sentences, "No load was shown to meet %s.", slo.data);
     }
     buffer_free(&slo);
+    if (plan->speed > 0) {
+        text_list_add(sentences, "That is the trace, with its own bursts, at %s times its speed.",
+                      units_number(plan->speed).text);
+    }
     if (plan->requests_per_s > 0 && plan->failing_requests_per_s > 0) {
         text_list_add(
             sentences,
@@ -53,20 +69,70 @@ static void add_capacity(struct text_list *sentences, const struct plan_result *
     }
 }
 
-static void add_needs(struct text_list *sentences, const struct plan_result *plan)
+static void add_basis(struct text_list *sentences, const struct plan_result *plan)
 {
-    if (plan->replicas > 0) {
-        struct buffer gpus = {0};
-        if (plan->gpus > 0) {
-            buffer_printf(&gpus, " (%.0f GPU%s)", plan->gpus, plan->gpus == 1 ? "" : "s");
-        }
+    const struct plan_point *point = plan_result_capacity_point(plan);
+    if (plan->by_trials && is_prediction(plan)) {
         text_list_add(sentences,
-                      "A demand of %s requests/s needs %.0f replica%s%s, with %s headroom.",
-                      metric_text(UNIT_NUMBER, plan->demand_per_s).text, plan->replicas,
-                      plan->replicas == 1 ? "" : "s", buffer_text(&gpus),
-                      metric_text(UNIT_SHARE, plan->headroom).text);
-        buffer_free(&gpus);
+                      "That model did not explain its target's trials, and was scaled to "
+                      "them. Take these figures as rough.");
+    } else if (plan->by_trials && plan->requests_per_s > 0) {
+        text_list_add(sentences, "The model fitted to the target did not explain its trials, so "
+                                 "the trials decided, and what is predicted is rough.");
+    } else if (plan->has_model && point != NULL && point->confirmation) {
+        text_list_add(
+            sentences, "This was predicted by a model of the target, and confirmed on %s.",
+            plan->speed > 0 ? "the hardest stretch of the trace" : "a hard stretch of the load");
+    } else if (plan->has_model && !is_prediction(plan)) {
+        text_list_add(sentences, "A model of the target predicts %s requests/s, unconfirmed.",
+                      metric_text(UNIT_NUMBER, plan->predicted_requests_per_s).text);
     }
+}
+
+static void add_fleet(struct text_list *sentences, const struct plan_result *plan)
+{
+    struct buffer demand = {0};
+    buffer_printf(&demand, "%s requests/s", metric_text(UNIT_NUMBER, plan->demand_per_s).text);
+    if (plan->trace_requests_per_s > 0) {
+        buffer_printf(&demand, " (the trace at %.3gx)",
+                      plan->demand_per_s / plan->trace_requests_per_s);
+    }
+    struct buffer fleet = {0};
+    buffer_printf(&fleet, "%.0f replica%s", plan->replicas, plan->replicas == 1 ? "" : "s");
+    if (plan->gpus > 0) {
+        buffer_printf(&fleet, " (%.0f GPU%s)", plan->gpus, plan->gpus == 1 ? "" : "s");
+    }
+    if (plan->routing != NULL && plan->replicas > 1) {
+        buffer_printf(&fleet, " under simulated %s routing", plan->routing);
+    }
+    if (plan->replicas_given) {
+        text_list_add(sentences, "At %s on %s, %s of requests are predicted to meet the SLO.",
+                      demand.data, fleet.data,
+                      metric_text(UNIT_SHARE, plan->at_demand.attainment).text);
+    } else if (plan->replicas > 0) {
+        text_list_add(sentences, "A demand of %s needs %s, with %s headroom.", demand.data,
+                      fleet.data, metric_text(UNIT_SHARE, plan->headroom).text);
+    } else if (plan->routing != NULL) {
+        text_list_add(sentences, "No number of replicas carries %s under %s routing.", demand.data,
+                      plan->routing);
+    }
+    buffer_free(&demand);
+    buffer_free(&fleet);
+    double fewest = NAN;
+    double most = NAN;
+    for (size_t i = 0; i < plan->periods.count; i++) {
+        fewest = fmin(fewest, plan->periods.items[i].replicas);
+        most = fmax(most, plan->periods.items[i].replicas);
+    }
+    if (fewest < most) {
+        text_list_add(sentences,
+                      "Taken one by one, the %zu periods of the trace need from %.0f to %.0f.",
+                      plan->periods.count, fewest, most);
+    }
+}
+
+static void add_cost(struct text_list *sentences, const struct plan_result *plan)
+{
     if (plan->cost_per_million_tokens > 0 || plan->cost_per_million_output_tokens > 0) {
         text_list_add(sentences,
                       "At capacity and %.2f per GPU hour, the cost is %s per million output "
@@ -93,7 +159,9 @@ static void add_verdict(struct document *document, const struct assessment *asse
         describe_invalid(document, assessment);
     }
     add_capacity(&document->verdict, plan);
-    add_needs(&document->verdict, plan);
+    add_basis(&document->verdict, plan);
+    add_fleet(&document->verdict, plan);
+    add_cost(&document->verdict, plan);
 }
 
 static void add_tiles(struct document *document, const struct plan_result *plan)
@@ -104,7 +172,9 @@ static void add_tiles(struct document *document, const struct plan_result *plan)
         double value;
         const char *remark;
     } tiles[] = {
-        {"requests/s", UNIT_NUMBER, plan->requests_per_s, "confirmed"},
+        {"requests/s", UNIT_NUMBER, plan->requests_per_s,
+         is_prediction(plan) ? "predicted" : "measured"},
+        {"times the trace's speed", UNIT_NUMBER, plan->speed, "on one replica"},
         {"concurrent streams", UNIT_NUMBER, plan->concurrency, "on average"},
         {"output tokens/s", UNIT_NUMBER, plan->output_tokens_per_s, "at capacity"},
         {"replicas", UNIT_COUNT, plan->replicas, "for the demand"},
@@ -120,113 +190,156 @@ static void add_tiles(struct document *document, const struct plan_result *plan)
     }
 }
 
+static const enum latency shown_latencies[] = {LATENCY_TTFT, LATENCY_TPOT, LATENCY_E2E};
+
+/* The median of each latency, and the percentile that was asked for. */
+static struct block *add_latency_table(struct document *document, const struct plan_result *plan,
+                                       const char *first, const char *second)
+{
+    struct block *table = document_add(document, BLOCK_TABLE);
+    table_add_column(table, first, false);
+    table_add_column(table, second, true);
+    for (size_t i = 0; i < COUNT_OF(shown_latencies); i++) {
+        for (int at_goal = shown_latencies[i] == LATENCY_E2E; at_goal <= 1; at_goal++) {
+            char *name = text_format("%s p%g", latency_name(shown_latencies[i]),
+                                     at_goal ? plan->attainment * 100 : 50);
+            table_add_column(table, name, true);
+            free(name);
+        }
+    }
+    table_add_column(table, "in SLO", true);
+    return table;
+}
+
+static void add_latencies(struct block *table, enum tone tone, const struct forecast *figures)
+{
+    for (size_t i = 0; i < COUNT_OF(shown_latencies); i++) {
+        const double *values_ms = figures->latency_ms[shown_latencies[i]];
+        if (shown_latencies[i] != LATENCY_E2E) {
+            table_add_cell(table, tone, "%s", metric_text(UNIT_MS, values_ms[PERCENTILE_50]).text);
+        }
+        table_add_cell(table, tone, "%s", metric_text(UNIT_MS, values_ms[PERCENTILE_OF_GOAL]).text);
+    }
+    table_add_cell(table, tone, "%s", metric_text(UNIT_SHARE, figures->attainment).text);
+}
+
+static void add_outcome(struct block *table, const struct plan_point *point)
+{
+    if (point->met) {
+        table_add_cell(table, TONE_GOOD, point->confirmation ? "confirmed" : "met");
+    } else if (text_equal(point->limited_by, "unmeasured")) {
+        table_add_cell(table, TONE_MUTED, "not measured");
+    } else if (point->limited_by != NULL) {
+        table_add_cell(table, TONE_BAD, "missed: %s", point->limited_by);
+    } else {
+        table_add_cell(table, TONE_MUTED, "too close to call");
+    }
+}
+
 static void add_trials(struct document *document, const struct assessment *assessment)
 {
-    static const char *const columns[] = {"requests", "streams", "ttft p99", "tpot p99",
-                                          "e2e p99",  "failed",  "in SLO"};
-    static const enum latency shown[] = {LATENCY_TTFT, LATENCY_TPOT, LATENCY_E2E};
-    struct block *table = document_add(document, BLOCK_TABLE);
-    table_add_column(table, "Trial", false);
-    for (size_t i = 0; i < COUNT_OF(columns); i++) {
-        table_add_column(table, columns[i], true);
-    }
+    const struct plan_result *plan = &assessment->result->plan;
+    struct block *table = add_latency_table(document, plan, "Trial", "requests");
     table_add_column(table, "Result", false);
     for (size_t i = 0; i < assessment->runs.count; i++) {
-        const struct plan_point *point = &assessment->result->plan.points.items[i];
-        const struct bench_figures *figures = &assessment->runs.items[i].figures;
-        table_add_cell(table, TONE_PLAIN, "%s", offered_load_text(&point->run.load).text);
-        table_add_cell(table, TONE_PLAIN, "%s", units_count(figures->sent).text);
+        const struct plan_point *point = &plan->points.items[i];
+        struct forecast measured = plan_measured(&assessment->runs.items[i], plan->attainment);
+        table_add_cell(table, TONE_PLAIN, "%s%s", offered_load_text(&point->run.load).text,
+                       point->probe ? ", probe" : "");
         table_add_cell(table, TONE_PLAIN, "%s",
-                       metric_text(UNIT_NUMBER, figures->mean_concurrency).text);
-        for (size_t j = 0; j < COUNT_OF(shown); j++) {
-            table_add_cell(table, TONE_PLAIN, "%s",
-                           metric_text(UNIT_MS, figures->latency[shown[j]].p99).text);
+                       units_count(assessment->runs.items[i].figures.sent).text);
+        add_latencies(table, TONE_PLAIN, &measured);
+        add_outcome(table, point);
+        if (point->predicted.requests_per_s > 0) {
+            table_add_cell(table, TONE_MUTED, "predicted");
+            table_add_cell(table, TONE_MUTED, "%s", "");
+            add_latencies(table, TONE_MUTED, &point->predicted);
+            table_add_cell(table, point->agreed ? TONE_MUTED : TONE_WARN,
+                           point->agreed ? "agrees" : "differs");
         }
-        table_add_cell(table, figures->failed > 0 ? TONE_BAD : TONE_PLAIN, "%s",
-                       units_count(figures->failed).text);
-        table_add_cell(table, TONE_PLAIN, "%s", metric_text(UNIT_SHARE, figures->attainment).text);
-        if (point->met) {
-            table_add_cell(table, TONE_GOOD, point->confirmation ? "confirmed" : "met");
-        } else if (text_equal(point->limited_by, "unmeasured")) {
-            table_add_cell(table, TONE_MUTED, "not measured");
-        } else if (point->limited_by != NULL) {
-            table_add_cell(table, TONE_BAD, "missed: %s", point->limited_by);
-        } else {
-            table_add_cell(table, TONE_MUTED, "too close to call");
-        }
+    }
+    const struct plan_point *point = plan_result_capacity_point(plan);
+    if (point != NULL && point->needed_attainment < plan->attainment) {
+        document_add_note(document, TONE_PLAIN,
+                          "The stretch that was sent starts %.0f s into the trace. It needed %s "
+                          "within the SLO, as the rest of the trace is easier.",
+                          point->trace_from_s,
+                          metric_text(UNIT_SHARE, point->needed_attainment).text);
     }
 }
 
-static int lightest_first(const void *left, const void *right)
+static void add_forecasts(struct document *document, const struct plan_result *plan)
 {
-    double first = ((const struct chart_point *)left)->x;
-    double second = ((const struct chart_point *)right)->x;
-    return (first > second) - (first < second);
-}
-
-/* Plots a latency's p99, or for LATENCY_COUNT the attainment, against the load of each trial. */
-static void plot_trials(struct chart *chart, const struct assessment *assessment,
-                        enum latency latency)
-{
-    const struct plan_result *plan = &assessment->result->plan;
-    struct chart_series *line = chart_add_series(chart, NULL, MARK_LINE, INK_FAINT);
-    struct chart_series *met = chart_add_series(chart, "met the SLO", MARK_DOTS, INK_GOOD);
-    struct chart_series *missed = chart_add_series(chart, "missed it", MARK_DOTS, INK_BAD);
-    for (size_t i = 0; i < plan->points.count; i++) {
-        const struct bench_figures *figures = &assessment->runs.items[i].figures;
-        double rate = plan->points.items[i].run.load.rate_per_s;
-        double value =
-            latency == LATENCY_COUNT ? figures->attainment * 100 : figures->latency[latency].p99;
-        rate = rate > 0 ? rate : figures->requests_per_s;
-        chart_add_point(line, rate, value);
-        chart_add_point(plan->points.items[i].met ? met : missed, rate, value);
+    bool has_fleet = plan->at_demand.requests_per_s > 0;
+    if (!has_fleet && (!is_prediction(plan) || plan->curve.count == 0)) {
+        return;
     }
-    if (line->points.count > 0) {
-        qsort(line->points.items, line->points.count, sizeof *line->points.items, lightest_first);
+    struct block *table = add_latency_table(document, plan, "Predicted", "replicas");
+    for (size_t i = 0; is_prediction(plan) && i < plan->curve.count; i++) {
+        table_add_cell(table, TONE_PLAIN, "%s req/s",
+                       metric_text(UNIT_NUMBER, plan->curve.items[i].requests_per_s).text);
+        table_add_cell(table, TONE_PLAIN, "1");
+        add_latencies(table, TONE_PLAIN, &plan->curve.items[i]);
     }
-    if (plan->requests_per_s > 0) {
-        chart_add_rule(chart, true, plan->requests_per_s, INK_GOOD, "capacity %s",
-                       units_number(plan->requests_per_s).text);
+    if (has_fleet) {
+        table_add_cell(table, TONE_PLAIN, "the demand");
+        table_add_cell(table, TONE_PLAIN, "%.0f", plan->replicas);
+        add_latencies(table, TONE_PLAIN, &plan->at_demand);
     }
 }
 
-static void add_charts(struct document *document, const struct assessment *assessment)
+static struct units_text limit_text(double limit)
 {
-    const struct plan_result *plan = &assessment->result->plan;
-    document_add_heading(document, "The SLO against load");
-    struct chart *chart = document_add_chart(document, "Requests within the SLO");
-    chart->x = (struct chart_axis){"offered requests/s"};
-    chart->y = (struct chart_axis){"attainment", AXIS_PERCENT, .reach = 100};
-    chart_add_rule(chart, false, plan->attainment * 100, INK_BAD, "goal %s",
-                   metric_text(UNIT_SHARE, plan->attainment).text);
-    plot_trials(chart, assessment, LATENCY_COUNT);
-    for (int i = 0; i < LATENCY_COUNT; i++) {
-        if (i != LATENCY_ITL || plan->slo.limit_ns[i] > 0) {
-            chart = charts_add_tradeoff(document, i, "offered requests/s", &plan->slo);
-            chart->y.label = "p99";
-            plot_trials(chart, assessment, i);
-        }
+    return limit > 0 ? units_count(llround(limit)) : (struct units_text){"no limit seen"};
+}
+
+static void add_model(struct document *document, const struct server_model *model)
+{
+    const double *cost_s = model->cost_s;
+    const double tokens = 1000;
+    double prompt_s = cost_s[COST_PROMPT] + tokens * (cost_s[COST_PREFILL_TOKEN] +
+                                                      tokens / 2 * cost_s[COST_PREFILL_PAIR]);
+    double wait_s = cost_s[COST_TRANSIT] + cost_s[COST_DELAY] + tokens * cost_s[COST_DELAY_TOKEN];
+    double sequence_s = cost_s[COST_CONTEXT_TOKEN] * tokens;
+    double full_s = cost_s[COST_SEQUENCE] * pow(model->most_running, model->sequence_power) +
+                    sequence_s * model->most_running;
+    double ms = clock_to_ms(NS_PER_S);
+    document_add_heading(document, "The model, for prompts of 1,000 tokens");
+    document_add_fact(
+        document, "Step", "%s alone, %s with %.0f sequences",
+        metric_text(UNIT_MS, (cost_s[COST_STEP] + cost_s[COST_SEQUENCE] + sequence_s) * ms).text,
+        metric_text(UNIT_MS, (cost_s[COST_STEP] + full_s) * ms).text, model->most_running);
+    document_add_fact(document, "Prompt", "%s that holds up others, %s that does not",
+                      metric_text(UNIT_MS, prompt_s * ms).text,
+                      metric_text(UNIT_MS, wait_s * ms).text);
+    document_add_fact(document, "Slots", "%s", limit_text(model->slots).text);
+    document_add_fact(document, "KV tokens", "%s", limit_text(model->kv_tokens).text);
+    if (model->max_open > 0) {
+        document_add_fact(document, "Rejects", "beyond %.0f open requests", model->max_open);
     }
-    size_t shown = plan->points.count - 1;
-    for (size_t i = 0; i < plan->points.count; i++) {
-        shown = plan->points.items[i].met ? i : shown;
-    }
-    char *which = text_format(": the trial at %s",
-                              offered_load_text(&plan->points.items[shown].run.load).text);
-    charts_add_run(document, &assessment->runs.items[shown], &plan->slo, which);
-    free(which);
+    document_add_fact(document, "Prefix cache", "%s%s",
+                      model->cache_tokens > 0 ? "tokens, at least " : "",
+                      model->cache_tokens > 0 ? limit_text(model->cache_tokens).text : "none seen");
+    document_add_fact(document, "Fit",
+                      "median error %.1f%%; capacities allow for a target %.0f%% slower",
+                      model->error * 100, model->margin * 100);
 }
 
 void describe_plan(struct document *document, const struct assessment *assessment)
 {
+    const struct plan_result *plan = &assessment->result->plan;
     add_verdict(document, assessment);
-    add_tiles(document, &assessment->result->plan);
+    add_tiles(document, plan);
     if (assessment->runs.count > 0) {
         add_trials(document, assessment);
     }
+    add_forecasts(document, plan);
     describe_failures(document, assessment);
     describe_notes(document, assessment);
-    if (document->is_page && assessment->runs.count > 0) {
-        add_charts(document, assessment);
+    if (plan->has_model) {
+        add_model(document, &plan->model);
+    }
+    if (document->is_page) {
+        plan_charts_add(document, assessment);
     }
 }

@@ -1,6 +1,7 @@
 #include "reports/file/consistency.h"
 
 #include "reports/file/figures.h"
+#include "reports/file/plan_file.h"
 
 #include <math.h>
 
@@ -181,7 +182,8 @@ static bool check_plan(struct comparer *comparer, const cJSON *root,
     }
     for (size_t i = 0; i < plan.points.count; i++) {
         double attainment = assessment->runs.items[i].figures.attainment;
-        if (plan.points.items[i].met && attainment < plan.attainment) {
+        if (plan.points.items[i].met &&
+            attainment < fmin(plan.attainment, plan.points.items[i].needed_attainment)) {
             return error_set(comparer->error,
                              "\"points[%zu].met\" is true, but its data give an attainment of %s",
                              i, metric_text(UNIT_SHARE, attainment).text);
@@ -194,9 +196,7 @@ static bool check_plan(struct comparer *comparer, const cJSON *root,
     }
     plan_result_derive(&plan);
     cJSON *derived = cJSON_CreateObject();
-    members_write(members_section(derived, "capacity"), capacity_members, &plan);
-    members_write(members_section(derived, "demand"), demand_members, &plan);
-    members_write(members_section(derived, "cost"), cost_members, &plan);
+    plan_file_write_answer(derived, &plan);
     return check_object(comparer, "its points", root, derived);
 }
 

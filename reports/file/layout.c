@@ -10,20 +10,6 @@ static const char *verdict_at(int value)
     return value < VERDICT_COUNT ? verdict_name(value) : NULL;
 }
 
-static const char *ending_at(int value)
-{
-    static const char *const names[PLAN_ENDING_COUNT + 1] = {
-        [PLAN_BRACKETED] = "bracketed",
-        [PLAN_NO_LOAD_MEETS_SLO] = "no_load_meets_slo",
-        [PLAN_HARNESS_GAVE_OUT] = "harness_gave_out",
-        [PLAN_REACHED_LIMIT] = "reached_limit",
-        [PLAN_INTERRUPTED] = "interrupted",
-        [PLAN_TARGET_FAILED] = "target_failed",
-        [PLAN_UNMEASURED] = "unmeasured",
-    };
-    return names[value];
-}
-
 const struct member result_members[] = {
     {"kind", offsetof(struct result, kind), MEMBER_NAME, kind_at},
     {"version", offsetof(struct result, version), MEMBER_OPTIONAL_TEXT},
@@ -85,50 +71,6 @@ const struct member slo_members[] = {
 const struct member gate_members[] = {
     {"max_error_rate", offsetof(struct gate, max_error_rate), MEMBER_NUMBER},
     {"requirements", offsetof(struct gate, requirements), MEMBER_TEXTS},
-    {NULL},
-};
-
-const struct member ending_members[] = {
-    {"ending", offsetof(struct plan_result, ending), MEMBER_NAME, ending_at},
-    {NULL},
-};
-
-const struct member plan_members[] = {
-    {"attainment", offsetof(struct plan_result, attainment), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member capacity_members[] = {
-    {"requests_per_s", offsetof(struct plan_result, requests_per_s), MEMBER_NUMBER},
-    {"failing_requests_per_s", offsetof(struct plan_result, failing_requests_per_s), MEMBER_NUMBER},
-    {"concurrency", offsetof(struct plan_result, concurrency), MEMBER_NUMBER},
-    {"output_tokens_per_s", offsetof(struct plan_result, output_tokens_per_s), MEMBER_NUMBER},
-    {"input_tokens_per_s", offsetof(struct plan_result, input_tokens_per_s), MEMBER_NUMBER},
-    {"limited_by", offsetof(struct plan_result, limited_by), MEMBER_OPTIONAL_TEXT},
-    {NULL},
-};
-
-const struct member demand_members[] = {
-    {"requests_per_s", offsetof(struct plan_result, demand_per_s), MEMBER_NUMBER},
-    {"headroom", offsetof(struct plan_result, headroom), MEMBER_NUMBER},
-    {"replicas", offsetof(struct plan_result, replicas), MEMBER_NUMBER},
-    {"gpus_per_replica", offsetof(struct plan_result, gpus_per_replica), MEMBER_NUMBER},
-    {"gpus", offsetof(struct plan_result, gpus), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member cost_members[] = {
-    {"gpu_hour_price", offsetof(struct plan_result, gpu_hour_price), MEMBER_NUMBER},
-    {"per_million_output_tokens", offsetof(struct plan_result, cost_per_million_output_tokens),
-     MEMBER_NUMBER},
-    {"per_million_tokens", offsetof(struct plan_result, cost_per_million_tokens), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member point_members[] = {
-    {"met", offsetof(struct plan_point, met), MEMBER_FLAG},
-    {"confirmation", offsetof(struct plan_point, confirmation), MEMBER_FLAG},
-    {"limited_by", offsetof(struct plan_point, limited_by), MEMBER_OPTIONAL_TEXT},
     {NULL},
 };
 

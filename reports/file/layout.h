@@ -13,12 +13,6 @@ extern const struct member evidence_members[];
 extern const struct member timeline_members[];
 extern const struct member slo_members[];
 extern const struct member gate_members[];
-extern const struct member ending_members[]; /* this and the next four, of struct plan_result */
-extern const struct member plan_members[];
-extern const struct member capacity_members[];
-extern const struct member demand_members[];
-extern const struct member cost_members[];
-extern const struct member point_members[];
 extern const struct member compare_members[];
 extern const struct member comparison_members[];
 

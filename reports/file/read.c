@@ -5,6 +5,7 @@
 #include "reports/file/consistency.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
+#include "reports/file/plan_file.h"
 #include "reports/file/result_file.h"
 #include "reports/file/run_data.h"
 
@@ -112,12 +113,7 @@ static bool read_bench(const cJSON *root, struct result *result, struct error *e
 static bool read_plan(const cJSON *root, struct result *result, struct error *error)
 {
     struct plan_result *plan = &result->plan;
-    if (!members_read(root, plan_members, plan, error) ||
-        !members_read(json_get(root, "slo"), slo_members, &plan->slo, error) ||
-        !members_read(json_get(root, "capacity"), capacity_members, plan, error) ||
-        !members_read(json_get(root, "demand"), demand_members, plan, error) ||
-        !members_read(json_get(root, "cost"), cost_members, plan, error) ||
-        !MEMBERS_READ_LIST(root, "points", point_members, &plan->points, error)) {
+    if (!plan_file_read(root, plan, error)) {
         return false;
     }
     size_t index = 0;
@@ -128,10 +124,7 @@ static bool read_plan(const cJSON *root, struct result *result, struct error *er
         }
         index++;
     }
-    /* A capacity by itself says how the search ended. */
-    plan->ending = PLAN_BRACKETED;
-    return (plan->requests_per_s > 0 && json_get(root, "ending") == NULL) ||
-           members_read(root, ending_members, plan, error);
+    return true;
 }
 
 static bool read_compare(const cJSON *root, struct result *result, struct error *error)

@@ -3,6 +3,7 @@
 #include "lib/measure/time_series.h"
 #include "reports/file/figures.h"
 #include "reports/file/layout.h"
+#include "reports/file/plan_file.h"
 #include "reports/file/result_file.h"
 #include "reports/file/run_data.h"
 
@@ -97,17 +98,10 @@ static void write_bench(cJSON *root, const struct assessment *assessment)
 
 static void write_plan(cJSON *root, const struct assessment *assessment)
 {
-    const struct plan_result *plan = &assessment->result->plan;
-    members_write(root, ending_members, plan);
-    members_write(root, plan_members, plan);
-    members_write(members_section(root, "slo"), slo_members, &plan->slo);
-    members_write(members_section(root, "capacity"), capacity_members, plan);
-    members_write(members_section(root, "demand"), demand_members, plan);
-    members_write(members_section(root, "cost"), cost_members, plan);
-    cJSON *points = cJSON_AddArrayToObject(root, "points");
-    for (size_t i = 0; i < plan->points.count; i++) {
-        cJSON *point = members_write(NULL, point_members, &plan->points.items[i]);
-        cJSON_AddItemToArray(points, write_run(point, &assessment->runs.items[i]));
+    plan_file_write(root, &assessment->result->plan);
+    cJSON *point = json_get(root, "points")->child;
+    for (size_t i = 0; point != NULL; i++, point = point->next) {
+        write_run(point, &assessment->runs.items[i]);
     }
 }
 

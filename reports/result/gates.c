@@ -224,6 +224,7 @@ void gates_judge_plan(struct assessment *assessment)
         [PLAN_INTERRUPTED] = {VERDICT_INCONCLUSIVE, "interrupted"},
         [PLAN_TARGET_FAILED] = {VERDICT_FAIL, "the target died or wedged, and did not recover"},
         [PLAN_UNMEASURED] = {VERDICT_INCONCLUSIVE, "requests could not be held to the SLO"},
+        [PLAN_PREDICTED] = {VERDICT_PASS, "a saved model predicts a capacity"},
     };
     const struct plan_result *plan = &assessment->result->plan;
     enum verdict verdict = endings[plan->ending].verdict;

@@ -54,16 +54,6 @@ static void free_bench(struct bench_result *bench)
     free(bench->run_id);
 }
 
-static void free_plan(struct plan_result *plan)
-{
-    for (size_t i = 0; i < plan->points.count; i++) {
-        bench_run_free(&plan->points.items[i].run);
-        free(plan->points.items[i].limited_by);
-    }
-    free(plan->points.items);
-    free(plan->limited_by);
-}
-
 static void free_compare(struct compare_result *compare)
 {
     for (size_t i = 0; i < compare->comparisons.count; i++) {
@@ -82,7 +72,7 @@ void result_destroy(struct result *result)
     }
     check_result_free(&result->check);
     free_bench(&result->bench);
-    free_plan(&result->plan);
+    plan_result_free(&result->plan);
     free_compare(&result->compare);
     text_list_free(&result->invalid_reasons);
     text_list_free(&result->notes);
