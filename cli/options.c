@@ -394,6 +394,17 @@ bool options_given(const struct options *options, const char *name)
     return row->given.count > 0;
 }
 
+const char *options_given_between(const struct options *options, const char *first, const char *end)
+{
+    const struct row *row = find_row(options, first);
+    const struct row *last = find_row(options, end);
+    assert(row != NULL && last != NULL);
+    while (row < last && row->given.count == 0) {
+        row++;
+    }
+    return row < last ? row->name : NULL;
+}
+
 void options_append_given(const struct options *options, struct buffer *line)
 {
     for (size_t i = 0; i < options->rows.count; i++) {

@@ -66,6 +66,10 @@ bool options_parse(struct options *options, int argc, char **argv, enum status *
 const struct text_list *options_arguments(const struct options *options);
 bool options_given(const struct options *options, const char *name);
 
+/* An option that was given, of those declared from `first` on and before `end`; or NULL. */
+const char *options_given_between(const struct options *options, const char *first,
+                                  const char *end);
+
 /* Appends the options that were given, for a command line that does the same again. */
 void options_append_given(const struct options *options, struct buffer *line);
 

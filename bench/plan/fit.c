@@ -1,5 +1,6 @@
 #include "bench/plan/fit.h"
 
+#include "bench/plan/intervals.h"
 #include "bench/plan/least_squares.h"
 #include "lib/measure/statistics.h"
 
@@ -15,6 +16,8 @@
 #define MIN_GAIN 0.03
 #define MIN_STEP_S 1e-6
 #define QUICK_SHARE 0.1 /* the percentile of a latency that stands for an idle target */
+#define SAME_STEP_SHARE 0.4
+#define MAX_COST_UNITS 1e4
 #define SLOT_STEP 0.04
 /* The least margin covers a fit's own error. The most keeps a very unsteady target's answer of use,
  * and leaves the rest to the trials. */
@@ -29,6 +32,7 @@ enum {
     QUICK_ROUNDS = 4,
     FULL_ROUNDS = 20,
     MAX_SLOT_MOVES = 8,
+    LIMIT_PASSES = 2, /* one wrong limit can make another look right */
     /* The fit takes only the start of a long run, but several times what runs at once. */
     MIN_FITTED_REQUESTS = 800,
     FITTED_WAVES = 6,
@@ -41,6 +45,7 @@ struct fitter {
     double most_running;
     double longest_prompt;
     double units_s[COST_COUNT]; /* at which each cost would be all of a quick request's time */
+    struct intervals intervals;
     struct server_model limits; /* of the guess at hand */
 };
 
@@ -92,6 +97,36 @@ static void find_errors(const struct fitter *fitter, const struct server_model *
     free(predicted.items);
 }
 
+/* Its square is the pseudo-Huber loss. */
+static double tempered(double error)
+{
+    double size = error / OUTLIER_ERROR;
+    return error * sqrt(2 / (1 + sqrt(1 + size * size)));
+}
+
+static void pull_to_zero(const double *values, double *residuals)
+{
+    for (int i = 0; i < COST_COUNT; i++) {
+        residuals[i] = i == COST_STEP ? 0 : PULL_TO_ZERO * values[i];
+    }
+}
+
+static void evaluate_intervals(void *context, const double *values, double *residuals)
+{
+    const struct fitter *fitter = context;
+    for (size_t i = 0; i < fitter->intervals.count; i++) {
+        const struct interval *interval = &fitter->intervals.items[i];
+        double length_s = 0;
+        for (int j = 0; j < COST_COUNT; j++) {
+            length_s += values[j] * fitter->units_s[j] * interval->work[j] /
+                        (j == COST_SEQUENCE ? fitter->most_running : 1);
+        }
+        double error = log((length_s + TIMING_NOISE_S) / (interval->length_s + TIMING_NOISE_S));
+        residuals[i] = tempered(error) / sqrt((double)fitter->intervals.count);
+    }
+    pull_to_zero(values, &residuals[fitter->intervals.count]);
+}
+
 static void evaluate(void *context, const double *values, double *residuals)
 {
     const struct fitter *fitter = context;
@@ -102,15 +137,12 @@ static void evaluate(void *context, const double *values, double *residuals)
         find_errors(fitter, &model, seen, residuals);
         /* Requests of one run err together, so a run counts as the root of their number. */
         double weight = 1 / sqrt(sqrt((double)count * (double)fitter->requests));
-        for (size_t j = 0; j < 2 * count; j++) { /* the pseudo-Huber loss, as a square */
-            double size = residuals[j] / OUTLIER_ERROR;
-            residuals[j] *= weight * sqrt(2 / (1 + sqrt(1 + size * size)));
+        for (size_t j = 0; j < 2 * count; j++) {
+            residuals[j] = weight * tempered(residuals[j]);
         }
         residuals += 2 * count;
     }
-    for (int i = 0; i < COST_COUNT; i++) {
-        residuals[i] = i == COST_STEP ? 0 : PULL_TO_ZERO * values[i];
-    }
+    pull_to_zero(values, residuals);
 }
 
 static struct guess refine(struct fitter *fitter, struct guess guess, int rounds)
@@ -118,7 +150,7 @@ static struct guess refine(struct fitter *fitter, struct guess guess, int rounds
     double least[UNKNOWNS] = {[SEQUENCE_POWER] = 0.5};
     double most[UNKNOWNS] = {[SEQUENCE_POWER] = 2, [STEP_WAIT_SHARE] = 1};
     for (int i = 0; i < COST_COUNT; i++) {
-        most[i] = 1e4;
+        most[i] = MAX_COST_UNITS;
     }
     fitter->limits = guess.limits;
     struct least_squares problem = {
@@ -192,15 +224,23 @@ static struct fitter fitter_create(const struct observations *observations)
     return fitter;
 }
 
-/* The first token may be late because of work that holds up others, or of a wait that does not. */
-static struct guess first_guess(const struct fitter *fitter, bool computes, double slots)
+static struct guess guess_from_intervals(struct fitter *fitter)
 {
+    for (size_t i = 0; i < fitter->observations->count; i++) {
+        const struct observation *seen = &fitter->observations->items[i];
+        intervals_add(&fitter->intervals, seen, fitted_count(fitter, seen),
+                      SAME_STEP_SHARE * fitter->units_s[COST_STEP]);
+    }
     struct guess guess = {{[COST_STEP] = 1, [SEQUENCE_POWER] = 1, [STEP_WAIT_SHARE] = 1}};
-    bool streams = isfinite(quick_latency_s(fitter->observations, LATENCY_TPOT));
-    double rest = fdim(1, fitter->units_s[COST_STEP] / fitter->units_s[COST_DELAY]);
-    guess.values[computes ? COST_PREFILL_TOKEN : COST_DELAY] = streams ? rest : 0;
-    guess.values[COST_SEQUENCE] = computes ? 0.5 : 0;
-    guess.limits.slots = slots;
+    double least[COST_COUNT] = {0};
+    double most[COST_COUNT];
+    for (int i = 0; i < COST_COUNT; i++) {
+        most[i] = MAX_COST_UNITS;
+    }
+    struct least_squares problem = {
+        COST_COUNT, fitter->intervals.count + COST_COUNT, least, most, evaluate_intervals, fitter};
+    least_squares_solve(&problem, guess.values, FULL_ROUNDS);
+    free(fitter->intervals.items);
     return guess;
 }
 
@@ -221,8 +261,9 @@ static struct guess guess_of(const struct fitter *fitter, const struct server_mo
 }
 
 /* A slot is held while tokens flow, and for some of the time before. */
-static void find_slots(struct fitter *fitter, struct guess *best)
+static void guess_limits(struct fitter *fitter, struct guess *best)
 {
+    struct guess start = guess_from_intervals(fitter);
     double lead_s = fitter->units_s[COST_DELAY];
     const double counts[] = {0, observations_occupancy(fitter->observations, 0, false).usual,
                              observations_occupancy(fitter->observations, lead_s / 2, false).usual,
@@ -233,11 +274,20 @@ static void find_slots(struct fitter *fitter, struct guess *best)
         for (size_t j = 0; j < i; j++) {
             is_new &= counts[j] != counts[i];
         }
-        for (int computes = 0; is_new && computes <= 1; computes++) {
-            challenge(fitter, best, first_guess(fitter, computes, counts[i]));
+        start.limits.slots = counts[i];
+        if (is_new) {
+            challenge(fitter, best, start);
         }
     }
-    *best = refine(fitter, *best, FULL_ROUNDS);
+    struct occupancy kv = observations_occupancy(fitter->observations, 0, true);
+    for (int is_most = 0; is_most <= 1; is_most++) {
+        start.limits = (struct server_model){.kv_tokens = is_most ? kv.most : kv.usual};
+        challenge(fitter, best, start);
+    }
+}
+
+static void adjust_slots(struct fitter *fitter, struct guess *best)
+{
     for (int direction = -1; direction <= 1; direction += 2) {
         bool gains = best->limits.slots > 0;
         for (int i = 0; gains && i < MAX_SLOT_MOVES; i++) {
@@ -248,19 +298,26 @@ static void find_slots(struct fitter *fitter, struct guess *best)
     }
 }
 
-static void find_token_limits(struct fitter *fitter, struct guess *best)
+static void adjust_kv(struct fitter *fitter, struct guess *best)
 {
-    static const double step_tokens[] = {0, 8192, 2048, 512, 128}; /* as servers commonly set it */
     struct occupancy kv = observations_occupancy(fitter->observations, 0, true);
-    const double sizes[] = {kv.most, kv.usual};
-    for (size_t i = 0; i < 2 * COUNT_OF(sizes); i++) {
+    double slots = best->limits.slots > 0 ? best->limits.slots : fitter->most_running;
+    const double limits[][2] = {
+        {slots, 0}, {0, kv.most}, {0, kv.usual}, {slots, kv.most}, {slots, kv.usual}};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
         struct guess guess = *best;
-        guess.limits.kv_tokens = sizes[i / 2];
-        guess.limits.slots = i % 2 == 0 ? 0 : guess.limits.slots;
-        if (i % 2 == 0 || guess.limits.slots > 0) {
+        guess.limits.slots = limits[i][0];
+        guess.limits.kv_tokens = limits[i][1];
+        if (guess.limits.slots != best->limits.slots ||
+            guess.limits.kv_tokens != best->limits.kv_tokens) {
             challenge(fitter, best, guess);
         }
     }
+}
+
+static void adjust_step_tokens(struct fitter *fitter, struct guess *best)
+{
+    static const double step_tokens[] = {0, 8192, 2048, 512, 128}; /* as servers commonly set it */
     for (size_t i = 0; i < COUNT_OF(step_tokens); i++) {
         struct guess guess = *best;
         guess.limits.step_tokens = step_tokens[i];
@@ -307,9 +364,14 @@ struct server_model fit_model(const struct observations *observations,
     if (earlier != NULL) {
         best = refine(&fitter, guess_of(&fitter, earlier), QUICK_ROUNDS);
     }
-    find_slots(&fitter, &best);
-    find_token_limits(&fitter, &best);
+    guess_limits(&fitter, &best);
     best = refine(&fitter, best, FULL_ROUNDS);
+    for (int pass = 0; pass < LIMIT_PASSES; pass++) {
+        adjust_step_tokens(&fitter, &best);
+        adjust_slots(&fitter, &best);
+        adjust_kv(&fitter, &best);
+        best = refine(&fitter, best, FULL_ROUNDS);
+    }
     struct server_model model = model_of(&fitter, best.values);
     judge_fit(&fitter, &model);
     model.most_running = fitter.most_running;

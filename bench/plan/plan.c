@@ -133,11 +133,17 @@ static bool probe_under_load(struct planner *planner, size_t sent)
 
 static void refit(struct planner *planner)
 {
-    bool is_first = planner->model.margin == 0;
+    bool is_first = planner->model.most_running == 0;
     planner->model = fit_model(&planner->observations, is_first ? NULL : &planner->model);
     double guess_per_s = fmax(planner->capacity.rate_per_s, planner->search.lightest_per_s);
     planner->capacity =
         capacity_find(&planner->question, ONE_REPLICA, guess_per_s, planner->search.max_rate_per_s);
+    /* Where the margin alone breaks a limit, no load would hold. The trials must then judge it. */
+    if (planner->capacity.rate_per_s == 0) {
+        planner->model.margin = 0;
+        planner->capacity = capacity_find(&planner->question, ONE_REPLICA, guess_per_s,
+                                          planner->search.max_rate_per_s);
+    }
     console_line("the model, with a median error of %.1f%%, predicts %s requests/s",
                  planner->model.error * 100, units_number(planner->capacity.rate_per_s).text);
 }
@@ -210,7 +216,7 @@ static void conclude(struct planner *planner, bool finished)
     const struct search_trial *failure = search_failure(search);
     plan->ending = finished ? ending_of(search) : plan->ending;
     plan->requests_per_s = search_answer(search);
-    plan->by_trials = planner->model.margin > 0 && search_is_by_trials(search);
+    plan->by_trials = planner->model.most_running > 0 && search_is_by_trials(search);
     if (failure != NULL) {
         bool model_knows = !plan->by_trials && planner->capacity.limited_by != NULL;
         bool is_ours = text_equal(failure->limited_by, LIMITED_BY_HARNESS);

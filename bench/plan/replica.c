@@ -2,6 +2,9 @@
 
 #include "lib/base/macros.h"
 
+/* So that a delay of just so many steps does not miss the last by a rounding error. */
+#define ROUNDING_S 1e-10
+
 void simulated_replica_free(struct simulated_replica *replica)
 {
     free(replica->waiting.items);
@@ -16,8 +19,8 @@ static double kv_need(const struct simulated_sequence *sequence)
     return (double)sequence->input_tokens + sequence->output_tokens;
 }
 
-/* Strictly by arrival. A lone request always fits. */
-static void admit(struct simulated_replica *replica, double now_s)
+/* Strictly by arrival, into room that there has been since `free_s`. A lone request always fits. */
+static void admit(struct simulated_replica *replica, double free_s)
 {
     const struct server_model *model = replica->model;
     while (replica->waiting.count > 0) {
@@ -34,7 +37,8 @@ static void admit(struct simulated_replica *replica, double now_s)
         double delay_s =
             model->cost_s[COST_DELAY] +
             model->cost_s[COST_DELAY_TOKEN] * (next->input_tokens - next->computed_tokens);
-        heap_push(&replica->starting, now_s + delay_s, heap_pop(&replica->waiting));
+        double due_s = fmax(free_s, heap_least(&replica->waiting)) + delay_s - ROUNDING_S;
+        heap_push(&replica->starting, due_s, heap_pop(&replica->waiting));
     }
 }
 
@@ -52,7 +56,7 @@ static void set_next(struct simulated_replica *replica)
         replica->next_s = due_s;
         return;
     }
-    double left_s = due_s - replica->run_from_s;
+    double left_s = fdim(due_s, replica->run_from_s);
     if (!replica->run_prefills && left_s < run_length_s(replica)) {
         double linear_s = replica->run_first_s - replica->run_growth_s / 2;
         double root_s = sqrt(linear_s * linear_s + 2 * replica->run_growth_s * left_s);
@@ -155,6 +159,7 @@ static void end_run(struct simulated_replica *replica, double now_s)
         replica->kv_tokens -= kv_need(sequence);
         replica->context_tokens -= kv_need(sequence);
         *ARRAY_ADD(&replica->ended) = request;
+        admit(replica, sequence->last_token_s);
     }
 }
 
@@ -165,7 +170,6 @@ void simulated_replica_advance(struct simulated_replica *replica)
     if (replica->run_steps > 0) {
         end_run(replica, now_s);
     }
-    admit(replica, now_s);
     begin_run(replica, now_s);
     set_next(replica);
 }

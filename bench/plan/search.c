@@ -12,6 +12,7 @@
 /* Bisection stops here, which is about what one trial can tell apart. */
 #define PRECISION 1.1
 #define FIRST_STRIDE 1.15
+#define BLIND_STRIDE 2.0 /* with no prediction, the answer may be anywhere */
 
 enum {
     /* A model that has not settled by then is not going to. */
@@ -108,7 +109,9 @@ static bool bisect(const struct search *search, double failing_per_s, double *ra
 {
     double answer_per_s = search_answer(search);
     if (isnan(answer_per_s)) {
-        double lower_per_s = fmin(failing_per_s / stride(search), search->max_rate_per_s);
+        double lower_per_s = fmin(
+            failing_per_s / fmax(stride(search), search->predicted_per_s > 0 ? 1 : BLIND_STRIDE),
+            search->max_rate_per_s);
         /* A model that is not borne out is still the best guess of how far to go. */
         bool guides = search->predicted_per_s > 0 && search->predicted_per_s < lower_per_s;
         *rate_per_s = fmax(guides ? search->predicted_per_s : lower_per_s,

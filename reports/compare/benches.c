@@ -159,6 +159,8 @@ static void compare_pools(const struct compare_request *request, const struct po
 {
     struct text_list metrics = pick_metrics(request, base);
     struct metric_pair pair = {.tolerance = request->tolerance,
+                               .floor_ns = request->floor_ns,
+                               .is_paired = request->is_paired,
                                .family_size = family_size(base, new, metrics.count)};
     for (size_t i = 0; i < base->loads.count; i++) {
         pair.base = &base->loads.items[i];
@@ -188,7 +190,7 @@ bool compare_benches(const struct compare_request *request, struct result *resul
     /* An interrupted sweep lacks loads without being another workload. */
     bool comparable = result->invalid_reasons.count > 0 ||
                       (has_loads_of(&base, &new, error) && has_loads_of(&new, &base, error));
-    if (comparable && base_valid) {
+    if (comparable && base_valid && base.runs.count > 0) {
         compare_pools(request, &base, &new, result);
     }
     free(base.runs.items);

@@ -8,6 +8,13 @@
 /* The chance of finding a regression between identical builds, whatever the noise and tolerance. */
 #define FALSE_ALARM_RATE 0.04
 
+/* For pairs: the chances of ever calling a change within the tolerance a regression, and of ever
+ * passing one beyond it. */
+#define PAIRED_FALSE_ALARM_RATE 0.02
+#define PAIRED_FALSE_PASS_RATE 0.05
+/* The test is quickest for a change about two standard deviations from the tolerance. */
+#define PRIOR_PRECISION 0.25
+
 /* Welch's t interval, with Bonferroni's correction. */
 static double margin_of(const struct sample *base, const struct sample *new, double allowed,
                         double family_size)
@@ -35,14 +42,41 @@ static double margin_of(const struct sample *base, const struct sample *new, dou
                 statistics_t_limit(FALSE_ALARM_RATE / family_size, degrees) * error - allowed);
 }
 
+static enum verdict verdict_of(double low, double high, double allowed)
+{
+    return low > allowed ? VERDICT_FAIL : high <= allowed ? VERDICT_PASS : VERDICT_INCONCLUSIVE;
+}
+
 struct change change_judge(const struct sample *base, const struct sample *new, double allowed,
                            size_t family_size)
 {
-    struct change change = {new->mean - base->mean,
-                            margin_of(base, new, allowed, (double)family_size)};
-    double margin = isnan(change.margin) ? 0 : change.margin;
-    change.verdict = change.estimate - margin > allowed    ? VERDICT_FAIL
-                     : change.estimate + margin <= allowed ? VERDICT_PASS
-                                                           : VERDICT_INCONCLUSIVE;
-    return change;
+    double estimate = new->mean - base->mean;
+    double margin = margin_of(base, new, allowed, (double)family_size);
+    double used = isnan(margin) ? 0 : margin;
+    return (struct change){estimate, estimate - margin, estimate + margin,
+                           verdict_of(estimate - used, estimate + used, allowed)};
+}
+
+/* Lai's confidence sequence for a normal mean of unknown variance: the means at which a mixture of
+ * likelihood ratios has not passed 1 / (2 * tail). By Ville's inequality the true mean ever lies
+ * beyond a given end with a chance of at most about `tail`. NAN while the interval is unbounded. */
+static double sequence_margin(const struct sample *sample, double tail)
+{
+    double count = sample->count;
+    double level = 2 * tail;
+    double root = pow(level * level * PRIOR_PRECISION / (count + PRIOR_PRECISION), 1 / count);
+    double share = (1 - root) * (count + PRIOR_PRECISION) / count;
+    return share < 1 ? sqrt(sample->squares / count * share / (1 - share)) : NAN;
+}
+
+struct change change_judge_pairs(const struct sample *differences, double allowed,
+                                 size_t family_size)
+{
+    /* Any one metric can fail the new side, so they share that chance. A pass takes them all. */
+    double low = differences->mean -
+                 sequence_margin(differences, PAIRED_FALSE_ALARM_RATE / (double)family_size);
+    double high = differences->mean + sequence_margin(differences, PAIRED_FALSE_PASS_RATE);
+    return isnan(low)
+               ? (struct change){differences->mean, NAN, NAN, VERDICT_INCONCLUSIVE}
+               : (struct change){differences->mean, low, high, verdict_of(low, high, allowed)};
 }

@@ -69,6 +69,7 @@ struct result *compare_results(const struct compare_request *request, struct err
     result->compare.base_name = text_copy(request->base.name);
     result->compare.new_name = text_copy(request->new.name);
     result->compare.tolerance = request->tolerance;
+    result->compare.is_paired = request->is_paired;
     result->target = (struct result_target){text_copy(new->target.url), text_copy(new->target.api),
                                             text_copy(new->target.model)};
     if (base->target.model != NULL && new->target.model != NULL &&

@@ -1,11 +1,14 @@
 #include "reports/compare/metrics.h"
 
+#include "lib/base/clock.h"
 #include "reports/compare/change.h"
 
 #include <math.h>
 
 #define MIN_VALUE 1e-6        /* stands for 0, which has no logarithm */
 #define SHARE_ALLOWANCE 0.001 /* on top of the tolerance, which allows nothing on a rate of 0 */
+/* The floor of a gap between tokens adds up to that of a whole request over a short answer. */
+#define GAPS_IN_THE_FLOOR 50.0
 
 static double direction(const struct metric *metric)
 {
@@ -32,18 +35,59 @@ static double change_from_scale(const struct metric *metric, double change)
     return metric->field.unit == UNIT_SHARE ? change : expm1(change);
 }
 
+/* NAN if the run lacks it. */
+static double scaled_value(const struct metric *metric, const struct measured_run *run,
+                           bool less_lag)
+{
+    double value = metric_value(metric, run);
+    return isnan(value) ? NAN
+                        : to_scale(metric, value - (less_lag ? metric_lag_ms(metric, run) : 0));
+}
+
 static struct sample sample_of(const struct metric *metric, const struct load_group *group,
                                bool less_lag)
 {
     struct sample sample = {0};
     for (size_t i = 0; i < group->count; i++) {
-        double value = metric_value(metric, &group->runs[i]);
+        double value = scaled_value(metric, &group->runs[i], less_lag);
         if (!isnan(value)) {
-            value -= less_lag ? metric_lag_ms(metric, &group->runs[i]) : 0;
-            sample_add(&sample, to_scale(metric, value));
+            sample_add(&sample, value);
         }
     }
     return sample;
+}
+
+/* `less_lag` takes the harness's lag off the new side. */
+static struct change judge(const struct metric_pair *pair, double allowed, bool less_lag)
+{
+    const struct metric *metric = &pair->metric;
+    if (!pair->is_paired) {
+        struct sample base = sample_of(metric, pair->base, false);
+        struct sample new = sample_of(metric, pair->new, less_lag);
+        return change_judge(&base, &new, allowed, pair->family_size);
+    }
+    struct sample differences = {0};
+    for (size_t i = 0; i < MIN(pair->base->count, pair->new->count); i++) {
+        double difference = scaled_value(metric, &pair->new->runs[i], less_lag) -
+                            scaled_value(metric, &pair->base->runs[i], false);
+        if (!isnan(difference)) {
+            sample_add(&differences, difference);
+        }
+    }
+    return change_judge_pairs(&differences, allowed, pair->family_size);
+}
+
+/* On the scale of to_scale. */
+static double allowed_change(const struct metric_pair *pair, double base_value)
+{
+    const struct metric *metric = &pair->metric;
+    if (metric->field.unit == UNIT_SHARE) {
+        return pair->tolerance * fmax(base_value, 0) + SHARE_ALLOWANCE;
+    }
+    bool is_gap = metric->latency == LATENCY_TPOT || metric->latency == LATENCY_ITL;
+    double floor_ms = clock_to_ms(pair->floor_ns) / (is_gap ? GAPS_IN_THE_FLOOR : 1);
+    double share = metric->field.unit == UNIT_MS && base_value > 0 ? floor_ms / base_value : 0;
+    return fabs(log1p(direction(metric) * fmax(pair->tolerance, share)));
 }
 
 static bool has_unusable_run(const struct load_group *group)
@@ -79,11 +123,9 @@ static const char *reason_to_doubt(const struct metric_pair *pair, const struct 
     if (!is_valid && (verdict != VERDICT_FAIL || !can_prove)) {
         return "a new run is invalid";
     }
-    if (verdict == VERDICT_FAIL && is_latency) {
-        struct sample new = sample_of(metric, pair->new, true);
-        if (change_judge(base, &new, allowed, pair->family_size).verdict != VERDICT_FAIL) {
-            return "the harness's own lag could explain it";
-        }
+    if (verdict == VERDICT_FAIL && is_latency &&
+        judge(pair, allowed, true).verdict != VERDICT_FAIL) {
+        return "the harness's own lag could explain it";
     }
     return NULL;
 }
@@ -114,17 +156,15 @@ void metric_compare(const struct metric_pair *pair, struct comparison *row, stru
     row->base_value = value_from_scale(metric, &base);
     row->new_value = value_from_scale(metric, &new);
     row->change = row->change_low = row->change_high = NAN;
-    double allowed = row->is_difference ? pair->tolerance * fabs(base.mean) + SHARE_ALLOWANCE
-                                        : fabs(log1p(direction(metric) * pair->tolerance));
+    double allowed = allowed_change(pair, row->base_value);
     row->allowed_change = copysign(change_from_scale(metric, allowed), direction(metric));
     if (base.count == 0 || new.count == 0) {
         row->verdict = VERDICT_INCONCLUSIVE;
         buffer_printf(summary, "the %s runs have no such figure", base.count == 0 ? "base" : "new");
         return;
     }
-    struct change change = change_judge(&base, &new, allowed, pair->family_size);
-    double ends[] = {change_from_scale(metric, change.estimate - change.margin),
-                     change_from_scale(metric, change.estimate + change.margin)};
+    struct change change = judge(pair, allowed, false);
+    double ends[] = {change_from_scale(metric, change.low), change_from_scale(metric, change.high)};
     row->change = change_from_scale(metric, change.estimate);
     row->change_low = fmin(ends[0], ends[1]);
     row->change_high = fmax(ends[0], ends[1]);

@@ -9,6 +9,8 @@ struct metric_pair {
     const struct load_group *base; /* of valid runs */
     const struct load_group *new;
     double tolerance;
+    int64_t floor_ns;
+    bool is_paired;
     size_t family_size;
 };
 

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#define ROUNDING 1e-9
+
 static void add_largest_regression(struct document *document, const struct assessment *assessment)
 {
     const struct compare_result *compare = &assessment->result->compare;
@@ -21,6 +23,16 @@ static void add_largest_regression(struct document *document, const struct asses
     }
 }
 
+static bool has_floor(const struct compare_result *compare)
+{
+    bool has = false;
+    for (size_t i = 0; i < compare->comparisons.count; i++) {
+        const struct comparison *row = &compare->comparisons.items[i];
+        has |= !row->is_difference && row->allowed_change > compare->tolerance + ROUNDING;
+    }
+    return has;
+}
+
 static void add_verdict(struct document *document, const struct assessment *assessment)
 {
     const struct compare_result *compare = &assessment->result->compare;
@@ -32,8 +44,9 @@ static void add_verdict(struct document *document, const struct assessment *asse
         text_list_add(&document->verdict, "There is a regression in %s.", buffer_text(&ids));
         add_largest_regression(document, assessment);
     } else if (assessment->status == STATUS_PASSED && of_metrics) {
-        text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s.",
-                      tolerance.text);
+        text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s%s.",
+                      tolerance.text,
+                      has_floor(compare) ? ", or than the floor of a short latency" : "");
     } else if (assessment->status == STATUS_PASSED) {
         size_t skipped = check_result_count(assessment->checks, VERDICT_SKIP);
         text_list_add(&document->verdict, "No check newly fails, and no ability was lost%s.",
@@ -50,7 +63,10 @@ static void add_verdict(struct document *document, const struct assessment *asse
     }
     describe_invalid(document, assessment);
     const struct comparison *first = compare->comparisons.items;
-    if (of_metrics && first->base_runs == 1 && first->new_runs == 1) {
+    if (of_metrics && compare->is_paired) {
+        text_list_add(&document->verdict, "This rests on %s round%s in which the two took turns.",
+                      units_count(first->base_runs).text, text_plural((size_t)first->base_runs));
+    } else if (of_metrics && first->base_runs == 1 && first->new_runs == 1) {
         text_list_add(&document->verdict,
                       "With one run a side this is a plain threshold, which cannot tell a change "
                       "from noise; use bench --repeat 5 for a statistical test.");

@@ -78,6 +78,7 @@ const struct member compare_members[] = {
     {"base", offsetof(struct compare_result, base_name), MEMBER_TEXT},
     {"new", offsetof(struct compare_result, new_name), MEMBER_TEXT},
     {"tolerance", offsetof(struct compare_result, tolerance), MEMBER_NUMBER},
+    {"paired", offsetof(struct compare_result, is_paired), MEMBER_FLAG},
     {NULL},
 };
 

@@ -29,6 +29,7 @@ struct compare_result {
     char *base_name;
     char *new_name;
     double tolerance;
+    bool is_paired;                          /* the two sides were measured in turns */
     ARRAY_OF(struct comparison) comparisons; /* none for results of `check` */
 };
 

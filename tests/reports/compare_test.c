@@ -106,7 +106,7 @@ TEST(the_interval_is_welchs)
         sample_add(&new, 10 + i);
     }
     /* Four degrees of freedom, and a tail of 15% over 3. */
-    assert_near(change_judge(&base, &new, 5, 3).margin, 2.132 * sqrt(2.0 / 3), 0.001);
+    assert_near(change_judge(&base, &new, 5, 3).high, 10 + 2.132 * sqrt(2.0 / 3), 0.001);
     assert_int_equal(change_judge(&base, &new, 8, 3).verdict, VERDICT_FAIL);
     assert_int_equal(change_judge(&base, &new, 9, 3).verdict, VERDICT_INCONCLUSIVE);
     assert_int_equal(change_judge(&base, &new, 12, 3).verdict, VERDICT_PASS);
