@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 
 enum status command_check(int argc, char **argv);
+enum status command_replay(int argc, char **argv);
 enum status command_bench(int argc, char **argv);
 enum status command_plan(int argc, char **argv);
 enum status command_compare(int argc, char **argv);

@@ -222,6 +222,37 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_GATEWAY_ONCE] = {"gateway/once", "no request is sent upstream twice",
                            "retries are on for POST, so an answer may be made and paid for twice",
                            .fails_on = "proxy_next_upstream"},
+    [RULE_EXPLORE_IDLE] =
+        {"explore/idle", "the first request after a long rest is served",
+         "the engine sleeps without a way to be woken, or a timer frees what is still needed",
+         .fails_on = "idle-death:delay=1s"},
+    [RULE_EXPLORE_SURVIVES] = {"explore/survives",
+                               "no request, valid or not, crashes or wedges the server",
+                               "an exception in the engine's loop, from input that was not checked "
+                               "or a batch of unlike requests",
+                               .fails_on = "option-crashes,mixed-batch-wedges"},
+    [RULE_EXPLORE_REPLIES] =
+        {"explore/replies", "every reply is whole and well formed, or is a 4xx",
+         "a member is used before it is checked, or a path that few requests take was never run",
+         .fails_on = "option-500"},
+    [RULE_EXPLORE_BYSTANDERS] =
+        {"explore/bystanders", "no request harms or changes another, beside it or after it",
+         "one request's settings are applied to a whole batch, or outlive it in a slot",
+         .fails_on = "neighbour-derails,wrong-tokens-under-load"},
+    [RULE_EXPLORE_TWINS] = {"explore/twins", "a stream equals its plain twin in every member",
+                            "streams and plain replies are put together by different code",
+                            .fails_on = "stream-loses-logprobs,end-token-in-stream"},
+    [RULE_EXPLORE_OPTIONS] =
+        {"explore/options", "an option that is accepted is honoured, and changes nothing else",
+         "the option is not passed on, or a value such as 0 is taken for its absence",
+         .fails_on = "option-derails", .warns_on = "option-ignored"},
+    [RULE_EXPLORE_REPEATS] = {"explore/repeats",
+                              "a first answer equals its repeats, up to near ties",
+                              "a prompt cache restores the wrong state, or the wrong positions",
+                              .fails_on = "wrong-tokens-on-cache-hit"},
+    [RULE_EXPLORE_PACE] = {"explore/pace", "the server is as fast at the end as at the start",
+                           "each request leaves something behind that every later step walks",
+                           .fails_on = "ever-slower"},
 };
 
 enum rule_id rule_of_finding(enum finding finding)

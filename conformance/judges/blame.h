@@ -19,6 +19,12 @@ struct ruling blame_settle(const struct judgement *all, enum rule_id rule);
 /* Whether `judgement`, which need not be one of them, has a failure that none explains. */
 bool blame_leaves_failure(const struct judgement *all, const struct judgement *judgement);
 
+/* Whether a rule has failed for that symptom in ordinary requests, with no pressure and no drop. */
+bool blame_has_cause(const struct judgement *all, enum symptom symptom);
+
+/* Whether the rule fails for that symptom, and no other explains it. */
+bool blame_stays(const struct judgement *all, enum rule_id rule, enum symptom symptom);
+
 /* The next check that could explain a report of `rule`, among those that `can_run`; or RULE_COUNT.
  */
 enum rule_id blame_next_control(const struct judgement *all, enum rule_id rule,

@@ -21,6 +21,9 @@ enum symptom {
     SYMPTOM_COUNT,
 };
 
+/* As part of a finding's id; NULL for SYMPTOM_OWN. */
+const char *symptom_name(enum symptom symptom);
+
 /* What went wrong with a valid request; SYMPTOM_OWN if nothing did. A 429 or 503 is nothing. */
 enum symptom record_symptom(const struct record *record);
 

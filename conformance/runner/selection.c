@@ -25,12 +25,20 @@ bool check_is_named(const struct check_settings *settings, enum rule_id rule)
 
 bool check_is_chosen(const struct check_settings *settings, enum rule_id rule)
 {
-    if (check_is_skipped(settings, rule) ||
-        settings->gateway != ((check_for(rule)->needs & NEEDS_UPSTREAM) != 0)) {
+    unsigned needs = check_for(rule)->needs;
+    if (settings->replayed != NULL && settings->only.count == 0) {
         return false;
     }
-    return check_for(rule)->needs & NEEDS_SOAK ? settings->soak_ns > 0
-                                               : check_is_named(settings, rule);
+    if (needs & NEEDS_EXPLORING) {
+        return settings->explore_ns > 0 && check_is_named(settings, rule);
+    }
+    if (needs & NEEDS_IDLE) {
+        return settings->idle_ns > 0 && !check_is_skipped(settings, rule);
+    }
+    if (check_is_skipped(settings, rule) || settings->gateway != ((needs & NEEDS_UPSTREAM) != 0)) {
+        return false;
+    }
+    return needs & NEEDS_SOAK ? settings->soak_ns > 0 : check_is_named(settings, rule);
 }
 
 static bool validate_prefixes(const struct text_list *prefixes, const char *option,
@@ -74,8 +82,12 @@ bool check_choice_validate(const struct check_settings *settings, struct error *
         if (!check_is_named(settings, rule)) {
             continue;
         }
-        if (settings->gateway) {
-            remedy = ": with --upstream-port, only the gateway/ checks run";
+        if (check_for(rule)->needs & (NEEDS_EXPLORING | NEEDS_IDLE)) {
+            remedy = check_for(rule)->needs & NEEDS_IDLE
+                         ? ": it needs a duration, such as --idle 2m"
+                         : ": --explore 0 turns exploring off";
+        } else if (settings->gateway) {
+            remedy = ": with --upstream-port, only the gateway/ and explore/ checks run";
         } else {
             remedy = check_for(rule)->needs & NEEDS_SOAK
                          ? ": the soak needs a duration, such as --soak 10m"

@@ -6,22 +6,6 @@ enum {
     MAX_CAP_TOKENS = 16 * 1024 * 1024 /* keeps the products of a cap within 64 bits */
 };
 
-/* JSON Merge Patch, RFC 7396. A patch that `keeps_nulls` joins another, to be applied as one. */
-static void merge(cJSON *body, const cJSON *patch, bool keeps_nulls)
-{
-    const cJSON *member = NULL;
-    cJSON_ArrayForEach (member, patch) {
-        cJSON *old = cJSON_GetObjectItemCaseSensitive(body, member->string);
-        if (cJSON_IsNull(member) && !keeps_nulls) {
-            cJSON_DeleteItemFromObjectCaseSensitive(body, member->string);
-        } else if (cJSON_IsObject(member) && cJSON_IsObject(old)) {
-            merge(old, member, keeps_nulls);
-        } else {
-            json_set(body, member->string, cJSON_Duplicate(member, true));
-        }
-    }
-}
-
 /* Even as null. */
 static bool mentions(const cJSON *members, const char *key)
 {
@@ -220,10 +204,10 @@ bool request_encode(const struct request *request, const struct target *target,
         const cJSON *members = request->members != NULL ? request->members : target->extra_body;
         if (request->members != NULL && target->extra_body != NULL) {
             members = joined = cJSON_Duplicate(request->members, true);
-            merge(joined, target->extra_body, true);
+            json_merge_patch(joined, target->extra_body, true);
         }
-        merge(body, request->members, false);
-        merge(body, target->extra_body, false);
+        json_merge_patch(body, request->members, false);
+        json_merge_patch(body, target->extra_body, false);
         buffer_truncate(&encoded->body, 0);
         json_write(&encoded->body, body);
         expect_reply(&fitted, features, members, encoded);
@@ -234,6 +218,22 @@ bool request_encode(const struct request *request, const struct target *target,
     }
     cJSON_Delete(body);
     return written;
+}
+
+void request_encode_body(const struct dialect *dialect, bool stream, const struct buffer *body,
+                         const struct target *target, struct encoded_request *encoded)
+{
+    cJSON *members = json_parse(buffer_text(body), body->length, &(struct error){0});
+    buffer_truncate(&encoded->body, 0);
+    if (cJSON_IsObject(members) && target->extra_body != NULL) {
+        json_merge_patch(members, target->extra_body, false);
+        json_write(&encoded->body, members);
+    } else {
+        buffer_append(&encoded->body, buffer_text(body), body->length);
+    }
+    expect_reply(&(struct request){dialect, stream}, 0, members, encoded);
+    encoded->expect.lone_wait_ns = target->profile.lone_wait_ns;
+    cJSON_Delete(members);
 }
 
 void encoded_request_copy(struct encoded_request *copy, const struct encoded_request *encoded)
