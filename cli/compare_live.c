@@ -119,6 +119,7 @@ enum status live_options_run(const struct options *options, struct live_options 
         return STATUS_USAGE;
     }
     describe_rounds(chosen, result->settings);
+    target_options_note_endings(&chosen->load.target, result);
     status = output_deliver(paths, result);
     result_destroy(result);
     return status;

@@ -186,7 +186,8 @@ static bool create_workload(struct load_options *chosen, struct error *error)
     chosen->settings.seed = (uint64_t)chosen->seed;
     chosen->settings.tokenizer = chosen->tokenizer;
     const struct dialect *given = chosen->target.pattern.dialect;
-    chosen->settings.dialect = given != NULL ? given : chosen->target.targets.items->named_dialect;
+    bool is_by_url = given == NULL && chosen->target.targets.count > 0;
+    chosen->settings.dialect = is_by_url ? chosen->target.targets.items->named_dialect : given;
     chosen->workload = workload_create(&chosen->settings, error);
     bool usable = chosen->workload != NULL;
     for (size_t i = 0; usable && i < chosen->target.targets.count; i++) {
@@ -282,7 +283,8 @@ enum status load_options_prepare(const struct options *options, struct load_opti
         chosen->target.pattern.model = text_copy(chosen->settings.mix.names.items[0]);
     }
     process_raise_file_limit();
-    enum status status = target_options_resolve(options, &chosen->target, max_urls);
+    enum status status =
+        max_urls > 0 ? target_options_resolve(options, &chosen->target, max_urls) : STATUS_PASSED;
     for (size_t i = 0; status == STATUS_PASSED && i < chosen->metrics_urls.count; i++) {
         if (!add_page(chosen, chosen->metrics_urls.items[i], &error)) {
             return options_refuse(options, "--metrics-url: %s", error.message);

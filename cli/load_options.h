@@ -32,8 +32,8 @@ void load_options_add_target(struct options *options, struct load_options *chose
 /* Has a metric of the servers' pages read, by their own name for it. */
 void load_options_want_metric(struct load_options *chosen, const char *name);
 
-/* Everything that needs no server, output_begin included. Any status but STATUS_PASSED has been
- * reported. */
+/* Everything that needs no server, output_begin included. `max_urls` may be 0. Any status but
+ * STATUS_PASSED has been reported. */
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
                                  size_t max_urls, struct output_paths *paths);
 

@@ -179,6 +179,7 @@ static enum status run(const struct options *options, struct plan_options *chose
     } else {
         plan_run(&chosen->settings, &chosen->load.load, result);
     }
+    target_options_note_endings(&chosen->load.target, result);
     result->duration_ns = clock_now_ns() - chosen->load.connected_ns;
     status = output_deliver(&chosen->paths, result);
     result_destroy(result);
@@ -190,7 +191,8 @@ static enum status parse_and_run(int argc, char **argv, const struct result *sav
 /* Parses the command again, with what it leaves open taken from the saved plan. */
 static enum status run_from(const struct options *options, const char *path, int argc, char **argv)
 {
-    if (options_arguments(options)->count > 0 || options_given(options, "demo")) {
+    if (options_arguments(options)->count > 0 || options_given(options, "demo") ||
+        options_given(options, "launch")) {
         return options_refuse(options, "--from needs no server; leave out one or the other");
     }
     struct error error;

@@ -34,7 +34,6 @@ struct load {
     double speed; /* of a trace's own times */
     const struct arrival_process *arrival;
     double burstiness;
-    bool exact_rate; /* stretch the gaps so that `requests` arrive at just the mean rate */
     /* Unless NULL, just these are sent, in this order. An open loop keeps to their times, and its
      * `rate_per_s` only describes them. */
     const struct scripted_item *script;

@@ -32,7 +32,7 @@ static int64_t due_ns(const struct schedule *schedule, int64_t now_ns)
         load->speed > 0
             ? clock_to_seconds(workload_arrival_ns(load->workload, schedule->position)) /
                   load->speed
-            : schedule->arrivals * schedule->gap_scale / load->rate_per_s;
+            : schedule->arrivals / load->rate_per_s;
     return clock_from_seconds(MIN(ramped_s(load, full_s), MAX_ARRIVAL_S));
 }
 
@@ -82,28 +82,13 @@ static bool advance(struct schedule *schedule, int64_t now_ns, struct schedule_e
     return true;
 }
 
-static double exact_gap_scale(struct schedule rehearsal)
-{
-    double first = 0;
-    struct schedule_entry entry;
-    while (advance(&rehearsal, 0, &entry)) {
-        first = entry.measured ? first : rehearsal.arrivals;
-    }
-    return rehearsal.arrivals > first ? (double)rehearsal.requests / (rehearsal.arrivals - first)
-                                      : 1;
-}
-
 struct schedule schedule_begin(const struct load *load)
 {
     struct schedule schedule = {
         .load = load,
         .gaps = random_stream(load->seed, "arrivals"),
-        .gap_scale = 1,
         .origin_ns = load->warmup.requests > 0 ? SCHEDULE_NOT_YET : load->warmup.duration_ns,
     };
-    if (load->exact_rate) {
-        schedule.gap_scale = exact_gap_scale(schedule);
-    }
     return schedule;
 }
 

@@ -19,7 +19,6 @@ struct schedule_entry {
 struct schedule {
     const struct load *load;
     struct random gaps;
-    double gap_scale;
     int64_t position; /* among the entries of all shards */
     double arrivals;  /* when that entry is due, in mean gaps */
     int64_t requests; /* so far, of the warm-up and then of the measured run */

@@ -54,26 +54,27 @@ static struct traffic whole_trace(const struct plan_settings *settings, const st
 
 static bool probe_alone(struct planner *planner, size_t *sent)
 {
-    struct traffic stretch = traffic_stretch(&planner->sample, 0, LONE_REQUESTS + 1);
+    /* The first conversation only warms the target up. */
+    const struct traffic *sample = &planner->sample;
+    size_t first_count = traffic_stretch(sample, 0, 1).count;
+    struct traffic stretch = traffic_stretch(sample, 0, first_count + LONE_REQUESTS);
     struct bench_run run;
-    if (!runner_send_alone(&planner->runner, &stretch, &run)) {
+    if (!runner_send_alone(&planner->runner, &stretch, LONE_REQUESTS, &run)) {
         return false;
     }
     *sent = stretch.count;
     double conversations = 0;
-    for (size_t i = 0; i < stretch.count; i++) {
-        conversations += !stretch.requests[i].follows;
+    for (size_t i = 0; i < sample->count; i++) {
+        conversations += !sample->requests[i].follows;
     }
     struct bench_figures figures = bench_run_figures(&run, &planner->plan->slo);
     double alone_s = fmax(figures.latency[LATENCY_E2E].mean * NS_PER_MS / NS_PER_S, MIN_LIFETIME_S);
-    double turns = (double)stretch.count / conversations;
-    planner->lifetime_s = turns * alone_s + (turns - 1) * stretch.think_s;
+    double turns = (double)sample->count / conversations;
+    planner->lifetime_s = turns * alone_s + (turns - 1) * sample->think_s;
     planner->search.lightest_per_s = LIGHTEST_LOAD / alone_s;
     console_line("alone, a request takes %s", units_duration(clock_from_seconds(alone_s)).text);
-    /* Less the first, which only warmed the target up. */
-    stretch.requests++;
-    stretch.count--;
-    stretch.requests->follows = false;
+    stretch = traffic_stretch(sample, first_count, LONE_REQUESTS);
+    stretch.count = MIN(stretch.count, LONE_REQUESTS);
     observations_add(&planner->observations, &run, &stretch, 1 / alone_s);
     bench_run_free(&run);
 
@@ -98,39 +99,6 @@ static void show(const char *kind, double rate_per_s, const struct bench_run *ru
                  verdict.limited_by != NULL ? verdict.limited_by : word);
 }
 
-/* Doubles the load until the target is plainly overloaded, so that the fit sees its limits. */
-static bool probe_under_load(struct planner *planner, size_t sent)
-{
-    struct search *search = &planner->search;
-    double rate_per_s =
-        fmin(search->lightest_per_s / LIGHTEST_LOAD, search->max_rate_per_s / PROBE_STRIDE);
-    while (search->trials.count == 0 && rate_per_s < search->max_rate_per_s) {
-        rate_per_s = fmin(rate_per_s * PROBE_STRIDE, search->max_rate_per_s);
-        struct trial_design design = trial_design_probe(
-            &planner->sample, sent, &planner->settings->goal, rate_per_s, planner->lifetime_s);
-        sent += design.stretch.count;
-        struct bench_run run;
-        struct trial_verdict verdict;
-        if (!runner_send_trial(&planner->runner, &design, &run, &verdict)) {
-            return false;
-        }
-        verdict.too_close = false;
-        show("probe", rate_per_s, &run, verdict);
-        observations_add(&planner->observations, &run, &design.stretch, design.rate_per_s);
-        if (verdict.limited_by == NULL) {
-            bench_run_free(&run);
-            continue;
-        }
-        run.load.rate_per_s = rate_per_s;
-        *ARRAY_ADD(&search->trials) = (struct search_trial){rate_per_s, verdict.limited_by, true};
-        *ARRAY_ADD(&planner->plan->points) =
-            (struct plan_point){run, .probe = true, .limited_by = text_copy(verdict.limited_by),
-                                .needed_attainment = NAN, .trace_from_s = NAN};
-    }
-    planner->capacity.rate_per_s = rate_per_s / PROBE_STRIDE;
-    return true;
-}
-
 static void refit(struct planner *planner)
 {
     bool is_first = planner->model.most_running == 0;
@@ -146,6 +114,54 @@ static void refit(struct planner *planner)
     }
     console_line("the model, with a median error of %.1f%%, predicts %s requests/s",
                  planner->model.error * 100, units_number(planner->capacity.rate_per_s).text);
+}
+
+static void keep_overload(struct planner *planner, struct bench_run *run, double rate_per_s,
+                          const char *limit)
+{
+    run->load.rate_per_s = rate_per_s;
+    *ARRAY_ADD(&planner->search.trials) = (struct search_trial){rate_per_s, limit, true};
+    *ARRAY_ADD(&planner->plan->points) =
+        (struct plan_point){*run, .probe = true, .limited_by = text_copy(limit),
+                            .needed_attainment = NAN, .trace_from_s = NAN};
+}
+
+/* Doubles the load until the target is plainly overloaded, so that the fit sees its limits. A miss
+ * that the fit cannot explain may have been a stall, so it must happen twice. */
+static bool probe_under_load(struct planner *planner, size_t sent)
+{
+    struct search *search = &planner->search;
+    double rate_per_s =
+        fmin(PROBE_STRIDE * search->lightest_per_s / LIGHTEST_LOAD, search->max_rate_per_s);
+    for (bool is_repeat = false;;) {
+        struct trial_design design = trial_design_probe(
+            &planner->sample, sent, &planner->settings->goal, rate_per_s, planner->lifetime_s);
+        sent += design.stretch.count;
+        struct bench_run run;
+        struct trial_verdict verdict;
+        if (!runner_send_trial(&planner->runner, &design, &run, &verdict)) {
+            return false;
+        }
+        const char *limit = verdict.limited_by;
+        show("probe", rate_per_s, &run, (struct trial_verdict){limit});
+        observations_add(&planner->observations, &run, &design.stretch, design.rate_per_s);
+        bool is_last = limit == NULL && rate_per_s >= search->max_rate_per_s;
+        if (limit != NULL || is_last) {
+            planner->capacity.rate_per_s = rate_per_s / PROBE_STRIDE;
+            refit(planner);
+            search->predicted_per_s = planner->capacity.rate_per_s;
+        }
+        if (limit != NULL && (is_repeat || search->predicted_per_s < rate_per_s)) {
+            keep_overload(planner, &run, rate_per_s, limit);
+            return true;
+        }
+        bench_run_free(&run);
+        if (is_last) {
+            return true;
+        }
+        is_repeat = limit != NULL;
+        rate_per_s = fmin(rate_per_s * (is_repeat ? 1 : PROBE_STRIDE), search->max_rate_per_s);
+    }
 }
 
 static struct plan_point begin_point(const struct planner *planner,
@@ -187,6 +203,7 @@ static bool try_rate(struct planner *planner, double rate_per_s)
     }
     observations_add(&planner->observations, &point->run, &design.stretch, rate_per_s);
     refit(planner);
+    planner->search.predicted_limit = planner->capacity.limited_by;
     search_add(&planner->search, (struct search_trial){rate_per_s, verdict.limited_by},
                planner->capacity.rate_per_s,
                trial_agreement(&planner->model, &design, goal, &point->run));
@@ -267,10 +284,6 @@ void plan_run(const struct plan_settings *settings, const struct load *base, str
         &planner.model, settings->keeps_times ? &planner.trace : &planner.sample, &settings->goal};
     size_t sent = 0;
     bool going = probe_alone(&planner, &sent) && probe_under_load(&planner, sent);
-    if (going) {
-        refit(&planner);
-        planner.search.predicted_per_s = planner.capacity.rate_per_s;
-    }
     double rate_per_s = 0;
     while (going && search_next(&planner.search, &rate_per_s)) {
         going = try_rate(&planner, rate_per_s);

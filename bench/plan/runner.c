@@ -120,10 +120,12 @@ static struct load lone_load(const struct runner *runner)
     return load;
 }
 
-bool runner_send_alone(struct runner *runner, const struct traffic *stretch, struct bench_run *run)
+bool runner_send_alone(struct runner *runner, const struct traffic *stretch, int64_t requests,
+                       struct bench_run *run)
 {
     struct load load = lone_load(runner);
     load.warmup.requests = 1;
+    load.requests = requests;
     const char *spoilt = NULL;
     if (!send_stretch(runner, load, stretch, run, &spoilt)) {
         return false;

@@ -18,9 +18,10 @@ void runner_free(struct runner *runner);
 
 /* Each returns false, with the plan's ending set and `run` gone, when the plan is over. */
 
-/* The requests of `stretch` one at a time, the first unmeasured. If all of those miss the SLO, so
- * will any load. */
-bool runner_send_alone(struct runner *runner, const struct traffic *stretch, struct bench_run *run);
+/* So many requests of `stretch` one at a time, after one unmeasured. If all of those miss the SLO,
+ * so will any load. */
+bool runner_send_alone(struct runner *runner, const struct traffic *stretch, int64_t requests,
+                       struct bench_run *run);
 
 /* A few synthetic prompts of up to that length, one at a time, which part the cost of a prompt from
  * that of its tokens. Their failure ends nothing but the run. */

@@ -40,8 +40,27 @@ void search_add(struct search *search, struct search_trial trial, double predict
                             trial.rate_per_s > predicted_per_s * CONFIRMS_BELOW;
 }
 
+/* Some requests may be too long to meet the SLO even alone. Ever lighter trials would take hours to
+ * show that, so one that misses just as the model says is enough. */
+static bool confirms_no_load(const struct search *search)
+{
+    if (search->predicted_per_s > 0 || search->agreement != TARGET_AGREES ||
+        count_trials(search) == 0) {
+        return false;
+    }
+    bool all_missed = true;
+    for (size_t i = 0; i < search->trials.count; i++) {
+        all_missed &= search->trials.items[i].limited_by != NULL;
+    }
+    const char *limit = search->trials.items[search->trials.count - 1].limited_by;
+    return all_missed && text_equal(limit, search->predicted_limit);
+}
+
 bool search_is_by_trials(const struct search *search)
 {
+    if (confirms_no_load(search)) {
+        return false;
+    }
     return search->outdid_model || search->agreement != TARGET_AGREES ||
            search->predicted_per_s == 0 || count_trials(search) > MAX_LED_TRIALS;
 }
@@ -142,5 +161,5 @@ bool search_next(const struct search *search, double *rate_per_s)
         return bisect(search, failing_per_s, rate_per_s);
     }
     *rate_per_s = fmin(search->predicted_per_s, failing_per_s * RETREAT);
-    return !(search_answer(search) * CONFIRMS_BELOW >= *rate_per_s);
+    return *rate_per_s > 0 && !(search_answer(search) * CONFIRMS_BELOW >= *rate_per_s);
 }

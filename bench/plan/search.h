@@ -15,7 +15,8 @@ struct search {
     ARRAY_OF(struct search_trial) trials; /* and the probe that overloaded the target */
     double lightest_per_s;
     double max_rate_per_s;
-    double predicted_per_s;   /* by the latest fit; 0 if it finds no load that holds */
+    double predicted_per_s; /* by the latest fit; 0 if it finds no load that holds */
+    const char *predicted_limit;
     enum agreement agreement; /* of the latest trial with that fit */
     bool outdid_model;        /* kept by search_add */
 };

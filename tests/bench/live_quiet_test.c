@@ -67,10 +67,14 @@ TEST(a_plan_brackets_the_true_capacity)
     assert_status(&plan.program, STATUS_PASSED);
     assert_string_equal(json_get_text(plan.result, "ending"), "bracketed");
     double capacity = result_number(&plan, "capacity.requests_per_s");
-    assert_true(capacity > 0.8 * TRUE_CAPACITY_PER_S && capacity <= TRUE_CAPACITY_PER_S);
+    assert_true(capacity > 0.9 * TRUE_CAPACITY_PER_S && capacity <= TRUE_CAPACITY_PER_S);
     assert_true(result_number(&plan, "capacity.failing_requests_per_s") >= TRUE_CAPACITY_PER_S);
     assert_string_equal(json_at(plan.result, "capacity.limited_by")->valuestring, "backlog");
-    assert_near(result_number(&plan, "demand.gpus"), 2 * ceil(500 / (0.8 * capacity)), 0);
+    assert_near(result_number(&plan, "model.slots"), 8, 0);
+    double replicas = result_number(&plan, "demand.replicas");
+    /* The simulated fleet is sized to 1%, so it may differ from a division at a boundary. */
+    assert_near(replicas, 500 / (0.8 * capacity) + 0.5, 0.6);
+    assert_near(result_number(&plan, "demand.gpus"), 2 * replicas, 0);
     benching_free(&plan);
     test_server_stop(&server);
 }

@@ -86,7 +86,7 @@ TEST(each_process_has_the_rate_and_its_own_spread)
     workload_destroy(workload);
 }
 
-TEST(the_seed_fixes_arrivals_and_an_exact_rate_fixes_their_span)
+TEST(the_seed_fixes_arrivals)
 {
     struct workload *workload = workload_of((struct workload_settings){0});
     struct load load = open_loop(workload, "poisson", 10);
@@ -98,14 +98,6 @@ TEST(the_seed_fixes_arrivals_and_an_exact_rate_fixes_their_span)
     slot_list other = walk(&load, 0);
     assert_int_equal(first.items[339].at_ns, again.items[339].at_ns);
     assert_int_not_equal(first.items[339].at_ns, other.items[339].at_ns);
-    load.exact_rate = true;
-    for (load.seed = 0; load.seed < 20; load.seed++) {
-        slot_list entries = walk(&load, 0);
-        /* 30 s, less the gap after the last. */
-        assert_near(clock_to_seconds(entries.items[339].at_ns - entries.items[40].at_ns), 29.6,
-                    0.4);
-        free(entries.items);
-    }
     free(first.items);
     free(again.items);
     free(other.items);
@@ -228,7 +220,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_process_has_the_rate_and_its_own_spread),
-        cmocka_unit_test(the_seed_fixes_arrivals_and_an_exact_rate_fixes_their_span),
+        cmocka_unit_test(the_seed_fixes_arrivals),
         cmocka_unit_test(a_ramp_raises_the_rate_evenly),
         cmocka_unit_test(rates_and_counts_are_of_requests_not_conversations),
         cmocka_unit_test(a_trace_keeps_its_times_at_any_speed_and_ends),

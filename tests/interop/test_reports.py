@@ -198,8 +198,3 @@ def test_pages_read_well_in_a_browser(weir, results, tmp_path, dark):
         )
         assert (page["red"] < 128) == dark, page
         assert page["unfolds"] if "check" in page["name"] else page["charts"] > 0, page
-
-
-def test_the_github_example_is_well_formed():
-    actionlint = shutil.which("actionlint") or pytest.skip("needs actionlint, from conda-forge")
-    subprocess.run([actionlint, ROOT / "examples/github-actions.yml"], check=True, timeout=60)

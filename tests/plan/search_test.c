@@ -73,6 +73,18 @@ TEST(a_search_keeps_between_the_lightest_load_and_the_highest_allowed)
     assert_true(isnan(search_with(0.1, 50, TARGET_IS_WORSE, 1e4).answer_per_s));
 }
 
+TEST(one_trial_confirms_that_some_requests_miss_at_any_load)
+{
+    for (int agrees = 0; agrees <= 1; agrees++) {
+        struct search search = {
+            .lightest_per_s = 0.1, .max_rate_per_s = 100, .predicted_limit = "e2e"};
+        search_add(&search, (struct search_trial){4, "e2e"}, 0,
+                   agrees ? TARGET_AGREES : TARGET_IS_BETTER);
+        assert_int_equal(search_next(&search, &(double){0}), !agrees);
+        free(search.trials.items);
+    }
+}
+
 TEST(an_attainment_needs_enough_requests_to_be_shown)
 {
     assert_false(attainment_is_shown(0.99, 298, 0));
@@ -187,6 +199,7 @@ int main(void)
         cmocka_unit_test(a_lucky_trial_does_not_outvote_a_model_that_explains_it),
         cmocka_unit_test(trials_overrule_a_model_that_is_wrong_in_either_direction),
         cmocka_unit_test(a_search_keeps_between_the_lightest_load_and_the_highest_allowed),
+        cmocka_unit_test(one_trial_confirms_that_some_requests_miss_at_any_load),
         cmocka_unit_test(an_attainment_needs_enough_requests_to_be_shown),
         cmocka_unit_test(a_trace_is_planned_for_its_burst_and_tried_there),
         cmocka_unit_test(a_confirmed_load_holds_in_nineteen_replays_of_twenty),

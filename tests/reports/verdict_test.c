@@ -228,6 +228,7 @@ TEST(plans_give_their_exit_codes)
         [PLAN_INTERRUPTED] = STATUS_NO_VERDICT,
         [PLAN_TARGET_FAILED] = STATUS_FAILED,
         [PLAN_UNMEASURED] = STATUS_NO_VERDICT,
+        [PLAN_PREDICTED] = STATUS_PASSED,
     };
     struct result *result = made_up_result(RESULT_PLAN);
     result->plan.requests_per_s = 10;
