@@ -16,7 +16,7 @@ enum side {
 enum {
     /* Time enough for an error rate to fail, and for a stall to pass. What is still missing after
      * so many rounds will stay so. */
-    PATIENCE_ROUNDS = 10,
+    PATIENCE_ROUNDS = 20,
     MAX_ROUNDS = 2000, /* each judges all before it again */
 };
 

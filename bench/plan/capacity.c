@@ -12,11 +12,11 @@
 #define TRACE_GROWTH 0.02
 
 /* Requests that queue together miss together, so one replay may miss a goal that holds in the long
- * run. Random traffic is cut into replays, each long enough to be allowed 20 misses, and 39 of 40
- * must meet the goal: that leaves room for 19 in 20 of other replays to do so. */
+ * run. Random traffic is cut into replays, each long enough to be allowed 20 misses, and 19 in 20
+ * must meet the goal. */
 enum {
     REPLAYS = 40,
-    FAILED_REPLAYS = 1,
+    FAILED_REPLAYS = 2,
     MISSES_IN_A_REPLAY = 20,
     MIN_REPLAY_REQUESTS = 1000,
     MAX_SAMPLE_REQUESTS = 1000000,

@@ -203,6 +203,7 @@ static bool try_rate(struct planner *planner, double rate_per_s)
     }
     observations_add(&planner->observations, &point->run, &design.stretch, rate_per_s);
     refit(planner);
+    planner->search.margin = planner->model.margin;
     planner->search.predicted_limit = planner->capacity.limited_by;
     search_add(&planner->search, (struct search_trial){rate_per_s, verdict.limited_by},
                planner->capacity.rate_per_s,

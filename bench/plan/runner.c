@@ -189,11 +189,11 @@ bool runner_send_trial(struct runner *runner, const struct trial_design *design,
     struct load load = runner->load;
     load.rate_per_s = design->rate_per_s;
     *run = (struct bench_run){0};
+    const char *spoilt = NULL;
     bool is_ours = true;
     for (int tries = 0; is_ours && tries < TRIES_WHEN_LAGGING; tries++) {
         bench_run_free(run);
         load.salt = runner->load.salt;
-        const char *spoilt = NULL;
         if (!fits_time_limit(runner, design) ||
             !send_stretch(runner, load, &design->stretch, run, &spoilt)) {
             return false;
@@ -203,6 +203,8 @@ bool runner_send_trial(struct runner *runner, const struct trial_design *design,
         is_ours = text_equal(verdict->limited_by, LIMITED_BY_HARNESS) ||
                   text_equal(verdict->limited_by, LIMITED_BY_UNMEASURED);
     }
-    return !text_equal(verdict->limited_by, LIMITED_BY_UNMEASURED) ||
-           end_without_verdict(runner, run, LIMITED_BY_UNMEASURED);
+    /* Lag may pass at a lower load. With a lack of descriptors, that would only find their limit.
+     */
+    return (spoilt == NULL && !text_equal(verdict->limited_by, LIMITED_BY_UNMEASURED)) ||
+           end_without_verdict(runner, run, verdict->limited_by);
 }

@@ -7,8 +7,8 @@
 #define FIRST_OVERSHOOT 1.2
 /* A pass this near to the model's capacity confirms it. Each new fit moves that a little. */
 #define CONFIRMS_BELOW 1.04
-#define CONFIRMS_ABOVE 1.015
-#define RETREAT 0.95 /* from a failure that the model says should have held */
+#define USABLE_MARGIN 0.5 /* of the model's, by a pass above its capacity */
+#define RETREAT 0.95      /* from a failure that the model says should have held */
 /* Bisection stops here, which is about what one trial can tell apart. */
 #define PRECISION 1.1
 #define FIRST_STRIDE 1.15
@@ -89,7 +89,7 @@ static double ceiling_per_s(const struct search *search)
 double search_answer(const struct search *search)
 {
     const struct search_trial *failure = search_failure(search);
-    double top_per_s = ceiling_per_s(search) * CONFIRMS_ABOVE;
+    double top_per_s = ceiling_per_s(search) * (1 + search->margin * USABLE_MARGIN);
     double best_per_s = NAN;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct search_trial *trial = &search->trials.items[i];
@@ -106,7 +106,7 @@ size_t search_passes(const struct search *search, double rate_per_s)
     size_t passes = 0;
     for (size_t i = 0; i < search->trials.count; i++) {
         const struct search_trial *trial = &search->trials.items[i];
-        passes += trial->limited_by == NULL && trial->rate_per_s == rate_per_s;
+        passes += trial->limited_by == NULL && trial->rate_per_s >= rate_per_s;
     }
     return passes;
 }

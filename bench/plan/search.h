@@ -17,6 +17,7 @@ struct search {
     double max_rate_per_s;
     double predicted_per_s; /* by the latest fit; 0 if it finds no load that holds */
     const char *predicted_limit;
+    double margin;
     enum agreement agreement; /* of the latest trial with that fit */
     bool outdid_model;        /* kept by search_add */
 };
@@ -35,7 +36,7 @@ const struct search_trial *search_failure(const struct search *search);
  * NAN. */
 double search_answer(const struct search *search);
 
-/* The trials at that load that met the SLO. */
+/* The trials at that load or a higher one that met the SLO. */
 size_t search_passes(const struct search *search, double rate_per_s);
 
 /* False when the search is over. */

@@ -137,7 +137,7 @@ struct trial_design trial_design(const struct question *question, double rate_pe
     size_t rank = (size_t)fmax(HARDER_THAN * (double)meeting, HARDER_THAN_OF_ALL * (double)count);
     const struct candidate *chosen = &candidates[is_trace ? count - 1 : rank - MIN(repeat, rank)];
     struct trial_design design = {rate_per_s, chosen->stretch, question->goal->attainment,
-                                  TRIAL_GROWTH};
+                                  TRIAL_GROWTH, question->model->max_open > 0};
     if (is_trace) {
         allow_for_trace(question, &chosen->tally, &design);
     }
@@ -197,11 +197,12 @@ struct trial_verdict trial_judge(const struct trial_design *design, const struct
                                       : timings_tally(timings, &goal->slo).commonest_miss;
     }
     free(timings.items);
-    /* The model foresees no errors, so only the count can show that they are rare enough. */
-    return (struct trial_verdict){limit, limit == NULL && figures.failed > 0 &&
-                                             !attainment_is_shown(design->needed_attainment,
-                                                                  figures.ok + figures.failed,
-                                                                  figures.failed)};
+    /* Only the count can show that errors which the model knows nothing of are rare enough. */
+    int64_t errors =
+        figures.failed - (design->foresees_rejections ? figures.outcomes[OUTCOME_REJECTED] : 0);
+    bool is_shown =
+        attainment_is_shown(design->needed_attainment, figures.ok + figures.failed, errors);
+    return (struct trial_verdict){limit, limit == NULL && errors > 0 && !is_shown};
 }
 
 enum agreement trial_agreement(const struct server_model *model, const struct trial_design *design,

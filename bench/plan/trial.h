@@ -10,6 +10,7 @@ struct trial_design {
     struct traffic stretch; /* a view */
     double needed_attainment;
     double allowed_growth;
+    bool foresees_rejections;
 };
 
 /* `lifetime_s` is how long a lone request or conversation takes. A `repeat` at the same load sends

@@ -12,7 +12,7 @@
  * passing one beyond it. */
 #define PAIRED_FALSE_ALARM_RATE 0.02
 #define PAIRED_FALSE_PASS_RATE 0.05
-/* The test is quickest for a change about two standard deviations from the tolerance. */
+/* The test of a mean is quickest for a change about two standard deviations from the tolerance. */
 #define PRIOR_PRECISION 0.25
 
 /* Welch's t interval, with Bonferroni's correction. */
@@ -69,14 +69,49 @@ static double sequence_margin(const struct sample *sample, double tail)
     return share < 1 ? sqrt(sample->squares / count * share / (1 - share)) : NAN;
 }
 
-struct change change_judge_pairs(const struct sample *differences, double allowed,
-                                 size_t family_size)
+/* How many of the pairs must lie above a value to show that their median does; more than `count` if
+ * none would. It is a sign test by a mixture of likelihood ratios, so again Ville's inequality
+ * bounds the chance that it ever errs by `tail`, whatever the noise is like. */
+static size_t signs_needed(size_t count, double tail)
+{
+    static const double chances[] = {0.6, 0.7, 0.8, 0.9, 0.99}; /* that a pair lies above */
+    size_t above = count / 2;
+    for (double ratio = 0; ratio * tail < 1 && above++ < count;) {
+        ratio = 0;
+        for (size_t i = 0; i < COUNT_OF(chances); i++) {
+            ratio += exp((double)above * log(2 * chances[i]) +
+                         (double)(count - above) * log(2 * (1 - chances[i])));
+        }
+        ratio /= (double)COUNT_OF(chances);
+    }
+    return above;
+}
+
+struct change change_judge_pairs(double *differences, size_t count, enum center center,
+                                 double allowed, size_t family_size)
 {
     /* Any one metric can fail the new side, so they share that chance. A pass takes them all. */
-    double low = differences->mean -
-                 sequence_margin(differences, PAIRED_FALSE_ALARM_RATE / (double)family_size);
-    double high = differences->mean + sequence_margin(differences, PAIRED_FALSE_PASS_RATE);
-    return isnan(low)
-               ? (struct change){differences->mean, NAN, NAN, VERDICT_INCONCLUSIVE}
-               : (struct change){differences->mean, low, high, verdict_of(low, high, allowed)};
+    double low_tail = PAIRED_FALSE_ALARM_RATE / (double)family_size;
+    struct change change = {NAN, NAN, NAN};
+    if (center == CENTER_MEAN) {
+        struct sample sample = {0};
+        for (size_t i = 0; i < count; i++) {
+            sample_add(&sample, differences[i]);
+        }
+        change.estimate = sample.mean;
+        change.low = sample.mean - sequence_margin(&sample, low_tail);
+        change.high = isnan(change.low)
+                          ? NAN
+                          : sample.mean + sequence_margin(&sample, PAIRED_FALSE_PASS_RATE);
+    } else {
+        statistics_sort(differences, count);
+        change.estimate = statistics_percentile(differences, count, 0, 0.5);
+        size_t above = signs_needed(count, low_tail);
+        if (above <= count) {
+            change.low = differences[count - above];
+            change.high = differences[signs_needed(count, PAIRED_FALSE_PASS_RATE) - 1];
+        }
+    }
+    change.verdict = verdict_of(change.low, change.high, allowed);
+    return change;
 }

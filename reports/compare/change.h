@@ -17,9 +17,14 @@ struct change {
 struct change change_judge(const struct sample *base, const struct sample *new, double allowed,
                            size_t family_size);
 
-/* From the differences within pairs of runs, new less base. Its error rates hold however often it
- * is asked as pairs come in, so measuring may stop at the first verdict. */
-struct change change_judge_pairs(const struct sample *differences, double allowed,
-                                 size_t family_size);
+enum center {
+    CENTER_MEDIAN, /* which the rounds that a neighbour disturbs do not move */
+    CENTER_MEAN,   /* for what is 0 in most rounds, such as an error rate */
+};
+
+/* From the differences within pairs of runs, new less base, which it may reorder. Its error rates
+ * hold however often it is asked as pairs come in, so measuring may stop at the first verdict. */
+struct change change_judge_pairs(double *differences, size_t count, enum center center,
+                                 double allowed, size_t family_size);
 
 #endif

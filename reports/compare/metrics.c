@@ -66,15 +66,18 @@ static struct change judge(const struct metric_pair *pair, double allowed, bool 
         struct sample new = sample_of(metric, pair->new, less_lag);
         return change_judge(&base, &new, allowed, pair->family_size);
     }
-    struct sample differences = {0};
+    double *differences = MEMORY_NEW(double, pair->base->count + 1);
+    size_t count = 0;
     for (size_t i = 0; i < MIN(pair->base->count, pair->new->count); i++) {
-        double difference = scaled_value(metric, &pair->new->runs[i], less_lag) -
-                            scaled_value(metric, &pair->base->runs[i], false);
-        if (!isnan(difference)) {
-            sample_add(&differences, difference);
-        }
+        differences[count] = scaled_value(metric, &pair->new->runs[i], less_lag) -
+                             scaled_value(metric, &pair->base->runs[i], false);
+        count += !isnan(differences[count]);
     }
-    return change_judge_pairs(&differences, allowed, pair->family_size);
+    bool is_sparse = metric->field.unit == UNIT_SHARE || metric->field.unit == UNIT_COUNT;
+    struct change change = change_judge_pairs(
+        differences, count, is_sparse ? CENTER_MEAN : CENTER_MEDIAN, allowed, pair->family_size);
+    free(differences);
+    return change;
 }
 
 /* On the scale of to_scale. */

@@ -259,6 +259,16 @@ static void add_trials(struct document *document, const struct assessment *asses
         }
     }
     const struct plan_point *point = plan_result_capacity_point(plan);
+    bool met_higher = false;
+    for (size_t i = 0; i < plan->points.count; i++) {
+        const struct plan_point *other = &plan->points.items[i];
+        met_higher |= other->met && other->run.load.rate_per_s > plan->requests_per_s;
+    }
+    if (met_higher && plan->has_model) {
+        document_add_note(document, TONE_PLAIN,
+                          "A higher load met the SLO in a short trial, but cannot be relied on to "
+                          "meet it for long.");
+    }
     if (point != NULL && point->needed_attainment < plan->attainment) {
         document_add_note(document, TONE_PLAIN,
                           "The stretch that was sent starts %.0f s into the trace. It needed %s "

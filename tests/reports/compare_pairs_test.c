@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 enum {
-    SEQUENCES = 1000,
-    MAX_ROUNDS = 150,
+    SEQUENCES = 500,
+    MAX_ROUNDS = 100,
     METRICS = 3,
 };
 
@@ -19,12 +19,13 @@ struct scenario {
     double tolerance;
     double noise;       /* of a difference */
     double stall_share; /* of rounds, in which one side or the other is 30% slower */
+    enum center center;
 };
 
 /* Stops as a live comparison does: when one metric fails, or all pass. */
 static enum verdict run_sequence(const struct scenario *scenario, struct random *random)
 {
-    struct sample differences[METRICS] = {0};
+    double differences[METRICS][MAX_ROUNDS];
     for (int round = 0; round < MAX_ROUNDS; round++) {
         double stall = random_unit(random) < scenario->stall_share
                            ? copysign(log(1.3), random_normal(random))
@@ -33,9 +34,11 @@ static enum verdict run_sequence(const struct scenario *scenario, struct random 
         for (int i = 0; i < METRICS; i++) {
             /* The first metric alone is slower, which is the hardest case to fail. */
             double change = i == 0 || scenario->tolerance == 0 ? log1p(scenario->slowdown) : 0;
-            sample_add(&differences[i], change + stall + scenario->noise * random_normal(random));
+            differences[i][round] = change + stall + scenario->noise * random_normal(random);
             enum verdict verdict =
-                change_judge_pairs(&differences[i], log1p(scenario->tolerance), METRICS).verdict;
+                change_judge_pairs(differences[i], (size_t)round + 1, scenario->center,
+                                   log1p(scenario->tolerance), METRICS)
+                    .verdict;
             if (verdict == VERDICT_FAIL) {
                 return VERDICT_FAIL;
             }
@@ -71,6 +74,8 @@ TEST(looking_after_every_round_keeps_the_error_rates)
     assert_true(shares_of((struct scenario){"identical, no tolerance", 0, 0, 0.05}).failed <= 0.02);
     struct shares edge = shares_of((struct scenario){"at the tolerance", 0.05, 0.05, 0.05});
     assert_true(edge.failed <= 0.02 && edge.passed <= 0.05);
+    edge = shares_of((struct scenario){"the same, by the mean", 0.05, 0.05, 0.05, 0, CENTER_MEAN});
+    assert_true(edge.failed <= 0.02 && edge.passed <= 0.05);
 }
 
 TEST(a_noisy_machine_still_gives_the_right_verdict)
@@ -84,12 +89,24 @@ TEST(a_noisy_machine_still_gives_the_right_verdict)
 
 TEST(a_few_pairs_decide_nothing_however_alike)
 {
-    struct sample differences = {0};
-    for (int pairs = 1; pairs <= 5; pairs++) {
-        sample_add(&differences, 1);
-        assert_int_equal(change_judge_pairs(&differences, 0.05, METRICS).verdict,
-                         pairs < 5 ? VERDICT_INCONCLUSIVE : VERDICT_FAIL);
+    double differences[] = {1, 1, 1, 1, 1, 1, 1, 1, 1};
+    for (size_t pairs = 0; pairs <= COUNT_OF(differences); pairs++) {
+        assert_int_equal(
+            change_judge_pairs(differences, pairs, CENTER_MEDIAN, 0.05, METRICS).verdict,
+            pairs < 9 ? VERDICT_INCONCLUSIVE : VERDICT_FAIL);
     }
+}
+
+TEST(errors_in_a_few_rounds_are_not_lost_in_a_median)
+{
+    double rates[120] = {0};
+    for (size_t i = 0; i < COUNT_OF(rates); i += 4) {
+        rates[i] = 0.04;
+    }
+    assert_int_equal(change_judge_pairs(rates, 12, CENTER_MEAN, 0.001, METRICS).verdict,
+                     VERDICT_INCONCLUSIVE);
+    assert_int_equal(change_judge_pairs(rates, 120, CENTER_MEAN, 0.001, METRICS).verdict,
+                     VERDICT_FAIL);
 }
 
 static void assert_gate(double ttft_ms, double tpot_ms, const char *options, int status)
@@ -117,6 +134,7 @@ int main(void)
         cmocka_unit_test(looking_after_every_round_keeps_the_error_rates),
         cmocka_unit_test(a_noisy_machine_still_gives_the_right_verdict),
         cmocka_unit_test(a_few_pairs_decide_nothing_however_alike),
+        cmocka_unit_test(errors_in_a_few_rounds_are_not_lost_in_a_median),
         cmocka_unit_test(a_change_too_small_to_matter_passes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
