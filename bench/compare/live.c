@@ -155,7 +155,11 @@ struct result *live_compare(const struct load *load, struct compare_request *req
     int64_t began_ns = clock_now_ns();
     int64_t round_ns = 0;
     bool has_time = true;
+    /* With no runs, this only checks the request. */
     struct result *result = compare_results(request, error);
+    if (result != NULL) {
+        text_list_free(&result->invalid_reasons);
+    }
     while (result != NULL && live.halt == HALT_NONE && result_status(result) == STATUS_NO_VERDICT &&
            can_be_settled(&live, result) &&
            (has_time = clock_now_ns() + round_ns - began_ns <= time_limit_ns)) {

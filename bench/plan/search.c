@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-/* The first trial aims above the model's capacity. That shows the fit how the SLO is missed, and
- * gives the answer a measured upper bound. */
-#define FIRST_OVERSHOOT 1.2
+/* The first trials aim above the model's capacity, until one misses. That shows the fit how the SLO
+ * is missed, and gives the answer a measured upper bound. */
+#define OVERSHOOT 1.2
 /* A pass this near to the model's capacity confirms it. Each new fit moves that a little. */
 #define CONFIRMS_BELOW 1.04
 #define USABLE_MARGIN 0.5 /* of the model's, by a pass above its capacity */
@@ -16,7 +16,8 @@
 
 enum {
     /* A model that has not settled by then is not going to. */
-    MAX_LED_TRIALS = 5,
+    MAX_LED_TRIALS = 6,
+    MAX_OVERSHOOTS = 3,
     /* With no model to vouch for it, one pass may be luck. */
     PASSES_WITHOUT_MODEL = 2,
 };
@@ -121,7 +122,7 @@ static double stride(const struct search *search)
                                                (trials[count - 1].limited_by == NULL)) {
         alike++;
     }
-    return pow(FIRST_STRIDE, exp2((double)alike - 1));
+    return fmin(pow(FIRST_STRIDE, exp2((double)alike - 1)), BLIND_STRIDE);
 }
 
 static bool bisect(const struct search *search, double failing_per_s, double *rate_per_s)
@@ -147,14 +148,27 @@ static bool bisect(const struct search *search, double failing_per_s, double *ra
     return true;
 }
 
+/* 0 once a trial has missed. */
+static double overshoot(const struct search *search)
+{
+    double highest_per_s = search->predicted_per_s;
+    for (size_t i = 0; i < search->trials.count; i++) {
+        const struct search_trial *trial = &search->trials.items[i];
+        if (!trial->is_probe && trial->limited_by != NULL) {
+            return 0;
+        }
+        highest_per_s = trial->is_probe ? highest_per_s : fmax(highest_per_s, trial->rate_per_s);
+    }
+    bool goes_on = search->predicted_per_s > 0 && count_trials(search) < MAX_OVERSHOOTS;
+    return goes_on ? highest_per_s * OVERSHOOT : 0;
+}
+
 bool search_next(const struct search *search, double *rate_per_s)
 {
     const struct search_trial *failure = search_failure(search);
     double failing_per_s = failure != NULL ? failure->rate_per_s : INFINITY;
-    double overshot_per_s = search->predicted_per_s * FIRST_OVERSHOOT;
-    if (count_trials(search) == 0 && overshot_per_s > 0 &&
-        overshot_per_s * PRECISION < fmin(failing_per_s, search->max_rate_per_s)) {
-        *rate_per_s = overshot_per_s;
+    *rate_per_s = overshoot(search);
+    if (*rate_per_s > 0 && *rate_per_s * PRECISION < fmin(failing_per_s, search->max_rate_per_s)) {
         return true;
     }
     if (search_is_by_trials(search)) {
