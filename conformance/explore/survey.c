@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+/* Briefer answers may be over before their neighbours arrive. */
+#define OVERLAP_NS (40 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (4 * NS_PER_S)
 #define LONGEST_PROMPT_NS (3 * NS_PER_S)
 
@@ -18,6 +20,8 @@ enum {
     MAX_LONGEST_TOKENS = 1024,
     MEASURED_WORDS = 160,
     USUAL_TOGETHER = 8,
+    COMPANY_ROUNDS = 3,
+    MAX_BRIEF_PROMPT_TOKENS = 33000, /* a dozen that are longer would use up the default budget */
     /* A prompt may take this share of a long exploration. */
     PROMPT_SHARE_DIVISOR = 40,
 };
@@ -121,9 +125,12 @@ static void choose_caps(struct session *session)
                                        .flags = VALUE_BRIEF, .tokens = MAX_LONGEST_TOKENS / 2};
     struct check_context *check = session->check;
     struct sizing *sizing = &session->sizing;
-    sizing->tokens = !(check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP))
-                         ? FEW_TOKENS
-                         : PROFILE_USUAL_MIN_CAP;
+    bool needs_more = (check->target->profile.refused & FEATURE_BIT(FEATURE_SMALL_CAP)) != 0;
+    sizing->tokens =
+        check->upstream != NULL
+            ? PROFILE_USUAL_MIN_CAP
+            : tokens_in(check, OVERLAP_NS, needs_more ? PROFILE_USUAL_MIN_CAP : FEW_TOKENS,
+                        3 * FEW_TOKENS);
     sizing->most_tokens =
         answer_of(check,
                   tokens_in(check, LONGEST_ANSWER_NS, MIN_LONGEST_TOKENS, MAX_LONGEST_TOKENS),
@@ -178,16 +185,43 @@ static void measure_load(struct session *session)
     context_begin_attempt(check, RULE_EXPLORE_REPLIES, NULL);
     scope->most_prompt_tokens = baseline_prompt_words(check, prompt_ns);
     context_end_attempt(check);
+    if (check->settings->explores_briefly) {
+        scope->most_prompt_tokens = MIN(scope->most_prompt_tokens, MAX_BRIEF_PROMPT_TOKENS);
+    }
     int32_t streams = check->traits.concurrency.streams;
     scope->together = check->traits.pairs.works ? MIN(streams > 0 ? streams : USUAL_TOGETHER,
                                                       check->settings->max_streams)
                                                 : 0;
 }
 
+/* Corruption starts at the first token. Words that change later, in ordinary company, are near
+ * ties. */
+static void look_for_near_ties(struct session *session)
+{
+    struct outline outline = {0};
+    for (int32_t index = 0; index < MIN(2 * USUAL_TOPICS, session->scope.together); index++) {
+        int32_t asked = outline_ask(
+            &outline, (struct question){session->scope.routes[0], index % USUAL_TOPICS});
+        outline_call(&outline, (struct caller){asked, false, JOINS_PREFILL});
+    }
+    for (int32_t round = 0;
+         round < COMPANY_ROUNDS && outline.caller_count > 1 && session_goes_on(session); round++) {
+        struct trial trial;
+        trial_run(session, &outline, TRIAL_REMEMBERS, &trial);
+        for (size_t index = 0; index < trial.anomalies.all.count; index++) {
+            const struct anomaly *anomaly = &trial.anomalies.all.items[index];
+            session->near_ties +=
+                anomaly->claim == CLAIM_SAME && anomaly->strength == STRENGTH_LATE;
+        }
+        trial_end(session, &trial);
+    }
+    session->scope.keeps_twins_apart = session->near_ties >= MAX_NEAR_TIES;
+}
+
 bool session_survey(struct session *session)
 {
     struct check_context *check = session->check;
-    session->sizing = (struct sizing){check->target};
+    session->sizing = (struct sizing){check->target, !check->traits.plain.works};
     session->scope.sizing = &session->sizing;
     session->scope.routes[0] = check->target->dialect;
     session->scope.streams = check->traits.streams.works;
@@ -197,5 +231,6 @@ bool session_survey(struct session *session)
     measure_prompts(session);
     find_routes(session);
     remember_topics(session);
+    look_for_near_ties(session);
     return session->references.count > 0;
 }
