@@ -311,7 +311,7 @@ void plan_predict(const struct plan_settings *settings, const struct load *base,
                               : traffic_sample(base, capacity_sample_size(&settings->goal, false));
     struct capacity capacity =
         capacity_find(&(struct question){&plan->model, &traffic, &settings->goal}, ONE_REPLICA,
-                      saved->predicted_requests_per_s, settings->max_rate_per_s);
+                      fmax(saved->predicted_requests_per_s, 1), settings->max_rate_per_s);
     bool holds = capacity.rate_per_s > 0;
     plan->ending = holds ? PLAN_PREDICTED : PLAN_NO_LOAD_MEETS_SLO;
     plan->predicted_requests_per_s = holds ? capacity.rate_per_s : NAN;

@@ -115,6 +115,7 @@ static struct load lone_load(const struct runner *runner)
 {
     struct load load = runner->load;
     load.cancel_share = 0;
+    load.think = (struct spread){0};
     load.think_ns = 0;
     load.concurrency = 1;
     return load;

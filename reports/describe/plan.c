@@ -174,7 +174,7 @@ static void add_tiles(struct document *document, const struct plan_result *plan)
     } tiles[] = {
         {"requests/s", UNIT_NUMBER, plan->requests_per_s,
          is_prediction(plan) ? "predicted" : "measured"},
-        {"times the trace's speed", UNIT_NUMBER, plan->speed, "on one replica"},
+        {"trace speed", UNIT_NUMBER, plan->speed, "on one replica"},
         {"concurrent streams", UNIT_NUMBER, plan->concurrency, "on average"},
         {"output tokens/s", UNIT_NUMBER, plan->output_tokens_per_s, "at capacity"},
         {"replicas", UNIT_COUNT, plan->replicas, "for the demand"},

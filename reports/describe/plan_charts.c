@@ -51,7 +51,10 @@ static void plot_loads(struct chart *chart, const struct assessment *assessment,
         struct chart_series *missed = chart_add_series(chart, "missed", MARK_DOTS, INK_BAD);
         for (size_t i = 0; i < plan->points.count; i++) {
             struct forecast measured = plan_measured(&assessment->runs.items[i], plan->attainment);
-            plot(plan->points.items[i].met ? met : missed, &measured, latency);
+            /* A probe may be many times the capacity, and would crowd the rest into a corner. */
+            if (!plan->points.items[i].probe || plan->curve.count == 0) {
+                plot(plan->points.items[i].met ? met : missed, &measured, latency);
+            }
         }
     }
     if (plan->requests_per_s > 0) {

@@ -56,7 +56,8 @@ const struct plan_point *plan_result_capacity_point(const struct plan_result *pl
 void plan_result_derive(struct plan_result *plan)
 {
     const struct plan_point *point = plan_result_capacity_point(plan);
-    if (point != NULL) {
+    /* A stretch need not be like the whole, so the model's figures stand where there are any. */
+    if (point != NULL && !(plan->mean_output_tokens > 0)) {
         struct bench_figures figures = bench_run_figures(&point->run, &plan->slo);
         double share_per_s = plan->requests_per_s / (double)figures.sent;
         plan->concurrency = figures.mean_concurrency;
@@ -65,7 +66,6 @@ void plan_result_derive(struct plan_result *plan)
                                        ? share_per_s * (double)figures.input_tokens
                                        : NAN;
     }
-    /* A stretch need not be like the whole. */
     if (plan->mean_output_tokens > 0) {
         plan->output_tokens_per_s = plan->requests_per_s * plan->mean_output_tokens;
         plan->input_tokens_per_s =
