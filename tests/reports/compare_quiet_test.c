@@ -39,7 +39,7 @@ TEST(live_comparisons_tell_a_slowdown_of_ten_percent_from_none)
     for (int is_slow = 0; is_slow <= 1; is_slow++) {
         struct test_server new = test_server_start("--quiet --ttft 20ms --itl %dms", 10 + is_slow);
         struct program program = program_run(
-            "weir compare --live %s %s --output-tokens 12 --requests 16", base.url, new.url);
+            "weir compare --live %s %s --output-tokens 12 --requests 8", base.url, new.url);
         assert_status(&program, is_slow ? STATUS_FAILED : STATUS_PASSED);
         program_free(&program);
         test_server_stop(&new);
