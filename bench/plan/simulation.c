@@ -2,6 +2,8 @@
 
 #include "bench/plan/replica.h"
 
+#include <assert.h>
+
 /* The bound of consistent hashing with bounded loads, as routers commonly set it. */
 #define AFFINITY_OVERLOAD 1.25
 
@@ -91,6 +93,7 @@ static void keep_cached(struct simulation *simulation, const struct planned_requ
 static size_t route(struct simulation *simulation, const struct planned_request *request)
 {
     size_t count = simulation->fleet.replicas;
+    assert(count > 0);
     size_t first = simulation->routed++ % count;
     size_t best = first;
     size_t best_open = SIZE_MAX;

@@ -117,7 +117,7 @@ struct trial_design trial_design(const struct question *question, double rate_pe
     const struct traffic *traffic = question->traffic;
     bool is_trace = traffic->pass_count > 0;
     size_t size = trial_size(question, rate_per_s, lifetime_s) << extensions;
-    size_t stride = is_trace ? size / STRETCH_OVERLAP : size;
+    size_t stride = MAX(is_trace ? size / STRETCH_OVERLAP : size, 1);
     size_t span = is_trace ? traffic->pass_count : traffic->count;
     size_t count = span > size ? (span - size) / stride + 1 + is_trace : 1;
     struct candidate *candidates = MEMORY_NEW(struct candidate, count);

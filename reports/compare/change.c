@@ -75,14 +75,15 @@ static double sequence_margin(const struct sample *sample, double tail)
 static size_t signs_needed(size_t count, double tail)
 {
     static const double chances[] = {0.6, 0.7, 0.8, 0.9, 0.99}; /* that a pair lies above */
+    const size_t parts = COUNT_OF(chances);
     size_t above = count / 2;
     for (double ratio = 0; ratio * tail < 1 && above++ < count;) {
         ratio = 0;
-        for (size_t i = 0; i < COUNT_OF(chances); i++) {
+        for (size_t i = 0; i < parts; i++) {
             ratio += exp((double)above * log(2 * chances[i]) +
                          (double)(count - above) * log(2 * (1 - chances[i])));
         }
-        ratio /= (double)COUNT_OF(chances);
+        ratio /= (double)parts;
     }
     return above;
 }
