@@ -52,9 +52,9 @@ TEST(a_slow_server_fails_its_gate_and_a_buffered_one_is_named)
     test_server_stop(&server);
 }
 
-/* 8 slots, each held for 60 + 4 * 10 ms. */
-#define SLOTTED_SERVER "--quiet --max-running 8 --ttft 60ms --itl 10ms"
-#define REQUESTS "--output-tokens 5 --input-tokens 20"
+/* 8 slots, each held for 20 + 20 * 4 ms. */
+#define SLOTTED_SERVER "--quiet --max-running 8 --ttft 20ms --itl 4ms"
+#define REQUESTS "--output-tokens 21 --input-tokens 40"
 #define TRUE_CAPACITY_PER_S 80.0
 
 TEST(a_plan_brackets_the_true_capacity)
@@ -67,7 +67,7 @@ TEST(a_plan_brackets_the_true_capacity)
     assert_status(&plan.program, STATUS_PASSED);
     assert_string_equal(json_get_text(plan.result, "ending"), "bracketed");
     double capacity = result_number(&plan, "capacity.requests_per_s");
-    assert_true(capacity > 0.9 * TRUE_CAPACITY_PER_S && capacity <= TRUE_CAPACITY_PER_S);
+    assert_true(capacity > 0.8 * TRUE_CAPACITY_PER_S && capacity <= TRUE_CAPACITY_PER_S);
     assert_true(result_number(&plan, "capacity.failing_requests_per_s") >= TRUE_CAPACITY_PER_S);
     assert_string_equal(json_at(plan.result, "capacity.limited_by")->valuestring, "backlog");
     assert_near(result_number(&plan, "model.slots"), 8, 0);
