@@ -87,9 +87,19 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     const struct promise *promise = suspicion->promise;
     bool had_company = suspicion->had_company;
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
+    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
+        if (text_equal(rules[rule].id, suspicion->signature.detail) && fails(session, rule)) {
+            return false;
+        }
+    }
     if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
          session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
+        return false;
+    }
+    /* Where finish reasons are wrong, an answer that was cut cannot be told from a whole one. */
+    if (fails(session, RULE_API_FINISH_REASON) &&
+        (promise != NULL || suspicion->signature.strength == STRENGTH_STRUCTURAL)) {
         return false;
     }
     if (suspicion->signature.strength < STRENGTH_PLAIN &&
@@ -114,7 +124,7 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
                                                 outline_value_count(outline));
 }
 
-static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outline)
 {
     if (!session_goes_on(inquiry->session)) {
         return false;
@@ -128,6 +138,22 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
     }
     trial_end(inquiry->session, &trial);
     return anomaly != NULL;
+}
+
+/* A member may differ only while a cache lacks the prompt, which the replay before has put there.
+ */
+static bool may_need_cold_prompt(const struct signature *signature)
+{
+    return signature->claim == CLAIM_SAME && signature->strength == STRENGTH_PLAIN;
+}
+
+static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
+{
+    struct outline other = *outline;
+    other.variant += 1 + (int32_t)(inquiry->session->check->totals->scenarios % (TOPIC_COUNT - 1));
+    return shows_as_it_is(inquiry, outline) ||
+           (may_need_cold_prompt(&inquiry->suspicion->signature) &&
+            shows_as_it_is(inquiry, &other));
 }
 
 static bool still_shows(void *context, const struct outline *outline)
@@ -330,6 +356,13 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
     anomaly_report(anomaly, &judgement);
     verdict_observe(&judgement, "%s", proof);
     struct check_entry *entry = &judgement.latest->entry;
+    /* A server that answers bad requests with a readable 5xx as a rule is only warned, there too.
+     */
+    if (scenario->steps.items[anomaly->step - 1].validity == INVALID &&
+        record_has_readable_error(anomaly->record) &&
+        session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN) {
+        entry->verdict = VERDICT_WARN;
+    }
     entry->evidence.server_output =
         launch_output(session->check->settings->launch, session->check->output_mark);
     scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
@@ -351,6 +384,7 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     for (int32_t tries = 0;
          !is_reported && tries < REPLAYS * rounds / hits && session_goes_on(session); tries++) {
         struct trial trial;
+        fault->outline.variant += tries > 0 && fault->signature.claim == CLAIM_SAME;
         trial_run(session, &fault->outline, 0, &trial);
         const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
         is_reported = anomaly != NULL;
@@ -361,6 +395,28 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
     }
     free(proof);
     return is_reported;
+}
+
+/* A stream may go wrong over some kind of text, which a value only happened to bring about. */
+static void try_other_texts(struct inquiry *inquiry, struct outline *outline)
+{
+    if (!inquiry->is_by_twin || inquiry->is_bystander ||
+        inquiry->suspicion->signature.strength == STRENGTH_PLAIN) {
+        return;
+    }
+    struct outline plain = {0};
+    int32_t asked = outline_ask(
+        &plain,
+        (struct question){inquiry->session->scope.routes[0], 0, {value_named("cap=longer")}, 1});
+    outline_call(&plain, (struct caller){asked, false});
+    outline_call(&plain, (struct caller){asked, true});
+    for (; plain.variant < TOPIC_COUNT; plain.variant++) {
+        struct inquiry other = *inquiry;
+        if (shows_once(&other, &plain) && other.is_by_twin) {
+            *outline = plain;
+            return;
+        }
+    }
 }
 
 bool investigate(struct session *session, const struct outline *outline,
@@ -377,6 +433,7 @@ bool investigate(struct session *session, const struct outline *outline,
         bool is_of_route = suspicion->promise != NULL && suspicion->promise->option != NULL;
         outline_shrink(&fault.outline, session->scope.routes[is_of_route ? suspicion->route : 0],
                        still_shows, &inquiry);
+        try_other_texts(&inquiry, &fault.outline);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
         if (is_ordinary && is_explained(session, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;

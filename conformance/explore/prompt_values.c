@@ -34,6 +34,8 @@
 #define ONE_PIXEL                                                   \
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+" \
     "M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+/* In a place that a server may overlook, so that its usage shows whether it read that. */
+#define FILLER "{{filler 120 4}}"
 #define TURN                     \
     {ROLE_USER, "Hello."},       \
     {                            \
@@ -43,7 +45,7 @@
 #define FOUR_TURNS TURN, TURN, TURN, TURN
 
 static const struct request_part one_part[] = {{"@"}};
-static const struct request_part two_parts[] = {{"Listen. "}, {"@"}};
+static const struct request_part two_parts[] = {{FILLER}, {"@"}};
 static const struct request_part image[] = {{"@"}, {NULL, "data:image/png;base64," ONE_PIXEL}};
 static const struct request_part broken_image[] = {{"@"}, {NULL, "data:image/png;base64,AAAA"}};
 static const struct request_call calls[] = {{"call00001", "get_time", "{\"zone\":\"UTC\"}"},
@@ -52,7 +54,7 @@ static const struct request_call calls[] = {{"call00001", "get_time", "{\"zone\"
 const struct value prompt_values[] = {
     /* Shapes. */
     {"prompt=system", NULL, CHANGES, TALK, "with a system message",
-     MESSAGES({ROLE_SYSTEM, "Be thorough."}, {ROLE_USER, "@"})},
+     MESSAGES({ROLE_SYSTEM, FILLER}, {ROLE_USER, "@"})},
     {"prompt=never-seen", NULL, CHANGES, "all", "whose prompt is new to the server", VALUE_SERIAL,
      .request.text = "{{fresh}}: @"},
     {"prompt=continued", NULL, CHANGES, TALK, "that continues an earlier conversation",
@@ -61,6 +63,8 @@ const struct value prompt_values[] = {
      "whose prompt is an earlier one with its answer", .request.text = "@{{slice # 0 9999}}"},
     {"prompt=shared-start", NULL, CHANGES, "all", "whose prompt starts like another's",
      VALUE_SERIAL | VALUE_FAMILY, .request.text = "{{fresh}} {{filler 300 1}}@"},
+    {"prompt=never-seen-long", NULL, CHANGES, "all", "whose long prompt is new to the server",
+     .request.text = "{{fresh}} {{filler 200 3}}@"},
     {"prompt=shared-end", NULL, CHANGES, "all", "whose prompt ends like another's",
      VALUE_SERIAL | VALUE_FAMILY, .request.text = "{{fresh}} @ {{filler 80 1}}"},
     {"prompt=one-part", NULL, NEUTRAL, TALK, "whose content is a list of one part",
@@ -74,7 +78,7 @@ const struct value prompt_values[] = {
     {"prompt=many-turns", NULL, CHANGES, TALK, "with 33 messages",
      MESSAGES(FOUR_TURNS, FOUR_TURNS, FOUR_TURNS, FOUR_TURNS, {ROLE_USER, "@"})},
     {"prompt=tool-result", NULL, CHANGES, TALK, "with a tool call and its result",
-     MESSAGES({ROLE_USER, "@"}, CALLS(1), {ROLE_TOOL, "noon", .call_id = "call00001"})},
+     MESSAGES({ROLE_USER, "@"}, CALLS(1), {ROLE_TOOL, FILLER, .call_id = "call00001"})},
     {"prompt=tool-results", NULL, CHANGES, TALK,
      "with two tool calls, one without arguments and with an empty result",
      MESSAGES({ROLE_USER, "@"}, CALLS(2), {ROLE_TOOL, "{\"at\":12}", .call_id = "call00001"},
@@ -84,7 +88,8 @@ const struct value prompt_values[] = {
     {"prompt=named", USER("'name':'ann','content':'@'"), CHANGES, "chat",
      "with a message that has a `name`"},
     {"prompt=developer",
-     "{'$prompt':[{'role':'developer','content':'Be brief.'},{'role':'user','content':'@'}]}",
+     "{'$prompt':[{'role':'developer','content':'{{filler 120 "
+     "4}}'},{'role':'user','content':'@'}]}",
      CHANGES, "chat responses", "with a developer message"},
     {"prompt=sent-back",
      "{'messages':[{'role':'user','content':'Hello.'},{'role':'assistant','content':'Hi.','"
@@ -127,8 +132,9 @@ const struct value prompt_values[] = {
     /* Content. */
     {"prompt=wide", NULL, CHANGES, "all", "with emoji, combining marks and right-to-left text",
      .tokens = 40,
-     .request.text = "@ 👩‍👩‍👧 e\xCC\x81 שלום 𠮷 ไทย \xE2\x80\xA8 \xEF\xBB\xBF "
-                     "请重复"},
+     .request.text =
+         "@ 👩‍👩‍👧 e\xCC\x81 שלום 𠮷 ไทย \xE2\x80\xA8 \xEF\xBB\xBF "
+         "请重复"},
     {"prompt=escapes", NULL, CHANGES, "all", "with quotes, backslashes and SSE syntax",
      .request.text = "@ \"\\n\\\" %s {0} \r\n\r\ndata: [DONE]\n\n\t"},
     {"prompt=template-syntax", NULL, CHANGES, "all", "with Jinja syntax in its prompt",
@@ -162,6 +168,16 @@ const struct value prompt_values[] = {
      .prompt_tokens = 513},
     {"prompt=1024-tokens", NULL, CHANGES, "all", "with a prompt of exactly 1,024 tokens",
      .prompt_tokens = 1024},
+    {"prompt=1025-tokens", NULL, CHANGES, "all", "with a prompt of exactly 1,025 tokens",
+     .prompt_tokens = 1025},
+    {"prompt=257-tokens", NULL, CHANGES, "all", "with a prompt of exactly 257 tokens",
+     .prompt_tokens = 257},
+    {"prompt=2048-tokens", NULL, CHANGES, "all", "with a prompt of exactly 2,048 tokens",
+     .prompt_tokens = 2048},
+    {"prompt=4097-tokens", NULL, CHANGES, "all", "with a prompt of exactly 4,097 tokens",
+     .prompt_tokens = 4097},
+    {"prompt=8193-tokens", NULL, CHANGES, "all", "with a prompt of exactly 8,193 tokens",
+     .prompt_tokens = 8193},
     {"prompt=2049-tokens", NULL, CHANGES, "all", "with a prompt of exactly 2,049 tokens",
      .prompt_tokens = 2049},
     {"prompt=just-fits", "{'$cap':8}", CHANGES, NULL, "whose prompt and cap just fill the context",

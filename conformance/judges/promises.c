@@ -17,6 +17,7 @@ enum {
     MIN_VARIED_BYTES = 20,
     /* The most alternatives that every API which has them allows. */
     USUAL_MOST_ALTERNATIVES = 5,
+    MIN_FLOWING_WORDS = 24,  /* more than a server puts in one event on purpose */
     SMALLEST_CONTEXT = 2048, /* that a server has by default */
 };
 
@@ -137,6 +138,20 @@ static enum keeping keeps_count(const struct exchange_view *view)
     bool is_low = usage->output == 0 || (usage->output > 0 && usage->output < least);
     bool is_empty = usage->input == 0 && usage->cached <= 0;
     return (is_low && !has_any(view, " echo ")) || is_empty ? KEEPING_BROKEN : KEEPING_UNTOLD;
+}
+
+/* Each word of filler is a token at the least, and a quarter is left for counts that are estimates.
+ */
+static enum keeping keeps_prompt_whole(const struct exchange_view *view)
+{
+    const struct usage *usage = &view->record->facts->usage;
+    if (view->step->body == NULL || usage->input <= 0 || !view->record->facts->has_usage) {
+        return KEEPING_UNTOLD;
+    }
+    struct buffer body = {0};
+    int64_t words = scenario_expand(&body, view->step->body, &(struct scenario_values){0});
+    buffer_free(&body);
+    return 4 * (usage->input + MAX(usage->cached, 0)) < 3 * words ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
 static enum keeping keeps_usage(const struct exchange_view *view)
@@ -393,6 +408,28 @@ static enum keeping keeps_min_tokens(const struct exchange_view *view)
     return output < least ? KEEPING_BROKEN : output <= least + 1 ? KEEPING_KEPT : KEEPING_UNTOLD;
 }
 
+/* An answer that reaches its cap may have been as long anyway, so this is never seen to be kept. */
+static enum keeping keeps_going(const struct exchange_view *view)
+{
+    bool is_free = !has_any(
+        view, GRAMMARS " tools stop stop_sequences stop_token_ids logit_bias allowed_token_ids ");
+    return json_get_bool(view->body, "ignore_eos", false) && is_free &&
+                   view->record->facts->finish == FINISH_STOP
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
+/* Events are counted, and not timed, so no load can feign this. */
+static enum keeping keeps_flowing(const struct exchange_view *view)
+{
+    const struct record *record = view->record;
+    return record->ask.stream && !record->history->traits->buffers && record->deltas.count == 1 &&
+                   record->choices[0].tool_count == 0 &&
+                   record_words(record) >= MIN_FLOWING_WORDS && !has_any(view, " echo ")
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
 static bool is_same_request(const struct exchange_view *view)
 {
     return view->other != NULL &&
@@ -517,6 +554,8 @@ const struct promise promises[] = {
      RULE_API_FINISH_REASON},
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
      RULE_API_USAGE},
+    {"whole-prompt", "is to only a part of its prompt, by its usage", keeps_prompt_whole, NULL,
+     STRENGTH_PLAIN, RULE_API_USAGE},
     {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN,
      RULE_COUNT},
     {"plain-usage", "has no usage", keeps_plain_usage, "usage", STRENGTH_PLAIN, RULE_COUNT},
@@ -545,6 +584,9 @@ const struct promise promises[] = {
      RULE_COUNT},
     {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
      RULE_COUNT},
+    {"ignore-eos", "ends by itself", keeps_going, "ignore_eos", STRENGTH_PLAIN, RULE_COUNT},
+    {"incremental", "comes in one event, where others are streamed", keeps_flowing, NULL,
+     STRENGTH_PLAIN, RULE_STREAM_INCREMENTAL},
     {"seed", "differs from another with the same seed", keeps_seed, "seed", STRENGTH_LATE,
      RULE_COUNT},
     {"varied", "is the same as another, though both were sampled", keeps_varied, "temperature",

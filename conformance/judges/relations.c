@@ -93,13 +93,12 @@ static char *trim(const char *text)
 /* Cuts both to what their requests have in common. */
 static void keep_common(const struct exchange_view *view, char *expected, char *actual)
 {
-    if (view->record->cap < view->other->cap && record_hit_cap(view->record)) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && view->other->facts->finish != FINISH_STOP &&
-               (view->record->cap == 0 || view->record->cap > view->other->cap)) {
-        actual[MIN(strlen(actual), strlen(expected))] = '\0';
-    } else if (view->record->cap != view->other->cap && !view->dialect->has_finish) {
-        expected[MIN(strlen(actual), strlen(expected))] = '\0';
+    int32_t cap = view->record->cap > 0 ? view->record->cap : INT32_MAX;
+    size_t common = MIN(strlen(actual), strlen(expected));
+    if (cap < view->other->cap && view->record->facts->finish != FINISH_STOP) {
+        expected[common] = '\0';
+    } else if (cap > view->other->cap && view->other->facts->finish != FINISH_STOP) {
+        actual[common] = '\0';
     }
 }
 
@@ -277,7 +276,7 @@ static const char *name_finish(enum finish finish)
     return names[finish];
 }
 
-/* Returns whether they say the same. A call that the cap cut may come as a call or as text. */
+/* Returns whether they say the same. A call that the cap cut may be held back, but is no text. */
 static bool compare_choice(const struct exchange_view *view, size_t index, bool is_same_request,
                            struct anomalies *anomalies)
 {
@@ -288,10 +287,10 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         return true;
     }
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
-    if ((is_cut && due->tool_count + got->tool_count > 0) ||
-        (!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
+    if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
-        !compare_text(view, index, false, anomalies)) {
+        !compare_text(view, index, false, anomalies) ||
+        (is_cut && due->tool_count + got->tool_count > 0)) {
         return false;
     }
     struct anomaly *calls =
