@@ -72,6 +72,10 @@ const struct text_list *options_arguments(const struct options *options);
 bool options_given(const struct options *options, const char *name);
 const char *options_config_path(const struct options *options); /* or NULL */
 
+/* An option that was given, of those declared from `first` on and before `end`; or NULL. */
+const char *options_given_between(const struct options *options, const char *first,
+                                  const char *end);
+
 /* Appends the options that were given, for a command line that does the same again. */
 void options_append_given(const struct options *options, struct buffer *line);
 
