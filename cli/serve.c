@@ -5,6 +5,7 @@
 #include "lib/base/units.h"
 #include "lib/hub/hub.h"
 #include "server/api/request_memory.h"
+#include "server/engine/drafter.h"
 #include "server/server.h"
 
 #include <unistd.h>
@@ -145,6 +146,9 @@ static void declare_engine(struct options *options, struct serve_options *serve)
                   "Most tokens in one step; longer prompts go in chunks (default: by device)");
     options_flag(options, "no-prefix-cache", &serve->no_prefix_cache,
                  "Compute every prompt afresh");
+    options_int32(options, "speculate", 0, MAX_DRAFTED, &serve->server.max_drafted,
+                  "Guess up to this many tokens a step from the text so far, which changes no "
+                  "answer; 0 is off (default 7, and 0 for the simulator)");
     options_flag(options, "no-graphs", &serve->no_graphs, "Do not use CUDA graphs");
 
     options_heading(options, "Simulator");
@@ -293,6 +297,10 @@ static enum status act(const struct options *options, struct serve_options *serv
     }
     if (!check_usage(options, serve, &error)) {
         return options_refuse(options, "%s", error.message);
+    }
+    /* The simulator's timing is a promise: one token for each --itl. */
+    if (serve->models.count == 0 && !options_given(options, "speculate")) {
+        serve->server.max_drafted = 0;
     }
     return run(serve, serve->models.count > 0 ? serve->models.items[0] : NULL);
 }

@@ -107,6 +107,7 @@ def main() -> None:
         if options.only and load.name not in options.only:
             continue
         serve = [str(weir), "serve", str(options.model), "--device", "cpu", *threads]
+        serve += ["--speculate", "0"]  # answers to synthetic prompts repeat, which would flatter it
         ours = tokens_per_second(weir, options.model, serve, load)
         limit = describe_limit(options.build, options.model, load, ours)
         context = 2 * load.streams * (load.input_tokens + load.output_tokens)

@@ -57,6 +57,7 @@ class Figures:
 @contextlib.contextmanager
 def serving(options: argparse.Namespace, shape: Path, trace: Path | None) -> Iterator[Server]:
     command = [str(options.build / "weir"), "serve", str(shape), "--device", "cuda"]
+    command += ["--speculate", "0"]  # random weights repeat themselves, which would flatter it
     command += ["--random-weights", "--quiet", "--port", "0", *shlex.split(options.serve_options)]
     environment = dict(os.environ)
     if trace:

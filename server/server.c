@@ -16,6 +16,7 @@
 
 const struct server_settings server_defaults = {
     .prefix_cache = true,
+    .max_drafted = 7, /* 8 rows, which a GPU runs without padding */
     .drain_timeout_ns = 25 * NS_PER_S,
     .limits = {.max_connections = 65536,
                .idle_timeout_ns = 120 * NS_PER_S,
@@ -156,7 +157,8 @@ enum status server_run(const struct server_settings *settings, int socket,
                        struct replicas *replicas, struct faults *faults)
 {
     struct error error;
-    struct engine_settings engine_settings = {replicas->max_context, settings->prefix_cache};
+    struct engine_settings engine_settings = {replicas->max_context, settings->prefix_cache,
+                                              settings->max_drafted};
     struct server server = {settings};
     request_memory_prepare_allocator();
     server.engine = engine_create(replicas->executors.items, replicas->executors.count,

@@ -10,6 +10,7 @@
 struct server_settings {
     const char *model_name;
     bool prefix_cache;
+    int32_t max_drafted;
     int64_t drain_timeout_ns;
     struct http_limits limits;
     struct api_settings api;

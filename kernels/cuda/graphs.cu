@@ -31,7 +31,9 @@ void graphs_record(struct gpu *gpu, decode_graphs *graphs, const struct pass *pa
                    const struct staging *staging)
 {
     const struct backend_settings &settings = staging->settings;
-    int most = std::min({settings.max_step_spans, settings.max_step_tokens, MAX_GRAPH_ROWS});
+    int guessing_rows = std::min((int)max_step_results(&settings), STREAM_MAX_ROWS);
+    int most = std::min({std::max(settings.max_step_spans, guessing_rows), settings.max_step_tokens,
+                         MAX_GRAPH_ROWS});
     int rows = 0;
     while (rows < most && !gpu->failed) {
         rows = padded_rows(rows + 1);

@@ -28,6 +28,19 @@ struct constraint *constraint_create(const struct generation_request *request)
     return memory_copy(&constraint, 1, sizeof constraint);
 }
 
+struct constraint *constraint_copy(const struct constraint *constraint)
+{
+    if (constraint == NULL) {
+        return NULL;
+    }
+    struct constraint *copy = memory_copy(constraint, 1, sizeof *constraint);
+    copy->state = constraint->state != NULL ? grammar_state_copy(constraint->state) : NULL;
+    copy->stop_tokens =
+        memory_copy(constraint->stop_tokens, (size_t)constraint->stop_token_count, sizeof(int32_t));
+    copy->mask = NULL;
+    return copy;
+}
+
 void constraint_destroy(struct constraint *constraint)
 {
     if (constraint == NULL) {

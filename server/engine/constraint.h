@@ -8,6 +8,7 @@ struct constraint;
 
 /* NULL for a request without a grammar. */
 struct constraint *constraint_create(const struct generation_request *request);
+struct constraint *constraint_copy(const struct constraint *constraint); /* which may be NULL */
 void constraint_destroy(struct constraint *constraint);
 
 /* Adds the mask for the next token to `rules`, which already have their edits. */

@@ -62,8 +62,8 @@ static bool start(struct engine *engine, const struct engine_settings *settings,
         }
         int64_t pool_tokens = (int64_t)target->executor->pages * KV_PAGE_TOKENS;
         engine->max_context = (int32_t)MIN(engine->max_context, pool_tokens);
-        target->replica = replica_create(target->executor, settings->prefix_cache,
-                                         engine->wake_descriptor, error);
+        target->replica =
+            replica_create(target->executor, settings, engine->wake_descriptor, error);
         if (target->replica == NULL) {
             return false;
         }
@@ -290,6 +290,8 @@ struct engine_gauges engine_gauges(const struct engine *engine)
         gauges.generated_tokens += counts->generated_tokens;
         gauges.cache_queried_tokens += counts->cache_queried_tokens;
         gauges.cache_hit_tokens += counts->cache_hit_tokens;
+        gauges.drafted_tokens += counts->drafted_tokens;
+        gauges.accepted_tokens += counts->accepted_tokens;
         gauges.stalled_ns = MAX(gauges.stalled_ns, status.stalled_ns);
     }
     return gauges;

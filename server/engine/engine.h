@@ -14,6 +14,7 @@ struct generation;
 struct engine_settings {
     int32_t max_context; /* is clamped to the smallest KV pool */
     bool prefix_cache;
+    int32_t max_drafted; /* guesses for one sequence in one step, up to MAX_DRAFTED */
 };
 
 /* Owns the executors, one for each replica, even when it fails. A generation goes to the least
@@ -75,6 +76,8 @@ struct engine_gauges {
     int64_t generated_tokens;
     int64_t cache_queried_tokens;
     int64_t cache_hit_tokens;
+    int64_t drafted_tokens;
+    int64_t accepted_tokens;
     int64_t stalled_ns; /* the longest that a replica has had work without finishing a step */
 };
 

@@ -20,6 +20,8 @@ struct executor {
     int32_t max_step_tokens;
     int32_t max_step_spans; /* also the most sequences that run at once */
     int32_t extra_results;  /* a step has at most max_step_spans results, and so many more */
+    /* So many rows more make a step of one row take twice as long. It says when guesses pay. */
+    int32_t cheap_rows;
     int32_t embedding_size;
     /* Up to STEPS_IN_FLIGHT. 1 where launch does the work itself, so that nothing is gained by
      * planning ahead; TOKEN_CARRIED and `amend` are then never used. */

@@ -134,6 +134,19 @@ struct logit_edits *logit_edits_create(const struct generation_request *request)
     return memory_copy(&edits, 1, sizeof edits);
 }
 
+struct logit_edits *logit_edits_copy(const struct logit_edits *edits)
+{
+    if (edits == NULL) {
+        return NULL;
+    }
+    struct logit_edits *copy = memory_copy(edits, 1, sizeof *edits);
+    size_t count = edits->counts.count;
+    copy->counts.items = memory_copy(edits->counts.items, count, sizeof *edits->counts.items);
+    copy->list.items = memory_copy(edits->list.items, count, sizeof *edits->list.items);
+    copy->counts.capacity = copy->list.capacity = count;
+    return copy;
+}
+
 void logit_edits_destroy(struct logit_edits *edits)
 {
     if (edits != NULL) {

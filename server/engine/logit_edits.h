@@ -9,6 +9,7 @@ struct logit_edits;
 
 /* NULL when the request needs none, as most do. */
 struct logit_edits *logit_edits_create(const struct generation_request *request);
+struct logit_edits *logit_edits_copy(const struct logit_edits *edits); /* which may be NULL */
 void logit_edits_destroy(struct logit_edits *edits);
 
 /* Whether the edits for a token depend on the token before it. */

@@ -250,8 +250,8 @@ static void replica_free(struct replica *replica)
     free(replica);
 }
 
-struct replica *replica_create(struct executor *executor, bool prefix_cache, int wake_descriptor,
-                               struct error *error)
+struct replica *replica_create(struct executor *executor, const struct engine_settings *settings,
+                               int wake_descriptor, struct error *error)
 {
     struct replica *replica = MEMORY_NEW(struct replica, 1);
     replica->executor = executor;
@@ -264,7 +264,9 @@ struct replica *replica_create(struct executor *executor, bool prefix_cache, int
         .max_step_tokens = executor->max_step_tokens,
         .max_running = executor->max_step_spans,
         .extra_results = executor->extra_results,
-        .prefix_cache = prefix_cache,
+        .cheap_rows = executor->cheap_rows,
+        .max_drafted = settings->max_drafted,
+        .prefix_cache = settings->prefix_cache,
         .may_start = executor->may_start != NULL ? ask_executor : NULL,
         .listener = note_event,
         .context = replica,

@@ -5,7 +5,7 @@
 #define WEIR_ENGINE_REPLICA_H
 
 #include "lib/base/buffer.h"
-#include "server/engine/executor.h"
+#include "server/engine/engine.h"
 #include "server/engine/scheduler.h"
 
 enum update_kind {
@@ -41,8 +41,8 @@ struct replica_status {
 struct replica;
 
 /* Borrows the executor. Adds one to the eventfd `wake_descriptor` when there are updates. */
-struct replica *replica_create(struct executor *executor, bool prefix_cache, int wake_descriptor,
-                               struct error *error);
+struct replica *replica_create(struct executor *executor, const struct engine_settings *settings,
+                               int wake_descriptor, struct error *error);
 
 /* Every sequence must have been released. Waits for the steps in flight. */
 void replica_destroy(struct replica *replica);

@@ -38,6 +38,9 @@ struct scheduler {
     struct step step; /* the one being planned, or the latest */
     int32_t result_count;
     bool has_late_rules;
+    /* Of the next step: what the running sequences need with their guesses so far, and leave. */
+    int64_t rows_needed;
+    int32_t spare_pages;
     struct scheduler_counts counts;
 };
 
@@ -100,14 +103,17 @@ static int32_t available_pages(const struct scheduler *scheduler)
     return pages.free + pages.cached;
 }
 
-static int32_t missing_pages(const struct sequence *sequence)
+/* It may have more than it needs, from guesses that were wrong. */
+static int32_t missing_pages(const struct sequence *sequence, int32_t drafted)
 {
-    return howmany(sequence_length(sequence), KV_PAGE_TOKENS) - (int32_t)sequence->pages.count;
+    int32_t needed = howmany(sequence_length(sequence) + drafted, KV_PAGE_TOKENS);
+    return MAX(0, needed - (int32_t)sequence->pages.count);
 }
 
-static void take_missing_pages(struct scheduler *scheduler, struct sequence *sequence)
+static void take_missing_pages(struct scheduler *scheduler, struct sequence *sequence,
+                               int32_t drafted)
 {
-    while (missing_pages(sequence) > 0) {
+    while (missing_pages(sequence, drafted) > 0) {
         *ARRAY_ADD(&sequence->pages) = page_pool_take(scheduler->pool);
     }
 }
@@ -148,9 +154,11 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence)
 static bool make_room(struct scheduler *scheduler)
 {
     int32_t needed = 0;
+    scheduler->rows_needed = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        needed += missing_pages(sequence);
+        needed += missing_pages(sequence, 0);
+        scheduler->rows_needed += sequence_length(sequence) - sequence->planned;
     }
     while (needed > available_pages(scheduler)) {
         if (scheduler->counts.steps_in_flight > 0) {
@@ -158,12 +166,47 @@ static bool make_room(struct scheduler *scheduler)
         }
         assert(scheduler->list_lengths[PLACE_RUNNING] > 1);
         struct sequence *newest = scheduler->lists[PLACE_RUNNING]->prev;
-        needed -= missing_pages(newest);
+        needed -= missing_pages(newest, 0);
         release_pages(scheduler, newest);
         move(scheduler, newest, PLACE_WAITING);
         scheduler->counts.preemptions++;
     }
+    scheduler->spare_pages = available_pages(scheduler) - needed;
     return true;
+}
+
+/* Guesses take only the rows and pages that no running sequence needs. */
+static int32_t draft(struct scheduler *scheduler, struct sequence *sequence)
+{
+    const struct scheduler_settings *settings = &scheduler->settings;
+    if (settings->max_drafted == 0 || scheduler->rows_needed > settings->cheap_rows ||
+        !sequence_decodes(sequence)) {
+        return 0;
+    }
+    int32_t rows = (int32_t)scheduler->rows_needed;
+    int32_t most_rows =
+        MIN(settings->max_step_tokens, settings->max_running + settings->extra_results);
+    int32_t pages = (int32_t)sequence->pages.count + missing_pages(sequence, 0) +
+                    MIN(scheduler->spare_pages, howmany(MAX_DRAFTED, KV_PAGE_TOKENS));
+    int32_t room = MIN(most_rows - rows, pages * KV_PAGE_TOKENS - sequence_length(sequence));
+    return sequence_draft(sequence, (struct draft_terms){MIN(settings->max_drafted, room), rows,
+                                                         settings->cheap_rows});
+}
+
+/* Where a sequence goes on after its guesses is known only once they are checked, and new ones need
+ * the token that is in flight. */
+static bool guesses_await_step(struct scheduler *scheduler)
+{
+    if (scheduler->counts.steps_in_flight == 0 || scheduler->settings.max_drafted == 0) {
+        return false;
+    }
+    struct sequence *sequence = NULL;
+    DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
+        if (sequence->drafted > 0 || (sequence->unseen > 0 && draft(scheduler, sequence) > 0)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 static struct batch *batch_being_planned(struct scheduler *scheduler)
@@ -189,7 +232,7 @@ static bool step_is_full(const struct scheduler *scheduler)
 }
 
 /* Gives a running sequence a span, if it may start and the budget allows. */
-static void add_span(struct scheduler *scheduler, struct sequence *sequence)
+static void add_span(struct scheduler *scheduler, struct sequence *sequence, int32_t drafted)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
     if (!sequence->started && settings->may_start != NULL &&
@@ -200,10 +243,13 @@ static void add_span(struct scheduler *scheduler, struct sequence *sequence)
     if (step_is_full(scheduler)) {
         return;
     }
-    take_missing_pages(scheduler, sequence);
+    scheduler->spare_pages -= missing_pages(sequence, drafted) - missing_pages(sequence, 0);
+    take_missing_pages(scheduler, sequence, drafted);
     int32_t index = scheduler->step.span_count++;
     struct span *span = &scheduler->spans[index];
-    sequence_plan_span(sequence, room_left(scheduler), span);
+    sequence_plan_span(sequence, room_left(scheduler), drafted, span);
+    scheduler->rows_needed += span->drafted;
+    scheduler->counts.drafted_tokens += span->drafted;
     scheduler->step.token_count += span->length;
     scheduler->result_count += span_result_count(span);
     scheduler->has_late_rules |= span->rules_are_late;
@@ -240,7 +286,7 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     int32_t idle = find_cached_pages(scheduler, sequence);
     bool alone = scheduler->lists[PLACE_RUNNING] == NULL;
     int32_t watermark = alone ? 0 : howmany(scheduler->settings.pages, WATERMARK_DIVISOR);
-    if (idle + missing_pages(sequence) + watermark > available_pages(scheduler)) {
+    if (idle + missing_pages(sequence, 0) + watermark > available_pages(scheduler)) {
         sequence->pages.count = 0;
         return false;
     }
@@ -249,7 +295,7 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     }
     sequence->published_pages = (int32_t)sequence->pages.count;
     sequence->planned = sequence->published_pages * KV_PAGE_TOKENS;
-    take_missing_pages(scheduler, sequence);
+    take_missing_pages(scheduler, sequence, 0);
     return true;
 }
 
@@ -281,7 +327,7 @@ static void admit(struct scheduler *scheduler)
         if (!sequence->admitted_before) {
             note_first_admission(scheduler, sequence);
         }
-        add_span(scheduler, sequence);
+        add_span(scheduler, sequence, 0);
     }
 }
 
@@ -318,14 +364,14 @@ const struct step *scheduler_plan(struct scheduler *scheduler)
 {
     assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT && !scheduler->has_late_rules);
     int64_t preemptions_before = scheduler->counts.preemptions;
-    if (!make_room(scheduler)) {
+    if (!make_room(scheduler) || guesses_await_step(scheduler)) {
         return NULL;
     }
     scheduler->step = (struct step){.spans = scheduler->spans};
     scheduler->result_count = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        add_span(scheduler, sequence);
+        add_span(scheduler, sequence, sequence->unseen == 0 ? draft(scheduler, sequence) : 0);
     }
     if (scheduler->counts.preemptions == preemptions_before) {
         admit(scheduler);
@@ -359,7 +405,8 @@ static void take_results(struct scheduler *scheduler, const struct batch_entry *
                                                                    .state = GENERATION_RUNNING,
                                                                    .result = &results[index],
                                                                    .is_score = true});
-        } else if (entry->has_output) {
+        } else if (entry->has_output && sequence->unseen > 0) {
+            scheduler->counts.accepted_tokens += index > entry->scored;
             deliver(scheduler, sequence, &results[index]);
         }
     }
@@ -393,7 +440,7 @@ const struct step *scheduler_amend(struct scheduler *scheduler)
     for (int32_t index = 0; index < batch->count; index++) {
         struct sequence *sequence = batch->entries[index].sequence;
         if (scheduler->spans[index].rules_are_late && !sequence->ended) {
-            sequence_attach_rules(sequence, &scheduler->spans[index]);
+            token_rules_attach(sequence->rules, &scheduler->spans[index]);
         }
     }
     return &scheduler->step;

@@ -20,6 +20,8 @@ struct scheduler_settings {
     int32_t max_step_tokens;
     int32_t max_running;
     int32_t extra_results; /* as in struct executor */
+    int32_t cheap_rows;    /* likewise */
+    int32_t max_drafted;   /* for one sequence in one step */
     bool prefix_cache;
     /* Neither may call the scheduler. `may_start`, unless it is NULL, can put off an admitted
      * sequence's first step. */
@@ -42,6 +44,8 @@ struct scheduler_counts {
     int64_t generated_tokens;
     int64_t cache_queried_tokens;
     int64_t cache_hit_tokens;
+    int64_t drafted_tokens;
+    int64_t accepted_tokens; /* of those */
 };
 
 struct scheduler;

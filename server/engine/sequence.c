@@ -30,8 +30,7 @@ struct sequence *sequence_create(const struct generation_request *request, int32
         .rows_to_score = request->scores ? request->prompt_length - 1 : 0,
         .scored_top = request->scored_top,
         .sampling = request->sampling,
-        .edits = logit_edits_create(request),
-        .constraint = constraint_create(request),
+        .rules = token_rules_create(request),
         .stop_tokens = memory_copy(request->stop_tokens, (size_t)stop_count, sizeof(int32_t)),
         .stop_token_count = stop_count,
     };
@@ -41,34 +40,38 @@ struct sequence *sequence_create(const struct generation_request *request, int32
 
 void sequence_destroy(struct sequence *sequence)
 {
-    logit_edits_destroy(sequence->edits);
-    constraint_destroy(sequence->constraint);
+    token_rules_destroy(sequence->rules);
     free(sequence->stop_tokens);
     free(sequence->pages.items);
     free(sequence->tokens.items);
     free(sequence);
 }
 
-void sequence_attach_rules(struct sequence *sequence, struct span *span)
+static bool is_stop_token(const struct sequence *sequence, int32_t token)
 {
-    sequence->rules = (struct logit_rules){0};
-    span->rules = &sequence->rules;
-    if (sequence->edits != NULL) {
-        logit_edits_attach(sequence->edits, span->position + span->length - span->prompt_length,
-                           &sequence->rules);
-    }
-    if (sequence->constraint != NULL) {
-        constraint_attach(sequence->constraint, &sequence->rules);
-    }
+    return bsearch(&token, sequence->stop_tokens, (size_t)sequence->stop_token_count, sizeof token,
+                   by_value) != NULL;
 }
 
-static bool rules_need_tokens(const struct sequence *sequence)
+int32_t sequence_draft(struct sequence *sequence, struct draft_terms terms)
 {
-    return sequence->constraint != NULL ||
-           (sequence->edits != NULL && logit_edits_need_tokens(sequence->edits));
+    int32_t count = (int32_t)sequence->tokens.count;
+    terms.most = MIN(terms.most, sequence->max_length - count - 1);
+    if (terms.most <= 0) {
+        return 0;
+    }
+    ARRAY_RESERVE(&sequence->tokens, (size_t)count + (size_t)terms.most);
+    int32_t proposed = drafter_propose(&sequence->drafter, sequence->tokens.items, count, terms);
+    int32_t drafted = 0;
+    while (drafted < proposed &&
+           !is_stop_token(sequence, sequence->tokens.items[count + drafted])) {
+        drafted++;
+    }
+    return drafted;
 }
 
-void sequence_plan_span(struct sequence *sequence, struct step_room room, struct span *span)
+void sequence_plan_span(struct sequence *sequence, struct step_room room, int32_t drafted,
+                        struct span *span)
 {
     static const int32_t carried = TOKEN_CARRIED;
     int32_t length = sequence_length(sequence);
@@ -78,13 +81,15 @@ void sequence_plan_span(struct sequence *sequence, struct step_room room, struct
     }
     *span = (struct span){
         .position = sequence->planned,
-        .length = end - sequence->planned,
+        .length = end - sequence->planned + drafted,
         .prompt_length = sequence->prompt_length,
         .tokens = sequence->unseen > 0 ? &carried : &sequence->tokens.items[sequence->planned],
         .carried_from = sequence->last_result,
         .pages = sequence->pages.items,
         .sampling = sequence->sampling,
-        .rules_are_late = sequence->unseen > 0 && rules_need_tokens(sequence),
+        .rules_are_late = sequence->unseen > 0 && sequence->rules != NULL &&
+                          token_rules_need_tokens(sequence->rules),
+        .drafted = drafted,
         .scored = MAX(0, MIN(end, sequence->rows_to_score) - sequence->scored),
         .scored_top = sequence->scored_top,
     };
@@ -92,10 +97,11 @@ void sequence_plan_span(struct sequence *sequence, struct step_room room, struct
         span->output = sequence->embed ? SPAN_EMBED : SPAN_SAMPLE;
         sequence->unseen++;
     }
-    if (span->output == SPAN_SAMPLE && !span->rules_are_late) {
-        sequence_attach_rules(sequence, span);
+    if (span->output == SPAN_SAMPLE && sequence->rules != NULL && !span->rules_are_late) {
+        token_rules_attach(sequence->rules, span);
     }
-    sequence->planned = end;
+    sequence->planned += span->length;
+    sequence->drafted = span->drafted;
     sequence->scored += span->scored;
     sequence->last_result = room.first_result + span_result_count(span) - 1;
     sequence->steps_holding++;
@@ -103,23 +109,25 @@ void sequence_plan_span(struct sequence *sequence, struct step_room room, struct
 
 enum generation_state sequence_accept(struct sequence *sequence, const struct span_result *result)
 {
-    sequence->unseen--;
+    int32_t token = result->sampled.token;
+    if (sequence->drafted > 0 && token == sequence->tokens.items[sequence->tokens.count]) {
+        sequence->drafted--;
+    } else {
+        sequence->planned -= sequence->drafted;
+        sequence->drafted = 0;
+        sequence->unseen--;
+    }
     if (sequence->embed) {
         return GENERATION_STOPPED;
     }
-    int32_t token = result->sampled.token;
+    drafter_observe(&sequence->drafter, sequence->tokens.items, token);
     *ARRAY_ADD(&sequence->tokens) = token;
-    if (sequence->edits != NULL) {
-        logit_edits_count_token(sequence->edits, token);
+    enum generation_state state =
+        sequence->rules != NULL ? token_rules_accept(sequence->rules, token) : GENERATION_RUNNING;
+    if (state != GENERATION_RUNNING) {
+        return state;
     }
-    if (sequence->constraint != NULL && constraint_gave_up(sequence->constraint)) {
-        return GENERATION_TOO_COSTLY;
-    }
-    if (sequence->constraint != NULL && !constraint_accept(sequence->constraint, token)) {
-        return GENERATION_AT_LENGTH; /* it is not whole, and must not seem so */
-    }
-    if (bsearch(&token, sequence->stop_tokens, (size_t)sequence->stop_token_count, sizeof token,
-                by_value) != NULL) {
+    if (is_stop_token(sequence, token)) {
         return GENERATION_STOPPED;
     }
     bool full = sequence->tokens.count == (size_t)sequence->max_length;

@@ -5,10 +5,10 @@
 
 #include "lib/base/macros.h"
 #include "lib/base/memory.h"
-#include "server/engine/constraint.h"
+#include "server/engine/drafter.h"
 #include "server/engine/executor.h"
-#include "server/engine/logit_edits.h"
 #include "server/engine/page_pool.h"
+#include "server/engine/token_rules.h"
 
 enum sequence_place {
     PLACE_WAITING, /* new or preempted; it holds no pages */
@@ -32,7 +32,8 @@ struct sequence {
     int32_t scored;           /* and those of them that are scored */
     int32_t steps_holding;
     int32_t last_result; /* its index in the latest step that held it */
-    struct logit_rules rules;
+    int32_t drafted;     /* guesses in flight, which lie just past the end of `tokens` */
+    struct drafter drafter;
 
     ARRAY_OF(int32_t) pages;
     int32_t published_pages; /* of the prompt, known to the prefix cache */
@@ -46,9 +47,8 @@ struct sequence {
     int32_t rows_to_score; /* from position 0 */
     int32_t scored_top;
     struct sampling sampling;
-    struct logit_edits *edits;     /* or NULL */
-    struct constraint *constraint; /* or NULL */
-    int32_t *stop_tokens;          /* sorted */
+    struct token_rules *rules; /* or NULL */
+    int32_t *stop_tokens;      /* sorted */
     int32_t stop_token_count;
 };
 
@@ -78,13 +78,23 @@ struct step_room {
     int32_t first_result;
 };
 
-/* Fills a span with as many of its next tokens as there is room for, which must be one or more. */
-void sequence_plan_span(struct sequence *sequence, struct step_room room, struct span *span);
+/* Whether it is generating, with no tokens to catch up on. */
+static inline bool sequence_decodes(const struct sequence *sequence)
+{
+    int32_t length = sequence_length(sequence);
+    return length > sequence->prompt_length && sequence->planned == length - 1;
+}
 
-/* For its latest span, if the rules were late: the token before it has now been accepted. */
-void sequence_attach_rules(struct sequence *sequence, struct span *span);
+/* Guesses what follows the tokens that the host has seen, and returns how many guesses pay. */
+int32_t sequence_draft(struct sequence *sequence, struct draft_terms terms);
 
-/* Takes in the oldest output in flight, and gives the state that it leads to. */
+/* Fills a span with as many of its next tokens as there is room for, which must be one or more, and
+ * with up to `drafted` guesses from sequence_draft, for which there must be room. */
+void sequence_plan_span(struct sequence *sequence, struct step_room room, int32_t drafted,
+                        struct span *span);
+
+/* Takes in the oldest output in flight, and gives the state that it leads to. If that was guessed,
+ * the span's next output is now the oldest; and if not, the rest of them are dropped. */
 enum generation_state sequence_accept(struct sequence *sequence, const struct span_result *result);
 
 #endif

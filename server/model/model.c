@@ -20,12 +20,15 @@ struct device_defaults {
     int32_t max_step_tokens;
     int32_t steps_in_flight;
     float memory_share;
+    int32_t cheap_rows;
 };
 
 /* A CPU reaches its peak at some dozens of rows, so a larger step would only hold up the streams
- * that share it with a prompt. It also shares its memory with other programs. */
-static const struct device_defaults cpu_defaults = {128, 256, 1, 0.5F};
-static const struct device_defaults gpu_defaults = {1024, 4096, STEPS_IN_FLIGHT, 0.9F};
+ * that share it with a prompt. It also shares its memory with other programs. Its cheap rows
+ * were measured at 18 for bf16 with AVX-512, and a GPU's are hundreds by its bandwidth and rate.
+ * Both are taken lower, since too few only forgo some gain, and too many lose time. */
+static const struct device_defaults cpu_defaults = {128, 256, 1, 0.5F, 12};
+static const struct device_defaults gpu_defaults = {1024, 4096, STEPS_IN_FLIGHT, 0.9F, 32};
 
 struct model {
     struct executor executor;
@@ -155,6 +158,7 @@ struct executor *model_executor_create(const struct model_settings *settings, st
         .max_step_tokens = device.max_step_tokens,
         .max_step_spans = device.max_step_spans,
         .extra_results = device.extra_results,
+        .cheap_rows = defaults->cheap_rows,
         .embedding_size = config.shape.hidden,
         .steps_in_flight = defaults->steps_in_flight,
         .launch = launch,

@@ -20,6 +20,7 @@ enum {
     PREFILL_TOKENS_IN_A_STEP = 32768,
     /* Scoring this many takes the host about a millisecond, which fits within a step. */
     EXTRA_RESULTS = 2048,
+    CHEAP_ROWS = 32, /* as on a GPU */
 };
 _Static_assert(VOCABULARY_SIZE <= 1 << CELL_TOKEN_BITS, "a cell holds a token");
 
@@ -142,6 +143,7 @@ struct executor *sim_executor_create(const struct sim_settings *settings,
         .cache_allowance = settings->kv_tokens > 0 ? 0 : MIN_KV_TOKENS / KV_PAGE_TOKENS,
         .max_step_spans = slots,
         .extra_results = EXTRA_RESULTS,
+        .cheap_rows = CHEAP_ROWS,
         .embedding_size = EMBEDDING_SIZE,
         .steps_in_flight = 1,
         .may_start = may_start,

@@ -91,7 +91,8 @@ static struct sequence start_sequence(struct prompts prompts, int32_t index)
     return sequence;
 }
 
-static void add_span(struct flight *flight, struct sequence *sequence, int32_t index, int32_t most)
+static void add_span(struct flight *flight, struct sequence *sequence, int32_t index, int32_t most,
+                     bool guesses)
 {
     int32_t length = MIN(most, sequence->known - sequence->computed);
     bool samples = sequence->computed + length == sequence->known;
@@ -108,6 +109,7 @@ static void add_span(struct flight *flight, struct sequence *sequence, int32_t i
         .pages = sequence->pages,
         .output = samples ? SPAN_SAMPLE : SPAN_NO_OUTPUT,
         .sampling = {(float)(index % 2), 0, 0.9F, 0, 1, index, true, ANSWER_TOP},
+        .drafted = guesses && samples && sequence->was_preempted ? length - 1 : 0,
         .scored = scores ? MAX(0, MIN(end, sequence->prompt_length - 1) - first_scored) : 0,
     };
     flight->result_count += span_result_count(span);
@@ -131,9 +133,9 @@ static void plan(struct flight *flight, struct sequence *sequences, int32_t coun
         int32_t room = schedule.step_tokens - flight->step.token_count;
         if (schedule.preempts && remaining == 1 && !sequence->was_preempted) {
             sequence->was_preempted = true; /* and it sits out this step, to learn its last token */
-            sequence->computed = 0;
+            sequence->computed = schedule.guesses ? sequence->prompt_length : 0;
         } else if (remaining > 0 && room > 0) {
-            add_span(flight, sequence, i, room);
+            add_span(flight, sequence, i, room, schedule.guesses);
         }
     }
 }
@@ -141,7 +143,7 @@ static void plan(struct flight *flight, struct sequence *sequences, int32_t coun
 static bool land(struct executor *executor, const struct flight *flight, struct sequence *sequences,
                  struct answer *answers, struct error *error)
 {
-    struct span_result results[MAX_ANSWERS + SCORED_TOKENS];
+    struct span_result results[MAX_ANSWERS + SCORED_TOKENS + MAX_ANSWERS * ANSWER_TOKENS];
     const struct span_result *result = results;
     if (flight->step.span_count > 0 && !executor->collect(executor, results, error)) {
         return false;
@@ -154,12 +156,13 @@ static bool land(struct executor *executor, const struct flight *flight, struct 
                 (struct token_logprob){result[j].rank, result[j].sampled.logprob};
         }
         result += span_result_count(span);
-        if (span->output == SPAN_SAMPLE) {
+        for (int32_t back = 0; span->output == SPAN_SAMPLE && back <= span->drafted; back++) {
+            const struct span_result *sample = result - 1 - back;
             struct token_logprob *logprobs =
-                answers[flight->owners[i]].logprobs[end - span->prompt_length];
-            logprobs[0] = result[-1].sampled;
-            memcpy(logprobs + 1, result[-1].top, ANSWER_TOP * sizeof *logprobs);
-            sequences[flight->owners[i]].tokens[end] = result[-1].sampled.token;
+                answers[flight->owners[i]].logprobs[end - back - span->prompt_length];
+            logprobs[0] = sample->sampled;
+            memcpy(logprobs + 1, sample->top, ANSWER_TOP * sizeof *logprobs);
+            sequences[flight->owners[i]].tokens[end - back] = sample->sampled.token;
         }
     }
     return true;

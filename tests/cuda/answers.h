@@ -28,6 +28,7 @@ struct schedule {
     int32_t step_tokens; /* likewise */
     bool looks_ahead;    /* launches a step before it collects the last, with TOKEN_CARRIED */
     bool preempts;       /* computes each sequence anew before its last token */
+    bool guesses;        /* then only the generated tokens, as guesses that are right */
 };
 
 /* Each writes a config.json in the scratch folder, and returns that. `type` is a model_type. */

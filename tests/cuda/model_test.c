@@ -100,6 +100,12 @@ TEST(chunks_and_preemption_across_a_split)
     check_schedule(&alone, (struct schedule){3, 256, false}, true);
 }
 
+TEST(guesses_in_a_graph_and_across_a_split)
+{
+    struct job alone = job_alone(answers_tiny_model("qwen2"), (struct prompts){2, 254, 9}, 256);
+    check_schedule(&alone, (struct schedule){2, 256, true, true, true}, true);
+}
+
 TEST(two_back_ends_share_a_device_on_two_threads)
 {
     struct job alone = job_alone(answers_tiny_model("qwen2"), (struct prompts){2, 20, 5}, 32);
@@ -157,6 +163,7 @@ static void check_real_model(const char *folder)
     check_schedule(&alone, (struct schedule){40, 700, true, true}, false);
     check_schedule(&alone, (struct schedule){13, 97, true, true}, true);
     check_schedule(&alone, (struct schedule){2, 2048, true}, true);
+    check_schedule(&alone, (struct schedule){5, 2048, true, true, true}, true);
     check_one_kernel_at_a_time(&alone);
 
     struct model_settings default_sizes = alone.settings;
@@ -185,6 +192,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(any_batch_with_and_without_graphs),
         cmocka_unit_test(rope_in_the_product_for_several_wide_heads),
         cmocka_unit_test(chunks_and_preemption_across_a_split),
+        cmocka_unit_test(guesses_in_a_graph_and_across_a_split),
         cmocka_unit_test(two_back_ends_share_a_device_on_two_threads),
         cmocka_unit_test(the_shapes_of_real_models),
     };

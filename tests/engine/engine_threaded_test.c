@@ -17,9 +17,11 @@ static struct engine *start(struct mock_settings first, struct mock_settings sec
     struct executor *executors[] = {mock_device_create(&first, &totals[0]),
                                     mock_device_create(&second, &totals[1])};
     struct error error;
-    struct engine *engine = engine_create(
-        executors, COUNT_OF(executors),
-        &(struct engine_settings){.max_context = MOCK_MAX_CONTEXT, .prefix_cache = true}, &error);
+    struct engine *engine =
+        engine_create(executors, COUNT_OF(executors),
+                      &(struct engine_settings){
+                          .max_context = MOCK_MAX_CONTEXT, .prefix_cache = true, .max_drafted = 5},
+                      &error);
     assert_non_null(engine);
     return engine;
 }

@@ -57,12 +57,14 @@ static uint64_t hash_edit(struct logit_edit edit)
                : random_hash((uint64_t)quarters, (uint64_t)edit.token * 2 + edit.seen);
 }
 
-static int32_t pick_token(uint64_t context, uint64_t edits_hash, const uint32_t *mask,
+/* With an even seed it mostly goes round a cycle, so that guesses are often right. */
+static int32_t pick_token(uint64_t context, int32_t last, uint64_t edits_hash, const uint32_t *mask,
                           uint64_t seed)
 {
     uint64_t bits = random_hash(context + edits_hash, seed);
     if (mask == NULL) {
-        return (int32_t)(bits % MOCK_VOCABULARY);
+        bool cycles = seed % 2 == 0 && (bits >> 32) % 6 != 0;
+        return cycles ? 3 + (last + 1) % 3 : (int32_t)(bits % MOCK_VOCABULARY);
     }
     int32_t allowed[MOCK_GRAMMAR_VOCABULARY];
     size_t count = 0;
@@ -170,14 +172,14 @@ static bool amend(struct executor *executor, const struct step *step, struct err
     return true;
 }
 
-static void give_result(const struct held_span *held, int32_t at, uint64_t context,
+static void give_result(const struct held_span *held, int32_t at, uint64_t context, int32_t last,
                         struct span_result *result)
 {
     const struct head_row *row = &held->rows[at];
     int32_t token =
         row->given != NO_TOKEN
             ? row->given
-            : pick_token(context, held->edits_hashes[at],
+            : pick_token(context, last, held->edits_hashes[at],
                          row->rules.mask != NULL ? held->masks[at] : NULL, row->sampling.seed);
     result->sampled = (struct token_logprob){token, mock_logprob(token, 0)};
     result->rank = pick_rank(context, token);
@@ -197,8 +199,9 @@ static uint64_t run(struct mock_device *device, const struct held_span *held,
     assert(!held->awaits_rules);
     results->sampled.token = TOKEN_CARRIED;
     for (int32_t position = 0; position < end; position++) {
+        int32_t token = 0;
         if (position >= span->position) {
-            int32_t token = held->tokens[position - span->position];
+            token = held->tokens[position - span->position];
             token = token == TOKEN_CARRIED ? device->sampled[span->carried_from] : token;
             assert(token >= 0);
             *cell(device, held, position) =
@@ -206,7 +209,8 @@ static uint64_t run(struct mock_device *device, const struct held_span *held,
         }
         context += *cell(device, held, position);
         if (position >= first_output) {
-            give_result(held, position - first_output, context, &results[position - first_output]);
+            give_result(held, position - first_output, context, token,
+                        &results[position - first_output]);
         }
     }
     return context;
@@ -254,6 +258,7 @@ struct executor *mock_device_create(const struct mock_settings *settings,
         .max_step_tokens = settings->max_step_tokens,
         .max_step_spans = settings->max_running,
         .extra_results = settings->extra_results,
+        .cheap_rows = MOCK_CHEAP_ROWS,
         .embedding_size = 1,
         .steps_in_flight = settings->steps_in_flight,
         .launch = launch,
@@ -318,8 +323,8 @@ static int32_t pick_within_grammar(const struct mock_job *job, uint64_t context,
         stops |= 1U << job->stop_tokens[index];
     }
     mask[0] |= stops;
-    int32_t token =
-        pick_token(context, must_end ? 0 : expected_edits_hash(job), mask, request->sampling.seed);
+    int32_t token = pick_token(context, 0, must_end ? 0 : expected_edits_hash(job), mask,
+                               request->sampling.seed);
     if (token < MASK_WORD_TOKENS && MASK_ALLOWS(&stops, token)) {
         grammar_state_destroy(*state);
         *state = NULL;
@@ -346,8 +351,10 @@ void mock_job_solve(struct mock_job *job, int32_t max_context)
     struct grammar_state *state =
         request->grammar != NULL ? grammar_state_create(request->grammar) : NULL;
     while (job->ending == GENERATION_RUNNING) {
+        int32_t last = job->answer_length > 0 ? job->answer[job->answer_length - 1]
+                                              : job->prompt[request->prompt_length - 1];
         int32_t token = state != NULL ? pick_within_grammar(job, context, &state)
-                                      : pick_token(context, expected_edits_hash(job), NULL,
+                                      : pick_token(context, last, expected_edits_hash(job), NULL,
                                                    request->sampling.seed);
         job->answer[job->answer_length++] = token;
         context += next_cell(context, token, true);

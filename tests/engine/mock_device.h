@@ -16,6 +16,7 @@ enum {
     MOCK_MAX_EXTRA_RESULTS = 40,
     MOCK_MAX_RESULTS = MOCK_MAX_SPANS + MOCK_MAX_EXTRA_RESULTS,
     MOCK_MAX_TOP = 3,
+    MOCK_CHEAP_ROWS = 24,
 };
 
 struct mock_settings {
@@ -28,6 +29,7 @@ struct mock_settings {
     int64_t failing_collect;
     int64_t step_ns;
     int32_t extra_results;
+    int32_t max_drafted; /* for the scheduler */
 };
 
 struct mock_totals {

@@ -36,7 +36,8 @@ struct world {
     int64_t last_admitted;
     int64_t finished;
     int64_t scores;
-    int64_t constrained; /* of those that finished */
+    int64_t ruled_guesses; /* that were right, under a grammar */
+    int64_t constrained;   /* of those that finished */
 };
 
 static void hear(void *context, const struct scheduler_event *event)
@@ -69,6 +70,7 @@ static void hear(void *context, const struct scheduler_event *event)
     } else {
         assert_int_equal(event->result->sampled.token, job->answer[client->received++]);
     }
+    world->ruled_guesses += job->request.grammar != NULL && event->sequence->drafted > 0;
     client->ended = client->received == job->answer_length;
     world->finished += client->ended;
     world->constrained += client->ended && job->request.grammar != NULL;
@@ -97,6 +99,8 @@ static struct world *world_create(struct mock_settings device, bool prefix_cache
         .max_step_tokens = device.max_step_tokens,
         .max_running = device.max_running,
         .extra_results = device.extra_results,
+        .cheap_rows = MOCK_CHEAP_ROWS,
+        .max_drafted = device.max_drafted,
         .may_start = lead_turns > 0 ? may_start : NULL,
         .prefix_cache = prefix_cache,
         .listener = hear,
@@ -238,6 +242,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     struct mock_totals totals = {0};
     int64_t finished = 0;
     int64_t scores = 0;
+    int64_t ruled_guesses = 0;
     int64_t constrained = 0;
     for (uint64_t seed = 0; seed < WORLDS; seed++) {
         struct random random = random_stream(seed, "world");
@@ -247,6 +252,7 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
         device.cache_allowance = seed % 11 == 0 ? 2 : 0;
         device.max_running = (int32_t)random_between(&random, 1, MOCK_MAX_SPANS);
         device.extra_results = seed % 4 == 0 ? 0 : (int32_t)(seed % MOCK_MAX_EXTRA_RESULTS);
+        device.max_drafted = seed % 6 < 4 ? (int32_t)random_between(&random, 1, MAX_DRAFTED) : 0;
         struct world *world =
             world_create(device, seed % 7 != 0, seed % 5 == 0 ? LONGEST_LEAD_TURNS : 0);
         size_t client_count = (size_t)random_between(&random, 2, MAX_CLIENTS);
@@ -260,6 +266,9 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
             check_progress(world, &oldest, &since_turn);
         }
         struct scheduler_counts counts = scheduler_counts(world->scheduler);
+        sum.drafted_tokens += counts.drafted_tokens;
+        sum.accepted_tokens += counts.accepted_tokens;
+        ruled_guesses += world->ruled_guesses;
         sum.preemptions += counts.preemptions;
         sum.cache_hit_tokens += counts.cache_hit_tokens;
         totals.carried_spans += world->totals.carried_spans;
@@ -277,6 +286,9 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     assert_true(totals.carried_spans > 100000);
     assert_true(totals.amended_spans > 20000);
     assert_true(constrained > 3000);
+    assert_true(sum.accepted_tokens > 100000);
+    assert_true(sum.drafted_tokens - sum.accepted_tokens > 100000);
+    assert_true(ruled_guesses > 1000);
     assert_true(scores > 100000);
     assert_true(totals.mixed_steps > 20000);
 }
@@ -330,6 +342,35 @@ TEST(a_penalty_keeps_two_steps_in_flight)
     assert_int_equal(scheduler_counts(world->scheduler).steps, 100);
     assert_int_equal(world->totals.overlapped_steps, 99);
     world_destroy(world);
+}
+
+/* With an even seed the mock's answer mostly repeats, and with an odd one it is random. */
+static struct scheduler_counts guess(uint64_t seed, size_t clients)
+{
+    struct mock_settings guessing = {
+        200, 0, 64, MOCK_MAX_SPANS, STEPS_IN_FLIGHT, .extra_results = 20, .max_drafted = 7};
+    struct world *world = world_create(guessing, false, 0);
+    for (size_t index = 0; index < clients; index++) {
+        struct client *client = ask(world, index, (int32_t)index, 4, 120);
+        leave(world, client);
+        client->job.request.sampling.seed = seed;
+        mock_job_solve(&client->job, world->max_context);
+        submit(world, client);
+    }
+    run_until_idle(world);
+    struct scheduler_counts counts = scheduler_counts(world->scheduler);
+    world_destroy(world);
+    return counts;
+}
+
+TEST(guesses_are_made_only_where_they_pay)
+{
+    struct scheduler_counts repeating = guess(2, 1);
+    assert_true(repeating.steps < 80);
+    assert_int_equal(repeating.steps + repeating.accepted_tokens, 120);
+    assert_true(guess(1, 1).drafted_tokens < 12);
+    assert_true(guess(2, MOCK_MAX_SPANS).drafted_tokens <
+                MOCK_MAX_SPANS * repeating.drafted_tokens);
 }
 
 TEST(the_cache_holds_whole_prompt_pages_and_no_generated_ones)
@@ -411,6 +452,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prefill_shares_its_steps_with_decoding),
         cmocka_unit_test(a_penalty_keeps_two_steps_in_flight),
+        cmocka_unit_test(guesses_are_made_only_where_they_pay),
         cmocka_unit_test(the_cache_holds_whole_prompt_pages_and_no_generated_ones),
         cmocka_unit_test(pages_are_reused_from_the_lowest),
         cmocka_unit_test(a_cache_past_its_allowance_touches_no_new_pages),

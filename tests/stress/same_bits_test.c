@@ -19,6 +19,9 @@ static const int prompt_lengths[] = {1, 16, 63, 257};
 static const char *const samplings[] = {
     "\"temperature\": 0",
     "\"temperature\": 1, \"seed\": 7",
+    /* Two tokens take turns, so that guesses are right, under a penalty. */
+    "\"temperature\": 0.1, \"seed\": 3, \"frequency_penalty\": 1, \"logit_bias\": {\"301\": 100, "
+    "\"302\": 100}",
     "\"temperature\": 1, \"seed\": 5, \"echo\": true, \"prompt_logprobs\": 1",
     "\"temperature\": 0.8, \"seed\": 8, \"top_p\": 0.9, \"top_k\": 50, \"min_p\": 0.01",
     "\"temperature\": 1.5, \"seed\": 6, \"min_tokens\": 20, \"logit_bias\": {\"300\": 0.5}",
@@ -42,6 +45,8 @@ struct arrangement {
 
 static const struct arrangement arrangements[] = {
     {"--no-prefix-cache"},
+    {"--max-running 2 --speculate 9", "vllm:spec_decode_num_accepted_tokens_total"},
+    {"--max-running 4 --speculate 3 --kv-tokens 400", "vllm:spec_decode_num_accepted_tokens_total"},
     {"--no-prefix-cache --max-step-tokens 7"},
     {"--max-step-tokens 100 --max-running 3"},
     {"", "vllm:prefix_cache_hits_total"},
@@ -137,7 +142,7 @@ static void compare(struct device device, struct arrangement arrangement,
 /* `variants` are further options that this device has, ended by NULL. */
 static void check_device(struct device device, const char *const *variants)
 {
-    struct test_server server = serve(device, "--max-running 1 --no-prefix-cache");
+    struct test_server server = serve(device, "--max-running 1 --no-prefix-cache --speculate 0");
     struct text_list alone = ask_all(&server);
     stop_server(&server);
     for (size_t index = 0; index < COUNT_OF(arrangements); index++) {
