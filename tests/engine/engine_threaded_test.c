@@ -19,8 +19,9 @@ static struct engine *start(struct mock_settings first, struct mock_settings sec
     struct error error;
     struct engine *engine =
         engine_create(executors, COUNT_OF(executors),
-                      &(struct engine_settings){
-                          .max_context = MOCK_MAX_CONTEXT, .prefix_cache = true, .max_drafted = 5},
+                      &(struct engine_settings){.max_context = MOCK_MAX_CONTEXT,
+                                                .prefix_cache = true,
+                                                .max_drafted = first.max_drafted},
                       &error);
     assert_non_null(engine);
     return engine;
@@ -116,7 +117,9 @@ TEST(listeners_submit_and_release_while_two_replicas_run)
     synchronous.steps_in_flight = 1;
     synchronous.pages = 7;
     struct crowd *crowd = MEMORY_NEW(struct crowd, 1);
-    crowd->engine = start(tight, synchronous, totals);
+    struct mock_settings guessing = tight;
+    guessing.max_drafted = 5;
+    crowd->engine = start(guessing, synchronous, totals);
     crowd->random = random_stream(1, "crowd");
     assert_int_equal(engine_max_context(crowd->engine), 7 * KV_PAGE_TOKENS);
     for (size_t index = 0; index < CLIENTS; index++) {
