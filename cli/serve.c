@@ -148,7 +148,7 @@ static void declare_engine(struct options *options, struct serve_options *serve)
                  "Compute every prompt afresh");
     options_int32(options, "speculate", 0, MAX_DRAFTED, &serve->server.max_drafted,
                   "Guess up to this many tokens a step from the text so far, which changes no "
-                  "answer; 0 is off (default 7, and 0 for the simulator)");
+                  "answer; 0 is off (default 6, and 0 for the simulator)");
     options_flag(options, "no-graphs", &serve->no_graphs, "Do not use CUDA graphs");
 
     options_heading(options, "Simulator");
