@@ -20,8 +20,8 @@ static const char *const samplings[] = {
     "\"temperature\": 0",
     "\"temperature\": 1, \"seed\": 7",
     /* Two tokens take turns, so that guesses are right, under a penalty. */
-    "\"temperature\": 0.1, \"seed\": 3, \"frequency_penalty\": 1, \"logit_bias\": {\"301\": 100, "
-    "\"302\": 100}",
+    ("\"temperature\": 0.1, \"seed\": 3, \"frequency_penalty\": 1, \"logit_bias\": {\"301\": 100, "
+     "\"302\": 100}"),
     "\"temperature\": 1, \"seed\": 5, \"echo\": true, \"prompt_logprobs\": 1",
     "\"temperature\": 0.8, \"seed\": 8, \"top_p\": 0.9, \"top_k\": 50, \"min_p\": 0.01",
     "\"temperature\": 1.5, \"seed\": 6, \"min_tokens\": 20, \"logit_bias\": {\"300\": 0.5}",
