@@ -29,6 +29,8 @@ struct model_shape {
 struct backend_settings {
     struct model_shape shape;
     const float *rope_frequencies; /* [head_size / 2] radians per position; copied */
+    float score_scale;             /* from the product of a query and a key to their score */
+    size_t weights_size;           /* about, in bytes */
     int32_t max_step_tokens;
     int32_t max_step_spans;
     int32_t max_context;
@@ -46,6 +48,18 @@ enum number_format {
     FORMAT_F16,
     FORMAT_F32,
     FORMAT_RANDOM, /* no data: see kernels/noise.h */
+    /* Quantised, for matrices only: see kernels/quantised.h. On the host a code takes a byte. */
+    FORMAT_INT4,
+    FORMAT_INT8,
+    FORMAT_FP8,
+};
+
+/* The parts of a quantised matrix agree in their format, and in all of this but `scalings`. */
+struct quantisation {
+    int32_t group;            /* columns; it divides their number */
+    const uint32_t *scalings; /* [rows][columns / group] */
+    const int32_t *inputs;    /* [columns]: the input that each one takes; or NULL, for its own */
+    bool byte_inputs; /* inputs may be rounded to 8 bits; only for int4 in the smallest groups */
 };
 
 /* Weights on the host, row after row, valid only during the call and not necessarily aligned. */
@@ -57,6 +71,7 @@ struct host_tensor {
     uint64_t seed;   /* FORMAT_RANDOM: values lie within `spread` of `center` */
     float center;
     float spread;
+    struct quantisation quantisation;
 };
 
 /* A step's values, one row for each token in span order. */
@@ -95,7 +110,18 @@ struct attention {
  * replay them for later steps. */
 typedef void (*forward_pass)(struct backend *backend, const void *network);
 
+/* What suits the device, where the user says nothing. */
+struct backend_defaults {
+    int32_t max_running;
+    int32_t max_step_tokens;
+    int32_t steps_in_flight;
+    float memory_share; /* for all the replicas on a device */
+    float cache_share;  /* of a default KV pool, for the prefix cache; 0 for no limit */
+};
+
 struct backend_operations {
+    struct backend_defaults defaults;
+
     struct backend *(*create)(const struct backend_settings *settings, struct error *error);
     void (*destroy)(struct backend *backend);
 

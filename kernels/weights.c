@@ -7,13 +7,6 @@ enum {
     F16_MISSING_BITS = 13, /* of a float's fraction */
 };
 
-static float float_from_bits(uint32_t bits)
-{
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
 static float from_bf16(uint16_t bits)
 {
     return float_from_bits((uint32_t)bits << BF16_MISSING_BITS);
@@ -39,7 +32,7 @@ size_t format_size(enum number_format format)
 {
     static const size_t sizes[] = {
         [FORMAT_BF16] = 2, [FORMAT_F16] = 2, [FORMAT_F32] = 4, [FORMAT_RANDOM] = 0};
-    return sizes[format];
+    return format_is_quantised(format) ? 1 : sizes[format];
 }
 
 void format_widen(enum number_format format, const void *data, size_t count, float *values)

@@ -2,19 +2,16 @@
 #ifndef WEIR_KERNELS_WEIGHTS_H
 #define WEIR_KERNELS_WEIGHTS_H
 
-#include "kernels/backend.h"
-#include "kernels/noise.h"
-
-#include <string.h>
+#include "kernels/quantised.h"
 
 enum {
     BF16_MISSING_BITS = 16 /* of a float */
 };
 
-/* Bytes for each value. FORMAT_RANDOM has no data, and takes none. */
+/* Bytes for each value on the host. FORMAT_RANDOM has no data, and takes none. */
 size_t format_size(enum number_format format);
 
-/* Converts exactly. `data` need not be aligned, and `format` is not FORMAT_RANDOM. */
+/* Converts exactly. `data` need not be aligned, and `format` is bf16, fp16 or fp32. */
 void format_widen(enum number_format format, const void *data, size_t count, float *values);
 
 /* Whether no value is NaN or infinite, on the same terms. */
@@ -35,7 +32,8 @@ static inline uint16_t host_tensor_random(const struct host_tensor *tensor, size
     return format_round_to_bf16(random_weight(tensor->seed, index, tensor->center, tensor->spread));
 }
 
-/* Fills values[columns]. Random weights come rounded to bf16. */
+/* Fills values[columns], for a tensor that is not quantised. Random weights come rounded to bf16.
+ */
 void host_tensor_read_row(const struct host_tensor *tensor, int32_t row, float *values);
 
 #endif

@@ -131,6 +131,7 @@ int main(int argc, char **argv)
     options_int32(options, "streams", 1, 1024, &trial.streams, "Sequences in a decode step");
     options_int32(options, "context", 1, 1 << 17, &trial.context, "Tokens of each prompt");
     options_int32(options, "steps", 1, 1 << 17, &trial.steps, "Decode steps");
+    options_int32(options, "bits", 0, 8, &settings.quantise_bits, "Quantise to 4 or 8 bits");
     options_number(options, "temperature", "X", 0, 2, &temperature, "0 is greedy");
     options_number(options, "top-p", "X", 0, 1, &top_p, "1 is off");
     options_int32(options, "top-logprobs", 0, MAX_TOP_LOGPROBS, &trial.sampling.top_logprobs,

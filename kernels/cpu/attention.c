@@ -59,7 +59,7 @@ static void store_token(const struct attention_job *job, int32_t token)
     float *output = row_at(&cpu->rows[ACTIVATION_ATTENTION], token);
     for (int32_t head = 0; head < shape->heads; head++) {
         prepare_head(cpu, token, queries + head * size, job->attention->query_norm,
-                     1 / sqrtf((float)size), output + head * size);
+                     cpu->settings.score_scale, output + head * size);
     }
 }
 

@@ -50,5 +50,49 @@ SIMD_INLINE void store_f16(void *target, floats values)
     _mm_storeu_si128(target, _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
 }
 
+SIMD_INLINE float fold_largest(floats values)
+{
+    __m128 four = _mm_max_ps(_mm256_castps256_ps128(values), _mm256_extractf128_ps(values, 1));
+    __m128 two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+    return _mm_max_ss(two, _mm_movehdup_ps(two))[0];
+}
+
+SIMD_INLINE float fold_sum(floats values)
+{
+    __m128 four = _mm256_castps256_ps128(values) + _mm256_extractf128_ps(values, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+SIMD_INLINE void store_integers(void *target, floats values, int bits)
+{
+    __m256i wide = _mm256_cvtps_epi32(values);
+    __m128i shorts =
+        _mm_packs_epi32(_mm256_castsi256_si128(wide), _mm256_extracti128_si256(wide, 1));
+    if (bits == 8) {
+        _mm_storel_epi64(target, _mm_packs_epi16(shorts, shorts));
+    } else {
+        _mm_storeu_si128(target, shorts);
+    }
+}
+
+SIMD_INLINE floats multiply_add_shorts(floats left, floats right, floats added)
+{
+    return (floats)_mm256_add_epi32((__m256i)added,
+                                    _mm256_madd_epi16((__m256i)left, (__m256i)right));
+}
+
+/* A lane holds two sums of 16 bits, which reach at most 8 * 2 * 15 * 127. */
+SIMD_INLINE floats multiply_add_bytes(floats nibbles, floats bytes, floats added)
+{
+    return (floats)_mm256_add_epi16((__m256i)added,
+                                    _mm256_maddubs_epi16((__m256i)nibbles, (__m256i)bytes));
+}
+
+SIMD_INLINE integers byte_sums(floats added)
+{
+    return (integers)_mm256_madd_epi16((__m256i)added, _mm256_set1_epi16(1));
+}
+
 #include "kernels/cpu/simd/kernels.h"
 #endif

@@ -5,7 +5,7 @@
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define SIMD_TARGET "avx512f,avx512bw,avx512dq,avx512bf16"
+#define SIMD_TARGET "avx512f,avx512bw,avx512dq,avx512vnni,avx512bf16"
 #define SIMD_KERNELS avx512_kernels
 #define SIMD_NAME "AVX512"
 #define SIMD_HAS_BF16_PRODUCT 1
@@ -20,7 +20,7 @@
 static bool runs_here(void)
 {
     return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-           __builtin_cpu_supports("avx512bf16");
+           __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bf16");
 }
 
 SIMD_INLINE floats splat(float value)
@@ -51,6 +51,40 @@ SIMD_INLINE floats load_f16(const void *source)
 SIMD_INLINE void store_f16(void *target, floats values)
 {
     _mm256_storeu_si256(target, _mm512_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+}
+
+SIMD_INLINE float fold_largest(floats values)
+{
+    return _mm512_reduce_max_ps(values);
+}
+
+SIMD_INLINE float fold_sum(floats values)
+{
+    return _mm512_reduce_add_ps(values);
+}
+
+SIMD_INLINE void store_integers(void *target, floats values, int bits)
+{
+    if (bits == 8) {
+        _mm_storeu_si128(target, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(values)));
+    } else {
+        _mm256_storeu_si256(target, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(values)));
+    }
+}
+
+SIMD_INLINE floats multiply_add_shorts(floats left, floats right, floats added)
+{
+    return (floats)_mm512_dpwssd_epi32((__m512i)added, (__m512i)left, (__m512i)right);
+}
+
+SIMD_INLINE floats multiply_add_bytes(floats nibbles, floats bytes, floats added)
+{
+    return (floats)_mm512_dpbusd_epi32((__m512i)added, (__m512i)nibbles, (__m512i)bytes);
+}
+
+SIMD_INLINE integers byte_sums(floats added)
+{
+    return (integers)added;
 }
 
 SIMD_INLINE floats round_to_bf16_pairs(floats first, floats second)

@@ -27,6 +27,15 @@ static struct backend *create(const struct backend_settings *settings, struct er
                      MAX_HEAD_SIZE, shape->head_size);
         return NULL;
     }
+    /* Asked before anything is loaded, since the system kills a process that fills its memory. */
+    size_t room = arena_room(&(struct arena){0});
+    if (settings->weights_size > room) {
+        error_format(error,
+                     "the model's weights need %s of memory, and %s is available; use a GPU, "
+                     "--quantize or a smaller model",
+                     units_bytes(settings->weights_size).text, units_bytes(room).text);
+        return NULL;
+    }
     int32_t threads = settings->threads > 0 ? settings->threads : process_core_count();
     threads = MIN(threads, MAX_THREADS);
     const struct cpu_kernels *kernels = cpu_kernels_choose(shape, error);
@@ -102,7 +111,8 @@ static bool make_rows(struct cpu *cpu, struct error *error)
         [ACTIVATION_GATED] = {tokens, shape->intermediate},
         [ACTIVATION_LOGITS] = {spans, shape->vocabulary},
         [ROWS_TILED] = {tokens + MAX_TILE_ROWS, widest},
-        [ROWS_SCRATCH] = {(size_t)cpu->settings.threads, widest},
+        [ROWS_NORMALISED] = {(size_t)cpu->settings.threads, widest},
+        [ROWS_GATHERED] = {(size_t)cpu->settings.threads, widest},
         [ROWS_TURNS] = {tokens, shape->head_size},
         [ROWS_LAST] = {spans, shape->hidden},
         [ROWS_EMBEDDING] = {spans * STEPS_IN_FLIGHT, shape->hidden},
@@ -228,6 +238,14 @@ static void write_activation(struct backend *backend, enum activation target, co
 }
 
 const struct backend_operations cpu_backend = {
+    /* A CPU reaches its peak at some dozens of rows, so a larger step would only hold up the
+     * streams that share it with a prompt. It shares its memory with other programs, and a KV page
+     * takes some once it is used. */
+    .defaults = {.max_running = 128,
+                 .max_step_tokens = 256,
+                 .steps_in_flight = 1,
+                 .memory_share = 0.5F,
+                 .cache_share = 0.125F},
     .create = create,
     .destroy = destroy,
     .matrix_create = matrix_create,

@@ -12,6 +12,22 @@ static const struct cpu_kernels *const all_kernels[] = {
     &portable_kernels,
 };
 
+void group_widen(const struct weight_layout *layout, const uint32_t *words, size_t stride,
+                 float *values)
+{
+    int bits = format_code_bits(layout->format);
+    int codes_in_word = WORD_BITS / bits;
+    int32_t word_count = layout->group / codes_in_word;
+    uint32_t scaling = words[word_count * stride];
+    for (int i = 0; i < codes_in_word; i++) {
+        int shift = code_shift(bits, layout->input_bits, i);
+        for (int32_t word = 0; word < word_count; word++) {
+            uint32_t code = words[word * stride] >> shift & ((1U << bits) - 1);
+            values[word * codes_in_word + i] = code_weight(layout->format, code, scaling);
+        }
+    }
+}
+
 static bool fits(const struct cpu_kernels *kernels, const struct model_shape *shape)
 {
     int32_t multiple = kernels->size_multiple;

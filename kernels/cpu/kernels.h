@@ -3,7 +3,7 @@
 #ifndef WEIR_CPU_KERNELS_H
 #define WEIR_CPU_KERNELS_H
 
-#include "kernels/backend.h"
+#include "kernels/quantised.h"
 
 enum {
     MAX_PANEL_WIDTH = 32, /* rows of activations are padded to a multiple of this */
@@ -12,13 +12,41 @@ enum {
     BLOCK_KEYS = 256, /* attention takes keys in blocks, counted from position 0 */
     BLOCK_PAGES = BLOCK_KEYS / KV_PAGE_TOKENS,
     PAGES_AHEAD = 4, /* are fetched before attention needs them */
+    WORD_BITS = 32,
 };
+
+/* How the weights of a matrix lie in its panels (see matrix.h), and what its inputs must be. */
+struct weight_layout {
+    enum number_format format;
+    int32_t columns;
+    size_t panel_size;
+    int32_t group;      /* if quantised: the columns that share a scaling */
+    int32_t input_bits; /* if quantised: 8 or 16 for integers, 32 for floats */
+};
+
+/* A word of a quantised panel holds the codes of some consecutive columns of a row. They are placed
+ * so that one shift and one mask leave those that meet a word of input, each under its input. */
+static inline int code_shift(int code_bits, int input_bits, int column_in_word)
+{
+    int inputs_in_word = WORD_BITS / input_bits;
+    return column_in_word % inputs_in_word * input_bits +
+           column_in_word / inputs_in_word * code_bits;
+}
+
+/* The words of a row for each group: its codes, and then its scaling. */
+static inline int32_t group_words(const struct weight_layout *layout)
+{
+    return layout->group * format_code_bits(layout->format) / WORD_BITS + 1;
+}
+
+/* The weights of one group of a row. `words` is its first, and the others follow `stride` apart. */
+void group_widen(const struct weight_layout *layout, const uint32_t *words, size_t stride,
+                 float *values);
 
 /* One panel of a matrix (see matrix.h) times all the rows of a step. */
 struct panel_product {
     const void *weights;
-    enum number_format format;
-    int32_t columns;
+    const struct weight_layout *layout;
     const float *tiles; /* [tiles][tile_rows * columns], from fill_tile */
     int32_t rows;
     const float *bias; /* of the panel's first output, or NULL */
@@ -49,7 +77,7 @@ struct cpu_kernels {
     bool (*runs_here)(void);
     int32_t size_multiple; /* of the hidden, intermediate and head sizes that it can take */
     int32_t panel_width;
-    int32_t bf16_group; /* how many consecutive columns of a bf16 row lie together in a panel */
+    int32_t bf16_run; /* how many consecutive columns of a bf16 row lie together in a panel */
     int32_t tile_rows;
     size_t kv_value_size;
 
@@ -63,8 +91,8 @@ struct cpu_kernels {
     /* output = output * keep + input * take */
     void (*blend)(float *output, float keep, const float *input, float take, int32_t count);
 
-    /* Puts `values` in row `row` of a tile, as `multiply` wants them for weights in `format`. */
-    void (*fill_tile)(const float *values, int32_t columns, enum number_format format, int32_t row,
+    /* Puts `values` in row `row` of a tile, as `multiply` wants them for such weights. */
+    void (*fill_tile)(const float *values, const struct weight_layout *layout, int32_t row,
                       float *tile);
     void (*multiply)(const struct panel_product *product);
 

@@ -41,16 +41,24 @@ static void fill_tile(const void *argument, int32_t tile, int32_t thread)
     const struct product_job *job = argument;
     const struct cpu *cpu = job->cpu;
     const struct matrix *matrix = job->product->matrix;
+    int32_t columns = matrix->layout.columns;
     int32_t first = tile * cpu->kernels->tile_rows;
     for (int32_t row = 0; row < MIN(cpu->kernels->tile_rows, job->rows - first); row++) {
         const float *values = row_at(job->input, first + row);
         if (job->product->norm != NULL) {
-            float *normalised = row_at(&cpu->rows[ROWS_SCRATCH], thread);
-            cpu_normalise(cpu, values, job->product->norm, matrix->columns, normalised);
+            float *normalised = row_at(&cpu->rows[ROWS_NORMALISED], thread);
+            cpu_normalise(cpu, values, job->product->norm, columns, normalised);
             values = normalised;
         }
-        cpu->kernels->fill_tile(values, matrix->columns, matrix->format, row,
-                                cpu->rows[ROWS_TILED].values + (size_t)first * matrix->columns);
+        if (matrix->inputs != NULL) {
+            float *gathered = row_at(&cpu->rows[ROWS_GATHERED], thread);
+            for (int32_t i = 0; i < columns; i++) {
+                gathered[i] = values[matrix->inputs[i]];
+            }
+            values = gathered;
+        }
+        cpu->kernels->fill_tile(values, &matrix->layout, row,
+                                cpu->rows[ROWS_TILED].values + (size_t)first * columns);
     }
 }
 
@@ -62,9 +70,8 @@ static void multiply_panel(const void *argument, int32_t panel, int32_t thread U
     const struct rows *output = &job->cpu->rows[product->output];
     int32_t first_output = panel * matrix->panel_outputs;
     job->cpu->kernels->multiply(&(struct panel_product){
-        .weights = matrix->panels + panel * matrix->panel_size,
-        .format = matrix->format,
-        .columns = matrix->columns,
+        .weights = matrix->panels + panel * matrix->layout.panel_size,
+        .layout = &matrix->layout,
         .tiles = job->cpu->rows[ROWS_TILED].values,
         .rows = job->rows,
         .bias = product->bias != NULL ? product->bias->values + first_output : NULL,
@@ -126,7 +133,8 @@ void cpu_finish(struct backend *backend, const struct vector *norm, const struct
         if (span->output == SPAN_EMBED) {
             make_embedding(cpu, i, hidden, norm);
         } else if (span->output == SPAN_SAMPLE) {
-            cpu_normalise(cpu, hidden, norm, head->columns, row_at(&cpu->rows[ROWS_LAST], rows));
+            cpu_normalise(cpu, hidden, norm, head->layout.columns,
+                          row_at(&cpu->rows[ROWS_LAST], rows));
             cpu->sampling_spans[rows++] = i;
         }
     }

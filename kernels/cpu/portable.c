@@ -80,10 +80,10 @@ static float weight_above(const float *logits, const float *weights, int32_t cou
     return (float)sum;
 }
 
-static void fill_tile(const float *values, int32_t columns, enum number_format format UNUSED,
-                      int32_t row, float *tile)
+static void fill_tile(const float *values, const struct weight_layout *layout, int32_t row,
+                      float *tile)
 {
-    memcpy(tile + (size_t)row * columns, values, columns * sizeof *values);
+    memcpy(tile + (size_t)row * layout->columns, values, layout->columns * sizeof *values);
 }
 
 static void end_row(const struct panel_product *product, const float *sums, float *output)
@@ -100,17 +100,40 @@ static void end_row(const struct panel_product *product, const float *sums, floa
     }
 }
 
+/* Widens the columns from `first` that are stored together, and returns their number. */
+static size_t widen_columns(const struct panel_product *product, size_t first,
+                            float weights[][PANEL_WIDTH])
+{
+    const struct weight_layout *layout = product->layout;
+    const char *start =
+        (const char *)product->weights + layout->panel_size * first / layout->columns;
+    if (!format_is_quantised(layout->format)) {
+        format_widen(layout->format, start, PANEL_WIDTH, weights[0]);
+        return 1;
+    }
+    for (int lane = 0; lane < PANEL_WIDTH; lane++) {
+        float values[LARGEST_GROUP];
+        group_widen(layout, (const uint32_t *)start + lane, PANEL_WIDTH, values);
+        for (int32_t i = 0; i < layout->group; i++) {
+            weights[i][lane] = values[i];
+        }
+    }
+    return (size_t)layout->group;
+}
+
 static void multiply(const struct panel_product *product)
 {
-    size_t columns = (size_t)product->columns;
-    size_t column_size = PANEL_WIDTH * format_size(product->format);
+    size_t columns = (size_t)product->layout->columns;
     for (int32_t first = 0; first < product->rows; first += TILE_ROWS) {
         int32_t rows = MIN(TILE_ROWS, product->rows - first);
         float sums[TILE_ROWS][PANEL_WIDTH] = {0};
+        float widened[LARGEST_GROUP][PANEL_WIDTH];
+        size_t count = 1;
         for (size_t column = 0; column < columns; column++) {
-            float weights[PANEL_WIDTH];
-            format_widen(product->format, (const char *)product->weights + column * column_size,
-                         PANEL_WIDTH, weights);
+            if (column % count == 0) {
+                count = widen_columns(product, column, widened);
+            }
+            const float *weights = widened[column % count];
             for (int32_t row = 0; row < rows; row++) {
                 float input = product->tiles[(first + row) * columns + column];
                 for (int i = 0; i < PANEL_WIDTH; i++) {
@@ -173,7 +196,7 @@ const struct cpu_kernels portable_kernels = {
     .runs_here = runs_here,
     .size_multiple = 1,
     .panel_width = PANEL_WIDTH,
-    .bf16_group = 1,
+    .bf16_run = 1,
     .tile_rows = TILE_ROWS,
     .kv_value_size = sizeof(float),
     .random_row = random_row,

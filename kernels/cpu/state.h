@@ -9,7 +9,8 @@
 /* The back end's own rows, numbered after the activations. */
 enum {
     ROWS_TILED = ACTIVATION_LOGITS + 1, /* the input of the product in hand */
-    ROWS_SCRATCH,                       /* one for each thread */
+    ROWS_NORMALISED,                    /* one for each thread */
+    ROWS_GATHERED,                      /* likewise */
     ROWS_TURNS,                         /* for each token, as `rotate` takes them */
     ROWS_LAST,                          /* of the spans that sample */
     ROWS_EMBEDDING,                     /* for each span of each step in flight */

@@ -3,6 +3,7 @@
  * A back end shares nothing with another but the device, and every call selects that anew, so any
  * thread may make it. The first CUDA failure is kept, and every later call reports it. */
 #include "kernels/cuda/graphs.cuh"
+#include "kernels/cuda/quantised.cuh"
 
 extern "C" {
 #include "kernels/cuda_module.h"
@@ -86,6 +87,7 @@ static struct backend *create(const struct backend_settings *settings, struct er
     cuda->rope_frequencies.assign(settings->rope_frequencies,
                                   settings->rope_frequencies + settings->shape.head_size / 2);
     cuda->pass.shape = settings->shape;
+    cuda->pass.score_scale = settings->score_scale;
     gpu_open(&cuda->gpu, settings->gpu, cuda->base.description, sizeof cuda->base.description);
     if (!gpu_report(&cuda->gpu, error)) {
         destroy(&cuda->base);
@@ -100,7 +102,9 @@ static matrix *matrix_create(struct backend *backend, const struct host_tensor *
     cuda_state *cuda = state_of(backend);
     gpu_select(&cuda->gpu);
     cuda->matrices.push_back(
-        weights_load_matrix(&cuda->gpu, &cuda->loading_buffer, parts, part_count, ending));
+        format_is_quantised(parts[0].format)
+            ? quantised_load(&cuda->gpu, parts, part_count, ending)
+            : weights_load_matrix(&cuda->gpu, &cuda->loading_buffer, parts, part_count, ending));
     return gpu_report(&cuda->gpu, error) ? &cuda->matrices.back() : NULL;
 }
 
@@ -220,6 +224,10 @@ static void write_activation(struct backend *backend, enum activation target, co
 static const struct backend_operations *cuda_operations()
 {
     static const struct backend_operations operations = {
+        .defaults = {.max_running = 1024,
+                     .max_step_tokens = 4096,
+                     .steps_in_flight = STEPS_IN_FLIGHT,
+                     .memory_share = 0.9F},
         .create = create,
         .destroy = destroy,
         .matrix_create = matrix_create,

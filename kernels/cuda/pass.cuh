@@ -24,6 +24,7 @@ struct operation {
 
 struct pass {
     struct model_shape shape;
+    float score_scale;
     std::vector<operation> operations;
     product_library library;
 

@@ -2,6 +2,7 @@
  * the bits do not. Host code only. */
 #include "kernels/cuda/attention.cuh"
 #include "kernels/cuda/pass.cuh"
+#include "kernels/cuda/quantised.cuh"
 
 #include <math.h>
 
@@ -38,7 +39,7 @@ static const struct matrix *next_weights(const launcher &step, const operation *
     const operation *end = step.pass->operations.data() + step.pass->operations.size();
     for (const operation *next = current + 1; next < end; next++) {
         if (next->kind == OPERATION_MULTIPLY || next->kind == OPERATION_FINISH) {
-            return next->product.matrix;
+            return is_quantised(*next->product.matrix) ? NULL : next->product.matrix;
         }
     }
     return NULL;
@@ -59,7 +60,7 @@ static attention_task attention_task_of(const launcher &step, const struct atten
             shape.heads,
             shape.kv_heads,
             shape.head_size,
-            (float)(M_LOG2E / sqrt(shape.head_size)),
+            (float)(M_LOG2E * pass->score_scale),
             (bf16 *)values_of(step, ACTIVATION_QKV),
             pass->kv_pool + attention.layer * layer_values,
             pass->partials,
@@ -89,6 +90,10 @@ static void run_stream(launcher &step, const product_task &task, const row_norm 
 
 static void run_product(launcher &step, const product_task &task, const operation *current)
 {
+    if (is_quantised(task.weights)) {
+        quantised_multiply(step.gpu, task);
+        return;
+    }
     if (task.rows <= STREAM_MAX_ROWS) {
         run_stream(step, task, NULL, current);
         return;
@@ -106,8 +111,14 @@ static void run_product(launcher &step, const product_task &task, const operatio
 
 static void launch_embed(launcher &step, const operation *current)
 {
-    rows_embed(step.gpu, step.pass->start.tokens, current->product.matrix->values,
-               (float *)values_of(step, ACTIVATION_HIDDEN), step.pass->shape.hidden, step.rows);
+    const struct matrix &table = *current->product.matrix;
+    const int32_t *tokens = step.pass->start.tokens;
+    float *hidden = (float *)values_of(step, ACTIVATION_HIDDEN);
+    if (is_quantised(table)) {
+        quantised_embed(step.gpu, tokens, table, hidden, step.rows);
+    } else {
+        rows_embed(step.gpu, tokens, table.values, hidden, table.columns, step.rows);
+    }
 }
 
 static void launch_multiply(launcher &step, const operation *current)
@@ -123,7 +134,7 @@ static void launch_multiply(launcher &step, const operation *current)
                          values_of(step, product.output)};
     if (product.norm != NULL) {
         row_norm norm = hidden_norm(step, product.norm);
-        if (step.rows <= STREAM_MAX_NORM_ROWS) {
+        if (step.rows <= STREAM_MAX_NORM_ROWS && !is_quantised(task.weights)) {
             run_stream(step, task, &norm, current);
             return;
         }

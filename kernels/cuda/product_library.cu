@@ -247,8 +247,8 @@ static const library_shape *find_shape(const product_library *library, const mat
 void library_add_shape(struct gpu *gpu, product_library *library, const matrix &weights,
                        bool logits, int max_rows)
 {
-    if (gpu->failed || max_rows <= STREAM_MAX_ROWS || getenv("WEIR_CUDA_NO_LIBRARY") != NULL ||
-        find_shape(library, weights, logits) != NULL) {
+    if (gpu->failed || is_quantised(weights) || max_rows <= STREAM_MAX_ROWS ||
+        getenv("WEIR_CUDA_NO_LIBRARY") != NULL || find_shape(library, weights, logits) != NULL) {
         return;
     }
     library->shapes.push_back({weights.rows, weights.columns, logits,

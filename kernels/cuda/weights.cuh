@@ -3,17 +3,33 @@
 #define WEIR_CUDA_WEIGHTS_CUH
 
 #include "kernels/cuda/gpu.cuh"
+#include "kernels/quantised.h"
 
 /* A matrix is whole tiles of this many rows; zeros fill the last. In a SwiGLU matrix a tile holds
  * eight rows of gate, then the same eight of up, so that one thread ends with both. */
 constexpr int WEIGHT_TILE_ROWS = 16;
 constexpr int HALF_TILE_ROWS = WEIGHT_TILE_ROWS / 2;
 
+/* As struct quantisation. */
+struct quantised_weights {
+    uint8_t *codes; /* [rows][columns]; of two in a byte, the first is the low one */
+    uint32_t *scalings;
+    const int32_t *inputs;
+    number_format format;
+    int32_t group;
+};
+
 struct matrix {
-    bf16 *values; /* [rows][columns] */
+    bf16 *values; /* [rows][columns], unless it is quantised */
     int32_t rows;
     int32_t columns;
+    quantised_weights quantised;
 };
+
+static inline bool is_quantised(const matrix &weights)
+{
+    return weights.quantised.codes != NULL;
+}
 
 struct vector {
     float *values;

@@ -5,6 +5,7 @@
 #include "lib/base/text.h"
 #include "server/model/card_template.h"
 #include "server/model/config.h"
+#include "server/model/prompt_format.h"
 
 #include <float.h>
 #include <math.h>
@@ -58,6 +59,7 @@ static const struct {
 
 struct loader {
     const char *folder;
+    const char *model_type;
     cJSON *files[CARD_FILE_COUNT]; /* NULL where there is none */
     struct model_card *card;
     struct error *error;
@@ -197,6 +199,36 @@ static bool read_stop_tokens(const struct loader *loader, enum card_file file)
     return true;
 }
 
+static void stop_at(struct model_card *card, const char *name)
+{
+    int32_t token = name != NULL ? tokenizer_find(card->tokenizer, name) : -1;
+    if (token >= 0) {
+        add_stop_token(card, token);
+    }
+}
+
+static bool read_prompt_format(const struct loader *loader)
+{
+    struct model_card *card = loader->card;
+    const struct prompt_format *built_in = prompt_format_find(loader->model_type, loader->folder);
+    enum card_file holder = loader->files[TEMPLATE_JSON] != NULL ? TEMPLATE_JSON : TOKENIZER_CONFIG;
+    if ((built_in == NULL || !built_in->outranks_files) &&
+        !card_read_template(card, loader->folder, FILE_NAMES[holder],
+                            json_get(loader->files[holder], "chat_template"), loader->error)) {
+        return false;
+    }
+    if (built_in == NULL) {
+        return true;
+    }
+    if (card->chat_template == NULL) {
+        card_use_own_template(card, built_in->source);
+    }
+    for (size_t i = 0; i < COUNT_OF(built_in->stop_tokens); i++) {
+        stop_at(card, built_in->stop_tokens[i]);
+    }
+    return true;
+}
+
 static bool read_text_side(const struct loader *loader, const char *tokenizer_path)
 {
     struct model_card *card = loader->card;
@@ -215,14 +247,8 @@ static bool read_text_side(const struct loader *loader, const char *tokenizer_pa
         return false;
     }
     take_named_tokens(card);
-    const char *eos_text = json_get_text(card->template_variables, "eos_token");
-    int32_t eos = eos_text != NULL ? tokenizer_find(card->tokenizer, eos_text) : -1;
-    if (eos >= 0) {
-        add_stop_token(card, eos);
-    }
-    enum card_file holder = loader->files[TEMPLATE_JSON] != NULL ? TEMPLATE_JSON : TOKENIZER_CONFIG;
-    return card_read_template(card, loader->folder, FILE_NAMES[holder],
-                              json_get(loader->files[holder], "chat_template"), loader->error);
+    stop_at(card, json_get_text(card->template_variables, "eos_token"));
+    return read_prompt_format(loader);
 }
 
 static bool choose_text_side(const struct loader *loader, bool random_weights)
@@ -253,6 +279,7 @@ struct model_card *model_card_load(const char *folder, bool random_weights, stru
     }
     struct loader loader = {
         .folder = folder,
+        .model_type = config.family->model_type,
         .card = create_card(config.shape.vocabulary, config.max_context),
         .error = error,
     };

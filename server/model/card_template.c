@@ -3,17 +3,14 @@
 #include "lib/base/file.h"
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
+#include "server/model/prompt_format.h"
 
 #include <assert.h>
 #include <string.h>
 
 #define FILE_SIZE_LIMIT MIB
 
-static const char SYNTHETIC_TEMPLATE[] =
-    "{% macro text_of(message) %}"
-    "{% if message.content is string %}{{ message.content }}"
-    "{% else %}{% for part in message.content or [] %}{{ part.text }}{% endfor %}{% endif %}"
-    "{% endmacro %}"
+static const char SYNTHETIC_TEMPLATE[] = TEXT_OF_MESSAGE_MACRO
     "{% if tools %}"
     "{{ '<|im_start|>system\n<tools>\n' }}"
     "{% for tool in tools %}{{ tool | tojson ~ '\n' }}{% endfor %}"
@@ -50,11 +47,16 @@ static bool use_template(struct model_card *card, const char *source, struct err
     return card->chat_template != NULL;
 }
 
-void card_use_synthetic_template(struct model_card *card)
+void card_use_own_template(struct model_card *card, const char *source)
 {
     struct error error;
-    bool compiled = use_template(card, SYNTHETIC_TEMPLATE, &error);
+    bool compiled = use_template(card, source, &error);
     assert(compiled);
+}
+
+void card_use_synthetic_template(struct model_card *card)
+{
+    card_use_own_template(card, SYNTHETIC_TEMPLATE);
 }
 
 static const char *find_in_entry(const cJSON *entry, const char *name)

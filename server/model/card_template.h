@@ -9,6 +9,8 @@
 bool card_read_template(struct model_card *card, const char *folder, const char *entry_file,
                         const cJSON *entry, struct error *error);
 
+/* `source` is one of Weir's own, so it compiles. */
+void card_use_own_template(struct model_card *card, const char *source);
 void card_use_synthetic_template(struct model_card *card);
 
 #endif

@@ -1,14 +1,11 @@
 #include "server/model/checkpoint.h"
 
-#include "kernels/weights.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
-#include "server/model/safetensors.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -159,59 +156,39 @@ void checkpoint_close(struct checkpoint *checkpoint)
     free(checkpoint);
 }
 
-static struct stored_tensor *find(const struct checkpoint *checkpoint, const char *name)
+struct stored_tensor *checkpoint_find(struct checkpoint *checkpoint, const char *name)
 {
     struct stored_tensor key = {.name = (char *)name};
     return bsearch(&key, checkpoint->tensors.items, checkpoint->tensors.count, sizeof key, by_name);
 }
 
-bool checkpoint_has(const struct checkpoint *checkpoint, const char *name)
+size_t checkpoint_size(const struct checkpoint *checkpoint)
 {
-    return find(checkpoint, name) != NULL;
-}
-
-size_t checkpoint_value_size(const struct checkpoint *checkpoint)
-{
-    return format_size(checkpoint->tensors.items[0].format);
-}
-
-static bool has_shape(const struct stored_tensor *stored, const struct host_tensor *tensor)
-{
-    if (stored->dimensions == 1) {
-        return tensor->rows == 1 && stored->shape[0] == tensor->columns;
+    size_t size = 0;
+    for (size_t i = 0; i < checkpoint->shards.count; i++) {
+        size += checkpoint->shards.items[i].size;
     }
-    return stored->dimensions == 2 && stored->shape[0] == tensor->rows &&
-           stored->shape[1] == tensor->columns;
+    return size;
 }
 
 bool checkpoint_take(struct checkpoint *checkpoint, const char *name, struct host_tensor *tensor,
                      struct error *error)
 {
-    struct stored_tensor *stored = find(checkpoint, name);
+    struct stored_tensor *stored = checkpoint_find(checkpoint, name);
     if (stored == NULL) {
         return error_set(error,
                          "config.json calls for tensor %s, which no safetensors file in %s has",
                          name, checkpoint->folder);
     }
-    if (!has_shape(stored, tensor)) {
-        struct buffer shape = {0};
-        for (int32_t i = 0; i < stored->dimensions; i++) {
-            buffer_printf(&shape, "%s%" PRId64, i > 0 ? " x " : "", stored->shape[i]);
-        }
-        error_format(error, "%s: tensor %s is %s, but config.json calls for %d x %d", stored->path,
-                     name, shape.length > 0 ? shape.data : "one number", tensor->rows,
-                     tensor->columns);
-        buffer_free(&shape);
+    if (!stored_check_floats(stored, error)) {
         return false;
     }
-    if (!format_all_finite(stored->format, stored->data, (size_t)tensor->rows * tensor->columns)) {
-        return error_set(error,
-                         "%s: tensor %s holds NaN or infinity; the file is damaged, or the "
-                         "training or conversion that wrote it overflowed",
-                         stored->path, name);
+    struct extent extent = stored_extent(stored, false);
+    if (extent.rows != tensor->rows || extent.columns != tensor->columns) {
+        return stored_refuse_shape(stored, tensor->rows, tensor->columns, error);
     }
     stored->used = true;
-    tensor->format = stored->format;
+    tensor->format = dtype_format(stored->dtype);
     tensor->data = stored->data;
     return true;
 }
@@ -223,12 +200,33 @@ void checkpoint_release(const struct checkpoint *checkpoint)
     }
 }
 
+/* Older code saved RoPE's frequencies, which config.json implies. AutoGPTQ gave every matrix a bias
+ * of zeros, and compressed-tensors its symmetric ones a zero point. The other scales are for a
+ * cache in 8 bits, and Weir's has 16. */
+static bool changes_nothing(const struct stored_tensor *tensor)
+{
+    static const char *const needless[] = {"_emb.inv_freq", ".q_scale", ".k_scale", ".v_scale",
+                                           ".kv_scale"};
+    for (size_t i = 0; i < COUNT_OF(needless); i++) {
+        if (text_ends_with(tensor->name, needless[i])) {
+            return true;
+        }
+    }
+    bool is_offset =
+        text_ends_with(tensor->name, ".bias") || text_ends_with(tensor->name, "_zero_point");
+    for (size_t i = 0; is_offset && i < tensor->size; i++) {
+        if (tensor->data[i] != 0) {
+            return false;
+        }
+    }
+    return is_offset;
+}
+
 bool checkpoint_check_all_taken(const struct checkpoint *checkpoint, struct error *error)
 {
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
         const struct stored_tensor *tensor = &checkpoint->tensors.items[i];
-        /* Early versions of transformers saved RoPE's frequencies, which config.json implies. */
-        if (!tensor->used && !text_ends_with(tensor->name, "rotary_emb.inv_freq")) {
+        if (!tensor->used && !changes_nothing(tensor)) {
             return error_set(error, "%s: tensor %.200s has no place in the model of config.json",
                              tensor->path, tensor->name);
         }

@@ -2,20 +2,21 @@
 #ifndef WEIR_MODEL_CHECKPOINT_H
 #define WEIR_MODEL_CHECKPOINT_H
 
-#include "kernels/backend.h"
+#include "server/model/safetensors.h"
 
 struct checkpoint;
 
 struct checkpoint *checkpoint_open(const char *folder, struct error *error);
 void checkpoint_close(struct checkpoint *checkpoint);
 
-bool checkpoint_has(const struct checkpoint *checkpoint, const char *name);
+/* NULL if there is none. Whoever reads it marks it as used. */
+struct stored_tensor *checkpoint_find(struct checkpoint *checkpoint, const char *name);
 
-/* Bytes for each weight, going by the first tensor by name: the output head or the token table. */
-size_t checkpoint_value_size(const struct checkpoint *checkpoint);
+/* Of all its files, in bytes. */
+size_t checkpoint_size(const struct checkpoint *checkpoint);
 
 /* Sets the format and data of `tensor`, whose rows and columns say which shape is expected.
- * Its values must all be finite. */
+ * A vector is one column. Its values must all be finite floats. */
 bool checkpoint_take(struct checkpoint *checkpoint, const char *name, struct host_tensor *tensor,
                      struct error *error);
 

@@ -1,13 +1,11 @@
 #include "server/model/config.h"
 
 #include "lib/base/text.h"
+#include "server/model/config_parts.h"
 
 #include <math.h>
 
 #define MAX_FILE_SIZE (4 * MIB)
-#define DEFAULT_ROPE_THETA 10000.0
-#define DEFAULT_NORM_EPSILON 1e-6
-#define SUPPORTED "Weir runs Llama 3.x, SmolLM2, Qwen2, Qwen2.5 and Qwen3"
 
 /* Far above any published model, and low enough that no product of sizes overflows. */
 enum {
@@ -15,26 +13,14 @@ enum {
     MAX_HEADS = 1024,
     MAX_WIDTH = 1 << 18,
     MAX_VOCABULARY = 1 << 22,
-    MAX_CONTEXT = 1 << 24,
-    REQUIRED = 0,
 };
 
-static const struct model_family families[] = {
-    {"llama", "LlamaForCausalLM", .default_context = 2048},
-    {"qwen2", "Qwen2ForCausalLM", .qkv_biases = true, .has_window_switch = true,
-     .default_context = 32768},
-    {"qwen3", "Qwen3ForCausalLM", .head_norms = true, .has_window_switch = true,
-     .default_head_size = 128, .default_context = 32768},
-};
-
-/* Refused unless absent, null, false or empty. */
+/* Refused unless absent, null, false, 0 or empty. */
 static const struct {
     const char *key;
     const char *meaning;
 } refused_keys[] = {
-    {"quantization_config", "quantised weights; use the model's bf16, fp16 or fp32 release"},
     {"use_sliding_window", "sliding-window attention"},
-    {"attention_bias", "a bias on the attention's output"},
     {"mlp_bias", "biases in the feed-forward layers"},
     {"attention_chunk_size", "attention in chunks"},
     {"kv_sharing_modes", "layers that share keys and values"},
@@ -42,14 +28,18 @@ static const struct {
     {"configuration_files", "another file in place of this one"},
 };
 
-/* As Python's `not`. */
-static bool is_unset(const cJSON *item)
+static const cJSON *find_key(const cJSON *json, const char *key)
 {
-    return item == NULL || cJSON_IsFalse(item) ||
+    return key != NULL ? json_get(json, key) : NULL;
+}
+
+bool config_is_unset(const cJSON *item)
+{
+    return item == NULL || cJSON_IsFalse(item) || cJSON_GetNumberValue(item) == 0 ||
            ((cJSON_IsObject(item) || cJSON_IsArray(item)) && item->child == NULL);
 }
 
-static bool require_text(const cJSON *item, const char *key, const char *wanted,
+bool config_require_text(const cJSON *item, const char *key, const char *wanted,
                          struct error *error)
 {
     const char *text = cJSON_GetStringValue(item);
@@ -60,8 +50,9 @@ static bool require_text(const cJSON *item, const char *key, const char *wanted,
                      text != NULL ? text : "(not text)", wanted);
 }
 
+/* `or_else` may be NULL. */
 static bool require_all_text(const cJSON *json, const char *key, const char *wanted,
-                             struct error *error)
+                             const char *or_else, struct error *error)
 {
     const cJSON *list = json_get(json, key);
     if (list != NULL && !cJSON_IsArray(list)) {
@@ -69,34 +60,33 @@ static bool require_all_text(const cJSON *json, const char *key, const char *wan
     }
     const cJSON *item;
     cJSON_ArrayForEach (item, list) {
-        if (!require_text(item, key, wanted, error)) {
+        bool is_other = or_else != NULL && text_equal(cJSON_GetStringValue(item), or_else);
+        if (!is_other && !config_require_text(item, key, wanted, error)) {
             return false;
         }
     }
     return true;
 }
 
-static const struct model_family *find_family(const cJSON *json, struct error *error)
+static bool check_switches(const cJSON *json, const struct model_family *family,
+                           struct error *error)
 {
-    const char *type = json_get_text(json, "model_type");
-    if (type == NULL) {
-        error_format(error, "model_type is missing; " SUPPORTED);
-        return NULL;
-    }
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (text_equal(type, families[i].model_type)) {
-            return &families[i];
+    for (size_t i = 0; i < MAX_FIXED_SWITCHES && family->switches[i].key != NULL; i++) {
+        const struct fixed_switch *fixed = &family->switches[i];
+        const cJSON *item = json_get(json, fixed->key);
+        if ((item != NULL ? !config_is_unset(item) : fixed->absent) != fixed->needed) {
+            return error_set(error, "%s must be %s: %s is not supported", fixed->key,
+                             fixed->needed ? "true" : "false or absent", fixed->otherwise);
         }
     }
-    error_format(error, "model_type \"%.80s\" is not supported; " SUPPORTED, type);
-    return NULL;
+    return true;
 }
 
 static bool check_features(const cJSON *json, const struct model_family *family,
                            struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(refused_keys); i++) {
-        if (!is_unset(json_get(json, refused_keys[i].key))) {
+        if (!config_is_unset(json_get(json, refused_keys[i].key))) {
             return error_set(error, "%s is not supported: it asks for %s", refused_keys[i].key,
                              refused_keys[i].meaning);
         }
@@ -112,16 +102,17 @@ static bool check_features(const cJSON *json, const struct model_family *family,
     }
     const cJSON *weights = json_get(json, "transformers_weights");
     return (text_equal(cJSON_GetStringValue(weights), "model.safetensors.index.json") ||
-            require_text(weights, "transformers_weights", "model.safetensors", error)) &&
-           require_all_text(json, "architectures", family->architecture, error) &&
-           require_all_text(json, "layer_types", "full_attention", error) &&
-           require_text(json_get(json, "hidden_act"), "hidden_act", "silu", error);
+            config_require_text(weights, "transformers_weights", "model.safetensors", error)) &&
+           require_all_text(json, "architectures", family->architectures[0],
+                            family->architectures[1], error) &&
+           require_all_text(json, "layer_types", "full_attention", NULL, error) &&
+           config_require_text(json_get(json, "hidden_act"), "hidden_act", "silu", error);
 }
 
 static bool read_size(const cJSON *json, const char *key, int32_t fallback, int32_t most,
                       int32_t *size, struct error *error)
 {
-    const cJSON *item = json_get(json, key);
+    const cJSON *item = find_key(json, key);
     int64_t value = fallback;
     if ((item != NULL && !json_integer(item, &value)) || value < 1 || value > most) {
         return error_set(error, "%s must be given as a whole number from 1 to %d", key, most);
@@ -130,10 +121,10 @@ static bool read_size(const cJSON *json, const char *key, int32_t fallback, int3
     return true;
 }
 
-static bool read_positive(const cJSON *json, const char *key, double fallback, double *value,
+bool config_read_positive(const cJSON *json, const char *key, double fallback, double *value,
                           struct error *error)
 {
-    const cJSON *item = json_get(json, key);
+    const cJSON *item = find_key(json, key);
     *value = item != NULL ? cJSON_GetNumberValue(item) : fallback;
     if (!(*value > 0 && isnormal((float)*value))) {
         return error_set(error, "%s must be given as a positive number", key);
@@ -144,117 +135,74 @@ static bool read_positive(const cJSON *json, const char *key, double fallback, d
 static bool read_shape(const cJSON *json, const struct model_family *family,
                        struct model_shape *shape, struct error *error)
 {
+    const struct config_keys *keys = family->keys;
     double epsilon;
-    if (!read_size(json, "num_hidden_layers", REQUIRED, MAX_LAYERS, &shape->layers, error) ||
-        !read_size(json, "hidden_size", REQUIRED, MAX_WIDTH, &shape->hidden, error) ||
-        !read_size(json, "intermediate_size", REQUIRED, MAX_WIDTH, &shape->intermediate, error) ||
-        !read_size(json, "vocab_size", REQUIRED, MAX_VOCABULARY, &shape->vocabulary, error) ||
-        !read_size(json, "num_attention_heads", REQUIRED, MAX_HEADS, &shape->heads, error) ||
-        !read_size(json, "num_key_value_heads", shape->heads, MAX_HEADS, &shape->kv_heads, error) ||
-        !read_positive(json, "rms_norm_eps", DEFAULT_NORM_EPSILON, &epsilon, error)) {
+    if (!read_size(json, keys->layers, CONFIG_REQUIRED, MAX_LAYERS, &shape->layers, error) ||
+        !read_size(json, "hidden_size", CONFIG_REQUIRED, MAX_WIDTH, &shape->hidden, error) ||
+        !read_size(json, keys->intermediate, CONFIG_REQUIRED, MAX_WIDTH, &shape->intermediate,
+                   error) ||
+        !read_size(json, keys->vocabulary, CONFIG_REQUIRED, MAX_VOCABULARY, &shape->vocabulary,
+                   error) ||
+        !read_size(json, "num_attention_heads", CONFIG_REQUIRED, MAX_HEADS, &shape->heads, error) ||
+        !config_read_positive(json, keys->norm_epsilon, family->default_norm_epsilon, &epsilon,
+                              error)) {
         return false;
     }
     shape->norm_epsilon = (float)epsilon;
+    shape->intermediate = howmany(shape->intermediate, family->doubled_intermediate ? 2 : 1);
+    int32_t kv_heads = family->default_kv_heads != 0 ? family->default_kv_heads : shape->heads;
     int32_t head_size =
         family->default_head_size != 0 ? family->default_head_size : shape->hidden / shape->heads;
-    if (!read_size(json, "head_dim", head_size, CONFIG_MAX_HEAD_SIZE, &shape->head_size, error)) {
+    if (!read_size(json, keys->kv_heads, kv_heads, MAX_HEADS, &shape->kv_heads, error) ||
+        !read_size(json, keys->head_size, head_size, CONFIG_MAX_HEAD_SIZE, &shape->head_size,
+                   error)) {
         return false;
     }
     if (shape->head_size % 2 != 0) {
-        return error_set(error, "head_dim is %d, but RoPE needs an even size", shape->head_size);
+        return error_set(error, "%s is %d, but RoPE needs an even size", keys->head_size,
+                         shape->head_size);
     }
     if (shape->heads % shape->kv_heads != 0) {
-        return error_set(error,
-                         "num_attention_heads (%d) is no multiple of num_key_value_heads (%d)",
-                         shape->heads, shape->kv_heads);
+        return error_set(error, "num_attention_heads (%d) is no multiple of %s (%d)", shape->heads,
+                         keys->kv_heads, shape->kv_heads);
     }
     return true;
 }
 
-/* Llama 3.1 slows the frequencies that turn less than `low` times in the context it was first
- * trained on, keeps those that turn more than `high` times, and blends the ones between. */
-static bool stretch_for_llama3(const cJSON *json, const cJSON *rope, struct model_config *config,
-                               struct error *error)
+/* Within its first window, sliding-window attention is plain attention, so the context ends there.
+ * Llama's layers know no window, but the cache of transformers forgets what lies beyond one. */
+static bool end_context_at_window(const cJSON *json, struct model_config *config,
+                                  struct error *error)
 {
-    double factor;
-    double low;
-    double high;
-    double context;
-    if (!read_positive(rope, "factor", REQUIRED, &factor, error) ||
-        !read_positive(rope, "low_freq_factor", REQUIRED, &low, error) ||
-        !read_positive(rope, "high_freq_factor", REQUIRED, &high, error) ||
-        !read_positive(rope, "original_max_position_embeddings", config->max_context, &context,
-                       error) ||
-        !read_positive(json, "original_max_position_embeddings", context, &context, error)) {
+    const char *key = "sliding_window";
+    const struct model_family *family = config->family;
+    bool absent = cJSON_GetObjectItemCaseSensitive(json, key) == NULL;
+    int32_t window = absent && family->default_window != 0 ? family->default_window : INT32_MAX;
+    if (!family->has_window_switch && !read_size(json, key, window, INT32_MAX, &window, error)) {
         return false;
     }
-    if (high < low || factor < 1) {
-        return error_set(error, "llama3 RoPE needs a factor of at least 1, and a high_freq_factor "
-                                "of at least low_freq_factor");
-    }
-    for (int32_t i = 0; i < config->shape.head_size / 2; i++) {
-        double frequency = config->rope_frequencies[i];
-        double turns = context * frequency / (2 * M_PI);
-        double kept = turns <= low ? 0 : fmin(1, (turns - low) / (high - low));
-        config->rope_frequencies[i] = (float)(frequency * (kept + (1 - kept) / factor));
-    }
+    config->max_context = MIN(config->max_context, window);
     return true;
-}
-
-/* transformers 4 wrote rope_theta and rope_scaling; 5 writes both into rope_parameters. */
-static bool read_rope(const cJSON *json, struct model_config *config, struct error *error)
-{
-    const cJSON *rope = json_get(json, "rope_scaling");
-    rope = !is_unset(rope) ? rope : json_get(json, "rope_parameters");
-    if (rope != NULL && (!cJSON_IsObject(rope) || json_get(rope, "full_attention") != NULL)) {
-        return error_set(error, "%s must be one object for all layers", rope->string);
-    }
-    if (json_get_number(json, "partial_rotary_factor", 1) != 1 ||
-        json_get_number(rope, "partial_rotary_factor", 1) != 1) {
-        return error_set(error, "partial_rotary_factor is not supported");
-    }
-    double theta;
-    if (!read_positive(json, "rope_theta", DEFAULT_ROPE_THETA, &theta, error) ||
-        !read_positive(rope, "rope_theta", theta, &theta, error)) {
-        return false;
-    }
-    if (theta < 1) {
-        return error_set(error, "rope_theta must be at least 1");
-    }
-    int32_t size = config->shape.head_size;
-    for (int32_t i = 0; i < size / 2; i++) {
-        /* In fp32, as the models were trained. */
-        config->rope_frequencies[i] = 1 / powf((float)theta, (float)(2 * i) / (float)size);
-    }
-    const cJSON *type = json_get(rope, "rope_type");
-    type = type != NULL ? type : json_get(rope, "type");
-    if (type == NULL || text_equal(cJSON_GetStringValue(type), "default")) {
-        return true;
-    }
-    return require_text(type, "RoPE scaling", "llama3", error) &&
-           stretch_for_llama3(json, rope, config, error);
-}
-
-/* Llama's layers know no window, but the cache of transformers forgets what lies beyond one. */
-static bool check_window(const cJSON *json, const struct model_config *config, struct error *error)
-{
-    return config->family->has_window_switch ||
-           json_get_number(json, "sliding_window", INFINITY) >= config->max_context ||
-           error_set(error, "sliding_window is not supported, unless it spans the whole context");
 }
 
 bool model_config_parse(const cJSON *json, struct model_config *config, struct error *error)
 {
-    const struct model_family *family = find_family(json, error);
+    const struct model_family *family = model_family_find(json_get_text(json, "model_type"), error);
+    if (family == NULL) {
+        return false;
+    }
+    const cJSON *biases = find_key(json, family->qkv_bias_key);
     *config = (struct model_config){
         .family = family,
         .tied_head = json_get_bool(json, "tie_word_embeddings", false),
+        .qkv_biases = biases != NULL ? !config_is_unset(biases) : family->qkv_biases,
     };
-    return family != NULL && check_features(json, family, error) &&
+    return check_switches(json, family, error) && check_features(json, family, error) &&
            read_shape(json, family, &config->shape, error) &&
-           read_size(json, "max_position_embeddings", family->default_context, MAX_CONTEXT,
+           read_size(json, family->keys->context, family->default_context, CONFIG_MAX_CONTEXT,
                      &config->max_context, error) &&
-           check_window(json, config, error) && read_rope(json, config, error);
+           config_read_rope(json, config, error) && end_context_at_window(json, config, error) &&
+           config_read_packing(json, &config->packing, error);
 }
 
 bool model_config_load(const char *folder, struct model_config *config, struct error *error)

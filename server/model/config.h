@@ -5,20 +5,31 @@
 
 #include "kernels/backend.h"
 #include "lib/base/json.h"
+#include "server/model/family.h"
 
 enum {
     CONFIG_MAX_HEAD_SIZE = 256
 };
 
-/* What sets a family apart, and its config.json does not say. */
-struct model_family {
-    const char *model_type;
-    const char *architecture;
-    bool qkv_biases;
-    bool head_norms;
-    bool has_window_switch;    /* sliding_window means nothing without use_sliding_window */
-    int32_t default_head_size; /* 0 for hidden / heads */
-    int32_t default_context;
+/* Who wrote the quantised weights, if there are any. */
+enum packer {
+    PACKER_NONE,
+    PACKER_AWQ,
+    PACKER_GPTQ,
+    PACKER_COMPRESSED_TENSORS,
+    PACKER_FP8,
+    PACKER_CHATGLM,
+};
+
+/* What the tensors of a quantised checkpoint do not show by themselves. */
+struct packing_config {
+    enum packer packer;
+    int32_t bits;        /* of most codes */
+    bool zeros_less_one; /* as stored */
+    bool needs_zeros;
+    /* Rows and columns that share a scale, or 0. The last block of a matrix may be smaller. */
+    int32_t block_rows;
+    int32_t block_columns;
 };
 
 struct model_config {
@@ -26,7 +37,11 @@ struct model_config {
     struct model_shape shape;
     int32_t max_context;
     bool tied_head; /* the output head is the embedding table */
-    float rope_frequencies[CONFIG_MAX_HEAD_SIZE / 2];
+    bool qkv_biases;
+    int32_t rotated_pairs;                            /* of a head */
+    float rope_frequencies[CONFIG_MAX_HEAD_SIZE / 2]; /* 0 after the rotated pairs */
+    float score_scale;
+    struct packing_config packing;
 };
 
 bool model_config_parse(const cJSON *json, struct model_config *config, struct error *error);

@@ -1,28 +1,12 @@
 /* Puts a network on a back end, and presents the two to the engine as an executor. */
 #include "server/model/model.h"
 
-#include "kernels/cpu/arena.h"
-#include "lib/base/units.h"
+#include "lib/base/process.h"
 #include "server/model/network.h"
+#include "server/model/quantise.h"
 
+#include <math.h>
 #include <stdio.h>
-
-enum {
-    /* A CPU's pages take memory once used, so its prefix cache gets only this part of the pool. */
-    CPU_CACHE_FRACTION = 8
-};
-
-struct device_defaults {
-    int32_t max_running;
-    int32_t max_step_tokens;
-    int32_t steps_in_flight;
-    float memory_share;
-};
-
-/* A CPU reaches its peak at some dozens of rows, so a larger step would only hold up the streams
- * that share it with a prompt. It also shares its memory with other programs. */
-static const struct device_defaults cpu_defaults = {128, 256, 1, 0.5F};
-static const struct device_defaults gpu_defaults = {1024, 4096, STEPS_IN_FLIGHT, 0.9F};
 
 struct model {
     struct executor executor;
@@ -57,33 +41,27 @@ static void destroy(struct executor *executor)
     free(model);
 }
 
-static size_t count_weights(const struct model_config *config)
+static size_t weights_size(const struct loader *loader)
 {
-    const struct model_shape *shape = &config->shape;
+    const struct model_shape *shape = &loader->config->shape;
     size_t attention_rows = (size_t)2 * (shape->heads + shape->kv_heads) * shape->head_size;
     size_t layer_rows = attention_rows + (size_t)3 * shape->intermediate;
-    size_t table_rows = (size_t)shape->vocabulary * (config->tied_head ? 1 : 2);
-    return (shape->layers * layer_rows + table_rows) * shape->hidden;
-}
-
-/* Asked before anything is loaded, since the system kills a process that fills its memory. */
-static bool fits_in_memory(const struct model_config *config, const struct checkpoint *checkpoint,
-                           struct error *error)
-{
-    size_t value_size = checkpoint != NULL ? checkpoint_value_size(checkpoint) : sizeof(uint16_t);
-    size_t needed = count_weights(config) * value_size;
-    size_t room = arena_room(&(struct arena){0});
-    return needed <= room ||
-           error_set(error,
-                     "the model's weights need %s of memory, and %s is available; use a GPU or a "
-                     "smaller model",
-                     units_bytes(needed).text, units_bytes(room).text);
+    size_t in_layers = shape->layers * layer_rows * shape->hidden;
+    size_t in_tables =
+        (size_t)shape->vocabulary * shape->hidden * (loader->config->tied_head ? 1 : 2);
+    if (loader->quantise_bits != 0) {
+        return quantised_size(loader->quantise_bits == 4 ? FORMAT_INT4 : FORMAT_INT8, in_layers) +
+               quantised_size(FORMAT_INT8, in_tables);
+    }
+    return loader->checkpoint != NULL ? checkpoint_size(loader->checkpoint)
+                                      : (in_layers + in_tables) * sizeof(uint16_t);
 }
 
 static struct backend_settings settle(const struct model_settings *settings,
-                                      const struct model_config *config,
-                                      const struct device_defaults *defaults)
+                                      const struct loader *loader)
 {
+    const struct model_config *config = loader->config;
+    const struct backend_defaults *defaults = &settings->backend->defaults;
     int32_t running = settings->max_running > 0 ? settings->max_running : defaults->max_running;
     /* Every running sequence needs a token of each step, and prompts need room beside them. */
     int32_t step_tokens = settings->max_step_tokens > 0
@@ -92,6 +70,8 @@ static struct backend_settings settle(const struct model_settings *settings,
     return (struct backend_settings){
         .shape = config->shape,
         .rope_frequencies = config->rope_frequencies,
+        .score_scale = config->score_scale,
+        .weights_size = weights_size(loader),
         .max_step_tokens = step_tokens,
         .max_step_spans = MIN(running, step_tokens),
         .max_context = settings->max_context > 0 ? settings->max_context : config->max_context,
@@ -99,63 +79,92 @@ static struct backend_settings settle(const struct model_settings *settings,
         .gpu = settings->gpu,
         .use_graphs = settings->use_graphs,
         .memory_share = defaults->memory_share / (float)(1 + settings->replicas_to_come),
-        .memory_reserved = settings->replicas_to_come * count_weights(config) * sizeof(uint16_t),
+        .memory_reserved = settings->replicas_to_come * weights_size(loader),
     };
 }
 
 static bool load(struct model *model, const struct model_settings *settings,
-                 const struct model_config *config, const struct backend_settings *device,
-                 struct error *error)
+                 const struct backend_settings *device, struct loader *loader)
 {
-    struct checkpoint *checkpoint = NULL;
-    if (!settings->random_weights) {
-        checkpoint = checkpoint_open(settings->folder, error);
-        if (checkpoint == NULL) {
-            return false;
-        }
+    model->backend = loader->backend = settings->backend->create(device, loader->error);
+    if (model->backend == NULL) {
+        return false;
     }
-    if (settings->backend != &cpu_backend || fits_in_memory(config, checkpoint, error)) {
-        model->backend = settings->backend->create(device, error);
+    int32_t cores = process_core_count();
+    loader->workspace.pool =
+        pool_create(settings->threads > 0 ? MIN(settings->threads, cores) : cores, loader->error);
+    if (loader->workspace.pool == NULL) {
+        return false;
     }
-    if (model->backend != NULL) {
-        model->network = network_load(config, checkpoint, model->backend, error);
-    }
-    if (checkpoint != NULL) {
-        checkpoint_close(checkpoint);
-    }
+    model->network = network_load(loader);
+    pool_destroy(loader->workspace.pool);
+    free(loader->workspace.blocks.items);
     return model->network != NULL &&
            settings->backend->prepare(model->backend, network_forward, model->network,
-                                      &model->executor.pages, error);
+                                      &model->executor.pages, loader->error);
 }
 
-struct executor *model_executor_create(const struct model_settings *settings, struct error *error)
+static struct executor *create(const struct model_settings *settings, struct loader *loader)
 {
-    struct model_config config;
-    if (!model_config_load(settings->folder, &config, error)) {
-        return NULL;
-    }
-    const struct device_defaults *defaults =
-        settings->backend == &cpu_backend ? &cpu_defaults : &gpu_defaults;
-    struct backend_settings device = settle(settings, &config, defaults);
+    const struct backend_defaults *defaults = &settings->backend->defaults;
+    struct backend_settings device = settle(settings, loader);
     struct model *model = MEMORY_NEW(struct model, 1);
     model->executor = (struct executor){
         .pages = (int32_t)howmany((int64_t)settings->kv_tokens, KV_PAGE_TOKENS),
         .max_step_tokens = device.max_step_tokens,
         .max_step_spans = device.max_step_spans,
-        .embedding_size = config.shape.hidden,
+        .embedding_size = device.shape.hidden,
         .steps_in_flight = defaults->steps_in_flight,
         .launch = launch,
         .collect = collect,
         .destroy = destroy,
     };
-    if (!load(model, settings, &config, &device, error)) {
+    if (!load(model, settings, &device, loader)) {
         destroy(&model->executor);
         return NULL;
     }
-    if (defaults == &cpu_defaults && settings->kv_tokens == 0) {
-        model->executor.cache_allowance = howmany(model->executor.pages, CPU_CACHE_FRACTION);
+    if (settings->kv_tokens == 0) {
+        model->executor.cache_allowance =
+            (int32_t)ceilf((float)model->executor.pages * defaults->cache_share);
     }
-    snprintf(model->executor.description, sizeof model->executor.description, "%s%s",
-             model->backend->description, settings->random_weights ? ", random weights" : "");
+    const char *quantised = loader->quantise_bits == 4   ? ", int4"
+                            : loader->quantise_bits == 8 ? ", int8"
+                                                         : "";
+    snprintf(model->executor.description, sizeof model->executor.description, "%s%s%s",
+             model->backend->description, settings->random_weights ? ", random weights" : "",
+             quantised);
     return &model->executor;
+}
+
+/* Random weights for a quantised model get its width, so that they cost about what it would. */
+static bool choose_bits(const struct model_settings *settings, struct loader *loader)
+{
+    const struct packing_config *packing = &loader->config->packing;
+    loader->quantise_bits = settings->quantise_bits;
+    if (settings->random_weights && settings->quantise_bits == 0) {
+        loader->quantise_bits = packing->bits;
+    }
+    return settings->random_weights || settings->quantise_bits == 0 ||
+           packing->packer == PACKER_NONE ||
+           error_set(loader->error, "%s is quantised already; leave out --quantize",
+                     settings->folder);
+}
+
+struct executor *model_executor_create(const struct model_settings *settings, struct error *error)
+{
+    struct model_config config;
+    struct loader loader = {&config, .error = error};
+    if (!model_config_load(settings->folder, &config, error) || !choose_bits(settings, &loader)) {
+        return NULL;
+    }
+    if (settings->random_weights) {
+        return create(settings, &loader);
+    }
+    loader.checkpoint = checkpoint_open(settings->folder, error);
+    if (loader.checkpoint == NULL) {
+        return NULL;
+    }
+    struct executor *executor = create(settings, &loader);
+    checkpoint_close(loader.checkpoint);
+    return executor;
 }

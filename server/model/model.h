@@ -18,6 +18,7 @@ struct model_settings {
     int32_t max_running;
     int32_t max_step_tokens;
     int32_t max_context;
+    int32_t quantise_bits; /* 4 or 8; 0 keeps the weights as they are */
 };
 
 struct executor *model_executor_create(const struct model_settings *settings, struct error *error);

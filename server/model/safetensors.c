@@ -6,25 +6,43 @@
 #include "lib/base/units.h"
 
 #include <endian.h>
+#include <inttypes.h>
 #include <string.h>
 
 #define MAX_HEADER_SIZE (16 * MIB)
 #define GIT_LFS_POINTER "version https://git-lfs"
 
-static const char *const dtype_names[] = {
-    [FORMAT_BF16] = "BF16", [FORMAT_F16] = "F16", [FORMAT_F32] = "F32"};
+static const struct {
+    const char *name;
+    size_t size;
+} dtypes[] = {
+    [DTYPE_BF16] = {"BF16", 2},       [DTYPE_F16] = {"F16", 2}, [DTYPE_F32] = {"F32", 4},
+    [DTYPE_F8_E4M3] = {"F8_E4M3", 1}, [DTYPE_I8] = {"I8", 1},   [DTYPE_I32] = {"I32", 4},
+    [DTYPE_I64] = {"I64", 8},
+};
 
-static bool read_format(const cJSON *entry, struct stored_tensor *tensor, struct error *error)
+const char *dtype_name(enum dtype dtype)
 {
-    const char *dtype = json_get_text(entry, "dtype");
-    for (size_t format = 0; format < COUNT_OF(dtype_names); format++) {
-        if (text_equal(dtype, dtype_names[format])) {
-            tensor->format = (enum number_format)format;
+    return dtypes[dtype].name;
+}
+
+size_t dtype_size(enum dtype dtype)
+{
+    return dtypes[dtype].size;
+}
+
+static bool read_dtype(const cJSON *entry, struct stored_tensor *tensor, struct error *error)
+{
+    const char *name = json_get_text(entry, "dtype");
+    for (size_t dtype = 0; dtype < COUNT_OF(dtypes); dtype++) {
+        if (text_equal(name, dtypes[dtype].name)) {
+            tensor->dtype = (enum dtype)dtype;
             return true;
         }
     }
-    return error_set(error, "dtype %.40s is not supported, only BF16, F16 and F32",
-                     dtype != NULL ? dtype : "(none)");
+    return error_set(error,
+                     "dtype %.40s is not supported, only BF16, F16, F32, F8_E4M3, I8, I32 and I64",
+                     name != NULL ? name : "(none)");
 }
 
 static bool read_shape(const cJSON *entry, struct stored_tensor *tensor, struct error *error)
@@ -33,7 +51,7 @@ static bool read_shape(const cJSON *entry, struct stored_tensor *tensor, struct 
     if (!cJSON_IsArray(shape) || cJSON_GetArraySize(shape) > TENSOR_MAX_DIMENSIONS) {
         return error_set(error, "its shape must list up to %d sizes", TENSOR_MAX_DIMENSIONS);
     }
-    tensor->size = format_size(tensor->format);
+    tensor->size = dtype_size(tensor->dtype);
     const cJSON *item;
     cJSON_ArrayForEach (item, shape) {
         int64_t *length = &tensor->shape[tensor->dimensions++];
@@ -108,7 +126,7 @@ static bool read_entries(const cJSON *header, const char *data, size_t data_size
             continue;
         }
         struct stored_tensor tensor = {.path = path};
-        if (!read_format(entry, &tensor, error) || !read_shape(entry, &tensor, error) ||
+        if (!read_dtype(entry, &tensor, error) || !read_shape(entry, &tensor, error) ||
             !locate(entry, data, data_size, &tensor, error)) {
             return error_wrap(error, "tensor %.200s", entry->string);
         }
@@ -155,4 +173,50 @@ void tensor_list_free(tensor_list *tensors)
         free(tensors->items[i].name);
     }
     free(tensors->items);
+}
+
+struct extent stored_extent(const struct stored_tensor *stored, bool transposed)
+{
+    if (stored->dimensions == 2) {
+        return (struct extent){stored->shape[transposed], stored->shape[!transposed]};
+    }
+    if (stored->dimensions < 2) {
+        return (struct extent){stored->dimensions == 1 ? stored->shape[0] : 1, 1};
+    }
+    return (struct extent){0};
+}
+
+bool stored_check_floats(const struct stored_tensor *stored, struct error *error)
+{
+    if (stored->dtype > DTYPE_F32) {
+        return error_set(error,
+                         "%s: tensor %s is %s, which the quantization_config of config.json and "
+                         "the tensors beside it do not explain",
+                         stored->path, stored->name, dtype_name(stored->dtype));
+    }
+    size_t count = stored->size / dtype_size(stored->dtype);
+    return format_all_finite(dtype_format(stored->dtype), stored->data, count) ||
+           stored_refuse_values(stored, error);
+}
+
+bool stored_refuse_shape(const struct stored_tensor *stored, int32_t rows, int32_t columns,
+                         struct error *error)
+{
+    struct buffer shape = {0};
+    for (int32_t i = 0; i < stored->dimensions; i++) {
+        buffer_printf(&shape, "%s%" PRId64, i > 0 ? " x " : "", stored->shape[i]);
+    }
+    error_format(error, "%s: tensor %s is %s, but config.json calls for %d x %d weights",
+                 stored->path, stored->name, shape.length > 0 ? shape.data : "one number", rows,
+                 columns);
+    buffer_free(&shape);
+    return false;
+}
+
+bool stored_refuse_values(const struct stored_tensor *stored, struct error *error)
+{
+    return error_set(error,
+                     "%s: tensor %s holds NaN or infinity; the file is damaged, or the training or "
+                     "conversion that wrote it overflowed",
+                     stored->path, stored->name);
 }

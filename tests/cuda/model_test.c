@@ -2,6 +2,7 @@
 #include "lib/base/file.h"
 #include "tests/cuda/answers.h"
 #include "tests/cuda/pair.h"
+#include "tests/support/packed_checkpoints.h"
 #include "tests/support/program.h"
 
 #include <pthread.h>
@@ -53,9 +54,8 @@ static void check_schedule(const struct job *alone, struct schedule schedule, bo
     assert_same_answers(&job, alone);
 }
 
-TEST(the_first_logprobs_are_near_the_cpus)
+static void check_near_the_cpu(struct job alone)
 {
-    struct job alone = job_alone(answers_tiny_model("qwen3"), (struct prompts){3, 40, 9}, 64);
     struct job cpu = alone;
     cpu.settings.backend = &cpu_backend;
     setenv("WEIR_CPU_KERNELS", "portable", 1);
@@ -72,6 +72,31 @@ TEST(the_first_logprobs_are_near_the_cpus)
             }
         }
     }
+}
+
+TEST(the_first_logprobs_are_near_the_cpus)
+{
+    check_near_the_cpu(job_alone(answers_tiny_model("qwen3"), (struct prompts){3, 40, 9}, 64));
+}
+
+/* Random weights are quantised as the config says, the table and the head included. */
+TEST(quantised_weights_with_yarn)
+{
+    scratch_file("config.json",
+                 "{\"model_type\": \"qwen2\", \"num_hidden_layers\": 2, \"hidden_size\": 64,"
+                 " \"num_attention_heads\": 1, \"intermediate_size\": 32, \"vocab_size\": 61,"
+                 " \"quantization_config\": {\"quant_method\": \"awq\"},"
+                 " \"rope_scaling\": {\"type\": \"yarn\", \"factor\": 2, \"attention_factor\": 2,"
+                 " \"original_max_position_embeddings\": 64}, \"max_position_embeddings\": 128}");
+    struct job alone = job_alone(scratch_path("."), (struct prompts){3, 40, 9}, 64);
+    check_near_the_cpu(alone);
+    check_schedule(&alone, (struct schedule){3, 13, true, true}, true);
+}
+
+/* Activations are in bf16 here. The emulator takes those that cover every format. */
+TEST(checkpoints_from_their_own_packers)
+{
+    packed_checkpoints_check(device_operations(), device_is_fast() ? "*" : "[fg]*[2s]", 0.02);
 }
 
 TEST(any_batch_with_and_without_graphs)
@@ -178,6 +203,8 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_logprobs_are_near_the_cpus),
+        cmocka_unit_test(quantised_weights_with_yarn),
+        cmocka_unit_test(checkpoints_from_their_own_packers),
         cmocka_unit_test(any_batch_with_and_without_graphs),
         cmocka_unit_test(rope_in_the_product_for_several_wide_heads),
         cmocka_unit_test(chunks_and_preemption_across_a_split),

@@ -24,6 +24,7 @@ void pair_create(struct side *pair, const struct model_shape *shape, struct pair
     }
     struct backend_settings settings = {.shape = *shape,
                                         .rope_frequencies = frequencies,
+                                        .score_scale = 1 / sqrtf((float)shape->head_size),
                                         .max_step_tokens = limits.step_tokens,
                                         .max_step_spans = limits.spans,
                                         .max_context = limits.context,

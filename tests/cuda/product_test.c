@@ -1,5 +1,6 @@
 /* Products against the CPU's, and the same bits from each of the kernels that compute them. */
 #include "tests/cuda/pair.h"
+#include "tests/support/random_codes.h"
 
 #include <math.h>
 
@@ -29,17 +30,21 @@ static void multiply(struct backend *backend, const void *side)
     backend->operations->multiply(backend, &((const struct side *)side)->product);
 }
 
+/* Without a `kind`, the weights are in bf16. */
 static void load(struct side *pair, const struct model_shape *shape, struct product product,
-                 bool biased)
+                 bool biased, const struct code_kind *kind)
 {
     int32_t inputs = (int32_t)width_of(shape, product.input);
     int32_t outputs = (int32_t)width_of(shape, product.output);
     bool gated = product.ending == PRODUCT_SWIGLU;
     float spread = sqrtf(3 / (float)inputs);
-    const struct host_tensor parts[] = {
+    struct host_tensor parts[] = {
         {FORMAT_RANDOM, NULL, gated ? outputs : 16, inputs, 1, 0, spread},
         {FORMAT_RANDOM, NULL, gated ? outputs : outputs - 16, inputs, 2, 0, spread},
     };
+    for (size_t i = 0; kind != NULL && i < COUNT_OF(parts); i++) {
+        parts[i] = random_codes(kind, parts[i].rows, inputs, i);
+    }
     pair_create(pair, shape, (struct pair_limits){MOST_ROWS, 1, MOST_ROWS});
     for (struct side *side = pair; side < pair + SIDES; side++) {
         side->product = product;
@@ -49,6 +54,8 @@ static void load(struct side *pair, const struct model_shape *shape, struct prod
         side->product.bias = biased ? side_vector(side, outputs, 0, 4) : NULL;
     }
     pair_prepare(pair, multiply, PAGES);
+    random_codes_free(&parts[0]);
+    random_codes_free(&parts[1]);
 }
 
 static void run_rows(struct side *side, int32_t rows)
@@ -88,7 +95,7 @@ static void check_product(const struct model_shape *shape, struct product produc
     struct side pair[SIDES];
     bool asked_for = getenv("WEIR_CUDA_NO_LIBRARY") != NULL;
     setenv("WEIR_CUDA_NO_LIBRARY", "1", 1);
-    load(pair, shape, product, biased);
+    load(pair, shape, product, biased, NULL);
     if (!asked_for) {
         unsetenv("WEIR_CUDA_NO_LIBRARY");
     }
@@ -97,7 +104,7 @@ static void check_product(const struct model_shape *shape, struct product produc
     assert_rows_near(tiled, expected, MOST_ROWS, width_of(shape, product.output), TOLERANCE);
     pair_destroy(pair);
 
-    load(pair, shape, product, biased);
+    load(pair, shape, product, biased, NULL);
     for (size_t i = 0; i < COUNT_OF(row_counts); i++) {
         assert_same_bits(&pair[DEVICE], shape, row_counts[i], tiled);
     }
@@ -141,6 +148,33 @@ TEST(the_widest_norms)
     check_product(SHAPE(8192, 1, 1, 64, 16), gate_and_up, false);
 }
 
+static void check_quantised(const struct model_shape *shape, struct product product,
+                            const struct code_kind *kind)
+{
+    const int32_t most_rows = 40; /* two blocks */
+    struct side pair[SIDES];
+    load(pair, shape, product, product.ending == PRODUCT_STORE, kind);
+    float *expected = compute(&pair[ORACLE], shape, most_rows);
+    float *actual = compute(&pair[DEVICE], shape, most_rows);
+    assert_rows_near(actual, expected, most_rows, width_of(shape, product.output), TOLERANCE);
+    for (size_t i = 1; i < COUNT_OF(row_counts); i++) {
+        assert_same_bits(&pair[DEVICE], shape, row_counts[i], actual);
+    }
+    pair_destroy(pair);
+    free(expected);
+    free(actual);
+}
+
+TEST(every_kind_of_quantised_weights)
+{
+    const struct product *products[] = {&qkv, &gate_and_up, &down};
+    for (size_t i = 0; i < CODE_KINDS; i++) {
+        bool is_down = products[i % COUNT_OF(products)] == &down;
+        check_quantised(SHAPE(is_down ? 80 : 256, 1, 1, 64, is_down ? 256 : 48),
+                        *products[i % COUNT_OF(products)], &code_kinds[i]);
+    }
+}
+
 TEST(the_sizes_of_real_models)
 {
     if (!device_is_fast()) {
@@ -152,6 +186,7 @@ TEST(the_sizes_of_real_models)
         check_product(shapes[i], qkv, i % 2 == 1);
         check_product(shapes[i], gate_and_up, false);
         check_product(shapes[i], down, false);
+        check_quantised(shapes[i], down, &code_kinds[1 + i]);
     }
 }
 
@@ -204,6 +239,7 @@ int main(void)
         cmocka_unit_test(a_long_sum_added_to_the_residual_stream),
         cmocka_unit_test(an_odd_number_of_tiles),
         cmocka_unit_test(the_widest_norms),
+        cmocka_unit_test(every_kind_of_quantised_weights),
         cmocka_unit_test(the_sizes_of_real_models),
         cmocka_unit_test(every_format_loads_from_any_address),
     };

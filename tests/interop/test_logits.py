@@ -2,9 +2,11 @@
 
 WEIR_DEVICE picks the device (default cpu). The tests with "random" in their name need no network.
 An error is the root mean square of the differences at one position, as a share of the standard
-deviation of that position's logits; the worst position counts.
+deviation of that position's logits; the worst position counts. With -s, each test prints
+the errors, and that of transformers in bf16.
 """
 
+import copy
 import json
 import os
 import subprocess
@@ -13,6 +15,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from random_models import as_chatglm, as_qwen1, random_model, save
 
 DEVICE = os.environ.get("WEIR_DEVICE", "cpu")
 KERNELS = ["portable", "avx2", "avx512"] if DEVICE == "cpu" else [DEVICE]
@@ -29,17 +32,27 @@ LLAMA3_ROPE = {
     "high_freq_factor": 4.0,
     "original_max_position_embeddings": 128,
 }
-QWEN_ROPE = {"rope_type": "default", "rope_theta": 1000000.0}
+PLAIN_ROPE = {"rope_type": "default", "rope_theta": 1000000.0}
+YARN = PLAIN_ROPE | {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
+ROPES = {
+    "plain": PLAIN_ROPE,
+    "llama3": LLAMA3_ROPE,
+    "linear": PLAIN_ROPE | {"rope_type": "linear", "factor": 4.0},
+    "yarn": YARN,
+    "tuned_yarn": YARN | {"beta_fast": 8, "truncate": False, "mscale": 2.0, "mscale_all_dim": 0.5},
+}
 
-# family, query heads, KV heads, head size, tied head, dtype, sharded
+# family, query heads, KV heads, head size, tied head, dtype, sharded, RoPE
 CHECKPOINTS = [
-    ("llama", 6, 2, 64, True, "bfloat16", False),
-    ("llama", 4, 1, 128, False, "float16", True),
-    ("llama", 2, 2, 64, False, "float32", False),
-    ("qwen2", 7, 1, 64, True, "bfloat16", True),
-    ("qwen2", 5, 1, 128, False, "float32", False),
-    ("qwen3", 4, 2, 128, True, "float16", False),
-    ("qwen3", 10, 2, 64, False, "bfloat16", True),
+    ("llama", 6, 2, 64, True, "bfloat16", False, "llama3"),
+    ("llama", 4, 1, 128, False, "float16", True, "llama3"),
+    ("llama", 2, 2, 64, False, "float32", False, "linear"),
+    ("mistral", 4, 2, 64, False, "bfloat16", False, "plain"),
+    ("qwen2", 7, 1, 64, True, "bfloat16", True, "yarn"),
+    ("qwen2", 5, 1, 128, False, "float32", False, "plain"),
+    ("qwen3", 4, 2, 128, True, "float16", False, "plain"),
+    ("qwen3", 10, 2, 64, False, "bfloat16", True, "tuned_yarn"),
+    ("glm", 4, 2, 128, False, "bfloat16", False, "plain"),
 ]
 
 
@@ -55,33 +68,57 @@ def weir_logits(build, folder, tokens, prompt_length, kernels):
     if kernels != "portable" and b"names no kernels" in run.stderr:
         return None
     assert run.returncode == 0, run.stderr.decode()
-    vocabulary = json.loads((folder / "config.json").read_text())["vocab_size"]
+    config = json.loads((folder / "config.json").read_text())
+    vocabulary = config.get("vocab_size") or config["padded_vocab_size"]
     return np.frombuffer(run.stdout, [("position", "i4"), ("logits", "f4", vocabulary)])
 
 
-def compare(build, folder, tokens, prompt_length):
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+def distance(logits, expected):
+    return (np.sqrt(((logits - expected) ** 2).mean(axis=1)) / expected.std(axis=1)).max()
+
+
+def logits_of(model, tokens):
     with torch.no_grad():
-        reference = model(torch.tensor([tokens])).logits[0].numpy()
+        return model(torch.tensor([tokens])).logits[0].float().numpy()
+
+
+def in_bf16(model):
+    """As from_pretrained would load it, which leaves RoPE's frequencies in fp32."""
+    rounded = copy.deepcopy(model)
+    for weights in rounded.parameters():
+        weights.data = weights.data.bfloat16()
+    return rounded
+
+
+def measure(build, folder, tokens, prompt_length, model=None):
+    """The error of each set of kernels, and that of transformers in bf16 at the same positions."""
+    model = model or transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    reference = logits_of(model, tokens)
+    errors = {}
     for kernels in KERNELS:
         rows = weir_logits(build, folder, tokens, prompt_length, kernels)
-        if rows is None:
-            continue
-        assert set(range(prompt_length - 1, len(tokens))) <= set(rows["position"])
-        expected = reference[rows["position"]]
-        difference = rows["logits"] - expected
-        error = (np.sqrt((difference**2).mean(axis=1)) / expected.std(axis=1)).max()
-        print(f"{kernels}: error {error:.2g}, largest difference {abs(difference).max():.2g}")
+        if rows is not None:
+            positions = rows["position"]
+            assert set(range(prompt_length - 1, len(tokens))) <= set(positions)
+            errors[kernels] = distance(rows["logits"], reference[positions])
+    bf16_error = distance(logits_of(in_bf16(model), tokens)[positions], reference[positions])
+    print(*(f"{name} {error:.2g}," for name, error in errors.items()), f"bf16 {bf16_error:.2g}")
+    return errors, bf16_error
+
+
+def compare(*arguments):
+    for kernels, error in measure(*arguments)[0].items():
         assert error < TOLERANCES[kernels], kernels
 
 
-def save_random_model(folder, family, heads, kv_heads, head_size, tied, dtype, sharded):
+def make_model(family, heads, kv_heads, head_size, tied=False, rope="plain"):
     # Qwen2 implies its head size. In the others it differs from hidden / heads.
     sizes = {"hidden_size": heads * head_size}
     if family != "qwen2":
         sizes = {"hidden_size": heads * 96, "head_dim": head_size}
-    config = transformers.AutoConfig.for_model(
+    return random_model(
         family,
+        heads,
         num_hidden_layers=2,
         num_attention_heads=heads,
         num_key_value_heads=kv_heads,
@@ -89,19 +126,13 @@ def save_random_model(folder, family, heads, kv_heads, head_size, tied, dtype, s
         vocab_size=1003,
         max_position_embeddings=1024,
         tie_word_embeddings=tied,
-        rope_parameters=dict(LLAMA3_ROPE if family == "llama" else QWEN_ROPE),
+        rope_parameters=dict(ROPES[rope]),
         **sizes,
     )
-    torch.manual_seed(heads)
-    model = transformers.AutoModelForCausalLM.from_config(config)
-    # The default weights are so small that attention is uniform, norms are 1 and biases are 0, all
-    # of which would hide mistakes.
-    for name, weights in model.named_parameters():
-        if weights.dim() == 2:
-            torch.nn.init.normal_(weights, std=weights.shape[1] ** -0.5)
-        else:
-            torch.nn.init.normal_(weights, mean=1 if "norm" in name else 0, std=0.3)
-    model.to(getattr(torch, dtype))
+
+
+def save_random_model(folder, family, heads, kv_heads, head_size, tied, dtype, sharded, rope):
+    model = make_model(family, heads, kv_heads, head_size, tied, rope).to(getattr(torch, dtype))
     model.save_pretrained(folder, max_shard_size="1MB" if sharded else "1GB")
     assert (folder / "model.safetensors.index.json").exists() == sharded
 
@@ -114,6 +145,28 @@ def random_tokens(count):
 def test_random_weights(build, tmp_path, checkpoint):
     save_random_model(tmp_path, *checkpoint)
     compare(build, tmp_path, random_tokens(300), 270)
+
+
+@pytest.mark.parametrize(
+    ("layout", "family", "kv_heads"), [(as_chatglm, "glm", 2), (as_qwen1, "qwen2", 4)]
+)
+def test_random_weights_in_a_layout_of_their_own(build, tmp_path, layout, family, kv_heads):
+    model = make_model(family, 4, kv_heads, 128)
+    stored = layout(model)
+    save(tmp_path, stored.config, stored.tensors())
+    compare(build, tmp_path, random_tokens(300), 270, model)
+
+
+def test_random_weights_with_key_biases_in_the_hundreds(build, tmp_path):
+    """Qwen2 and 2.5 have such biases, in values that RoPE hardly turns. They drown a key's low
+    bits, so here the tolerance is what transformers does in bf16."""
+    model = make_model("qwen2", 6, 2, 128)
+    for layer in model.model.layers:
+        layer.self_attn.k_proj.bias.view(2, 2, 64)[:, :, -4:].normal_(std=200)
+    model.bfloat16().save_pretrained(tmp_path)
+    errors, bf16_error = measure(build, tmp_path, random_tokens(300), 270)
+    for kernels, error in errors.items():
+        assert error < (2 if kernels == "cuda" else 0.5) * bf16_error, kernels
 
 
 def test_random_weights_with_the_config_of_transformers_4(build, tmp_path):

@@ -21,6 +21,7 @@ struct backend *rig_create(const struct model_shape *shape)
     }
     struct backend_settings settings = {.shape = *shape,
                                         .rope_frequencies = frequencies,
+                                        .score_scale = 1 / sqrtf((float)shape->head_size),
                                         .max_step_tokens = RIG_STEP_TOKENS,
                                         .max_step_spans = 1,
                                         .threads = 1};

@@ -5,6 +5,16 @@
     "\"factor\": 8.0, \"low_freq_factor\": 1.0, \"high_freq_factor\": 4.0," \
     " \"original_max_position_embeddings\": 8192"
 
+#define YARN                                                                                       \
+    "\"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4, \"original_max_position_embeddings\": " \
+    "32768}"
+#define CHATGLM                                                                         \
+    "\"model_type\": \"chatglm\", \"multi_query_attention\": true, \"num_layers\": 2, " \
+    "\"ffn_hidden_size\": 96, \"padded_vocab_size\": 65024"
+#define QWEN1 "\"model_type\": \"qwen\", \"seq_length\": 2048, \"max_position_embeddings\": 8192"
+#define QUANTISED(method, members) \
+    "{\"quantization_config\": {\"quant_method\": \"" method "\", " members "}}"
+
 static struct model_config parse(const char *changes)
 {
     struct model_config config;
@@ -35,7 +45,31 @@ TEST(a_window_that_is_turned_off_is_accepted)
     struct model_config config = parse(
         "{\"model_type\": \"qwen2\", \"sliding_window\": 32768, \"use_sliding_window\": false,"
         " \"layer_types\": [\"full_attention\", \"full_attention\"], \"rope_scaling\": null}");
-    assert_true(config.family->qkv_biases);
+    assert_true(config.qkv_biases);
+}
+
+TEST(the_context_ends_where_the_model_would_need_what_is_not_implemented)
+{
+    assert_int_equal(parse("{\"sliding_window\": 128}").max_context, 128);
+    assert_int_equal(parse("{" QWEN1 "}").max_context, 2048);
+#define MISTRAL "\"model_type\": \"mistral\", \"max_position_embeddings\": 32768"
+    assert_int_equal(parse("{" MISTRAL "}").max_context, 4096);
+    assert_int_equal(parse("{" MISTRAL ", \"sliding_window\": null}").max_context, 32768);
+}
+
+TEST(yarn_lengthens_the_context)
+{
+    assert_int_equal(parse("{\"model_type\": \"qwen2\", " YARN "}").max_context, 131072);
+}
+
+TEST(rope_ratio_slows_chatglm2_and_raises_the_base_of_its_successors)
+{
+#define NAMED(name) "{" CHATGLM ", \"rope_ratio\": 16, \"_name_or_path\": \"THUDM/" name "\"}"
+    struct model_config second = parse(NAMED("chatglm2-6b-32k"));
+    assert_near(second.rope_frequencies[16], 0.01 / 16, 1e-9);
+    struct model_config third = parse(NAMED("chatglm3-6b-32k"));
+    assert_near(third.rope_frequencies[16], 0.01 / 4, 1e-9);
+    assert_near(third.rope_frequencies[32], 0, 0);
 }
 
 TEST(llama3_rope_reads_alike_in_every_spelling)
@@ -71,7 +105,7 @@ TEST(what_is_not_implemented_is_refused_by_name)
         {"{\"layer_types\": [\"full_attention\", \"sliding_attention\"]}", "sliding_attention"},
         {"{\"attention_bias\": true}", "attention_bias"},
         {"{\"is_causal\": false}", "is_causal"},
-        {"{\"sliding_window\": 128}", "sliding_window"},
+        {"{\"sliding_window\": [128]}", "sliding_window"},
         {"{\"attention_chunk_size\": 128}", "attention_chunk_size"},
         {"{\"kv_sharing_modes\": [\"reuse\"]}", "kv_sharing_modes"},
         {"{\"per_layer_config\": {\"0\": {\"rms_norm_eps\": 1}}}", "per_layer_config"},
@@ -80,7 +114,24 @@ TEST(what_is_not_implemented_is_refused_by_name)
         {"{\"layer_types\": \"sliding_attention\"}", "layer_types"},
         {"{\"mlp_bias\": true}", "mlp_bias"},
         {"{\"hidden_act\": \"gelu\"}", "gelu"},
-        {"{\"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4}}", "yarn"},
+        {"{\"rope_scaling\": {\"type\": \"longrope\", \"factor\": 4}}", "longrope"},
+        {"{\"model_type\": \"glm\", " YARN "}", "yarn"},
+        {"{\"model_type\": \"chatglm\"}", "first ChatGLM-6B"},
+        {"{" CHATGLM ", \"pre_seq_len\": 128}", "pre_seq_len"},
+        {"{" CHATGLM ", \"rmsnorm\": false}", "rmsnorm"},
+        {"{" CHATGLM ", \"rope_ratio\": 16}", "rope_ratio"},
+        {"{" CHATGLM ", \"quantization_bit\": 2}", "quantization_bit 2"},
+        {"{" QWEN1 ", \"use_cache_quantization\": true}", "use_cache_quantization"},
+        {"{" QWEN1 ", \"rotary_pct\": 0.25}", "rotary_pct"},
+        {QUANTISED("bitsandbytes", "\"bits\": 4"), "bitsandbytes"},
+        {QUANTISED("awq", "\"version\": \"gemv\""), "gemv"},
+        {QUANTISED("gptq", "\"bits\": 3"), "bits 3"},
+        {QUANTISED("gptq", "\"checkpoint_format\": \"marlin\""), "marlin"},
+        {QUANTISED("fp8", "\"fmt\": \"e5m2\""), "e5m2"},
+        {QUANTISED("compressed-tensors", "\"format\": \"nvfp4-pack-quantized\""), "nvfp4"},
+        {QUANTISED("compressed-tensors", "\"transform_config\": {\"a\": 1}"), "transform_config"},
+        {QUANTISED("compressed-tensors", "\"sparsity_config\": {\"format\": \"sparse-bitmask\"}"),
+         "sparse-bitmask"},
         {"{\"rope_parameters\": {\"rope_type\": \"dynamic\"}}", "dynamic"},
         {"{\"rope_parameters\": {\"full_attention\": {}}}", "rope_parameters"},
         {"{\"rope_scaling\": {\"rope_type\": \"llama3\"}}", "factor"},
@@ -117,6 +168,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(absent_keys_take_the_defaults_of_transformers),
         cmocka_unit_test(a_window_that_is_turned_off_is_accepted),
+        cmocka_unit_test(the_context_ends_where_the_model_would_need_what_is_not_implemented),
+        cmocka_unit_test(yarn_lengthens_the_context),
+        cmocka_unit_test(rope_ratio_slows_chatglm2_and_raises_the_base_of_its_successors),
         cmocka_unit_test(llama3_rope_reads_alike_in_every_spelling),
         cmocka_unit_test(what_is_not_implemented_is_refused_by_name),
         cmocka_unit_test(a_published_config_loads),

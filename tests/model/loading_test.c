@@ -222,7 +222,7 @@ TEST(inconsistent_headers_are_refused)
     const char *const cases[][2] = {
         {"{\"a\": ", "damaged"},
         {"[]", "not a JSON object"},
-        {"{" ENTRY("a", "I8", "[8]", "[0, 8]") "}", "I8 is not supported"},
+        {"{" ENTRY("a", "F64", "[1]", "[0, 8]") "}", "F64 is not supported"},
         {"{" ENTRY("a", "F32", "[3]", "[0, 8]") "}", "do not agree"},
         {"{" ENTRY("a", "F32", "[2]", "[-8, 0]") "}", "do not agree"},
         {"{" ENTRY("a", "F32", "[4611686018427387906]", "[0, 8]") "}", "impossible size"},

@@ -140,7 +140,7 @@ SIMD void attend(const struct attention_block *block, struct attention_sums *sum
 {
     _Alignas(floats) float queries[TILE_ROWS * MAX_HEAD_SIZE];
     for (int32_t row = 0; row < block->rows; row++) {
-        fill_tile(block->queries[row], block->head_size, FORMAT_F16, row, queries);
+        fill_chunks(block->queries[row], block->head_size, FORMAT_F16, row, queries);
     }
     attend_with[block->rows](block, queries, sums);
 }

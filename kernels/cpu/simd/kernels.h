@@ -4,6 +4,11 @@
  *   FOR_EACH_ROW_COUNT  applies a macro to each number from 1 to TILE_ROWS
  *   splat, multiply_add, load_f16, store_f16
  *   larger, smaller     which give their second argument when either is NaN
+ *   fold_largest, fold_sum   of the lanes, in any fixed order
+ *   store_integers      whole numbers, as 8 or 16 bits each
+ *   multiply_add_shorts adds two products of 16-bit integers to each lane
+ *   multiply_add_bytes  adds four of a nibble and a signed byte, up to eight times; byte_sums then
+ *                       gives the lanes' sums
  *   round_to_bf16_pairs and multiply_add_bf16_pairs, if SIMD_HAS_BF16_PRODUCT
  */
 #ifndef WEIR_CPU_SIMD_KERNELS_H
@@ -18,7 +23,7 @@ const struct cpu_kernels SIMD_KERNELS = {
     .runs_here = runs_here,
     .size_multiple = PANEL_WIDTH,
     .panel_width = PANEL_WIDTH,
-    .bf16_group = 2,
+    .bf16_run = 2,
     .tile_rows = TILE_ROWS,
     .kv_value_size = sizeof(uint16_t),
     .random_row = random_row,

@@ -10,6 +10,7 @@
 
 typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
 typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
+typedef int32_t integers __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 SIMD_INLINE floats load(const void *source)
 {

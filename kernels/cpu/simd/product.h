@@ -2,8 +2,8 @@
 #ifndef WEIR_CPU_SIMD_PRODUCT_H
 #define WEIR_CPU_SIMD_PRODUCT_H
 
+#include "kernels/cpu/simd/quantised.h"
 #include "kernels/cpu/simd/rows.h"
-#include "kernels/cpu/simd/tile.h"
 #include "kernels/weights.h"
 
 enum {
@@ -21,6 +21,16 @@ SIMD void random_row(const struct host_tensor *tensor, int32_t row, uint16_t *va
     }
 }
 
+SIMD void fill_tile(const float *values, const struct weight_layout *layout, int32_t row,
+                    float *tile)
+{
+    if (format_is_quantised(layout->format)) {
+        fill_quantised_tile(values, layout, row, tile);
+    } else {
+        fill_chunks(values, layout->columns, layout->format, row, tile);
+    }
+}
+
 /* The bytes of a panel that one turn of the inner loop takes. */
 SIMD_INLINE size_t turn_size(enum number_format format)
 {
@@ -34,7 +44,7 @@ SIMD_INLINE struct weight_stream open_panel(const struct panel_product *product,
 {
     size_t tiles = howmany(product->rows, TILE_ROWS);
     size_t stride = turn_size(format);
-    size_t size = (size_t)product->columns * PANEL_WIDTH * format_size(format);
+    size_t size = product->layout->panel_size;
     const char *start = product->weights;
     uintptr_t ahead =
         (uintptr_t)start + (tiles == 1 ? PREFETCH_DISTANCE : size + size * tile / tiles);
@@ -47,15 +57,20 @@ SIMD_INLINE struct weight_stream open_panel(const struct panel_product *product,
     };
 }
 
+SIMD_INLINE const float *tile_inputs(const struct panel_product *product, int32_t index)
+{
+    return product->tiles + (size_t)index * TILE_ROWS * product->layout->columns;
+}
+
 SIMD_INLINE void sum_tile(const struct panel_product *product, enum number_format format,
                           int32_t index, int rows, float *sums)
 {
     bool paired = SIMD_HAS_BF16_PRODUCT && format == FORMAT_BF16;
     struct weight_stream weights = open_panel(product, format, index);
-    const float *chunk = product->tiles + (size_t)index * TILE_ROWS * product->columns;
+    const float *chunk = tile_inputs(product, index);
     struct tile tile;
     tile_clear(&tile, rows);
-    for (int32_t left = product->columns / (paired ? 2 * CHUNK : CHUNK); left > 0; left--) {
+    for (int32_t left = product->layout->columns / (paired ? 2 * CHUNK : CHUNK); left > 0; left--) {
         tile_add_chunk(&tile, rows, format, &weights, chunk, CHUNK);
         chunk += CHUNK_STRIDE;
     }
@@ -65,12 +80,16 @@ SIMD_INLINE void sum_tile(const struct panel_product *product, enum number_forma
 #define DEFINE_SUM_TILE(rows)                                                                     \
     SIMD void sum_tile_of_##rows(const struct panel_product *product, int32_t index, float *sums) \
     {                                                                                             \
-        if (product->format == FORMAT_BF16) {                                                     \
+        enum number_format format = product->layout->format;                                      \
+        if (format == FORMAT_BF16) {                                                              \
             sum_tile(product, FORMAT_BF16, index, rows, sums);                                    \
-        } else if (product->format == FORMAT_F16) {                                               \
+        } else if (format == FORMAT_F16) {                                                        \
             sum_tile(product, FORMAT_F16, index, rows, sums);                                     \
-        } else {                                                                                  \
+        } else if (format == FORMAT_F32) {                                                        \
             sum_tile(product, FORMAT_F32, index, rows, sums);                                     \
+        } else {                                                                                  \
+            sum_quantised_tile(product->layout, rows, open_panel(product, FORMAT_INT8, index),    \
+                               tile_inputs(product, index), sums);                                \
         }                                                                                         \
     }
 FOR_EACH_ROW_COUNT(DEFINE_SUM_TILE)

@@ -87,13 +87,21 @@ SIMD_INLINE void fetch_early(uintptr_t address)
     __builtin_prefetch((const void *)address, 0, 2);
 }
 
+SIMD_INLINE void stream_advance(struct weight_stream *weights)
+{
+    fetch_early(weights->ahead[0]);
+    fetch_early(weights->ahead[1]);
+    weights->left += weights->stride;
+    weights->right += weights->stride;
+    weights->ahead[0] += weights->ahead_stride;
+    weights->ahead[1] += weights->ahead_stride;
+}
+
 /* Adds the first `count` words of a chunk of inputs, times the next weights of the stream. */
 SIMD_INLINE void tile_add_chunk(struct tile *tile, int rows, enum number_format format,
                                 struct weight_stream *weights, const float *chunk, int count)
 {
     for (const float *inputs = chunk; inputs < chunk + count;) {
-        fetch_early(weights->ahead[0]);
-        fetch_early(weights->ahead[1]);
         if (format == FORMAT_BF16) {
             inputs += add_bf16_terms(tile, rows, load(weights->left), load(weights->right), inputs);
         } else if (format == FORMAT_F16) {
@@ -101,15 +109,12 @@ SIMD_INLINE void tile_add_chunk(struct tile *tile, int rows, enum number_format 
         } else {
             add_term(tile, rows, load(weights->left), load(weights->right), inputs++);
         }
-        weights->left += weights->stride;
-        weights->right += weights->stride;
-        weights->ahead[0] += weights->ahead_stride;
-        weights->ahead[1] += weights->ahead_stride;
+        stream_advance(weights);
     }
 }
 
-SIMD void fill_tile(const float *values, int32_t columns, enum number_format format, int32_t row,
-                    float *tile)
+SIMD void fill_chunks(const float *values, int32_t columns, enum number_format format, int32_t row,
+                      float *tile)
 {
     float *target = tile + row * CHUNK;
 #if SIMD_HAS_BF16_PRODUCT
