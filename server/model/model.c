@@ -8,6 +8,12 @@
 #include <math.h>
 #include <stdio.h>
 
+enum {
+    /* Each result takes a row of logits. However many sequences run, a prompt that is scored gets
+     * this many of a step, which is enough for the products to pay for reading their weights. */
+    MIN_EXTRA_RESULTS = 128,
+};
+
 struct model {
     struct executor executor;
     struct backend *backend;
@@ -23,6 +29,12 @@ static bool launch(struct executor *executor, const struct step *step, struct er
 {
     struct backend *backend = model_executor_backend(executor);
     return backend->operations->launch(backend, step, error);
+}
+
+static bool amend(struct executor *executor, const struct step *step, struct error *error)
+{
+    struct backend *backend = model_executor_backend(executor);
+    return backend->operations->amend(backend, step, error);
 }
 
 static bool collect(struct executor *executor, struct span_result *results, struct error *error)
@@ -67,13 +79,16 @@ static struct backend_settings settle(const struct model_settings *settings,
     int32_t step_tokens = settings->max_step_tokens > 0
                               ? settings->max_step_tokens
                               : MAX(defaults->max_step_tokens, running + defaults->max_running);
+    int32_t spans = MIN(running, step_tokens);
+    int32_t results = MIN(step_tokens, MAX(defaults->max_running, spans + MIN_EXTRA_RESULTS));
     return (struct backend_settings){
         .shape = config->shape,
         .rope_frequencies = config->rope_frequencies,
         .score_scale = config->score_scale,
         .weights_size = weights_size(loader),
         .max_step_tokens = step_tokens,
-        .max_step_spans = MIN(running, step_tokens),
+        .max_step_spans = spans,
+        .extra_results = results - spans,
         .max_context = settings->max_context > 0 ? settings->max_context : config->max_context,
         .threads = settings->threads,
         .gpu = settings->gpu,
@@ -113,9 +128,11 @@ static struct executor *create(const struct model_settings *settings, struct loa
         .pages = (int32_t)howmany((int64_t)settings->kv_tokens, KV_PAGE_TOKENS),
         .max_step_tokens = device.max_step_tokens,
         .max_step_spans = device.max_step_spans,
+        .extra_results = device.extra_results,
         .embedding_size = device.shape.hidden,
         .steps_in_flight = defaults->steps_in_flight,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .destroy = destroy,
     };
