@@ -2,9 +2,11 @@
 """Measures `weir serve` on the CPU beside llama.cpp, through HTTP with `weir bench`.
 
     perf/cpu_server.py build-test MODEL_FOLDER --peer 'llama-server -m model-bf16.gguf'
+    perf/cpu_server.py build-test MODEL_FOLDER --quantize int4 --peer 'llama-server -m q4_0.gguf'
 
 The folder holds a 16-bit model with a tied head. Give --peer once for each way of running
 llama.cpp; the best one counts in each row. The script adds the port, threads, slots and context.
+To time the AVX2 kernels, set WEIR_CPU_KERNELS=avx2 and name a llama.cpp built for AVX2.
 """
 
 import argparse
@@ -19,6 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BYTES_PER_WEIGHT = 2
+# In the layers and in the head, with the scales. Those of int8 are counted for groups of 64.
+LOADED_BYTES = {None: (2, 2), "int8": (1.0625, 1.0625), "int4": (0.625, 1.0625)}
 
 
 @dataclass(frozen=True)
@@ -70,17 +74,19 @@ def tokens_per_second(weir: Path, model: Path, server: list[str], load: Load) ->
     return float(result["throughput"][f"{side}_tokens_per_s"])
 
 
-def describe_limit(build: Path, model: Path, load: Load, rate: float) -> str:
+def describe_limit(build: Path, model: Path, quantize: str | None, load: Load, rate: float) -> str:
     """The share of the processor's limit, which is measured now because it drifts."""
     limits = json.loads(subprocess.check_output([build / "perf" / "cpu_limits"]))
     config = json.loads((model / "config.json").read_text())
     weights = sum(path.stat().st_size for path in model.glob("*.safetensors")) / BYTES_PER_WEIGHT
+    head = config["vocab_size"] * config["hidden_size"]
     if load is ONE_STREAM:
-        used = rate * weights * BYTES_PER_WEIGHT / 1e9
+        layer_bytes, head_bytes = LOADED_BYTES[quantize]
+        used = rate * ((weights - head) * layer_bytes + head * head_bytes) / 1e9
         return f"{used / limits['read_gb_per_s']:.0%} of {limits['read_gb_per_s']} GB/s"
     if load is PREFILL:
         # Counts the layers' products alone: attention adds some, and the head runs once a prompt.
-        used = 2 * rate * (weights - config["vocab_size"] * config["hidden_size"]) / 1e9
+        used = 2 * rate * (weights - head) / 1e9
         return ", ".join(
             f"{used / limits[key]:.0%} of {limits[key]} {name} GFLOP/s"
             for key, name in [("fma_gflops", "FMA"), ("bf16_gflops", "bf16")]
@@ -96,6 +102,7 @@ def main() -> None:
     parser.add_argument("build", type=Path, help="a build folder that has the benchmarks")
     parser.add_argument("model", type=Path, help="a Hugging Face model folder")
     parser.add_argument("--peer", action="append", default=[], help="a llama-server command")
+    parser.add_argument("--quantize", choices=["int8", "int4"], help="passed on to weir serve")
     parser.add_argument("--only", action="append", choices=[load.name for load in LOADS])
     options = parser.parse_args()
     weir = options.build / "weir"
@@ -107,8 +114,9 @@ def main() -> None:
         if options.only and load.name not in options.only:
             continue
         serve = [str(weir), "serve", str(options.model), "--device", "cpu", *threads]
+        serve += ["--quantize", options.quantize] if options.quantize else []
         ours = tokens_per_second(weir, options.model, serve, load)
-        limit = describe_limit(options.build, options.model, load, ours)
+        limit = describe_limit(options.build, options.model, options.quantize, load, ours)
         context = 2 * load.streams * (load.input_tokens + load.output_tokens)
         sizes = [*threads, "--parallel", str(load.streams), "--ctx-size", str(context)]
         theirs = [

@@ -76,17 +76,20 @@ SIMD_INLINE void store_integers(void *target, floats values, int bits)
     }
 }
 
+/* With an intrinsic for the addition, GCC 12 keeps each sum twice and spills them. */
 SIMD_INLINE floats multiply_add_shorts(floats left, floats right, floats added)
 {
-    return (floats)_mm256_add_epi32((__m256i)added,
-                                    _mm256_madd_epi16((__m256i)left, (__m256i)right));
+    __m256i products = _mm256_madd_epi16((__m256i)left, (__m256i)right);
+    __asm__("vpaddd %1, %0, %0" : "+x"(added) : "x"(products));
+    return added;
 }
 
 /* A lane holds two sums of 16 bits, which reach at most 8 * 2 * 15 * 127. */
 SIMD_INLINE floats multiply_add_bytes(floats nibbles, floats bytes, floats added)
 {
-    return (floats)_mm256_add_epi16((__m256i)added,
-                                    _mm256_maddubs_epi16((__m256i)nibbles, (__m256i)bytes));
+    __m256i products = _mm256_maddubs_epi16((__m256i)nibbles, (__m256i)bytes);
+    __asm__("vpaddw %1, %0, %0" : "+x"(added) : "x"(products));
+    return added;
 }
 
 SIMD_INLINE integers byte_sums(floats added)

@@ -72,14 +72,17 @@ SIMD_INLINE void store_integers(void *target, floats values, int bits)
     }
 }
 
+/* With intrinsics, GCC 12 keeps each sum twice, as floats and as integers, and spills them. */
 SIMD_INLINE floats multiply_add_shorts(floats left, floats right, floats added)
 {
-    return (floats)_mm512_dpwssd_epi32((__m512i)added, (__m512i)left, (__m512i)right);
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(added) : "v"(left), "v"(right));
+    return added;
 }
 
 SIMD_INLINE floats multiply_add_bytes(floats nibbles, floats bytes, floats added)
 {
-    return (floats)_mm512_dpbusd_epi32((__m512i)added, (__m512i)nibbles, (__m512i)bytes);
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(added) : "v"(nibbles), "v"(bytes));
+    return added;
 }
 
 SIMD_INLINE integers byte_sums(floats added)

@@ -38,7 +38,9 @@ def make_model(family, intermediate):
         intermediate_size=intermediate,
         vocab_size=64,
     )
-    return model.half().float()
+    for weights in model.parameters():
+        weights.copy_(weights.half())
+    return model
 
 
 def save_logits(folder, model):

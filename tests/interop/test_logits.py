@@ -60,7 +60,7 @@ def weir_logits(build, folder, tokens, prompt_length, kernels):
     """The rows that the driver wrote, by position; None if this processor lacks the kernels."""
     driver = build / "tests" / "logits" / "logits"
     run = subprocess.run(
-        [driver, DEVICE, folder, str(prompt_length), *map(str, tokens)],
+        [driver, DEVICE, folder, "0", str(prompt_length), *map(str, tokens)],
         env={**os.environ, "WEIR_CPU_KERNELS": kernels},
         capture_output=True,
         check=False,

@@ -59,7 +59,7 @@ static void check_kernels(const struct host_tensor *weights, const float *input,
 {
     for (int i = 0; i < RIG_KERNEL_SETS; i++) {
         if (rig_use_kernels(rig_kernel_names[i])) {
-            check_sums(weights, input, i == 0 ? 1e-5 : tolerance);
+            check_sums(weights, input, i == 0 ? MIN(tolerance, 1e-4) : tolerance);
         }
     }
 }

@@ -1,9 +1,10 @@
 /* Feeds given tokens to a model, and writes its logits, for comparison with another implementation.
  *
- *     logits cpu|cuda FOLDER PROMPT_LENGTH TOKEN...
+ *     logits cpu|cuda FOLDER BITS PROMPT_LENGTH TOKEN...
  *
- * The prompt goes in chunks, and the other tokens one by one, as if generated. After each step,
- * stdout gets the last position as an int32, and then the vocabulary's logits as floats. */
+ * BITS is 4 or 8 to quantise the weights, or 0. The prompt goes in chunks, and the other tokens one
+ * by one, as if generated. After each step, stdout gets the last position as an int32, and then the
+ * vocabulary's logits as floats. */
 #include "lib/base/console.h"
 #include "lib/base/memory.h"
 #include "lib/base/units.h"
@@ -14,7 +15,7 @@
 
 enum {
     CHUNK_TOKENS = 37, /* ends at every slot of a page in turn */
-    FIRST_NUMBER = 3,
+    FIRST_NUMBER = 4,
 };
 
 static bool run_steps(struct executor *executor, int32_t vocabulary, const int32_t *tokens,
@@ -53,7 +54,7 @@ static bool run(int argc, char **argv, int32_t *tokens, struct error *error)
 {
     int32_t count = argc - FIRST_NUMBER - 1;
     if (count < 1) {
-        return error_set(error, "usage: logits cpu|cuda FOLDER PROMPT_LENGTH TOKEN...");
+        return error_set(error, "usage: logits cpu|cuda FOLDER BITS PROMPT_LENGTH TOKEN...");
     }
     struct model_settings settings = {.folder = argv[2],
                                       .backend = &cpu_backend,
@@ -63,13 +64,16 @@ static bool run(int argc, char **argv, int32_t *tokens, struct error *error)
                                       .max_step_tokens = CHUNK_TOKENS};
     struct model_config config;
     int32_t gpus;
+    int64_t bits;
     int64_t prompt_length;
     if ((strcmp(argv[1], "cpu") != 0 &&
          backend_find_cuda(&settings.backend, &gpus, error) != GPU_READY) ||
         !model_config_load(settings.folder, &config, error) ||
+        !units_parse_integer(argv[3], 0, 8, &bits, error) ||
         !units_parse_integer(argv[FIRST_NUMBER], 1, count, &prompt_length, error)) {
         return false;
     }
+    settings.quantise_bits = (int32_t)bits;
     int32_t vocabulary = config.shape.vocabulary;
     for (int32_t i = 0; i < count; i++) {
         int64_t token;

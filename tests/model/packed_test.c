@@ -6,6 +6,7 @@
 #include "tests/support/packed_checkpoints.h"
 
 #include <math.h>
+#include <stdio.h>
 
 enum {
     ROWS = 8,

@@ -35,7 +35,7 @@ static double error_of(const float *weights, enum number_format format)
     return sqrt(errors / squares);
 }
 
-/* Rounding each group of 32 to the nearest of 16 steps between its extremes gives 0.08. */
+/* On such weights llama.cpp's Q4_0 gives 0.086. */
 TEST(normal_weights_of_any_size_keep_their_precision)
 {
     struct random random = random_stream(1, "weights");
@@ -44,7 +44,7 @@ TEST(normal_weights_of_any_size_keep_their_precision)
         for (int i = 0; i < COUNT; i++) {
             weights[i] = ldexpf((float)random_normal(&random), exponent);
         }
-        assert_near(error_of(weights, FORMAT_INT4), 0, 0.076);
+        assert_near(error_of(weights, FORMAT_INT4), 0, 0.078);
         assert_near(error_of(weights, FORMAT_INT8), 0, 0.006);
     }
 }

@@ -158,6 +158,8 @@ SIMD_INLINE void sum_codes(const struct weight_layout *layout, int rows, int cod
                        totals + LANES);
         stream_advance(&weights);
         input_scalings += TILE_ROWS;
+        /* The totals stay in memory. GCC would try registers, of which none are left. */
+        __asm__("" ::: "memory");
     }
 }
 
