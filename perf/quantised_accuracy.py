@@ -15,7 +15,6 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,18 +24,22 @@ PIECE_TOKENS = 256
 SCORED = slice(PIECE_TOKENS // 2, PIECE_TOKENS - 1)
 
 
-def mean_divergence(expected: list[Any], actual: list[Any]) -> float:
+def mean_divergence(expected: list[torch.Tensor], actual: list[torch.Tensor]) -> float:
     truth, other = (torch.cat(logits).double().log_softmax(-1) for logits in (expected, actual))
     return float((truth.exp() * (truth - other)).sum(-1).mean())
 
 
-def transformers_logits(folder: Path, dtype: Any, pieces: list[list[int]]) -> list[Any]:
+def transformers_logits(
+    folder: Path, dtype: torch.dtype, pieces: list[list[int]]
+) -> list[torch.Tensor]:
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=dtype)
     with torch.no_grad():
         return [model(torch.tensor([piece])).logits[0, SCORED] for piece in pieces]
 
 
-def weir_logits(options: argparse.Namespace, bits: int, piece: list[int], vocabulary: int) -> Any:
+def weir_logits(
+    options: argparse.Namespace, bits: int, piece: list[int], vocabulary: int
+) -> torch.Tensor:
     driver = options.build / "tests" / "logits" / "logits"
     numbers = [bits, SCORED.start + 1, *piece[: SCORED.stop]]
     output = subprocess.check_output([driver, "cpu", options.model, *map(str, numbers)])
