@@ -33,6 +33,12 @@ static const struct {
     {"generation_config.json", HUB_CONFIG},
 };
 
+/* The first that a model has is its tokenizer. */
+static const char *const TOKENIZER_FILES[] = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken"};
+
+/* Never run. Its text tells ChatGLM2 from ChatGLM3, which share all their other settings. */
+#define CHATGLM_TOKENIZER_CODE "tokenization_chatglm.py"
+
 struct walk {
     const char *model;
     enum hub_files wanted;
@@ -153,6 +159,19 @@ static bool require_weights(struct walk *walk)
                                         "--random-weights does without them"));
 }
 
+static bool look_for_tokenizer(struct walk *walk, bool required, bool *present)
+{
+    size_t tried = 0;
+    for (*present = false; !*present && tried < COUNT_OF(TOKENIZER_FILES); tried++) {
+        if (!look_for(walk, TOKENIZER_FILES[tried], required, present)) {
+            return false;
+        }
+    }
+    bool has_code = false;
+    return !*present || !text_equal(TOKENIZER_FILES[tried - 1], "tokenizer.model") ||
+           look_for(walk, CHATGLM_TOKENIZER_CODE, false, &has_code);
+}
+
 static bool walk_files(struct walk *walk)
 {
     bool present = false;
@@ -162,15 +181,19 @@ static bool walk_files(struct walk *walk)
             return false;
         }
     }
-    if (walk->wanted == HUB_CONFIG && !look_for(walk, "tokenizer.json", false, &present)) {
+    if ((walk->wanted != HUB_TOKENIZER &&
+         !require(walk, "config.json", "; Weir reads models as transformers saves them")) ||
+        !look_for_tokenizer(walk, false, &present)) {
         return false;
     }
-    return (walk->wanted == HUB_TOKENIZER ||
-            require(walk, "config.json", "; Weir reads models as transformers saves them")) &&
-           (walk->wanted == HUB_CONFIG ||
-            require(walk, "tokenizer.json",
-                    "; saving the tokenizer with transformers writes it")) &&
-           (walk->wanted != HUB_WEIGHTS || require_weights(walk));
+    if (!present && walk->wanted != HUB_CONFIG &&
+        !(look_for_tokenizer(walk, true, &present) &&
+          (present ||
+           error_set(walk->error, "%s has no tokenizer.json, tokenizer.model or qwen.tiktoken",
+                     walk->model)))) {
+        return false;
+    }
+    return walk->wanted != HUB_WEIGHTS || require_weights(walk);
 }
 
 static bool walk_snapshot(struct walk *walk)
@@ -185,13 +208,29 @@ static const char *main_file(const struct walk *walk)
     return walk->wanted == HUB_TOKENIZER ? "tokenizer.json" : "config.json";
 }
 
+/* Asks for a file that every such model has, which also tells the revision's commit. */
+static enum remote_answer describe_main_file(struct walk *walk, const char *revision, bool patient,
+                                             struct remote_file *file)
+{
+    if (walk->wanted != HUB_TOKENIZER) {
+        return remote_describe(walk->remote, revision, main_file(walk), patient, file, walk->error);
+    }
+    enum remote_answer answer = REMOTE_NO_SUCH_FILE;
+    for (size_t i = 0; i < COUNT_OF(TOKENIZER_FILES) &&
+                       (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404);
+         i++) {
+        answer =
+            remote_describe(walk->remote, revision, TOKENIZER_FILES[i], patient, file, walk->error);
+    }
+    return answer;
+}
+
 /* Another program filled the cache with all that is required, and left an optional file in doubt.
  * The commit stays the same, so that this never turns into a download of newer weights. */
 static bool settle_doubt(struct walk *walk)
 {
     struct remote_file file;
-    if (remote_describe(walk->remote, walk->cache->commit, main_file(walk), false, &file,
-                        walk->error) == REMOTE_FOUND) {
+    if (describe_main_file(walk, walk->cache->commit, false, &file) == REMOTE_FOUND) {
         return walk_snapshot(walk);
     }
     console_line("cannot ask the hub about %s; using its files in the cache", walk->model);
@@ -201,8 +240,7 @@ static bool settle_doubt(struct walk *walk)
 static bool download_revision(struct walk *walk, const char *revision)
 {
     struct remote_file file;
-    enum remote_answer answer =
-        remote_describe(walk->remote, revision, main_file(walk), true, &file, walk->error);
+    enum remote_answer answer = describe_main_file(walk, revision, true, &file);
     if (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404) {
         return error_set(walk->error,
                          "%s is not a folder, nor a model on the hub with a %s; check the "

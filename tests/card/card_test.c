@@ -67,6 +67,53 @@ static void expect_prompt(struct model_card *card, const char *request, const ch
     model_card_destroy(card);
 }
 
+#define CONVERSATION                                                                             \
+    "{\"add_generation_prompt\": true, \"messages\": [{\"role\": \"user\", \"content\": \"A\"}," \
+    " {\"role\": \"assistant\", \"content\": \"\"},"                                             \
+    " {\"role\": \"user\", \"content\": [{\"type\": \"text\", \"text\": \"B\"}]}]}"
+#define WITH_SYSTEM                                                                     \
+    "{\"messages\": [{\"role\": \"system\", \"content\": \"S\"}, {\"role\": \"user\", " \
+    "\"content\": \"A\"}]}"
+
+TEST(qwen1_chats_in_chatml_unless_it_is_a_base_model)
+{
+    start_folder("qwen1", 20, true);
+    put("config.json", "{\"model_type\": \"qwen\", \"vocab_size\": 20, \"hidden_size\": 128,"
+                       " \"intermediate_size\": 64, \"num_hidden_layers\": 1,"
+                       " \"num_attention_heads\": 1, \"seq_length\": 99}");
+    expect_prompt(load(false), CONVERSATION,
+                  "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n"
+                  "<|im_start|>user\nA<|im_end|>\n<|im_start|>assistant\n<|im_end|>\n"
+                  "<|im_start|>user\nB<|im_end|>\n<|im_start|>assistant\n");
+    expect_prompt(load(false), WITH_SYSTEM,
+                  "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nA<|im_end|>\n");
+    put("generation_config.json", "{\"chat_format\": \"raw\"}");
+    struct model_card *card = load(false);
+    assert_null(card->chat_template);
+    model_card_destroy(card);
+}
+
+TEST(each_generation_of_chatglm_gets_its_own_format)
+{
+    start_folder("chatglm", 20, true);
+    put("config.json",
+        "{\"model_type\": \"chatglm\", \"padded_vocab_size\": 20, \"hidden_size\": 128,"
+        " \"ffn_hidden_size\": 64, \"num_layers\": 1, \"num_attention_heads\": 1,"
+        " \"multi_query_attention\": true}");
+    put("tokenizer_config.json", "{\"name_or_path\": \"THUDM/chatglm2-6b\"}");
+    expect_prompt(load(false), CONVERSATION,
+                  "[gMASK]<sop>[Round 1]\n\n问：A\n\n答：\n\n[Round 2]\n\n问：B\n\n答：");
+    expect_prompt(load(false), WITH_SYSTEM, "[gMASK]<sop>[Round 1]\n\n问：SA\n\n答：");
+    put("tokenization_chatglm.py", "roles = ['<|system|>', '<|user|>']");
+    put("chat_template.jinja", "its own");
+    expect_prompt(load(false), CONVERSATION,
+                  "[gMASK]<sop><|user|>\n A<|assistant|>\n<|user|>\n B<|assistant|>");
+    put("tokenizer_config.json", "{\"tokenizer_class\": \"ChatGLM4Tokenizer\"}");
+    expect_prompt(load(false), CONVERSATION, "its own");
+    put("chat_template.jinja", "");
+    expect_prompt(load(false), WITH_SYSTEM, "[gMASK]<sop><|system|>\nS<|user|>\nA");
+}
+
 TEST(gathers_stop_tokens_and_sampling_defaults)
 {
     start_folder("defaults", 20, true);
@@ -247,6 +294,8 @@ TEST(tells_tools_and_reasoning_from_published_templates)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(qwen1_chats_in_chatml_unless_it_is_a_base_model),
+        cmocka_unit_test(each_generation_of_chatglm_gets_its_own_format),
         cmocka_unit_test(gathers_stop_tokens_and_sampling_defaults),
         cmocka_unit_test(finds_the_template_wherever_it_is_saved),
         cmocka_unit_test(names_the_file_that_is_wrong),

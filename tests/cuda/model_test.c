@@ -97,10 +97,11 @@ TEST(quantised_weights_with_yarn)
     check_schedule(&alone, (struct schedule){3, 13, true, true}, true);
 }
 
-/* Activations are in bf16 here. The emulator takes those that cover every format. */
+/* Activations are in bf16 here. The emulator is slow, and takes one of each format. */
 TEST(checkpoints_from_their_own_packers)
 {
-    packed_checkpoints_check(device_operations(), device_is_fast() ? "*" : "[fg]*[2s]", 0.02);
+    packed_checkpoints_check(device_operations(),
+                             device_is_fast() ? "*" : "{fp8-*,gptq-act-*,gptq-int8-*}", 0.02);
 }
 
 TEST(any_batch_with_and_without_graphs)

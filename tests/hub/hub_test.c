@@ -33,6 +33,21 @@ TEST(takes_only_what_is_wanted)
     assert_int_equal(mock->stored_bytes_sent, 0);
 }
 
+TEST(takes_another_tokenizer_file_only_in_place_of_the_usual_one)
+{
+    mock->files[SPARE_FILE] = (struct mock_file){"tokenizer.model", "pieces"};
+    expect_weights();
+    assert_false(file_exists(in_home(CACHED "/snapshots/" MOCK_COMMIT "/tokenizer.model")));
+    mock->files[TOKENIZER_FILE].name = "tokenization_chatglm.py";
+    expect_file("owner/glm", HUB_TOKENIZER, "tokenizer.model", "pieces");
+    expect_file("owner/glm", HUB_WEIGHTS, "tokenization_chatglm.py", "tokens");
+    mock->files[SPARE_FILE].name = "qwen.tiktoken";
+    expect_file("owner/qwen", HUB_WEIGHTS, "qwen.tiktoken", "pieces");
+    mock->requests = 0;
+    expect_file("owner/qwen", HUB_WEIGHTS, "qwen.tiktoken", "pieces");
+    assert_int_equal(mock->requests, 0);
+}
+
 TEST(a_cache_in_doubt_is_completed_or_else_used)
 {
     expect_weights();
@@ -258,6 +273,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         HUB_TEST(fills_the_standard_layout_and_then_needs_no_hub),
         HUB_TEST(takes_only_what_is_wanted),
+        HUB_TEST(takes_another_tokenizer_file_only_in_place_of_the_usual_one),
         HUB_TEST(a_cache_in_doubt_is_completed_or_else_used),
         HUB_TEST(offline_asks_nobody),
         HUB_TEST(honours_the_cache_and_proxy_variables),

@@ -66,7 +66,7 @@ void packed_checkpoints_check(const struct backend_operations *backend, const ch
 {
     char *paths = text_format("%s/%s", test_data_path("quantised"), pattern);
     glob_t folders;
-    assert_int_equal(glob(paths, 0, NULL, &folders), 0);
+    assert_int_equal(glob(paths, GLOB_BRACE, NULL, &folders), 0);
     for (size_t i = 0; i < folders.gl_pathc; i++) {
         float logits[VOCABULARY];
         compute_logits(backend, folders.gl_pathv[i], logits);
