@@ -14,10 +14,10 @@ typedef float floats __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t integers __attribute__((vector_size(LANES * sizeof(int32_t))));
 
 /* Into how many steps a group's range is cut, on trial. With more than the codes span, the extremes
- * are clipped and all the others gain; which is best depends on the group. At 8 bits nothing is
- * worth clipping, and one step is left for the rounding of the zero. */
+ * are clipped and all the others gain; which is best depends on the group. Six trials at 8 bits
+ * leave SmolLM2 a tenth nearer to fp32 than one does. */
 static const float int4_trials[] = {14, 14.5F, 15, 15.5F, 16, 16.5F, 17, 18};
-static const float int8_trials[] = {254};
+static const float int8_trials[] = {251, 252, 253, 254, 255, 256};
 
 struct quantising {
     const struct host_tensor *source;

@@ -35,7 +35,8 @@ TEST(takes_only_what_is_wanted)
 
 TEST(takes_another_tokenizer_file_only_in_place_of_the_usual_one)
 {
-    mock->files[SPARE_FILE] = (struct mock_file){"tokenizer.model", "pieces"};
+    mock->files[SPARE_FILE].name = "tokenizer.model";
+    mock->files[SPARE_FILE].content = "pieces";
     expect_weights();
     assert_false(file_exists(in_home(CACHED "/snapshots/" MOCK_COMMIT "/tokenizer.model")));
     mock->files[TOKENIZER_FILE].name = "tokenization_chatglm.py";
