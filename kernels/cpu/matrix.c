@@ -99,10 +99,11 @@ static void pack_panel(const void *job, int32_t panel, int32_t thread UNUSED)
 static inline void pack_codes(const uint8_t *codes, int32_t count, int bits, int input_bits,
                               size_t stride, uint32_t *words)
 {
-    for (int32_t first = 0; first < count; first += WORD_BITS / bits, words += stride) {
+    int codes_in_word = WORD_BITS / bits;
+    for (int32_t first = 0; first < count; first += codes_in_word, words += stride) {
         uint32_t word = 0;
 #pragma GCC unroll 8
-        for (int i = 0; i < WORD_BITS / bits; i++) {
+        for (int i = 0; i < codes_in_word; i++) {
             word |= (uint32_t)codes[first + i] << code_shift(bits, input_bits, i);
         }
         *words = word;
