@@ -27,6 +27,7 @@ struct packing_config {
     int32_t bits;        /* of most codes */
     bool zeros_less_one; /* as stored */
     bool needs_zeros;
+    bool symmetric; /* by its own word, though it stores zeros */
     /* Rows and columns that share a scale, or 0. The last block of a matrix may be smaller. */
     int32_t block_rows;
     int32_t block_columns;

@@ -52,6 +52,7 @@ static bool read_gptq(const cJSON *json, struct packing_config *packing, struct 
     const cJSON *format = json_get(json, "checkpoint_format");
     format = format != NULL ? format : json_get(json, "format");
     packing->needs_zeros = true;
+    packing->symmetric = json_get_bool(json, "sym", false);
     packing->zeros_less_one = !text_equal(cJSON_GetStringValue(format), "gptq_v2");
     packing->block_columns = block_size(json_get(json, "group_size"));
     return (!packing->zeros_less_one ||
@@ -131,7 +132,8 @@ bool config_read_packing(const cJSON *json, struct packing_config *packing, stru
         return read_bits(json, "quantization_bit", packing, error);
     }
     const cJSON *settings = json_get(json, "quantization_config");
-    settings = settings != NULL ? settings : json_get(json, "compression_config");
+    const cJSON *older = json_get(json, "compression_config");
+    settings = settings == NULL && json_get(older, "quant_method") != NULL ? older : settings;
     if (config_is_unset(settings)) {
         return true;
     }

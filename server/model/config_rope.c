@@ -140,9 +140,9 @@ static bool stretch(struct rope_source *source, struct model_config *config, str
 static bool count_rotated_pairs(const struct rope_source *source, struct model_config *config,
                                 struct error *error)
 {
-    const char *key = "partial_rotary_factor";
+    const char *key = config->family->keys->rotated_share;
     bool may_be_partial = config->family->rotates_neighbours;
-    double share = json_get_number(source->json, "rotary_pct", may_be_partial ? 0.5 : 1);
+    double share = may_be_partial ? 0.5 : 1;
     if (!config_read_positive(source->json, key, share, &share, error) ||
         !config_read_positive(source->rope, key, share, &share, error)) {
         return false;
@@ -150,7 +150,8 @@ static bool count_rotated_pairs(const struct rope_source *source, struct model_c
     int32_t rotated = (int32_t)(config->shape.head_size * fmin(share, 1));
     config->rotated_pairs = rotated / 2;
     return ((share == 1 || (may_be_partial && share < 1)) && rotated % 2 == 0) ||
-           error_set(error, "a %s or rotary_pct of %g is not supported for this model", key, share);
+           error_set(error, "%s: rotating %g of each head is not supported for this model",
+                     key != NULL ? key : "kv_channels", share);
 }
 
 /* ChatGLM2's code divides the positions by rope_ratio, and that of its successors multiplies the

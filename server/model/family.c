@@ -76,6 +76,7 @@ static const struct config_keys llama_keys = {
     .norm_epsilon = "rms_norm_eps",
     .context = "max_position_embeddings",
     .rope_base = "rope_theta",
+    .rotated_share = "partial_rotary_factor",
 };
 
 static const struct config_keys chatglm_keys = {
@@ -98,6 +99,7 @@ static const struct config_keys qwen1_keys = {
     .norm_epsilon = "layer_norm_epsilon",
     .context = "seq_length",
     .rope_base = "rotary_emb_base",
+    .rotated_share = "rotary_pct",
 };
 
 #define NO_OUTPUT_BIAS                                                     \

@@ -43,6 +43,7 @@ struct config_keys {
     const char *context;
     const char *rope_base;
     const char *rope_base_factor;
+    const char *rotated_share;
 };
 
 /* A key that the model's own code reads as true or false, of which Weir implements one case. */

@@ -55,7 +55,7 @@ static void read_band(const void *argument, int32_t band, int32_t thread UNUSED)
     uint32_t ones = UINT32_MAX / mask;
     uint32_t added = job.fields->less_one ? ones : 0;
     uint32_t signs = layout->is_signed ? ones << (bits - 1) : 0;
-    int shifts[MOST_IN_ELEMENT];
+    int shifts[MOST_IN_ELEMENT] = {0};
     for (int i = 0; i < job.in_element; i++) {
         shifts[i] = bits * (bits == 4 && layout->nibbles != NULL ? layout->nibbles[i] : i);
     }

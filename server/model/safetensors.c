@@ -189,10 +189,8 @@ struct extent stored_extent(const struct stored_tensor *stored, bool transposed)
 bool stored_check_floats(const struct stored_tensor *stored, struct error *error)
 {
     if (stored->dtype > DTYPE_F32) {
-        return error_set(error,
-                         "%s: tensor %s is %s, which the quantization_config of config.json and "
-                         "the tensors beside it do not explain",
-                         stored->path, stored->name, dtype_name(stored->dtype));
+        return error_set(error, "%s: tensor %s is %s, where BF16, F16 or F32 belongs", stored->path,
+                         stored->name, dtype_name(stored->dtype));
     }
     size_t count = stored->size / dtype_size(stored->dtype);
     return format_all_finite(dtype_format(stored->dtype), stored->data, count) ||

@@ -190,12 +190,22 @@ static bool read_codes(const struct unpacker *unpacker)
     return true;
 }
 
+/* Some symmetric GPTQ files name the wrong checkpoint_format, which puts every zero off by one. */
+static bool are_mislabelled(const struct unpacker *unpacker, const uint8_t *zeros, size_t count,
+                            int middle)
+{
+    return unpacker->packing->symmetric && abs(zeros[0] - middle) == 1 &&
+           memcmp(zeros, zeros + 1, count - 1) == 0;
+}
+
 /* One for each block, row after row. NULL after an error. */
 static const uint8_t *read_zeros(const struct unpacker *unpacker)
 {
     const struct field_layout *layout = &unpacker->scheme->zeros;
     enum number_format format = unpacker->tensor->format;
     struct extent blocks = unpacker->blocks;
+    size_t count = (size_t)(blocks.rows * blocks.columns);
+    int middle = format == FORMAT_FP8 ? 0 : 1 << (format_code_bits(format) - 1);
     if (!has(unpacker, layout)) {
         if (unpacker->packing->needs_zeros && format != FORMAT_FP8) {
             error_format(unpacker->error,
@@ -203,8 +213,6 @@ static const uint8_t *read_zeros(const struct unpacker *unpacker)
                          unpacker->module, layout->suffix, dtype_name(layout->dtype));
             return NULL;
         }
-        size_t count = (size_t)(blocks.rows * blocks.columns);
-        int middle = format == FORMAT_FP8 ? 0 : 1 << (format_code_bits(format) - 1);
         return memset(workspace_take(unpacker->workspace, count, 1), middle, count);
     }
     struct fields fields = {layout,
@@ -213,9 +221,12 @@ static const uint8_t *read_zeros(const struct unpacker *unpacker)
                             (int32_t)blocks.columns,
                             format_code_bits(format),
                             unpacker->packing->zeros_less_one};
-    return fields_fit(&fields) || refuse_shape(unpacker, fields.stored)
-               ? fields_read(&fields, unpacker->workspace)
-               : NULL;
+    if (!fields_fit(&fields)) {
+        refuse_shape(unpacker, fields.stored);
+        return NULL;
+    }
+    uint8_t *zeros = fields_read(&fields, unpacker->workspace);
+    return are_mislabelled(unpacker, zeros, count, middle) ? memset(zeros, middle, count) : zeros;
 }
 
 static void join_scalings(const struct unpacker *unpacker, const struct stored_tensor *stored,
@@ -271,6 +282,15 @@ bool unpack_matrix(struct checkpoint *checkpoint, const struct packing_config *p
         if (schemes[i].packer == packing->packer && has(&unpacker, &schemes[i].codes) &&
             find(&unpacker, schemes[i].scales) != NULL) {
             return unpack(&unpacker);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(schemes); i++) {
+        if (has(&unpacker, &schemes[i].codes)) {
+            const struct stored_tensor *codes = find(&unpacker, schemes[i].codes.suffix);
+            return error_set(error,
+                             "%s: tensor %s is quantised, but its scales are missing, or "
+                             "config.json has no quantization_config for it",
+                             codes->path, codes->name);
         }
     }
     char *name = text_format("%s.weight", module);

@@ -124,6 +124,10 @@ static const struct {
     {{"{\"quant_method\": \"gptq\", \"checkpoint_format\": \"gptq_v2\"}",
       {GPTQ_CODES, SCALES, ZEROS(0x77777777)}},
      {-12, -14}},
+    {{"{\"quant_method\": \"gptq\", \"sym\": true}", {GPTQ_CODES, SCALES, ZEROS(0x88888888)}},
+     {-14, -16}},
+    {{"{\"quant_method\": \"gptq\", \"sym\": true}", {GPTQ_CODES, SCALES, ZEROS(0x78888888)}},
+     {-16, -18}},
     /* GPTQModel takes 1 from all the zeros of a word at once, so a 0 borrows from the next. */
     {{GPTQ,
       {GPTQ_CODES, SCALES, ZEROS(0x88888850 - 0x11111111), {"g_idx", DTYPE_I32, {COLUMNS, 1}}}},
@@ -180,7 +184,9 @@ TEST(tensors_that_do_not_belong_together_are_named)
          "m.weight_zero_point"},
         {{COMPRESSED("{}"), {{"weight", DTYPE_F8_E4M3, {ROWS, COLUMNS}, 0xFF}, ROW_SCALES(1)}},
          "m.weight holds NaN"},
-        {{"null", {{"weight", DTYPE_I8, {ROWS, COLUMNS}}, ROW_SCALES(1)}}, "m.weight is I8"},
+        {{"null", {{"weight", DTYPE_I8, {ROWS, COLUMNS}}, ROW_SCALES(1)}}, "m.weight is quantised"},
+        {{"null", {GPTQ_CODES, SCALES, ZEROS(0)}}, "no quantization_config"},
+        {{"null", {{"weight", DTYPE_I32, {ROWS, COLUMNS}}}}, "m.weight is I32"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error error;
