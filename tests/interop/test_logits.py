@@ -56,11 +56,11 @@ CHECKPOINTS = [
 ]
 
 
-def weir_logits(build, folder, tokens, prompt_length, kernels):
+def weir_logits(build, folder, tokens, prompt_length, kernels, bits=0):
     """The rows that the driver wrote, by position; None if this processor lacks the kernels."""
     driver = build / "tests" / "logits" / "logits"
     run = subprocess.run(
-        [driver, DEVICE, folder, "0", str(prompt_length), *map(str, tokens)],
+        [driver, DEVICE, folder, str(bits), str(prompt_length), *map(str, tokens)],
         env={**os.environ, "WEIR_CPU_KERNELS": kernels},
         capture_output=True,
         check=False,
@@ -167,6 +167,20 @@ def test_random_weights_with_key_biases_in_the_hundreds(build, tmp_path):
     errors, bf16_error = measure(build, tmp_path, random_tokens(300), 270)
     for kernels, error in errors.items():
         assert error < (2 if kernels == "cuda" else 0.5) * bf16_error, kernels
+
+
+@pytest.mark.parametrize(("bits", "least", "most"), [(8, 0.003, 0.03), (4, 0.05, 0.3)])
+def test_random_weights_quantised_while_loading(build, tmp_path, bits, least, most):
+    """Each weight moves by about 0.5% or 8% of their size, and the logits by a few times that."""
+    model = make_model("glm", 2, 2, 64)
+    stored = as_chatglm(model)
+    save(tmp_path, stored.config, stored.tensors())
+    tokens = random_tokens(60)
+    reference = logits_of(model, tokens)
+    for kernels in KERNELS:
+        rows = weir_logits(build, tmp_path, tokens, 50, kernels, bits)
+        if rows is not None:
+            assert least < distance(rows["logits"], reference[rows["position"]]) < most, kernels
 
 
 def test_random_weights_with_the_config_of_transformers_4(build, tmp_path):
