@@ -1,12 +1,15 @@
 /* Reads the steps around the model. Each kind that is supported is a row of one table. */
 #include "lib/base/text.h"
 #include "lib/tokenizer/load.h"
+#include "lib/tokenizer/spaces.h"
 
 struct reader {
     struct tokenizer *tokenizer;
     struct error *error;
-    bool has_bytes; /* the ByteLevel pre-tokenizer has been read */
+    bool has_bytes;    /* the ByteLevel pre-tokenizer has been read */
+    bool has_splitter; /* that, Split or Digits */
     bool has_frame;
+    const char *marks_decoder; /* the type of a step that is right only for SentencePiece */
 };
 
 static bool read_nfc(struct reader *reader, const cJSON *step UNUSED)
@@ -20,6 +23,7 @@ static bool add_splitter(struct reader *reader, const char *pattern)
     if (reader->has_bytes) {
         return error_set(reader->error, "a pre_tokenizer after ByteLevel is not supported");
     }
+    reader->has_splitter = true;
     return pattern == NULL || tokenizer_add_splitter(reader->tokenizer, pattern, reader->error);
 }
 
@@ -52,6 +56,57 @@ static bool read_byte_level(struct reader *reader, const cJSON *step)
         add_splitter(reader, json_get_bool(step, "use_regex", true) ? BYTE_LEVEL_PATTERN : NULL);
     reader->has_bytes = true;
     return added;
+}
+
+static bool set_spacing(struct reader *reader, enum spacing spacing, const char *type,
+                        const char *mark)
+{
+    if (!text_equal(mark, SPACE_MARK) || reader->tokenizer->spacing != SPACING_NONE) {
+        return error_set(reader->error,
+                         "%s is supported only to write spaces as " SPACE_MARK ", once", type);
+    }
+    reader->tokenizer->spacing = spacing;
+    return true;
+}
+
+static bool read_prepend(struct reader *reader, const cJSON *step)
+{
+    struct tokenizer *tokenizer = reader->tokenizer;
+    if (!text_equal(json_get_text(step, "prepend"), SPACE_MARK) || tokenizer->spaces_added_tokens) {
+        return error_set(reader->error, "Prepend is supported only for one " SPACE_MARK);
+    }
+    tokenizer->spaces_added_tokens = true;
+    tokenizer->leading_space = LEADING_ALWAYS;
+    return true;
+}
+
+static bool read_replace(struct reader *reader, const cJSON *step)
+{
+    bool of_spaces = text_equal(json_get_text(json_get(step, "pattern"), "String"), " ");
+    return set_spacing(reader, SPACING_OF_TEXT, "Replace",
+                       of_spaces ? json_get_text(step, "content") : NULL);
+}
+
+static bool read_metaspace(struct reader *reader, const cJSON *step)
+{
+    const char *scheme = json_get_text(step, "prepend_scheme");
+    bool never = text_equal(scheme, "never") || !json_get_bool(step, "add_prefix_space", true);
+    reader->tokenizer->leading_space = never                         ? LEADING_NEVER
+                                       : text_equal(scheme, "first") ? LEADING_FIRST
+                                                                     : LEADING_ALWAYS;
+    return set_spacing(reader, SPACING_OF_WORDS, "Metaspace", json_get_text(step, "replacement")) &&
+           (!json_get_bool(step, "split", true) ||
+            tokenizer_split_at_spaces(reader->tokenizer, true, reader->error));
+}
+
+static bool read_marks_decoder(struct reader *reader, const cJSON *step)
+{
+    reader->marks_decoder = json_get_text(step, "type");
+    bool unmarks = text_equal(json_get_text(json_get(step, "pattern"), "String"), SPACE_MARK) &&
+                   text_equal(json_get_text(step, "content"), " ");
+    return unmarks || !text_equal(reader->marks_decoder, "Replace") ||
+           error_set(reader->error,
+                     "the decoder Replace is supported only from " SPACE_MARK " to a space");
 }
 
 static bool read_frame(struct reader *reader, const cJSON *step)
@@ -95,12 +150,20 @@ static const struct step_kind {
     bool (*read)(struct reader *reader, const cJSON *step); /* NULL: it does not affect ids */
 } STEP_KINDS[] = {
     {"normalizer", "NFC", read_nfc},
+    {"normalizer", "Prepend", read_prepend},
+    {"normalizer", "Replace", read_replace},
+    {"pre_tokenizer", "Metaspace", read_metaspace},
     {"pre_tokenizer", "Split", read_split},
     {"pre_tokenizer", "Digits", read_digits},
     {"pre_tokenizer", "ByteLevel", read_byte_level},
     {"post_processor", "TemplateProcessing", read_frame},
     {"post_processor", "ByteLevel", NULL},
     {"decoder", "ByteLevel", NULL},
+    {"decoder", "ByteFallback", read_marks_decoder},
+    {"decoder", "Fuse", read_marks_decoder},
+    {"decoder", "Metaspace", read_marks_decoder},
+    {"decoder", "Replace", read_marks_decoder},
+    {"decoder", "Strip", read_marks_decoder},
 };
 
 static const struct stage {
@@ -132,8 +195,29 @@ static bool read_step(struct reader *reader, const struct stage *stage, const cJ
             return kind->read == NULL || kind->read(reader, step);
         }
     }
-    return error_set(reader->error, "the %s %s is not supported; Weir reads byte-level BPE",
-                     stage->name, type != NULL ? type : "without a type");
+    return error_set(reader->error, "the %s %s is not supported", stage->name,
+                     type != NULL ? type : "without a type");
+}
+
+/* The steps of byte-level BPE and those of SentencePiece's do not mix. */
+static bool check_form(const struct reader *reader)
+{
+    const struct tokenizer *tokenizer = reader->tokenizer;
+    if (tokenizer->spaces_added_tokens && tokenizer->spacing != SPACING_OF_TEXT) {
+        return error_set(reader->error, "the normalizer Prepend is not supported without Replace");
+    }
+    if (tokenizer->spacing != SPACING_NONE) {
+        return (!reader->has_splitter && !tokenizer->normalizes) ||
+               error_set(reader->error, "NFC, Split, Digits and ByteLevel are not supported beside "
+                                        "Replace or Metaspace");
+    }
+    if (!reader->has_bytes) {
+        return error_set(reader->error, "it has no ByteLevel or Metaspace pre_tokenizer, and no "
+                                        "Replace normalizer for spaces");
+    }
+    return reader->marks_decoder == NULL ||
+           error_set(reader->error, "the decoder %s is not supported after ByteLevel",
+                     reader->marks_decoder);
 }
 
 bool tokenizer_read_pipeline(struct tokenizer *tokenizer, const cJSON *root, struct error *error)
@@ -145,6 +229,5 @@ bool tokenizer_read_pipeline(struct tokenizer *tokenizer, const cJSON *root, str
             return false;
         }
     }
-    return reader.has_bytes ||
-           error_set(error, "it has no ByteLevel pre_tokenizer; Weir reads byte-level BPE");
+    return check_form(&reader);
 }

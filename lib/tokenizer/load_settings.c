@@ -28,8 +28,7 @@ struct additions {
     struct error *error;
 };
 
-/* An absent file reads as an empty object. */
-static cJSON *read_beside(const char *folder, const char *name, struct error *error)
+cJSON *tokenizer_read_beside(const char *folder, const char *name, struct error *error)
 {
     char *path = text_format("%s%s", folder, name);
     cJSON *json =
@@ -198,7 +197,7 @@ static int by_stated_id(const struct addition *left, const struct addition *righ
 
 /* transformers pays no heed to a stated id: a token keeps the id that it has, or takes the next.
  * Where the two differ, there is no telling which the model was trained with. */
-static bool give_ids(struct additions *additions, const cJSON *vocab, int32_t id_limit)
+static bool give_ids(struct additions *additions, const cJSON *vocab, struct id_range new_ids)
 {
     int64_t next = 0;
     const cJSON *item = NULL;
@@ -209,6 +208,7 @@ static bool give_ids(struct additions *additions, const cJSON *vocab, int32_t id
         }
         next++;
     }
+    next = MAX(next, new_ids.first);
     cJSON_ArrayForEach (item, additions->list) {
         next = MAX(next, MIN(json_get_integer(item, "id", 0), INT32_MAX) + 1);
     }
@@ -222,7 +222,7 @@ static bool give_ids(struct additions *additions, const cJSON *vocab, int32_t id
                              ", but by tokenizer.json it gets %" PRId64,
                              content_of(each->token), each->stated_id, id);
         }
-        if (is_new && each->stated_id == NO_TOKEN && id >= id_limit) {
+        if (is_new && each->stated_id == NO_TOKEN && id >= new_ids.limit) {
             cJSON_Delete(cJSON_DetachItemViaPointer(additions->list, each->token));
         } else if (is_new) {
             cJSON_AddNumberToObject(each->token, "id", (double)id);
@@ -234,7 +234,7 @@ static bool give_ids(struct additions *additions, const cJSON *vocab, int32_t id
 /* Only where there is no added_tokens_decoder. Then special_tokens_map.json has the last word. */
 static cJSON *read_older_files(const char *folder, cJSON *settings, struct error *error)
 {
-    cJSON *names = read_beside(folder, "special_tokens_map.json", error);
+    cJSON *names = tokenizer_read_beside(folder, "special_tokens_map.json", error);
     if (names == NULL) {
         return NULL;
     }
@@ -245,11 +245,11 @@ static cJSON *read_older_files(const char *folder, cJSON *settings, struct error
     }
     json_prefer_last(settings);
     cJSON_Delete(names);
-    return read_beside(folder, "added_tokens.json", error);
+    return tokenizer_read_beside(folder, "added_tokens.json", error);
 }
 
-static bool add_tokens(cJSON *root, const cJSON *settings, const cJSON *older_ids, int32_t id_limit,
-                       cJSON *named, struct error *error)
+static bool add_tokens(cJSON *root, const cJSON *settings, const cJSON *older_ids,
+                       struct id_range new_ids, cJSON *named, struct error *error)
 {
     if (!cJSON_IsArray(json_get(root, "added_tokens"))) {
         json_set(root, "added_tokens", cJSON_CreateArray());
@@ -267,7 +267,7 @@ static bool add_tokens(cJSON *root, const cJSON *settings, const cJSON *older_id
     added = added && (cJSON_GetArraySize(named) <= NAMED_TOKEN_LIMIT ||
                       error_set(error, "it names more than %d tokens", NAMED_TOKEN_LIMIT));
     added = added && add_older_numbered(&additions, older_ids) &&
-            give_ids(&additions, json_get(json_get(root, "model"), "vocab"), id_limit);
+            give_ids(&additions, json_get(json_get(root, "model"), "vocab"), new_ids);
     struct addition *addition = additions.by_content;
     HASH_CLEAR(hh, additions.by_content);
     while (addition != NULL) {
@@ -279,9 +279,9 @@ static bool add_tokens(cJSON *root, const cJSON *settings, const cJSON *older_id
 }
 
 bool tokenizer_read_settings(struct tokenizer *tokenizer, cJSON *root, const char *folder,
-                             int32_t id_limit, struct error *error)
+                             struct id_range new_ids, struct error *error)
 {
-    cJSON *settings = read_beside(folder, "tokenizer_config.json", error);
+    cJSON *settings = tokenizer_read_beside(folder, "tokenizer_config.json", error);
     if (settings == NULL) {
         return false;
     }
@@ -289,8 +289,8 @@ bool tokenizer_read_settings(struct tokenizer *tokenizer, cJSON *root, const cha
     cJSON *older_ids = is_older ? read_older_files(folder, settings, error) : NULL;
     tokenizer->named_tokens = cJSON_CreateObject();
     bool read = (!is_older || older_ids != NULL) &&
-                ((check_settings(settings, error) && add_tokens(root, settings, older_ids, id_limit,
-                                                                tokenizer->named_tokens, error)) ||
+                ((check_settings(settings, error) &&
+                  add_tokens(root, settings, older_ids, new_ids, tokenizer->named_tokens, error)) ||
                  error_wrap(error, "%stokenizer_config.json", folder));
     cJSON_Delete(older_ids);
     cJSON_Delete(settings);

@@ -3,6 +3,7 @@
 #include "lib/base/units.h"
 #include "lib/tokenizer/load.h"
 #include "lib/tokenizer/nfc.h"
+#include "lib/tokenizer/spaces.h"
 
 #include <string.h>
 
@@ -55,15 +56,29 @@ static bool append_spelt_bytes(struct buffer *out, const char *name, size_t leng
     return true;
 }
 
+static bool append_piece(const struct vocabulary *vocabulary, struct buffer *out, const char *name,
+                         size_t length)
+{
+    if (!vocabulary->by_characters) {
+        return append_spelt_bytes(out, name, length);
+    }
+    char *tree_text = text_copy_bytes(name, length);
+    struct buffer piece = {0};
+    json_append_bytes(&piece, tree_text);
+    bool can_be_encoded = tokenizer_unmark_piece(out, buffer_text(&piece), piece.length);
+    buffer_free(&piece);
+    free(tree_text);
+    return can_be_encoded;
+}
+
 static bool check_model(const cJSON *model, struct error *error)
 {
     const char *type = json_get_text(model, "type");
     if (type != NULL && !text_equal(type, "BPE")) {
-        return error_set(error, "the model %s is not supported; Weir reads byte-level BPE", type);
+        return error_set(error, "the model %s is not supported; Weir reads BPE", type);
     }
     if (!cJSON_IsObject(json_get(model, "vocab")) || !cJSON_IsArray(json_get(model, "merges"))) {
-        return error_set(error,
-                         "it has no model.vocab and model.merges; Weir reads byte-level BPE");
+        return error_set(error, "it has no model.vocab and model.merges; Weir reads BPE");
     }
     if (json_get_number(model, "dropout", 0) != 0) {
         return error_set(error, "model.dropout is not supported");
@@ -78,10 +93,30 @@ static bool check_model(const cJSON *model, struct error *error)
     return true;
 }
 
-/* These two only ever apply to a byte that has no token. */
+bool tokenizer_check_bytes(const struct vocabulary *vocabulary, struct error *error)
+{
+    for (int byte = 0; byte < BYTE_VALUES; byte++) {
+        char character = (char)byte;
+        if (vocabulary->byte_tokens[byte] == NO_TOKEN &&
+            vocabulary_find(vocabulary, &character, 1) == NO_TOKEN) {
+            return error_set(error, "it has no token for the byte 0x%02X", byte);
+        }
+    }
+    /* Otherwise the bytes of the mark would stand for it. */
+    return vocabulary_find(vocabulary, " ", 1) != NO_TOKEN ||
+           error_set(error, "it has no token for a space");
+}
+
+/* In byte-level BPE, these two only ever apply to a byte that has no token. */
 static bool check_missing_bytes(const struct vocabulary *vocabulary, const cJSON *model,
                                 struct error *error)
 {
+    if (vocabulary->by_characters) {
+        return json_get_bool(model, "byte_fallback", false) && !vocabulary->ignore_merges
+                   ? tokenizer_check_bytes(vocabulary, error)
+                   : error_set(error, "a SentencePiece model is supported only with byte_fallback, "
+                                      "and without ignore_merges");
+    }
     const char *remedy = json_get_bool(model, "byte_fallback", false) ? "byte_fallback"
                          : json_get(model, "unk_token") != NULL       ? "unk_token"
                                                                       : NULL;
@@ -104,6 +139,18 @@ static bool cover_id(const cJSON *item, int32_t *size, struct error *error)
     return true;
 }
 
+bool tokenizer_cover_added(const cJSON *added, int32_t *size, struct error *error)
+{
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, added) {
+        if (!cover_id(json_get(item, "id"), size, error)) {
+            return false;
+        }
+    }
+    return *size <= TOKEN_ID_LIMIT ||
+           error_set(error, "it has more than %s tokens", units_count(TOKEN_ID_LIMIT).text);
+}
+
 /* Checks every id, too. */
 static bool find_size(const cJSON *vocab, const cJSON *added, int32_t *size, struct error *error)
 {
@@ -113,12 +160,7 @@ static bool find_size(const cJSON *vocab, const cJSON *added, int32_t *size, str
             return false;
         }
     }
-    cJSON_ArrayForEach (item, added) {
-        if (!cover_id(json_get(item, "id"), size, error)) {
-            return false;
-        }
-    }
-    return true;
+    return tokenizer_cover_added(added, size, error);
 }
 
 static bool read_vocab(struct vocabulary *vocabulary, const cJSON *vocab, struct buffer *bytes,
@@ -129,8 +171,14 @@ static bool read_vocab(struct vocabulary *vocabulary, const cJSON *vocab, struct
         if (vocabulary->pieces[item->valueint].length > 0) {
             return error_set(error, "two tokens have the id %d", item->valueint);
         }
+        if (vocabulary->by_characters &&
+            tokenizer_add_byte_piece(vocabulary, item->valueint, item->string,
+                                     strlen(item->string))) {
+            continue;
+        }
         buffer_truncate(bytes, 0);
-        if (append_spelt_bytes(bytes, item->string, strlen(item->string)) && bytes->length > 0) {
+        if (append_piece(vocabulary, bytes, item->string, strlen(item->string)) &&
+            bytes->length > 0) {
             vocabulary_add(vocabulary, item->valueint, bytes->data, bytes->length);
         } else {
             buffer_truncate(bytes, 0);
@@ -155,11 +203,11 @@ static bool read_merge(struct vocabulary *vocabulary, const cJSON *item, struct 
         left_length = left != NULL ? strlen(left) : 0;
     }
     buffer_truncate(bytes, 0);
-    if (left == NULL || right == NULL || !append_spelt_bytes(bytes, left, left_length)) {
+    if (left == NULL || right == NULL || !append_piece(vocabulary, bytes, left, left_length)) {
         return false;
     }
     size_t cut = bytes->length;
-    if (!append_spelt_bytes(bytes, right, strlen(right))) {
+    if (!append_piece(vocabulary, bytes, right, strlen(right))) {
         return false;
     }
     int32_t first = vocabulary_find(vocabulary, bytes->data, cut);
@@ -202,18 +250,39 @@ static bool read_added_token(struct tokenizer *tokenizer, const cJSON *item, str
     buffer_truncate(bytes, 0);
     json_append_bytes(bytes, content);
     bool special = json_get_bool(item, "special", false);
-    vocabulary_name(&tokenizer->vocabulary, token.id, bytes->data, bytes->length);
+    struct buffer piece = {0};
+    if (tokenizer->spacing != SPACING_NONE) {
+        tokenizer_unmark(&piece, bytes->data, bytes->length);
+    } else {
+        buffer_append(&piece, bytes->data, bytes->length);
+    }
+    vocabulary_name(&tokenizer->vocabulary, token.id, piece.data, piece.length);
     tokenizer->vocabulary.pieces[token.id].special = special;
     bool normalized = json_get_bool(item, "normalized", !special);
     if (normalized && tokenizer->normalizes) {
-        struct buffer written = *bytes;
-        *bytes = (struct buffer){0};
-        nfc_append(bytes, written.data, written.length);
-        buffer_free(&written);
+        buffer_truncate(bytes, 0);
+        nfc_append(bytes, piece.data, piece.length);
+    } else if (normalized && tokenizer->spacing == SPACING_OF_TEXT) {
+        buffer_truncate(bytes, 0);
+        buffer_append_text(bytes, tokenizer->spaces_added_tokens ? " " : "");
+        buffer_append(bytes, piece.data, piece.length);
     }
+    buffer_free(&piece);
     added_set_add(normalized ? &tokenizer->added_normalized : &tokenizer->added_as_written,
                   bytes->data, bytes->length, token);
     return true;
+}
+
+bool tokenizer_read_added(struct tokenizer *tokenizer, const cJSON *added, struct error *error)
+{
+    struct buffer bytes = {0};
+    bool read = true;
+    for (const cJSON *item = added != NULL ? added->child : NULL; read && item != NULL;
+         item = item->next) {
+        read = read_added_token(tokenizer, item, &bytes, error);
+    }
+    buffer_free(&bytes);
+    return read;
 }
 
 bool tokenizer_read_tokens(struct tokenizer *tokenizer, const cJSON *root, struct error *error)
@@ -228,15 +297,14 @@ bool tokenizer_read_tokens(struct tokenizer *tokenizer, const cJSON *root, struc
     }
     struct vocabulary *vocabulary = &tokenizer->vocabulary;
     vocabulary_init(vocabulary, size, (size_t)cJSON_GetArraySize(merges));
+    vocabulary->by_characters = tokenizer->spacing != SPACING_NONE;
     vocabulary->ignore_merges = json_get_bool(model, "ignore_merges", false);
     struct buffer bytes = {0};
     bool read = read_vocab(vocabulary, vocab, &bytes, error) &&
                 check_missing_bytes(vocabulary, model, error) &&
                 read_merges(vocabulary, merges, &bytes, error);
-    for (const cJSON *item = added != NULL ? added->child : NULL; read && item != NULL;
-         item = item->next) {
-        read = read_added_token(tokenizer, item, &bytes, error);
-    }
     buffer_free(&bytes);
-    return read;
+    return read &&
+           (!vocabulary->by_characters || tokenizer_split_at_spaces(tokenizer, false, error)) &&
+           tokenizer_read_added(tokenizer, added, error);
 }

@@ -1,6 +1,8 @@
-/* A word starts as a linked list of its bytes' tokens. A queue gives the pair of lowest rank; an
- * entry whose pair has changed since is skipped when it comes up. */
+/* A word starts as a linked list of the tokens of its bytes or characters. A queue gives the pair
+ * of lowest rank; an entry whose pair has changed since is skipped when it comes up. */
 #include "lib/tokenizer/merger.h"
+
+#include "lib/base/utf8.h"
 
 #include <stdatomic.h>
 
@@ -41,6 +43,12 @@ static int32_t start_word(struct merger *merger, const struct vocabulary *vocabu
     int32_t count = 0;
     for (size_t i = 0; i < length; i++) {
         int32_t token = vocabulary->byte_tokens[(unsigned char)word[i]];
+        size_t size = vocabulary->by_characters ? utf8_character_length(word + i, length - i) : 0;
+        int32_t character = size > 0 ? vocabulary_find(vocabulary, word + i, size) : NO_TOKEN;
+        if (character != NO_TOKEN) {
+            token = character;
+            i += size - 1;
+        }
         if (token != NO_TOKEN) {
             merger->symbols.items[count] = (struct symbol){token, count - 1, count + 1};
             count++;

@@ -1,9 +1,10 @@
 /* Encoding: added tokens, normalization, splitting into words, and merging each word. */
+#include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
 #include "lib/tokenizer/merger.h"
 #include "lib/tokenizer/nfc.h"
-#include "lib/tokenizer/parts.h"
+#include "lib/tokenizer/spaces.h"
 
 #include <string.h>
 
@@ -35,6 +36,7 @@ struct encoder {
     pcre2_match_context *limits;
     struct merger merger;
     struct buffer normalized;
+    const char *start; /* of the text */
     struct quota *quota;
     size_t counted; /* in the quota */
     size_t first_token;
@@ -155,14 +157,39 @@ static bool encode_around(struct encoder *encoder, const struct added_set *set, 
     return true;
 }
 
+/* Puts the text into `normalized`. */
+static void unmark_text(struct encoder *encoder, const char *text, size_t length)
+{
+    const struct tokenizer *tokenizer = encoder->tokenizer;
+    bool adds_space = tokenizer->leading_space == LEADING_ALWAYS ||
+                      (tokenizer->leading_space == LEADING_FIRST && text == encoder->start);
+    bool has_space =
+        length > 0 && (text[0] == ' ' || (length >= strlen(SPACE_MARK) &&
+                                          memcmp(text, SPACE_MARK, strlen(SPACE_MARK)) == 0));
+    buffer_truncate(&encoder->normalized, 0);
+    if (length > 0 && adds_space && !(has_space && tokenizer->spacing == SPACING_OF_WORDS)) {
+        buffer_append_char(&encoder->normalized, ' ');
+    }
+    tokenizer_unmark(&encoder->normalized, text, length);
+}
+
 static bool encode_words(struct encoder *encoder, const char *text, size_t length)
 {
+    if (encoder->tokenizer->spacing == SPACING_OF_WORDS) {
+        unmark_text(encoder, text, length);
+        text = buffer_text(&encoder->normalized);
+        length = encoder->normalized.length;
+    }
     return encode_split(encoder, 0, text, length);
 }
 
 static bool encode_normalized(struct encoder *encoder, const char *text, size_t length)
 {
-    if (encoder->tokenizer->normalizes) {
+    if (encoder->tokenizer->spacing == SPACING_OF_TEXT) {
+        unmark_text(encoder, text, length);
+        text = buffer_text(&encoder->normalized);
+        length = encoder->normalized.length;
+    } else if (encoder->tokenizer->normalizes) {
         buffer_truncate(&encoder->normalized, 0);
         nfc_append(&encoder->normalized, text, length);
         text = buffer_text(&encoder->normalized);
@@ -197,15 +224,16 @@ bool tokenizer_encode_within(const struct tokenizer *tokenizer, const char *text
     if (valid < length) {
         return error_set(error, "the text is not valid UTF-8 at byte %zu", valid);
     }
+    bool copies_text = tokenizer->normalizes || tokenizer->spacing != SPACING_NONE;
     struct encoder encoder = {tokenizer,
                               tokens,
                               error,
                               pcre2_match_data_create(1, NULL),
                               pcre2_match_context_create(NULL),
+                              .start = text,
                               .quota = quota,
                               .first_token = tokens->count,
-                              .normalizing_bytes =
-                                  tokenizer->normalizes ? length * NORMALIZING_COST : 0};
+                              .normalizing_bytes = copies_text ? length * NORMALIZING_COST : 0};
     pcre2_set_match_limit(encoder.limits,
                           (uint32_t)(MATCH_STEPS_AT_LEAST + MATCH_STEPS_PER_BYTE * length));
     if (add_special) {
@@ -271,6 +299,11 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *text)
     int32_t token = added_set_find(&tokenizer->added_as_written, text, length);
     if (token == NO_TOKEN) {
         token = added_set_find(&tokenizer->added_normalized, text, length);
+    }
+    if (token == NO_TOKEN && tokenizer->spaces_added_tokens) {
+        char *spaced = text_format(" %s", text);
+        token = added_set_find(&tokenizer->added_normalized, spaced, length + 1);
+        free(spaced);
     }
     return token != NO_TOKEN ? token : vocabulary_find(&tokenizer->vocabulary, text, length);
 }

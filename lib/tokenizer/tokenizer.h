@@ -1,5 +1,5 @@
-/* Byte-level BPE, as in a Hugging Face tokenizer.json. Once made, a tokenizer may be used from any
- * number of threads at once. */
+/* BPE, from a Hugging Face tokenizer.json, a SentencePiece model or a tiktoken file. Once made, a
+ * tokenizer may be used from any number of threads at once. */
 #ifndef WEIR_TOKENIZER_TOKENIZER_H
 #define WEIR_TOKENIZER_TOKENIZER_H
 
@@ -16,8 +16,15 @@ struct token_list {
     size_t capacity;
 };
 
-/* `path` is a tokenizer.json. Under that very name, the tokens that the files beside it add are
- * read too. A part that is not supported is refused by name. */
+/* A model's vocabulary is the first of these that it has. A NULL ends the list. */
+extern const char *const tokenizer_file_names[];
+
+/* The path of that file, which the caller frees; or NULL. */
+char *tokenizer_find_file(const char *folder);
+
+/* A `path` that ends in .model or .tiktoken is a SentencePiece model or a tiktoken file, and any
+ * other a tokenizer.json. The files beside it, which add tokens, are read too; for JSON, only under
+ * that very name. A part that is not supported is refused by name. */
 struct tokenizer *tokenizer_load(const char *path, struct error *error);
 
 /* The same, without the tokens that are only named, such as a pad_token, and would get an id that
@@ -50,8 +57,8 @@ bool tokenizer_encode_within(const struct tokenizer *tokenizer, const char *text
                              bool add_special, struct quota *quota, struct token_list *tokens,
                              struct error *error);
 
-/* The bytes of one token, which need not be whole characters. Empty for an unknown id: a model's
- * vocabulary may be larger than its tokenizer's. */
+/* The bytes of one token, which need not be whole characters, with a space for SentencePiece's
+ * mark. Empty for an unknown id: a model's vocabulary may be larger than its tokenizer's. */
 const char *tokenizer_piece(const struct tokenizer *tokenizer, int32_t token, size_t *length);
 
 /* Special tokens are left out of an answer. */

@@ -64,7 +64,7 @@ void vocabulary_add(struct vocabulary *vocabulary, int32_t token, const char *by
 {
     vocabulary_name(vocabulary, token, bytes, length);
     *index_slot(vocabulary, bytes, length) = token;
-    if (length == 1) {
+    if (length == 1 && !vocabulary->by_characters) {
         vocabulary->byte_tokens[(unsigned char)bytes[0]] = token;
     }
 }
@@ -91,6 +91,17 @@ void vocabulary_add_merge(struct vocabulary *vocabulary, int32_t left, int32_t r
 {
     *merge_slot(vocabulary, left, right) =
         (struct merge){left, right, result, ++vocabulary->merge_count};
+}
+
+void vocabulary_set_merges(struct vocabulary *vocabulary, const struct merge *merges, size_t count)
+{
+    free(vocabulary->merges);
+    vocabulary->merges = MEMORY_NEW(struct merge, table_size(count));
+    vocabulary->merge_mask = table_size(count) - 1;
+    vocabulary->merge_count = (uint32_t)count;
+    for (size_t i = 0; i < count; i++) {
+        *merge_slot(vocabulary, merges[i].left, merges[i].right) = merges[i];
+    }
 }
 
 const struct merge *vocabulary_find_merge(const struct vocabulary *vocabulary, int32_t left,

@@ -1,9 +1,10 @@
-/* The tokens of a byte-level BPE model and the merges between them. Filled by one thread, and then
+/* The tokens of a BPE model and the merges between them. Filled by one thread, and then
  * read by any number. Both tables are flat, since a load makes several hundred thousand entries. */
 #ifndef WEIR_TOKENIZER_VOCABULARY_H
 #define WEIR_TOKENIZER_VOCABULARY_H
 
 #include "lib/base/buffer.h"
+#include "lib/base/error.h"
 
 #include <stdint.h>
 
@@ -38,6 +39,9 @@ struct vocabulary {
     struct merge *merges; /* open addressing, by the hash of a pair */
     size_t merge_mask;
     uint32_t merge_count;
+    /* A word starts as characters and not as bytes, as in SentencePiece. `byte_tokens` then spell
+     * only a character that is no token, and never merge. */
+    bool by_characters;
     bool ignore_merges; /* a word that is a token is taken whole, whatever the merges would give */
 };
 
@@ -53,6 +57,13 @@ int32_t vocabulary_find(const struct vocabulary *vocabulary, const char *bytes, 
 /* Merges are added in order of rank. */
 void vocabulary_add_merge(struct vocabulary *vocabulary, int32_t left, int32_t right,
                           int32_t result);
+
+/* In place of any others. These may share ranks. */
+void vocabulary_set_merges(struct vocabulary *vocabulary, const struct merge *merges, size_t count);
+
+/* Sets them from a score for each token: the pair whose result scores highest merges first. */
+bool vocabulary_derive_merges(struct vocabulary *vocabulary, const double *scores,
+                              struct error *error);
 
 /* Its rank is 0 when the two do not merge. */
 const struct merge *vocabulary_find_merge(const struct vocabulary *vocabulary, int32_t left,

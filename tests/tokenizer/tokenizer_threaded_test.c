@@ -118,7 +118,7 @@ TEST(refuses_other_tokenizers_by_name)
 {
     static const char *const edits[][3] = {
         {"NFC", "NFKC", "the normalizer NFKC is not supported"},
-        {"Digits", "Metaspace", "the pre_tokenizer Metaspace"},
+        {"Digits", "Whitespace", "the pre_tokenizer Whitespace"},
         {"Isolated", "Removed", "behavior Removed"},
         {"Regex", "String", "not a Regex"},
         {"(?!", "(?!(", "the pattern"},
