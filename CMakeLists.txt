@@ -17,7 +17,7 @@ weir_folder(lib/base LINKS PkgConfig::cjson PkgConfig::utf8proc PkgConfig::xxhas
 weir_folder(lib/client USES lib/base LINKS PkgConfig::curl PkgConfig::event)
 weir_folder(lib/measure USES lib/client)
 weir_folder(lib/tokenizer USES lib/base LINKS PkgConfig::pcre2)
-weir_folder(lib/hub USES lib/base LINKS PkgConfig::curl PkgConfig::crypto)
+weir_folder(lib/hub USES lib/tokenizer LINKS PkgConfig::curl PkgConfig::crypto)
 
 weir_folder(reports USES lib/measure LINKS PkgConfig::zlib)
 weir_folder(conformance USES reports LINKS PkgConfig::event_http)

@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/hub/cache.h"
 #include "lib/hub/settings.h"
+#include "lib/tokenizer/tokenizer.h"
 
 #include <string.h>
 
@@ -32,9 +33,6 @@ static const struct {
     {"additional_chat_templates/tool_use.jinja", HUB_TOKENIZER},
     {"generation_config.json", HUB_CONFIG},
 };
-
-/* The first that a model has is its tokenizer. */
-static const char *const TOKENIZER_FILES[] = {"tokenizer.json", "tokenizer.model", "qwen.tiktoken"};
 
 /* Never run. Its text tells ChatGLM2 from ChatGLM3, which share all their other settings. */
 #define CHATGLM_TOKENIZER_CODE "tokenization_chatglm.py"
@@ -162,13 +160,13 @@ static bool require_weights(struct walk *walk)
 static bool look_for_tokenizer(struct walk *walk, bool required, bool *present)
 {
     size_t tried = 0;
-    for (*present = false; !*present && tried < COUNT_OF(TOKENIZER_FILES); tried++) {
-        if (!look_for(walk, TOKENIZER_FILES[tried], required, present)) {
+    for (*present = false; !*present && tokenizer_file_names[tried] != NULL; tried++) {
+        if (!look_for(walk, tokenizer_file_names[tried], required, present)) {
             return false;
         }
     }
     bool has_code = false;
-    return !*present || !text_equal(TOKENIZER_FILES[tried - 1], "tokenizer.model") ||
+    return !*present || !text_equal(tokenizer_file_names[tried - 1], "tokenizer.model") ||
            look_for(walk, CHATGLM_TOKENIZER_CODE, false, &has_code);
 }
 
@@ -216,11 +214,11 @@ static enum remote_answer describe_main_file(struct walk *walk, const char *revi
         return remote_describe(walk->remote, revision, main_file(walk), patient, file, walk->error);
     }
     enum remote_answer answer = REMOTE_NO_SUCH_FILE;
-    for (size_t i = 0; i < COUNT_OF(TOKENIZER_FILES) &&
+    for (size_t i = 0; tokenizer_file_names[i] != NULL &&
                        (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404);
          i++) {
-        answer =
-            remote_describe(walk->remote, revision, TOKENIZER_FILES[i], patient, file, walk->error);
+        answer = remote_describe(walk->remote, revision, tokenizer_file_names[i], patient, file,
+                                 walk->error);
     }
     return answer;
 }

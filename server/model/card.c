@@ -211,6 +211,9 @@ static bool read_prompt_format(const struct loader *loader)
 {
     struct model_card *card = loader->card;
     const struct prompt_format *built_in = prompt_format_find(loader->model_type, loader->folder);
+    if (built_in != NULL && tokenizer_find(card->tokenizer, built_in->telling_token) < 0) {
+        built_in = NULL;
+    }
     enum card_file holder = loader->files[TEMPLATE_JSON] != NULL ? TEMPLATE_JSON : TOKENIZER_CONFIG;
     if ((built_in == NULL || !built_in->outranks_files) &&
         !card_read_template(card, loader->folder, FILE_NAMES[holder],
@@ -253,16 +256,18 @@ static bool read_text_side(const struct loader *loader, const char *tokenizer_pa
 
 static bool choose_text_side(const struct loader *loader, bool random_weights)
 {
-    char *path = text_format("%s/tokenizer.json", loader->folder);
+    char *path = tokenizer_find_file(loader->folder);
     bool chosen = false;
-    if (file_exists(path)) {
+    if (path != NULL) {
         chosen = read_text_side(loader, path);
     } else if (!random_weights) {
-        error_format(loader->error,
-                     "%s is missing; saving the tokenizer with transformers writes it", path);
+        error_format(
+            loader->error,
+            "%s/tokenizer.json is missing; saving the tokenizer with transformers writes it",
+            loader->folder);
     } else if (loader->card->vocabulary_size < TOKENIZER_SMALLEST_SYNTHETIC) {
-        error_format(loader->error, "without %s, vocab_size must be at least %d", path,
-                     TOKENIZER_SMALLEST_SYNTHETIC);
+        error_format(loader->error, "without %s/tokenizer.json, vocab_size must be at least %d",
+                     loader->folder, TOKENIZER_SMALLEST_SYNTHETIC);
     } else {
         use_synthetic_text(loader->card);
         chosen = true;

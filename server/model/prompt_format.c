@@ -18,6 +18,7 @@ static const struct prompt_format qwen1 = {
     "{{ '<|im_start|>' ~ message.role ~ '\n' ~ text_of(message) ~ '<|im_end|>\n' }}"
     "{% endfor %}"
     "{{ '<|im_start|>assistant\n' if add_generation_prompt }}",
+    .telling_token = "<|im_start|>",
     .stop_tokens = {"<|im_end|>", "<|im_start|>", "<|endoftext|>"},
 };
 
@@ -40,6 +41,7 @@ static const struct prompt_format chatglm2 = {
     "{% endif %}"
     "{% endfor %}",
     .outranks_files = true,
+    .telling_token = "<sop>",
 };
 
 /* Its code encodes each text alone, which puts a space before it. The template that later releases
@@ -51,6 +53,7 @@ static const struct prompt_format chatglm3 = {
                           "{% endfor %}"
                           "{{ '<|assistant|>' if add_generation_prompt }}",
     .outranks_files = true,
+    .telling_token = "<sop>",
     .stop_tokens = {"<|user|>", "<|observation|>"},
 };
 
@@ -59,6 +62,7 @@ static const struct prompt_format glm4 = {
                           "{% for message in messages %}{{ " GLM_ROLE
                           " ~ text_of(message) }}{% endfor %}"
                           "{{ '<|assistant|>' if add_generation_prompt }}",
+    .telling_token = "<sop>",
     .stop_tokens = {"<|endoftext|>", "<|user|>", "<|observation|>"},
 };
 

@@ -13,7 +13,8 @@
 
 struct prompt_format {
     const char *source;
-    bool outranks_files; /* otherwise it serves only where the folder has no template */
+    bool outranks_files;       /* otherwise it serves only where the folder has no template */
+    const char *telling_token; /* a tokenizer without it spells the format in another way */
     const char *stop_tokens[3];
 };
 

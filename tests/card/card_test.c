@@ -1,4 +1,5 @@
 /* The text side of a model's folder, in each of the ways that it is saved. */
+#include "lib/base/base64.h"
 #include "server/model/card.h"
 #include "tests/support/testing.h"
 
@@ -77,8 +78,15 @@ static void expect_prompt(struct model_card *card, const char *request, const ch
 
 TEST(qwen1_chats_in_chatml_unless_it_is_a_base_model)
 {
-    start_folder("qwen1", 20, true);
-    put("config.json", "{\"model_type\": \"qwen\", \"vocab_size\": 20, \"hidden_size\": 128,"
+    start_folder("qwen1", 20, false);
+    struct buffer ranks = {0};
+    for (int byte = 0; byte <= UINT8_MAX; byte++) {
+        base64_encode(&ranks, &(char){(char)byte}, 1);
+        buffer_printf(&ranks, " %d\n", byte);
+    }
+    put("qwen.tiktoken", ranks.data);
+    buffer_free(&ranks);
+    put("config.json", "{\"model_type\": \"qwen\", \"vocab_size\": 151936, \"hidden_size\": 128,"
                        " \"intermediate_size\": 64, \"num_hidden_layers\": 1,"
                        " \"num_attention_heads\": 1, \"seq_length\": 99}");
     expect_prompt(load(false), CONVERSATION,
@@ -87,8 +95,12 @@ TEST(qwen1_chats_in_chatml_unless_it_is_a_base_model)
                   "<|im_start|>user\nB<|im_end|>\n<|im_start|>assistant\n");
     expect_prompt(load(false), WITH_SYSTEM,
                   "<|im_start|>system\nS<|im_end|>\n<|im_start|>user\nA<|im_end|>\n");
-    put("generation_config.json", "{\"chat_format\": \"raw\"}");
     struct model_card *card = load(false);
+    assert_int_equal(card->stop_tokens.count, 3);
+    assert_int_equal(card->stop_tokens.items[0], tokenizer_find(card->tokenizer, "<|im_end|>"));
+    model_card_destroy(card);
+    put("generation_config.json", "{\"chat_format\": \"raw\"}");
+    card = load(false);
     assert_null(card->chat_template);
     model_card_destroy(card);
 }
@@ -101,6 +113,10 @@ TEST(each_generation_of_chatglm_gets_its_own_format)
         " \"ffn_hidden_size\": 64, \"num_layers\": 1, \"num_attention_heads\": 1,"
         " \"multi_query_attention\": true}");
     put("tokenizer_config.json", "{\"name_or_path\": \"THUDM/chatglm2-6b\"}");
+    struct model_card *without_its_tokens = load(false);
+    assert_null(without_its_tokens->chat_template);
+    model_card_destroy(without_its_tokens);
+    put("added_tokens.json", "{\"<sop>\": 18}");
     expect_prompt(load(false), CONVERSATION,
                   "[gMASK]<sop>[Round 1]\n\n问：A\n\n答：\n\n[Round 2]\n\n问：B\n\n答：");
     expect_prompt(load(false), WITH_SYSTEM, "[gMASK]<sop>[Round 1]\n\n问：SA\n\n答：");
