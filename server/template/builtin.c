@@ -25,12 +25,17 @@ const struct builtin *builtin_find(enum builtin_kind kind, struct text_span name
     return NULL;
 }
 
+void builtin_refuse(struct sandbox *sandbox, enum builtin_kind kind, struct text_span name)
+{
+    sandbox_fail(sandbox, "the %s '%.*s' is not supported", KINDS[kind].noun, SPAN_SHOWN(name));
+}
+
 const struct builtin *builtin_need(struct sandbox *sandbox, enum builtin_kind kind,
                                    struct text_span name)
 {
     const struct builtin *builtin = builtin_find(kind, name);
     if (builtin == NULL) {
-        sandbox_fail(sandbox, "the %s '%.*s' is not supported", KINDS[kind].noun, SPAN_SHOWN(name));
+        builtin_refuse(sandbox, kind, name);
     }
     return builtin;
 }

@@ -48,6 +48,9 @@ const struct builtin *builtin_find(enum builtin_kind kind, struct text_span name
 const struct builtin *builtin_need(struct sandbox *sandbox, enum builtin_kind kind,
                                    struct text_span name);
 
+_Noreturn void builtin_refuse(struct sandbox *sandbox, enum builtin_kind kind,
+                              struct text_span name);
+
 struct value builtin_call(const struct builtin *builtin, struct call call);
 
 extern const struct builtin STRING_FILTERS[];

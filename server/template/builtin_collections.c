@@ -126,6 +126,14 @@ static struct value sort(const struct call *call)
                   call->parameters[0]);
 }
 
+/* The sort is stable both ways, so of equal items this is the first, as in Python. */
+static struct value extreme(const struct call *call)
+{
+    struct value items = sorted(call->sandbox, list(call).list, call->parameters[1],
+                                call->parameters[0], value_boolean(call->variant));
+    return value_subscript(call->sandbox, items, value_integer(0));
+}
+
 static struct value dictsort(const struct call *call)
 {
     bool by_value = value_equal(call->sandbox, call->parameters[1], value_string(span_of("value")));
@@ -227,6 +235,8 @@ const struct builtin COLLECTION_FILTERS[] = {
     {"length", length},
     {"list", list},
     {"map", map, {"*"}},
+    {"max", extreme, {"case_sensitive", "attribute"}, true},
+    {"min", extreme, {"case_sensitive", "attribute"}, false},
     {"reject", select_items, {"*"}, REJECTS},
     {"rejectattr", select_items, {"*"}, REJECTS | BY_ATTRIBUTE},
     {"reverse", reverse},

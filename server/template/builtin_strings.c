@@ -222,6 +222,48 @@ static struct value indent(const struct call *call)
     return value_capture(sandbox, mark);
 }
 
+/* The argument for a field that is a name, a position, or empty and so the `next`. */
+static struct value format_argument(const struct call *call, struct text_span field, size_t *next)
+{
+    sandbox_spend(call->sandbox, call->arguments.count);
+    size_t wanted = field.length == 0 ? (*next)++ : SIZE_MAX;
+    if (field.length == 1 && field.bytes[0] >= '0' && field.bytes[0] <= '9') {
+        wanted = (size_t)(field.bytes[0] - '0');
+    }
+    for (size_t i = 0; i < call->arguments.count; i++) {
+        struct value key = call->arguments.items[i].key;
+        if (key.kind == VALUE_STRING ? span_equal(key.string, field) : i == wanted) {
+            return call->arguments.items[i].value;
+        }
+    }
+    sandbox_fail(call->sandbox, "the format field {%.*s} has no argument, or is not supported",
+                 SPAN_SHOWN(field));
+}
+
+static struct value format_fields(const struct call *call)
+{
+    struct text_span text = subject_text(call);
+    size_t mark = call->sandbox->out->length;
+    size_t next = 0;
+    while (text.length > 0) {
+        char first = text.bytes[0];
+        bool is_brace = first == '{' || first == '}';
+        if (!is_brace || (text.length > 1 && text.bytes[1] == first)) {
+            sandbox_write(call->sandbox, text.bytes, 1);
+            text = span_after(text, 1 + is_brace);
+            continue;
+        }
+        size_t end = span_find(text, span_of("}"));
+        if (first == '}' || end > text.length) {
+            sandbox_fail(call->sandbox, "a format has a brace without its partner");
+        }
+        value_write(call->sandbox,
+                    format_argument(call, (struct text_span){text.bytes + 1, end - 1}, &next));
+        text = span_after(text, end + 1);
+    }
+    return value_capture(call->sandbox, mark);
+}
+
 const struct builtin STRING_FILTERS[] = {
     {"capitalize", change_case, {0}, CASE_CAPITALIZED},
     {"indent", indent, {"width", "first", "blank"}},
@@ -238,6 +280,7 @@ const struct builtin STRING_METHODS[] = {
     {"capitalize", change_case, {0}, CASE_CAPITALIZED},
     {"endswith", has_affix, {"suffix"}, AT_END},
     {"find", find, {"sub"}},
+    {"format", format_fields, {"*"}},
     {"join", join, {"iterable"}, AT_START},
     {"lower", change_case, {0}, CASE_LOWER},
     {"lstrip", strip, {"chars"}, AT_START},

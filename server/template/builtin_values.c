@@ -118,6 +118,19 @@ static struct value is_truth(const struct call *call)
                          call->subject.integer == call->variant);
 }
 
+/* Whether two equal numbers, strings or lists are one object is an accident of Python's. */
+static struct value is_same(const struct call *call)
+{
+    struct value other = call->parameters[0];
+    bool equal =
+        call->subject.kind == other.kind && value_equal(call->sandbox, call->subject, other);
+    if (equal && other.kind != VALUE_NONE && other.kind != VALUE_BOOLEAN) {
+        sandbox_fail(call->sandbox,
+                     "'sameas' on equal values is supported only for none, true and false");
+    }
+    return value_boolean(equal);
+}
+
 static struct value is_related(const struct call *call)
 {
     return value_operate(call->sandbox, call->variant, call->subject, call->parameters[0]);
@@ -163,6 +176,7 @@ const struct builtin PREDICATES[] = {
     {"gt", is_related, {"b"}, OPERATION_GREATER},
     {"ge", is_related, {"b"}, OPERATION_GREATER_OR_EQUAL},
     {"in", is_related, {"seq"}, OPERATION_IN},
+    {"sameas", is_same, {"other"}},
     {0},
 };
 

@@ -81,6 +81,9 @@ static struct value evaluate_after(struct interpreter *interpreter, const struct
         return value_boolean(!value_truth(first));
     case NODE_CHOICE:
         return evaluate_part(interpreter, node, value_truth(first) ? 1 : 2);
+    case NODE_MISSING:
+        sandbox->line = node->line;
+        builtin_refuse(sandbox, node->missing_kind, node->value.string);
     default:
         return evaluate_call(interpreter, node, first);
     }

@@ -124,6 +124,19 @@ static struct node *parse_arguments(struct parser *parser)
     return first;
 }
 
+/* As in Jinja, one that is missing fails only the renderings that reach it. Published templates
+ * have branches that Python cannot run either, such as a list's append, which its sandbox forbids.
+ */
+static void find_builtin(struct node *node, enum builtin_kind kind, struct text_span name)
+{
+    node->builtin = builtin_find(kind, name);
+    if (node->builtin == NULL) {
+        node->kind = NODE_MISSING;
+        node->value = value_string(name);
+        node->missing_kind = kind;
+    }
+}
+
 static struct node *parse_after_dot(struct parser *parser, struct node *subject)
 {
     if (parser->current.value.kind == VALUE_INTEGER) {
@@ -136,8 +149,7 @@ static struct node *parse_after_dot(struct parser *parser, struct node *subject)
         bool of_dict = builtin_find(BUILTIN_DICT_METHOD, name) != NULL;
         node->kind = NODE_METHOD;
         node->value = (struct value){of_dict ? VALUE_DICT : VALUE_STRING};
-        node->builtin = builtin_need(parser->sandbox,
-                                     of_dict ? BUILTIN_DICT_METHOD : BUILTIN_STRING_METHOD, name);
+        find_builtin(node, of_dict ? BUILTIN_DICT_METHOD : BUILTIN_STRING_METHOD, name);
         node->parts[1] = parse_arguments(parser);
     }
     return node;
@@ -181,12 +193,13 @@ static struct node *parse_postfixes(struct parser *parser, struct node *node)
 static struct node *parse_builtin(struct parser *parser, enum builtin_kind kind,
                                   struct node *subject)
 {
-    const struct builtin *builtin = builtin_need(parser->sandbox, kind, parser_expect_name(parser));
+    struct text_span name = parser_expect_name(parser);
     struct node *node = parser_node(parser, NODE_BUILTIN, subject, NULL);
-    node->builtin = builtin;
+    find_builtin(node, kind, name);
     if (parser_accept(parser, "(")) {
         node->parts[1] = parse_arguments(parser);
-    } else if (kind == BUILTIN_TEST && builtin->parameters[0] != NULL) {
+    } else if (kind == BUILTIN_TEST && node->builtin != NULL &&
+               node->builtin->parameters[0] != NULL) {
         node->parts[1] = parse_postfixes(parser, parse_primary(parser));
     }
     return node;

@@ -17,6 +17,7 @@ enum node_kind {
     NODE_CALL,      /* function or macro, arguments... */
     NODE_BUILTIN,   /* subject, arguments...: a filter or a test */
     NODE_METHOD,    /* subject, arguments...; `value` is the empty kind of subject that has it */
+    NODE_MISSING,   /* subject, arguments...: a filter, test or method; `value` is its name */
     NODE_OPERATION, /* left, right */
     NODE_AND,       /* left, right */
     NODE_OR,        /* left, right */
@@ -48,6 +49,7 @@ struct node {
     size_t variable;          /* index into the template's names */
     enum operation operation;
     const struct builtin *builtin;
+    enum builtin_kind missing_kind;
 };
 
 struct template

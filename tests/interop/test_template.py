@@ -74,6 +74,26 @@ def test_published_templates_on_random_conversations(text_driver):
                 assert reply.get("result") == reference(template, variables), (name, reply)
 
 
+def test_public_templates(text_driver):
+    """Those in WEIR_TEST_DATA/templates/*.jinja, such as llama.cpp's and TRL's."""
+    paths = sorted(Path(os.environ.get("WEIR_TEST_DATA", "absent"), "templates").glob("*.jinja"))
+    if not paths:
+        pytest.skip("needs templates in WEIR_TEST_DATA")
+    source = random.Random(4)
+    tokens = {"bos_token": "<s>", "eos_token": "</s>"}
+    inputs = [random_conversation(source, samples.TEXTS[2:6]) | tokens for _ in range(12)]
+    for path in paths:
+        text = path.read_text()
+        if "functionary-medium-v3.1" in path.name:  # it adds to a safe string: a known difference
+            continue
+        template = compile_template(text)
+        before = [reference(template, variables) for variables in inputs]
+        replies = text_driver({"template": text, "variables": v} for v in inputs)
+        for variables, expected, reply in zip(inputs, before, replies, strict=True):
+            if reply.get("result") != expected:  # unless the time has just changed
+                assert reply.get("result") == reference(template, variables), (path.name, reply)
+
+
 def test_random_white_space_control(text_driver):
     source = random.Random(2)
 

@@ -44,9 +44,13 @@ TEST(renders_as_transformers_does)
 TEST(refuses_what_it_lacks_by_name_and_line)
 {
     expect_failure("\n\n{% include 'x' %}", "line 3: the tag 'include' is not supported");
-    expect_failure("{% if false %}\n{{ x | wordwrap }}{% endif %}",
+    expect_failure("{% if true %}\n{{ x | wordwrap }}{% endif %}",
                    "line 2: the filter 'wordwrap'");
-    expect_failure("{{ x is sameas y }}", "the test 'sameas' is not supported");
+    expect_failure("{{ x is escaped }}", "the test 'escaped' is not supported");
+    expect_failure("{{ 'a' is sameas 'a' }}", "'sameas' on equal values");
+    expect_failure("{{ '{:>4}'.format(1) }}", "the format field {:>4}");
+    expect_failure("{{ '{}{}'.format(1) }}", "the format field {} has no argument");
+    expect_failure("{{ 'a{'.format(1) }}", "a brace without its partner");
     expect_failure("{{ x.append(1) }}", "the method 'append' is not supported");
     expect_failure("{{ 2 ** 3 }}", "the operator ** is not supported");
     expect_failure("{{ '%d' % 3 }}", "formatting a string with % is not supported");
