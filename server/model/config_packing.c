@@ -134,7 +134,7 @@ bool config_read_packing(const cJSON *json, struct packing_config *packing, stru
     const cJSON *settings = json_get(json, "quantization_config");
     const cJSON *older = json_get(json, "compression_config");
     settings = settings == NULL && json_get(older, "quant_method") != NULL ? older : settings;
-    if (config_is_unset(settings)) {
+    if (settings == NULL || config_is_unset(settings)) {
         return true;
     }
     const char *method = json_get_text(settings, "quant_method");

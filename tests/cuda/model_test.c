@@ -90,8 +90,8 @@ TEST(quantised_weights_with_yarn)
                  "{\"model_type\": \"qwen2\", \"num_hidden_layers\": 2, \"hidden_size\": 64,"
                  " \"num_attention_heads\": 1, \"intermediate_size\": 32, \"vocab_size\": 61,"
                  " \"quantization_config\": {\"quant_method\": \"awq\"},"
-                 " \"rope_scaling\": {\"type\": \"yarn\", \"factor\": 2, \"attention_factor\": 2,"
-                 " \"original_max_position_embeddings\": 64}, \"max_position_embeddings\": 128}");
+                 " \"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4,"
+                 " \"original_max_position_embeddings\": 64}, \"max_position_embeddings\": 256}");
     struct job alone = job_alone(scratch_path("."), (struct prompts){3, 40, 9}, 64);
     check_near_the_cpu(alone);
     check_schedule(&alone, (struct schedule){3, 13, true, true}, true);
