@@ -224,6 +224,7 @@ static enum status measure(struct bench_options *chosen)
     series_run(&chosen->series, load, result);
     result->duration_ns = clock_now_ns() - chosen->load.connected_ns;
     bool recorded = load->records == NULL || records_file_close(load->records, &error);
+    target_options_note_endings(&chosen->load.target, result);
     status = output_deliver(&chosen->paths, result);
     if (!recorded) {
         console_error("%s", error.message);

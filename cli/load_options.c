@@ -167,7 +167,8 @@ static struct tokenizer *load_tokenizer(const char *name, struct error *error)
     if (folder == NULL) {
         return NULL;
     }
-    char *path = text_format("%s/tokenizer.json", folder);
+    char *path = tokenizer_find_file(folder);
+    path = path != NULL ? path : text_format("%s/tokenizer.json", folder);
     struct tokenizer *tokenizer = tokenizer_load(path, error);
     free(path);
     free(folder);
@@ -207,7 +208,7 @@ static bool begin_outputs(const struct options *options, const struct load_optio
     }
     const char *name = chosen->tokenizer_name;
     *ARRAY_ADD(&inputs) = name != NULL && file_is_folder(name)
-                              ? text_format("%s/tokenizer.json", name)
+                              ? tokenizer_find_file(name)
                               : text_copy(name);
     *ARRAY_ADD(&inputs) = text_copy(chosen->target.pattern.cacert);
     *ARRAY_ADD(&inputs) = text_copy(options_config_path(options));

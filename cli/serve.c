@@ -50,7 +50,7 @@ static const struct command_help help = {
 
 static const char *const simulator_options[] = {"ttft", "itl", "prefill-token-time",
                                                 "decode-sequence-time"};
-static const char *const model_options[] = {"device", "random-weights", "no-graphs"};
+static const char *const model_options[] = {"device", "random-weights", "quantize", "no-graphs"};
 
 static bool parse_device(const char *text, void *value, struct error *error)
 {
@@ -63,6 +63,13 @@ static bool parse_device(const char *text, void *value, struct error *error)
         }
     }
     return error_set(error, "'%s' is not auto, cuda or cpu", text);
+}
+
+static bool parse_quantize(const char *text, void *value, struct error *error)
+{
+    int32_t *bits = value;
+    *bits = text_equal(text, "int8") ? 8 : text_equal(text, "int4") ? 4 : 0;
+    return *bits != 0 || error_set(error, "'%s' is not int8 or int4", text);
 }
 
 static bool parse_gpus(const char *text, void *value, struct error *error)
@@ -136,6 +143,8 @@ static void declare_engine(struct options *options, struct serve_options *serve)
                   "Threads for a model on the CPU (default: one for each core)");
     options_flag(options, "random-weights", &model->random_weights,
                  "Make up the weights; MODEL then needs only config.json");
+    options_custom_once(options, "quantize", "KIND", parse_quantize, &model->quantise_bits,
+                        "Quantise the weights while they load: int8 or int4");
     options_int32(options, "kv-tokens", KV_PAGE_TOKENS, MAX_TOKENS, &model->kv_tokens,
                   "Size of each replica's KV cache (default: by device)");
     options_int32(options, "max-running", 1, MAX_SEQUENCES, &model->max_running,

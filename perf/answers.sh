@@ -16,7 +16,7 @@ done
 judge() { # NAME RUNS COMMAND
     for ((run = 0; run < $2; run++)); do
         "$weir" check --launch "$3" --reference "$reference" --only "$checks" --json - 2>/dev/null |
-            jq -r --arg name "$1" '.duration_s as $s | .checks[] |
+            jq -r --arg name "$1" '([.checks[].duration_s] | add) as $s | .checks[] |
                 "\($name)\t\($s | round) s\t\(.verdict)\t\(.id)\t\(.summary)"' || true
     done
 }

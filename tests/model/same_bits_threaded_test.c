@@ -186,6 +186,13 @@ TEST(with_avx2)
     }
 }
 
+/* Random weights are quantised to the width that the config names. */
+TEST(with_quantised_weights)
+{
+    const char *int4 = "{\"quantization_config\": {\"quant_method\": \"gptq\", \"bits\": 4}}";
+    assert_true(check_same_bits(int4, ""));
+}
+
 TEST(with_sizes_that_only_the_portable_kernels_take)
 {
     assert_true(check_same_bits("{\"head_dim\": 6, \"intermediate_size\": 21}", ""));
@@ -219,6 +226,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(with_avx512),
         cmocka_unit_test(with_avx2),
+        cmocka_unit_test(with_quantised_weights),
         cmocka_unit_test(with_sizes_that_only_the_portable_kernels_take),
         cmocka_unit_test(a_second_step_carries_the_token_of_the_first),
     };
