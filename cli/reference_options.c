@@ -5,8 +5,7 @@
 
 #include <string.h>
 
-/* Between sound 16-bit servers, which agree on over 98% of tokens, and the mildest of the faults in
- * docs/answers.md. */
+/* Sound 16-bit servers agree on over 98% of tokens, and one with a generic template on about 92%. */
 #define DEFAULT_MIN_AGREEMENT 0.95
 
 static bool parse_url(const char *text, void *target, struct error *error)
