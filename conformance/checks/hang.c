@@ -77,6 +77,19 @@ static void pause_all(const struct record *first, bool paused)
     }
 }
 
+/* By how much the unread answer fell behind the pace of a lone one while this bystander ran. */
+static int64_t lag_during_ns(const struct check_context *check, const struct record *bystander)
+{
+    int64_t usual_ns = check_traits(check)->token_ns * (record_tokens(bystander) - 1);
+    int64_t span_ns = bystander->facts->last_content_ns - bystander->facts->first_content_ns;
+    if (!record_was_served(bystander) || usual_ns <= 0 || span_ns <= usual_ns) {
+        return 0;
+    }
+    double lost_share = 1 - (double)usual_ns / (double)span_ns;
+    return (int64_t)((double)record_duration_ns(bystander) * lost_share);
+}
+
+/* The pause lasts until the whole answer could have been made, or its buffers may never fill. */
 static void stream_beside_slow_reader(struct check_context *check)
 {
     /* Others stop reading too, in the slots that are to spare, for a fault that is rare. */
@@ -96,6 +109,7 @@ static void stream_beside_slow_reader(struct check_context *check)
             break;
         }
         wait_for_end(bystander);
+        reader.resume_ns += is_last ? 0 : lag_during_ns(check, bystander);
         wait_for_time(check, record_is_ok(bystander) ? 0 : FAILED_PAUSE_NS);
     }
     pause_all(others, false);

@@ -17,6 +17,7 @@ import pytest
 class Toy:
     words: int = 100_000  # after which an answer ends by itself
     token_s: float = 0.002
+    company_s: float = 0  # added to each token while other streams are open
     serial: bool = False  # attends to one connection at a time
     hiccups: int = 0  # this many of the first long streams pause for 2 s
     # Faults.
@@ -67,7 +68,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         time.sleep(len(words) * toy.token_s if buffers else 0)
         for position, word in enumerate(["".join(words)] if toy.one_event else words):
             if not buffers:
-                time.sleep(toy.token_s)
+                time.sleep(toy.token_s + (toy.company_s if len(toy.streams) > 1 else 0))
             if position == 8 and toy.hiccups > 0:
                 toy.hiccups -= 1
                 time.sleep(2)
@@ -113,6 +114,11 @@ CASES = {
     "one connection at a time": (Toy(serial=True), "connection/,disconnect/at-the-end", "pass"),
     "a slow reader in the only slot": (Toy(serial=True), "hang/slow-reader", "warn|inconclusive"),
     "a slow reader that holds a lock": (Toy(locks_writes=True), f"hang/slow-reader {LONG}", "fail"),
+    "the same, on a server that is slow in company": (
+        Toy(locks_writes=True, company_s=0.01),
+        f"hang/slow-reader {LONG}",
+        "fail",
+    ),
     "a short answer that always stops": (Toy(words=5, always_stop=True), "api/finish", "fail"),
     "a short answer in one event": (Toy(words=12, one_event=True), "stream/incremental", "fail"),
     "buffering in company": (Toy(token_s=0.02, buffers_in_company=True), "stream/incr", "fail"),
