@@ -5,6 +5,7 @@
 #define CONCURRENT_NS (6 * NS_PER_S)
 #define SEQUENTIAL_NS (25 * NS_PER_S)
 #define REFUSALS_NS (4 * NS_PER_S)
+#define RESUME_GAP_NS (10 * NS_PER_MS)
 #define FAILED_PAUSE_NS (250 * NS_PER_MS)
 
 enum {
@@ -70,10 +71,20 @@ static bool waits_for_the_only_slot(struct check_context *check, const struct re
     return !bystander->ended && bystander->facts->first_content_ns == 0;
 }
 
-static void pause_all(const struct record *first, bool paused)
+static void pause_all(const struct record *first)
 {
     FOR_EACH_IN_BATCH (record, first) {
-        probe_pause(record, paused);
+        probe_pause(record, true);
+    }
+}
+
+/* Each has a whole answer waiting. Read in one turn of the loop, they would hold up its clock for
+ * long enough, on a busy machine, to look like a pause of Weir's. */
+static void resume_in_turn(struct check_context *check, const struct record *first)
+{
+    FOR_EACH_IN_BATCH (record, first) {
+        probe_pause(record, false);
+        wait_for_time(check, RESUME_GAP_NS);
     }
 }
 
@@ -99,7 +110,7 @@ static void stream_beside_slow_reader(struct check_context *check)
     lean.extra = EXTRA_NONE;
     const struct record *others = batch_start(
         check, lean, concurrency_is_high(check) ? MIN(spare / 4 * 3, AMPLE_REQUESTS) : 0);
-    pause_all(others, true);
+    pause_all(others);
     struct slow_reader reader = slow_reader_start(check, ask);
     for (bool is_last = false; !is_last && check_goes_on(check);) {
         is_last = clock_now_ns() > reader.resume_ns;
@@ -112,7 +123,7 @@ static void stream_beside_slow_reader(struct check_context *check)
         reader.resume_ns += is_last ? 0 : lag_during_ns(check, bystander);
         wait_for_time(check, record_is_ok(bystander) ? 0 : FAILED_PAUSE_NS);
     }
-    pause_all(others, false);
+    resume_in_turn(check, others);
     slow_reader_finish(check, &reader);
 }
 
