@@ -105,7 +105,7 @@ static void add_trial(struct matrix *matrix, enum rule_id rule, const char *faul
     struct expectation expectation = {rule, grade, matrix->is_rare};
     const char *server_options = settings[rule].server_options;
     const char *check_options = settings[rule].check_options;
-    if (rule == RULE_OVERLOAD_BURST && !matrix->dialect->generates) {
+    if (rule == RULE_OVERLOAD_BURST) {
         server_options = "--ttft 500ms"; /* or they would end as fast as they are sent */
     }
     trials_add(&matrix->trials[needs_calm(rule)], memory_copy(&expectation, 1, sizeof expectation),
