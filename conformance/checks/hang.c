@@ -5,6 +5,7 @@
 #define CONCURRENT_NS (6 * NS_PER_S)
 #define SEQUENTIAL_NS (25 * NS_PER_S)
 #define REFUSALS_NS (4 * NS_PER_S)
+#define RESUME_GAP_NS (10 * NS_PER_MS)
 #define FAILED_PAUSE_NS (250 * NS_PER_MS)
 
 enum {
@@ -70,13 +71,36 @@ static bool waits_for_the_only_slot(struct check_context *check, const struct re
     return !bystander->ended && bystander->facts->first_content_ns == 0;
 }
 
-static void pause_all(const struct record *first, bool paused)
+static void pause_all(const struct record *first)
 {
     FOR_EACH_IN_BATCH (record, first) {
-        probe_pause(record, paused);
+        probe_pause(record, true);
     }
 }
 
+/* Each has a whole answer waiting. Read in one turn of the loop, they would hold up its clock for
+ * long enough, on a busy machine, to look like a pause of Weir's. */
+static void resume_in_turn(struct check_context *check, const struct record *first)
+{
+    FOR_EACH_IN_BATCH (record, first) {
+        probe_pause(record, false);
+        wait_for_time(check, RESUME_GAP_NS);
+    }
+}
+
+/* By how much the unread answer fell behind the pace of a lone one while this bystander ran. */
+static int64_t lag_during_ns(const struct check_context *check, const struct record *bystander)
+{
+    int64_t usual_ns = check_traits(check)->token_ns * (record_tokens(bystander) - 1);
+    int64_t span_ns = bystander->facts->last_content_ns - bystander->facts->first_content_ns;
+    if (!record_was_served(bystander) || usual_ns <= 0 || span_ns <= usual_ns) {
+        return 0;
+    }
+    double lost_share = 1 - (double)usual_ns / (double)span_ns;
+    return (int64_t)((double)record_duration_ns(bystander) * lost_share);
+}
+
+/* The pause lasts until the whole answer could have been made, or its buffers may never fill. */
 static void stream_beside_slow_reader(struct check_context *check)
 {
     /* Others stop reading too, in the slots that are to spare, for a fault that is rare. */
@@ -86,7 +110,7 @@ static void stream_beside_slow_reader(struct check_context *check)
     lean.extra = EXTRA_NONE;
     const struct record *others = batch_start(
         check, lean, concurrency_is_high(check) ? MIN(spare / 4 * 3, AMPLE_REQUESTS) : 0);
-    pause_all(others, true);
+    pause_all(others);
     struct slow_reader reader = slow_reader_start(check, ask);
     for (bool is_last = false; !is_last && check_goes_on(check);) {
         is_last = clock_now_ns() > reader.resume_ns;
@@ -96,9 +120,10 @@ static void stream_beside_slow_reader(struct check_context *check)
             break;
         }
         wait_for_end(bystander);
+        reader.resume_ns += is_last ? 0 : lag_during_ns(check, bystander);
         wait_for_time(check, record_is_ok(bystander) ? 0 : FAILED_PAUSE_NS);
     }
-    pause_all(others, false);
+    resume_in_turn(check, others);
     slow_reader_finish(check, &reader);
 }
 

@@ -114,7 +114,7 @@ static void add_trial(struct matrix *matrix, enum rule_id rule, const char *faul
     if (check_for(rule)->needs & NEEDS_REFERENCE) {
         check_options = matrix->reference;
     }
-    if (rule == RULE_OVERLOAD_BURST && !matrix->dialect->generates) {
+    if (rule == RULE_OVERLOAD_BURST) {
         server_options = "--ttft 500ms"; /* or they would end as fast as they are sent */
     }
     trials_add(&matrix->trials[needs_calm(rule)], memory_copy(&expectation, 1, sizeof expectation),
