@@ -185,6 +185,67 @@ void automaton_build_except(struct automaton *automaton, const struct interner *
     automaton_finish(automaton, compilation);
 }
 
+/* A state of each of two automata. */
+struct pair {
+    int32_t own;
+    int32_t other;
+};
+
+enum {
+    NO_STATE = -1, /* where a character without an edge leads */
+    PAIR_WORK = 16,
+};
+
+/* Where the first character of `range` leads. Cuts the range to those that surely lead there too.
+ */
+static int32_t follow_range(const struct automaton *automaton, int32_t state, struct range *range)
+{
+    const struct edge *end = NULL;
+    const struct edge *edge =
+        state != NO_STATE ? automaton_seek(automaton, state, range->first, &end) : NULL;
+    if (edge == end) {
+        return NO_STATE;
+    }
+    bool covers = edge->range.first <= range->first;
+    range->last = MIN(range->last, covers ? edge->range.last : edge->range.first - 1);
+    return covers ? edge->target : NO_STATE;
+}
+
+static bool matches_at(const struct automaton *automaton, int32_t state)
+{
+    return state != NO_STATE && automaton->states.items[state].distance == 0;
+}
+
+void automaton_narrow(struct automaton *automaton, const struct automaton *other, bool opposite,
+                      struct compilation *compilation)
+{
+    struct automaton own = *automaton;
+    struct interner pairs = {0};
+    *automaton = (struct automaton){0};
+    interner_add(&pairs, &(struct pair){0}, sizeof(struct pair));
+    for (size_t state = 0; state < pairs.keys.count && !compilation->failed; state++) {
+        size_t length = 0;
+        struct pair from = *(const struct pair *)interner_key(&pairs, state, &length);
+        automaton_add_state(automaton, matches_at(&own, from.own) &&
+                                           matches_at(other, from.other) != opposite);
+        for (int32_t first = 0;
+             first <= LAST_CHARACTER && compilation_charge(compilation, PAIR_WORK);) {
+            struct range range = {first, LAST_CHARACTER};
+            struct pair to = {follow_range(&own, from.own, &range), NO_STATE};
+            if (to.own != NO_STATE) {
+                to.other = follow_range(other, from.other, &range);
+            }
+            if (to.own != NO_STATE && (to.other != NO_STATE || opposite)) {
+                automaton_add_edge(automaton, range, (int32_t)interner_add(&pairs, &to, sizeof to));
+            }
+            first = range.last + 1;
+        }
+    }
+    interner_free(&pairs);
+    automaton_free(&own);
+    automaton_finish(automaton, compilation);
+}
+
 const struct edge *automaton_seek(const struct automaton *automaton, int32_t state,
                                   int32_t character, const struct edge **end)
 {

@@ -52,6 +52,11 @@ void automaton_finish(struct automaton *automaton, struct compilation *compilati
 void automaton_build_except(struct automaton *automaton, const struct interner *texts,
                             struct compilation *compilation);
 
+/* Keeps of the texts that `automaton` matches those that `other` matches too, or with `opposite`
+ * those that it does not. */
+void automaton_narrow(struct automaton *automaton, const struct automaton *other, bool opposite,
+                      struct compilation *compilation);
+
 /* The first edge of `state` that reaches as far as `character`; and the end of its edges. */
 const struct edge *automaton_seek(const struct automaton *automaton, int32_t state,
                                   int32_t character, const struct edge **end);

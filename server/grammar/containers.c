@@ -12,6 +12,8 @@ struct parts {
     const cJSON *listed; /* an object of them by name, or the next in an array */
     const cJSON *others;
     const cJSON *required;
+    const cJSON *tag;
+    const cJSON *names;
 };
 
 static size_t read_parts(struct schema_builder *builder, const struct demands *demands,
@@ -24,10 +26,11 @@ static size_t read_parts(struct schema_builder *builder, const struct demands *d
             parts[count++] = (struct parts){EQUAL, item, &forbidden, item};
         } else if (demands->items[i].kind == SATISFY) {
             struct keywords read = keywords_read(&builder->reader, item);
-            parts[count++] = type == TYPE_ARRAY
-                                 ? (struct parts){SATISFY, read.first_items, read.other_items}
-                                 : (struct parts){SATISFY, read.properties, read.other_properties,
-                                                  read.required};
+            parts[count++] =
+                type == TYPE_ARRAY
+                    ? (struct parts){SATISFY, read.first_items, read.other_items}
+                    : (struct parts){SATISFY,       read.properties, read.other_properties,
+                                     read.required, read.tag,        read.property_names};
         }
     }
     return count;
@@ -122,28 +125,56 @@ struct property {
 struct object {
     struct parts parts[DEMAND_LIMIT];
     size_t part_count;
+    bool has_name_rule;
+    struct name_rule name_rule;
     struct interner names; /* by their true bytes, in the order in which they are written */
     ARRAY_OF(struct property) properties;
 };
 
-static void add_properties(struct schema_builder *builder, struct object *object, const cJSON *list,
-                           bool required)
+static void add_property(struct schema_builder *builder, struct object *object, const char *name,
+                         bool required)
 {
     enum {
         NAME_WORK = 8 /* for each byte, which may become a state of an automaton */
     };
-    for (const cJSON *item = list != NULL ? list->child : NULL; item != NULL; item = item->next) {
-        const char *name = cJSON_IsObject(list) ? item->string : item->valuestring;
-        if (!compilation_charge(builder->out->compilation, NAME_WORK * (strlen(name) + 1))) {
-            return;
-        }
-        buffer_truncate(&builder->text, 0);
-        json_append_bytes(&builder->text, name);
-        uint32_t number = interner_add(&object->names, builder->text.data, builder->text.length);
-        if (number == object->properties.count) {
-            *ARRAY_ADD(&object->properties) = (struct property){name};
-        }
-        object->properties.items[number].required |= required;
+    if (name == NULL ||
+        !compilation_charge(builder->out->compilation, NAME_WORK * (strlen(name) + 1))) {
+        return;
+    }
+    buffer_truncate(&builder->text, 0);
+    json_append_bytes(&builder->text, name);
+    uint32_t number = interner_add(&object->names, builder->text.data, builder->text.length);
+    if (number == object->properties.count) {
+        *ARRAY_ADD(&object->properties) = (struct property){name};
+    }
+    object->properties.items[number].required |= required;
+}
+
+static void add_properties(struct schema_builder *builder, struct object *object, const cJSON *list,
+                           bool required)
+{
+    for (const cJSON *item = list != NULL ? list->child : NULL;
+         item != NULL && compilation_charge(builder->out->compilation, 1); item = item->next) {
+        add_property(builder, object,
+                     cJSON_IsObject(list) ? item->string : cJSON_GetStringValue(item), required);
+    }
+}
+
+static void list_properties(struct schema_builder *builder, struct object *object)
+{
+    struct demands names;
+    names.count = 0;
+    for (size_t i = 0; i < object->part_count; i++) {
+        add_properties(builder, object, object->parts[i].listed, false);
+        schema_demand(builder, &names, object->parts[i].names, SATISFY);
+    }
+    object->has_name_rule = names.count > 0;
+    object->name_rule =
+        object->has_name_rule ? schema_name_rule(builder, &names) : (struct name_rule){no_bounds};
+    add_properties(builder, object, object->name_rule.list, false);
+    for (size_t i = 0; i < object->part_count; i++) {
+        add_properties(builder, object, object->parts[i].required, true);
+        add_property(builder, object, cJSON_GetStringValue(object->parts[i].tag), true);
     }
 }
 
@@ -151,6 +182,10 @@ static void add_properties(struct schema_builder *builder, struct object *object
 static int32_t build_value(struct schema_builder *builder, const struct object *object,
                            const char *name, int32_t next)
 {
+    if (name != NULL && object->has_name_rule &&
+        !schema_allows_name(builder, &object->name_rule, name)) {
+        return NODE_NOTHING;
+    }
     struct demands value;
     value.count = 0;
     compilation_charge(builder->out->compilation, object->part_count);
@@ -168,12 +203,17 @@ static int32_t build_other_members(struct schema_builder *builder, const struct 
                                    int32_t close)
 {
     struct graph_builder *out = builder->out;
+    const struct bounds *bounds = &object->name_rule.bounds;
     int32_t after = graph_add(out, (struct node){NODE_EITHER, .other = close});
     int32_t value = build_value(builder, object, NULL, after);
-    if (value == NODE_NOTHING || out->compilation->failed) {
+    if (value == NODE_NOTHING || out->compilation->failed || object->name_rule.list != NULL ||
+        (bounds->types & TYPE_STRING) == 0) {
         return NODE_NOTHING;
     }
+    bool has_pattern = bounds->pattern != NULL || bounds->format != NULL;
+    int32_t pattern = has_pattern ? schema_string_automaton(builder, bounds) : -1;
     buffer_truncate(&builder->text, 0);
+    buffer_append(&builder->text, &pattern, sizeof pattern);
     for (size_t i = 0; i < object->properties.count; i++) {
         const char *name = object->properties.items[i].name;
         buffer_append(&builder->text, name, strlen(name) + 1);
@@ -183,8 +223,12 @@ static int32_t build_other_members(struct schema_builder *builder, const struct 
                                            builder->text.length, &to_build);
     if (to_build != NULL) {
         automaton_build_except(to_build, &object->names, out->compilation);
+        if (has_pattern) {
+            automaton_narrow(to_build, &out->graph->automata.items[pattern], false,
+                             out->compilation);
+        }
     }
-    int32_t member = graph_string(out, other_names, no_bounds.length, value);
+    int32_t member = graph_string(out, other_names, bounds->length, value);
     set_next(out, after, after_comma(out, graph_literal(out, "\"", member)));
     return member;
 }
@@ -194,12 +238,7 @@ int32_t schema_build_object(struct schema_builder *builder, const struct demands
     struct graph_builder *out = builder->out;
     struct object object = {0};
     object.part_count = read_parts(builder, demands, TYPE_OBJECT, object.parts);
-    for (size_t i = 0; i < object.part_count; i++) {
-        add_properties(builder, &object, object.parts[i].listed, false);
-    }
-    for (size_t i = 0; i < object.part_count; i++) {
-        add_properties(builder, &object, object.parts[i].required, true);
-    }
+    list_properties(builder, &object);
     int32_t brace = graph_literal(out, "}", NODE_RETURN);
     int32_t close = graph_space(out, brace);
     /* The members that may come next, after their opening quote. */

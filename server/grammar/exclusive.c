@@ -81,15 +81,20 @@ static const cJSON *property_schema(struct schema_reader *reader, const struct k
     return schema != NULL ? schema : &anything;
 }
 
+static bool differ_in(struct schema_reader *reader, const struct keywords *one,
+                      const struct keywords *other, const cJSON *name, int depth)
+{
+    return exclude(reader, property_schema(reader, one, name->valuestring),
+                   property_schema(reader, other, name->valuestring), depth + 1);
+}
+
 /* Whether `one` requires a property on which the two cannot agree. */
 static bool tags_differ(struct schema_reader *reader, const struct keywords *one,
                         const struct keywords *other, int depth)
 {
     const cJSON *name = NULL;
     cJSON_ArrayForEach (name, one->required) {
-        if (reader->compilation->failed ||
-            exclude(reader, property_schema(reader, one, name->valuestring),
-                    property_schema(reader, other, name->valuestring), depth + 1)) {
+        if (reader->compilation->failed || differ_in(reader, one, other, name, depth)) {
             return true;
         }
     }
@@ -109,11 +114,22 @@ static bool exclude(struct schema_reader *reader, const cJSON *one, const cJSON 
            (tags_differ(reader, &a, &b, depth) || tags_differ(reader, &b, &a, depth));
 }
 
-bool schemas_are_exclusive(struct schema_reader *reader, const cJSON *schemas)
+/* pydantic does not require a tag that has a default, but the discriminator does. */
+static bool exclude_by_tag(struct schema_reader *reader, const cJSON *one, const cJSON *other,
+                           const cJSON *tag)
+{
+    struct keywords a = read_target(reader, one);
+    struct keywords b = read_target(reader, other);
+    return tag != NULL && (a.bounds.types & b.bounds.types) == TYPE_OBJECT &&
+           differ_in(reader, &a, &b, tag, 0);
+}
+
+bool schemas_are_exclusive(struct schema_reader *reader, const cJSON *schemas, const cJSON *tag)
 {
     for (const cJSON *one = schemas->child; one != NULL; one = one->next) {
         for (const cJSON *other = one->next; other != NULL; other = other->next) {
-            if (reader->compilation->failed || !exclude(reader, one, other, 0)) {
+            if (reader->compilation->failed ||
+                !(exclude(reader, one, other, 0) || exclude_by_tag(reader, one, other, tag))) {
                 return false;
             }
         }

@@ -9,12 +9,12 @@
 
 const struct bounds no_bounds = {TYPE_ANY, -INFINITY, INFINITY, {0, UNBOUNDED}, {0, UNBOUNDED}};
 
-/* They demand nothing of a value. The last four are OpenAPI's and Gemini's. */
+/* They demand nothing of a value. The last five are OpenAPI's and Gemini's. */
 static const char *const annotations[] = {
-    "title",       "description",   "default",       "examples",         "deprecated",
-    "readOnly",    "writeOnly",     "$comment",      "$schema",          "$defs",
-    "definitions", "$anchor",       "contentSchema", "contentEncoding",  "contentMediaType",
-    "example",     "discriminator", "externalDocs",  "propertyOrdering",
+    "title",       "description",   "default",       "examples",        "deprecated",
+    "readOnly",    "writeOnly",     "$comment",      "$schema",         "$defs",
+    "definitions", "$anchor",       "contentSchema", "contentEncoding", "contentMediaType",
+    "example",     "discriminator", "externalDocs",  "nullable",        "propertyOrdering",
 };
 
 static const struct {
@@ -216,6 +216,15 @@ static int32_t read_count(struct schema_reader *reader, const cJSON *item)
     return valid ? (int32_t)MIN(item->valuedouble, UNBOUNDED) : 0;
 }
 
+/* Validators divide doubles, and so disagree on the multiples of a fraction. */
+static int32_t read_step(struct schema_reader *reader, const cJSON *item)
+{
+    bool valid = keywords_type_of(item) == TYPE_INTEGER && item->valuedouble >= 1 &&
+                 item->valuedouble < UNBOUNDED;
+    expect(reader, item, valid, "it is supported only for a small whole number above 0");
+    return valid ? (int32_t)item->valuedouble : 0;
+}
+
 /* `inward` is the infinity on the allowed side. Past 2^53 a bound may have been rounded outward
  * when it was read, so it counts as exclusive. Draft 4 says "exclusive" in a flag beside it. */
 static double read_bound(struct schema_reader *reader, const cJSON *item, bool exclusive,
@@ -238,7 +247,12 @@ static bool read_bounds(struct schema_reader *reader, const cJSON *schema, const
         return true;
     }
     if (text_equal(name, "type")) {
-        bounds->types = read_types(reader, item);
+        bounds->types &= read_types(reader, item);
+    } else if (text_equal(name, "not") && cJSON_IsObject(item) && item->child == NULL) {
+        bounds->types = 0; /* how Zod spells `false` */
+    } else if (text_equal(name, "multipleOf")) {
+        bounds->step = read_step(reader, item);
+        bounds->types &= ~TYPE_FRACTION;
     } else if (above || text_equal(name, "minimum")) {
         above |= cJSON_IsTrue(keywords_member(reader, schema, "exclusiveMinimum"));
         bounds->minimum = fmax(bounds->minimum, read_bound(reader, item, above, INFINITY));
@@ -300,6 +314,8 @@ static bool read_subschemas(struct schema_reader *reader, const cJSON *schema, c
         keywords->properties = expect(reader, item, cJSON_IsObject(item), "it must be an object");
     } else if (text_equal(name, "additionalProperties")) {
         keywords->other_properties = item;
+    } else if (text_equal(name, "propertyNames")) {
+        keywords->property_names = item;
     } else if (text_equal(name, "required")) {
         keywords->required =
             expect(reader, item, is_list_of_strings(item), "it must be an array of names");
@@ -339,6 +355,11 @@ static struct keywords read_schema(struct schema_reader *reader, const cJSON *sc
                    !read_subschemas(reader, schema, item, &keywords) && !demands_nothing(item)) {
             keywords_refuse(reader, item, "this keyword is not supported");
         }
+    }
+    if (keywords.one_of != NULL) {
+        const cJSON *discriminator = keywords_member(reader, schema, "discriminator");
+        const cJSON *tag = keywords_member(reader, discriminator, "propertyName");
+        keywords.tag = cJSON_IsString(tag) ? tag : NULL;
     }
     if (reader->inner_id != NULL && reader->reference != NULL) {
         keywords_refuse(reader, reader->inner_id,

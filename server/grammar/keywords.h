@@ -28,6 +28,7 @@ struct bounds {
     struct range item_count;
     const cJSON *pattern;
     const char *format; /* as a pattern */
+    int32_t step;       /* that a number is a multiple of; or 0 */
 };
 
 extern const struct bounds no_bounds;
@@ -46,6 +47,8 @@ struct keywords {
     const cJSON *properties;
     const cJSON *other_properties;
     const cJSON *required;
+    const cJSON *tag; /* the property that a discriminator names for `one_of`; it is required too */
+    const cJSON *property_names;
 };
 
 struct schema_reader {
@@ -75,9 +78,9 @@ void schema_reader_free(struct schema_reader *reader);
 
 enum json_type keywords_type_of(const cJSON *value);
 
-/* Whether it is plain to see that no value satisfies two of the `schemas`, so that `oneOf` means
- * the same as `anyOf`. */
-bool schemas_are_exclusive(struct schema_reader *reader, const cJSON *schemas);
+/* Whether it is plain to see that no value satisfies two of the alternatives of a `oneOf`, so that
+ * it means the same as `anyOf`. */
+bool schemas_are_exclusive(struct schema_reader *reader, const cJSON *schemas, const cJSON *tag);
 
 /* The pattern for a `format`, or NULL for one that is only an annotation here. */
 const char *format_pattern(const char *format);

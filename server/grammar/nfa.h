@@ -47,4 +47,8 @@ void pattern_compile(const char *pattern, size_t length, struct automaton *autom
 void number_compile(double least, double most, bool whole, struct automaton *automaton,
                     struct compilation *compilation);
 
+/* Keeps of an automaton's integers the multiples of `step`. */
+void number_keep_multiples(struct automaton *automaton, int32_t step,
+                           struct compilation *compilation);
+
 #endif

@@ -159,3 +159,21 @@ void number_compile(double least, double most, bool whole, struct automaton *aut
     }
     nfa_finish(nfa, start, automaton);
 }
+
+/* The state is the remainder of the digits so far. */
+void number_keep_multiples(struct automaton *automaton, int32_t step,
+                           struct compilation *compilation)
+{
+    struct automaton multiples = {0};
+    for (int32_t rest = 0; rest < step && compilation_charge(compilation, 10 * sizeof(struct edge));
+         rest++) {
+        automaton_add_state(&multiples, rest == 0);
+        automaton_add_edge(&multiples, (struct range){'-', '-'}, rest);
+        for (int32_t digit = 0; digit < 10; digit++) {
+            automaton_add_edge(&multiples, (struct range){'0' + digit, '0' + digit},
+                               (10 * rest + digit) % step);
+        }
+    }
+    automaton_narrow(automaton, &multiples, false, compilation);
+    automaton_free(&multiples);
+}

@@ -25,6 +25,7 @@ struct part {
 struct parser {
     const char *at;
     const char *end;
+    bool forbids; /* it reads what must not match, so what only one dialect matches counts as in */
     struct nfa nfa;
     ARRAY_OF(struct part) parts;
 };
@@ -127,7 +128,8 @@ static bool take_shorthand(struct parser *parser, bool negated)
         bool opposite = take(parser, (char[]){'\\', (char)toupper(set->letter), '\0'});
         if (opposite || take(parser, (char[]){'\\', set->letter, '\0'})) {
             size_t start = parser->nfa.ranges.count;
-            for (size_t j = 0; j < (opposite != negated ? set->count : set->sure_count); j++) {
+            bool takes_doubtful = opposite ^ negated ^ parser->forbids;
+            for (size_t j = 0; j < (takes_doubtful ? set->count : set->sure_count); j++) {
                 add_range(parser, set->ranges[j].first, set->ranges[j].last);
             }
             if (opposite) {
@@ -209,8 +211,10 @@ static struct nfa_node take_characters(struct parser *parser)
         take_class(parser);
     } else if (take(parser, ".")) {
         add_range(parser, '\n', '\n');
-        add_range(parser, '\r', '\r');
-        add_range(parser, 0x2028, 0x2029);
+        if (!parser->forbids) {
+            add_range(parser, '\r', '\r');
+            add_range(parser, 0x2028, 0x2029);
+        }
         invert(parser, start);
     } else if (!take_shorthand(parser, false)) {
         int32_t character = take_literal(parser);
@@ -267,7 +271,7 @@ static int32_t add_part(struct parser *parser, struct part part)
 static void skip_group_prefix(struct parser *parser)
 {
     if (take(parser, "?=") || take(parser, "?!") || take(parser, "?<=") || take(parser, "?<!")) {
-        refuse(parser, "lookahead and lookbehind are not supported");
+        refuse(parser, "lookahead is supported only right after a leading ^, and lookbehind never");
     } else if (take(parser, "?<") || take(parser, "?P<")) {
         while (isalnum(peek(parser)) || peek(parser) == '_') {
             parser->at++;
@@ -332,7 +336,11 @@ static int32_t emit_once(struct parser *parser, const struct part *part, int32_t
     if (part->node.kind != NFA_EITHER) {
         struct nfa_node node = part->node;
         node.next = next;
-        return nfa_add(&parser->nfa, node);
+        int32_t start = nfa_add(&parser->nfa, node);
+        /* Python's $ also matches before a last line feed. */
+        return node.kind == NFA_AT_END && parser->forbids
+                   ? nfa_either(&parser->nfa, start, nfa_range(&parser->nfa, '\n', '\n', start))
+                   : start;
     }
     int32_t start = NFA_NOTHING;
     while (part != NULL && !parser->nfa.compilation->failed) {
@@ -366,15 +374,56 @@ static int32_t emit_repeated(struct parser *parser, const struct part *part, int
     return start;
 }
 
+/* Compiles up to the end or a `)`, and says whether that was one sequence with no alternatives. */
+static bool compile_alternatives(struct parser *parser, bool searches, struct automaton *automaton)
+{
+    parser->nfa = nfa_create(parser->nfa.compilation);
+    parser->parts.count = 0;
+    struct part whole = take_alternatives(parser, 0);
+    int32_t start = emit_once(parser, &whole, NFA_MATCH);
+    start = searches ? nfa_range_loop(&parser->nfa, 0, LAST_CHARACTER, start) : start;
+    nfa_finish(&parser->nfa, start, automaton);
+    return whole.earlier == NO_PART;
+}
+
+static bool take_lookahead(struct parser *parser)
+{
+    parser->forbids = take(parser, "(?!");
+    return parser->forbids || take(parser, "(?=");
+}
+
+/* Lookaheads at the start are further patterns, which the whole text must match or must not. */
+static void compile_lookaheads(struct parser *parser, struct automaton *automaton)
+{
+    struct compilation *compilation = parser->nfa.compilation;
+    struct automaton part = {0};
+    pattern_compile("", 0, automaton, compilation);
+    for (bool looks = true; looks && !compilation->failed; part = (struct automaton){0}) {
+        looks = take_lookahead(parser);
+        bool is_sequence = compile_alternatives(parser, false, &part);
+        if (looks && !take(parser, ")")) {
+            refuse(parser, "a group is not closed");
+        } else if (!looks && !is_sequence) {
+            refuse(parser, "after a lookahead, alternatives must stand in a group");
+        }
+        automaton_narrow(automaton, &part, parser->forbids, compilation);
+        automaton_free(&part);
+    }
+}
+
 void pattern_compile(const char *pattern, size_t length, struct automaton *automaton,
                      struct compilation *compilation)
 {
-    struct parser parser = {pattern, pattern + length, nfa_create(compilation)};
-    struct part whole = take_alternatives(&parser, 0);
+    struct parser parser = {pattern, pattern + length, .nfa.compilation = compilation};
+    struct parser ahead = parser;
+    if (take(&ahead, "^") && take_lookahead(&ahead)) {
+        take(&parser, "^");
+        compile_lookaheads(&parser, automaton);
+    } else {
+        compile_alternatives(&parser, true, automaton);
+    }
     if (peek(&parser) != END) {
         refuse(&parser, "a ) closes no group");
     }
-    int32_t start = emit_once(&parser, &whole, NFA_MATCH);
-    nfa_finish(&parser.nfa, nfa_range_loop(&parser.nfa, 0, LAST_CHARACTER, start), automaton);
     free(parser.parts.items);
 }

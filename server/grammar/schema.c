@@ -79,7 +79,7 @@ int32_t schema_automaton(struct schema_builder *builder, char kind, const void *
 }
 
 /* A format yields to a pattern, since validators need not check it. */
-static int32_t string_automaton(struct schema_builder *builder, const struct bounds *bounds)
+int32_t schema_string_automaton(struct schema_builder *builder, const struct bounds *bounds)
 {
     const char *pattern = bounds->pattern != NULL  ? bounds->pattern->valuestring
                           : bounds->format != NULL ? bounds->format
@@ -101,11 +101,14 @@ static int32_t string_automaton(struct schema_builder *builder, const struct bou
 static int32_t build_number(struct schema_builder *builder, const struct bounds *bounds)
 {
     bool whole = (bounds->types & TYPE_FRACTION) == 0;
-    double range[] = {bounds->minimum, bounds->maximum};
+    double range[] = {bounds->minimum, bounds->maximum, bounds->step};
     struct automaton *to_build = NULL;
     int32_t number = schema_automaton(builder, whole ? 'i' : 'n', range, sizeof range, &to_build);
     if (to_build != NULL) {
         number_compile(range[0], range[1], whole, to_build, builder->out->compilation);
+        if (bounds->step > 1) {
+            number_keep_multiples(to_build, bounds->step, builder->out->compilation);
+        }
     }
     if (builder->out->compilation->failed) {
         return NODE_NOTHING;
@@ -121,13 +124,15 @@ static bool scalar_is_within(struct schema_builder *builder, const cJSON *value,
 {
     if (cJSON_IsNumber(value)) {
         return isfinite(value->valuedouble) && value->valuedouble >= bounds.minimum &&
-               value->valuedouble <= bounds.maximum;
+               value->valuedouble <= bounds.maximum &&
+               (bounds.step <= 1 ||
+                (fabs(value->valuedouble) < 0x1p53 && fmod(value->valuedouble, bounds.step) == 0));
     }
     if (!cJSON_IsString(value)) {
         return true;
     }
     bounds.format = NULL;
-    int32_t automaton = string_automaton(builder, &bounds);
+    int32_t automaton = schema_string_automaton(builder, &bounds);
     buffer_truncate(&builder->text, 0);
     json_append_bytes(&builder->text, value->valuestring);
     if (!compilation_charge(builder->out->compilation, 2 * builder->text.length)) {
@@ -169,6 +174,10 @@ static void tighten(struct schema_builder *builder, struct bounds *bounds, struc
         keywords_refuse(&builder->reader, more.pattern, "a string may have only one");
     }
     bounds->pattern = more.pattern != NULL ? more.pattern : bounds->pattern;
+    if (more.step != 0 && bounds->step != 0 && more.step != bounds->step) {
+        compilation_fail(builder->out->compilation, "a number may have only one multipleOf");
+    }
+    bounds->step = MAX(bounds->step, more.step);
 }
 
 static void add_option(struct schema_builder *builder, int32_t *options, int32_t node)
@@ -191,7 +200,7 @@ static void add_scalars(struct schema_builder *builder, struct rule *rule,
         add_option(builder, &rule->others, build_number(builder, bounds));
     }
     if (bounds->types & TYPE_STRING) {
-        int32_t content = string_automaton(builder, bounds);
+        int32_t content = schema_string_automaton(builder, bounds);
         add_option(builder, &rule->strings,
                    graph_string(out, content, bounds->length, NODE_RETURN));
     }
@@ -257,7 +266,8 @@ static void push(struct schema_builder *builder, struct rule *rule, const cJSON 
 static void push_implied(struct schema_builder *builder, struct rule *rule, const cJSON *schema)
 {
     struct keywords keywords = keywords_read(&builder->reader, schema);
-    if (keywords.one_of != NULL && !schemas_are_exclusive(&builder->reader, keywords.one_of)) {
+    if (keywords.one_of != NULL &&
+        !schemas_are_exclusive(&builder->reader, keywords.one_of, keywords.tag)) {
         keywords_refuse(&builder->reader, keywords.one_of,
                         "it is supported only where the alternatives differ in type, in value or "
                         "in a required property; anyOf has no such limit");
@@ -291,6 +301,41 @@ static void expand(struct schema_builder *builder, struct rule *rule, size_t at)
         expand(builder, rule, at + 1);
         rule->demands.count = count;
     }
+}
+
+struct name_rule schema_name_rule(struct schema_builder *builder, const struct demands *schemas)
+{
+    struct name_rule names = {no_bounds};
+    struct rule rule = {0};
+    for (size_t i = 0; i < schemas->count; i++) {
+        push(builder, &rule, schemas->items[i].item, SATISFY);
+    }
+    for (size_t i = 0; i < rule.demands.count; i++) {
+        struct demand demand = rule.demands.items[i];
+        if (demand.kind == SATISFY) {
+            tighten(builder, &names.bounds, keywords_read(&builder->reader, demand.item).bounds);
+        } else if (demand.kind == EQUAL_ANY && names.list == NULL) {
+            names.list = demand.item;
+        } else {
+            keywords_refuse(
+                &builder->reader, demand.item,
+                "propertyNames may have only one enum, lengths, a pattern and a format");
+        }
+    }
+    return names;
+}
+
+bool schema_allows_name(struct schema_builder *builder, const struct name_rule *names,
+                        const char *name)
+{
+    const cJSON value = {.type = cJSON_String, .valuestring = (char *)name};
+    const cJSON *listed = names->list != NULL ? names->list->child : NULL;
+    while (listed != NULL && compilation_charge(builder->out->compilation, 1) &&
+           !scalars_are_equal(builder, &value, listed)) {
+        listed = listed->next;
+    }
+    return (names->list == NULL || listed != NULL) && (names->bounds.types & TYPE_STRING) != 0 &&
+           scalar_is_within(builder, &value, names->bounds);
 }
 
 static void build_rule(struct schema_builder *builder, size_t number)

@@ -59,6 +59,19 @@ int32_t schema_call(struct schema_builder *builder, const struct demands *demand
 int32_t schema_automaton(struct schema_builder *builder, char kind, const void *key, size_t length,
                          struct automaton **to_build);
 
+/* The number of the automaton for a string's pattern or format. */
+int32_t schema_string_automaton(struct schema_builder *builder, const struct bounds *bounds);
+
+/* What the schemas of `propertyNames` demand. */
+struct name_rule {
+    struct bounds bounds;
+    const cJSON *list; /* an enum, or NULL */
+};
+
+struct name_rule schema_name_rule(struct schema_builder *builder, const struct demands *schemas);
+bool schema_allows_name(struct schema_builder *builder, const struct name_rule *names,
+                        const char *name);
+
 /* These read only the demands to SATISFY and to EQUAL. Their nodes end by returning. */
 int32_t schema_build_array(struct schema_builder *builder, const struct demands *demands,
                            struct range item_count);

@@ -108,6 +108,19 @@ static const struct {
     {"{'properties':{'never':{'type':'object','properties':{'a':{'$ref':'#/properties/never'}},"
      "'required':['a']}},'additionalProperties':false,'type':'object'}",
      "{}", "{'never':{}}"},
+    {"{'type':'string','pattern':'^(?!\\\\d)(?!.*aa|b$)(?=.{2})'}", "'aba'|'b1'",
+     "'1a'|'\u0663a'|'a\raa'|'b\n'|'a'"},
+    {"{'type':'number','multipleOf':15,'minimum':-20,'maximum':100}", "-15|0|90", "5|105|1.5|-30"},
+    {"{'enum':[3,4,4.5,'a'],'multipleOf':2}", "4|'a'", "3|4.5"},
+    {"{'anyOf':[{'not':{},'type':'string'},{'type':'null'}]}", "null", "''|1"},
+    {"{'type':'object','propertyNames':{'$ref':'#/$defs/k'},'$defs':{'k':{'enum':['a','b']}}}",
+     "{}|{'b':1}|{'a':1,'b':2}", "{'c':1}|{'a':1,'a':2}"},
+    {"{'type':'object','properties':{'a':{'const':1},'b':{}},'propertyNames':{'pattern':'^a',"
+     "'maxLength':2}}",
+     "{'a':1,'ab':2}", "{'b':1}|{'a':2}|{'abc':1}|{'ba':1}"},
+    {"{'discriminator':{'propertyName':'t'},'oneOf':[{'type':'object','properties':{'t':{'const':"
+     "1}}},{'type':'object','properties':{'t':{'const':2}}}]}",
+     "{'t':1}|{'t':2}", "{}|{'t':3}"},
 };
 
 TEST(examples_are_judged_and_walked)
@@ -124,7 +137,7 @@ TEST(examples_are_judged_and_walked)
 TEST(refusals_name_the_keyword_and_its_place)
 {
     static const char *const cases[][2] = {
-        {"{'properties':{'a':{'anyOf':[{},{'not':{}}]}}}",
+        {"{'properties':{'a':{'anyOf':[{},{'not':{'const':1}}]}}}",
          "'not' at #/properties/a/anyOf/1: this keyword is not supported"},
         {"{'maxlength':1}", "'maxlength' at #: this keyword"},
         {"{'uniqueItems':true}", "'uniqueItems'"},
@@ -139,6 +152,12 @@ TEST(refusals_name_the_keyword_and_its_place)
         {"{'items':{'$id':'a','items':{'$ref':'#'}}}", "'$id' at #/items"},
         {"{'oneOf':[{'type':'integer'},{'type':'number'}]}", "'oneOf' at #"},
         {"{'pattern':'(?=a)'}", "'pattern' at #: lookahead"},
+        {"{'pattern':'^(?=a)a|b'}", "must stand in a group"},
+        {"{'pattern':'^(?=a'}", "not closed"},
+        {"{'multipleOf':0.01}", "'multipleOf' at #: it is supported only"},
+        {"{'multipleOf':1e9}", "too large"},
+        {"{'multipleOf':2,'allOf':[{'multipleOf':3}]}", "only one multipleOf"},
+        {"{'propertyNames':{'anyOf':[{}]}}", "'anyOf' at #/propertyNames: propertyNames may"},
         {"{'pattern':'(a)\\\\1'}", "the escape \\1 is not"},
         {"{'pattern':'[a'}", "ends inside a class"},
         {"{'pattern':'a','allOf':[{'pattern':'b'}]}", "only one"},

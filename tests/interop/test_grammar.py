@@ -2,15 +2,22 @@
 
 import base64
 import collections
+import datetime
+import decimal
+import enum
 import itertools
 import json
 import os
 import random
 import re
 import subprocess
+import uuid
 from pathlib import Path
+from typing import Annotated, Literal
 
 import jsonschema
+import openai
+import pydantic
 import pytest
 
 UNSATISFIABLE = "found no value"
@@ -97,7 +104,7 @@ def test_the_json_schema_test_suite(grammars):
             else:
                 assert taken == valid, group
     print(len(groups), "schemas:", counts.most_common())
-    assert counts["accepted"] >= 156
+    assert counts["accepted"] >= 164
 
 
 NAMES = ["a", "b", "ab", "", "é\n"]
@@ -127,6 +134,10 @@ def random_schema(source, depth=0):
         "type": lambda: source.sample(TYPES, source.randint(1, 3)),
         "enum": lambda: [random_value(source) for _ in range(6)],
         "pattern": lambda: "^(ab)*$|1",
+        "multipleOf": lambda: 3,
+        "propertyNames": lambda: source.choice(
+            [{"enum": source.sample(NAMES, 3)}, {"pattern": "^a"}, {"maxLength": 1}, False]
+        ),
         "required": lambda: source.sample(NAMES, source.randint(1, 2)),
     }
     for name in ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"]:
@@ -150,7 +161,7 @@ def test_random_schemas_take_exactly_the_valid_values(grammars):
     for (schema, values), (reply, taken) in zip(
         cases, accepted_values(grammars, cases, walks=8), strict=True
     ):
-        if "'oneOf'" in reply.get("error", ""):
+        if re.search("'oneOf'|propertyNames may", reply.get("error", "")):
             continue
         validator = jsonschema.Draft202012Validator(schema)
         for value, is_taken in zip(values, taken, strict=True):
@@ -208,11 +219,16 @@ def random_pattern(source, depth=0):
     return pattern + (f"|{random_pattern(source, depth + 1)}" if source.random() < 0.2 else "")
 
 
-def test_random_patterns_match_as_in_python(grammars):
+def random_lookahead(source):
+    return f"^(?{source.choice('=!')}{random_pattern(source, 1)})({random_pattern(source, 1)})"
+
+
+@pytest.mark.parametrize(("make", "least"), [(random_pattern, 210), (random_lookahead, 100)])
+def test_random_patterns_match_as_in_python(grammars, make, least):
     source = random.Random(2)
     words = ["".join(word) for n in range(5) for word in itertools.product("ab1 .", repeat=n)]
     schemas = [
-        {"type": "string", "pattern": random_pattern(source), "minLength": source.randrange(4)}
+        {"type": "string", "pattern": make(source), "minLength": source.randrange(4)}
         | {"maxLength": source.choice([3, 8, 12])}
         for _ in range(300)
     ]
@@ -230,7 +246,52 @@ def test_random_patterns_match_as_in_python(grammars):
             assert_walks_are_valid(schema, reply)
         elif "too complex" not in reply["error"]:
             assert UNSATISFIABLE in reply["error"] and not any(expected), (schema, reply)
-    assert compiled > len(schemas) * 0.7
+    assert compiled > least
+
+
+class Side(enum.Enum):
+    LEFT = "left"
+    RIGHT = "right"
+
+
+class Sluice(pydantic.BaseModel):
+    kind: Literal["sluice"] = "sluice"
+
+
+class Fork(pydantic.BaseModel):
+    kind: Literal["fork"] = "fork"
+    branches: dict[Side, "Fork | None"] = {}
+
+
+class Survey(pydantic.BaseModel):
+    """What pydantic makes of its usual types."""
+
+    key: uuid.UUID
+    day: datetime.date
+    side: Side = pydantic.Field(Side.LEFT, description="Looking downstream")
+    part: Annotated[Sluice | Fork, pydantic.Field(discriminator="kind")]
+    place: tuple[int, bool] | None = None
+    width: int = pydantic.Field(multiple_of=5, gt=0, examples=[10])
+    depths: dict[str, int]
+    cost: Annotated[decimal.Decimal, pydantic.Field(max_digits=5, decimal_places=2)]
+
+
+def test_the_schemas_of_real_clients(grammars):
+    as_by_zod = {
+        "record": {"type": "object", "propertyNames": {"type": "string"}},
+        "optional": {"anyOf": [{"not": {}}, {"type": ["string", "null"], "nullable": True}]},
+        "integer": {"type": "integer", "minimum": 1 - 2**53, "maximum": 2**53 - 1},
+        "described": {"allOf": [{"$ref": "#/properties/integer"}], "description": "a"},
+        "email": {"format": "email", "pattern": r"^(?!\.)(?!.*\.\.)[\w.]+@[a-z]+\.[a-z]{2,}$"},
+    }
+    schemas = [
+        Survey.model_json_schema(),
+        openai.pydantic_function_tool(Survey)["function"]["parameters"],
+        {"type": "object", "properties": as_by_zod, "required": list(as_by_zod)},
+    ]
+    for schema, reply in zip(schemas, grammars([(s, []) for s in schemas], 50), strict=True):
+        assert "error" not in reply
+        assert_walks_are_valid(schema, reply)
 
 
 def test_formats(grammars):
