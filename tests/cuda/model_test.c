@@ -2,7 +2,6 @@
 #include "lib/base/file.h"
 #include "tests/cuda/answers.h"
 #include "tests/cuda/pair.h"
-#include "tests/support/packed_checkpoints.h"
 #include "tests/support/program.h"
 
 #include <pthread.h>
@@ -95,13 +94,6 @@ TEST(quantised_weights_with_yarn)
     struct job alone = job_alone(scratch_path("."), (struct prompts){3, 40, 9}, 64);
     check_near_the_cpu(alone);
     check_schedule(&alone, (struct schedule){3, 13, true, true}, true);
-}
-
-/* Activations are in bf16 here. The emulator is slow, and takes one of each format. */
-TEST(checkpoints_from_their_own_packers)
-{
-    packed_checkpoints_check(device_operations(),
-                             device_is_fast() ? "*" : "{fp8-*,gptq-act-*,gptq-int8-*}", 0.02);
 }
 
 TEST(any_batch_with_and_without_graphs)
@@ -216,7 +208,6 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_logprobs_are_near_the_cpus),
         cmocka_unit_test(quantised_weights_with_yarn),
-        cmocka_unit_test(checkpoints_from_their_own_packers),
         cmocka_unit_test(any_batch_with_and_without_graphs),
         cmocka_unit_test(rope_in_the_product_for_several_wide_heads),
         cmocka_unit_test(chunks_and_preemption_across_a_split),

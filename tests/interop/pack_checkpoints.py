@@ -1,11 +1,8 @@
 """Writes small quantised checkpoints with the packers that people publish with.
 
-    pip install --no-deps auto-gptq==0.7.1 autoawq==0.2.7.post3 compressed-tensors==0.21.0 \\
-        loguru psutil
-    python pack_checkpoints.py "$WEIR_TEST_DATA/quantised"
-
-Each folder also gets `logits.f32`: what transformers computes in fp32 after the tokens 0 to 39,
-from the weights as the packer itself unpacks them. tests/model/packed_test.c compares.
+Each folder also gets `logits.npy`: what transformers computes in fp32 for the tokens 0 to 39, from
+the weights as the packer itself unpacks them. test_logits.py installs the packers, runs this and
+compares.
 """
 
 import importlib
@@ -15,6 +12,7 @@ import types
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
 from compressed_tensors import quantization
 from compressed_tensors.compressors import ModelCompressor
@@ -44,8 +42,8 @@ def make_model(family, intermediate):
 
 
 def save_logits(folder, model):
-    logits = model.float()(torch.arange(TOKENS)[None]).logits[0, -1]
-    (folder / "logits.f32").write_bytes(logits.detach().numpy().tobytes())
+    logits = model.float()(torch.arange(TOKENS)[None]).logits[0]
+    np.save(folder / "logits.npy", logits.detach().numpy())
 
 
 def import_alone(name):

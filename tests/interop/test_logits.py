@@ -1,15 +1,19 @@
 """Teacher-forced logits against transformers, which runs the same files in fp32.
 
-WEIR_DEVICE picks the device (default cpu). The tests with "random" in their name need no network.
+WEIR_DEVICE picks the device (default cpu). The tests with "random" in their name need no network,
+nor does the one of the packers' checkpoints once it has run.
 An error is the root mean square of the differences at one position, as a share of the standard
 deviation of that position's logits; the worst position counts. With -s, each test prints
 the errors, and that of transformers in bf16.
 """
 
 import copy
+import hashlib
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +27,16 @@ KERNELS = ["portable", "avx2", "avx512"] if DEVICE == "cpu" else [DEVICE]
 # portable is fp32 throughout; avx2 keeps keys and values in fp16; the others also round the inputs
 # of products to bf16.
 TOLERANCES = {"portable": 1e-4, "avx2": 5e-3, "avx512": 4e-2, "cuda": 8e-2}
+
+PACKERS = [
+    "auto-gptq==0.7.1",
+    "autoawq==0.2.7.post3",
+    "compressed-tensors==0.21.0",
+    "loguru==0.8.0",
+    "psutil==7.2.2",
+]
+# On the CPU, no input of a product with quantised or fp16 weights is rounded to bf16.
+PACKED_TOLERANCES = TOLERANCES | {"avx2": 2e-3, "avx512": 2e-3}
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",
@@ -201,6 +215,37 @@ def test_random_weights_with_keys_that_override_others(build, tmp_path, changes)
     path = tmp_path / "config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
     compare(build, tmp_path, random_tokens(200), 190)
+
+
+@pytest.fixture(scope="session")
+def packed(build, tmp_path_factory):
+    """The folder of pack_checkpoints.py's work, which is done once and kept in the build folder."""
+    script = Path(__file__).with_name("pack_checkpoints.py")
+    folder = build / f"packed-{hashlib.sha256(script.read_bytes()).hexdigest()[:8]}"
+    if not folder.exists():
+        # Only Python sources of these run, and AutoGPTQ has no wheel for a later Python.
+        packers = tmp_path_factory.mktemp("packers")
+        pip = "-m pip install -q --no-compile --no-deps --only-binary :all: --python-version 3.11"
+        subprocess.run([sys.executable, *pip.split(), "--target", packers, *PACKERS], check=True)
+        unfinished = build / "unfinished-packed"
+        environment = os.environ | {"PYTHONPATH": str(packers)}
+        subprocess.run([sys.executable, script, unfinished], env=environment, check=True)
+        unfinished.rename(folder)
+    return folder
+
+
+def test_checkpoints_from_their_own_packers(build, packed):
+    folders = sorted(packed.iterdir())
+    assert folders
+    for kernels in KERNELS:
+        errors = {}
+        for folder in folders:
+            expected = np.load(folder / "logits.npy")
+            rows = weir_logits(build, folder, range(len(expected)), 30, kernels)
+            if rows is not None:
+                errors[folder.name] = distance(rows["logits"], expected[rows["position"]])
+        print(kernels, f"{max(errors.values(), default=0):.2g}")
+        assert all(error < PACKED_TOLERANCES[kernels] for error in errors.values()), errors
 
 
 def test_smollm2(build, smollm2):

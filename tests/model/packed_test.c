@@ -1,9 +1,8 @@
-/* Quantised checkpoints: as their packers wrote them, and wrong in each way that they can be. */
-#include "kernels/cpu/kernels.h"
+/* Quantised tensors made by hand: right, and wrong in each way that they can be. */
+#include "kernels/quantised.h"
 #include "lib/base/random.h"
 #include "server/model/unpack.h"
 #include "tests/model/tiny_model.h"
-#include "tests/support/packed_checkpoints.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -222,26 +221,12 @@ TEST(any_change_of_shape_or_type_is_refused_or_gives_finite_weights)
     assert_in_range(refusals, 200, 550);
 }
 
-/* The portable kernels are in fp32 throughout, and the others keep keys and values in fp16. */
-TEST(the_packers_own_files_give_the_packers_own_logits)
-{
-    const char *const names[] = {"portable", "avx2", "avx512"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        struct error error;
-        setenv("WEIR_CPU_KERNELS", names[i], 1);
-        if (cpu_kernels_choose(&(struct model_shape){0}, &error) != NULL) {
-            packed_checkpoints_check(&cpu_backend, "*", i == 0 ? 1e-4 : 2e-3);
-        }
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_words_give_known_weights),
         cmocka_unit_test(tensors_that_do_not_belong_together_are_named),
         cmocka_unit_test(any_change_of_shape_or_type_is_refused_or_gives_finite_weights),
-        cmocka_unit_test(the_packers_own_files_give_the_packers_own_logits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
