@@ -118,9 +118,6 @@ struct backend_defaults {
     int32_t steps_in_flight;
     float memory_share; /* for all the replicas on a device */
     float cache_share;  /* of a default KV pool, for the prefix cache; 0 for no limit */
-    /* Rows that a step takes at little more than the cost of one. Too few only forgo some gain of
-     * speculation, and too many lose time. */
-    int32_t cheap_rows;
 };
 
 struct backend_operations {
@@ -168,6 +165,9 @@ struct backend_operations {
 struct backend {
     const struct backend_operations *operations;
     char description[128]; /* "cpu, 2 threads, AVX2" */
+    /* After prepare: the rows that a step takes at little more than the cost of one. Too few only
+     * forgo some gain of speculation, and too many lose time. */
+    int32_t cheap_rows;
 };
 
 extern const struct backend_operations cpu_backend;

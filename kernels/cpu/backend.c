@@ -84,7 +84,14 @@ static struct matrix *matrix_create(struct backend *backend, const struct host_t
                                     struct error *error)
 {
     struct cpu *cpu = (struct cpu *)backend;
-    return matrix_pack(parts, part_count, ending, cpu->kernels, cpu->pool, &cpu->arena, error);
+    struct matrix *matrix =
+        matrix_pack(parts, part_count, ending, cpu->kernels, cpu->pool, &cpu->arena, error);
+    if (matrix != NULL) {
+        size_t weights = (size_t)matrix->panel_count * matrix->panel_width * matrix->layout.columns;
+        cpu->matrix_bytes += matrix->panel_count * matrix->layout.panel_size;
+        cpu->row_instructions += weights / cpu->kernels->weights_at_once(&matrix->layout);
+    }
+    return matrix;
 }
 
 static struct vector *vector_create(struct backend *backend, const struct host_tensor *parts,
@@ -151,6 +158,15 @@ static bool make_kv_pool(struct cpu *cpu, int32_t *pages, struct error *error)
     return cpu->kv_pool != NULL || error_wrap(error, "lower --kv-tokens, as the KV pool won't fit");
 }
 
+/* A step reads the weights once, and multiplies them for each row. For bf16, 18 rows were measured
+ * with AVX-512 and 4 with AVX2; this errs on the safe side, with 12 and 3. */
+static int32_t count_cheap_rows(const struct cpu *cpu)
+{
+    const size_t bytes_in_time_of_instruction = 5;
+    size_t row_time = MAX(1, cpu->row_instructions * bytes_in_time_of_instruction);
+    return (int32_t)MAX(1, cpu->matrix_bytes / row_time);
+}
+
 static bool prepare(struct backend *backend, forward_pass forward, const void *network,
                     int32_t *pages, struct error *error)
 {
@@ -159,6 +175,7 @@ static bool prepare(struct backend *backend, forward_pass forward, const void *n
     if (!make_rows(cpu, error) || !make_kv_pool(cpu, pages, error)) {
         return false;
     }
+    backend->cheap_rows = count_cheap_rows(cpu);
     cpu->forward = forward;
     cpu->network = network;
     cpu->tokens = MEMORY_NEW(struct step_token, settings->max_step_tokens);
@@ -252,8 +269,7 @@ const struct backend_operations cpu_backend = {
                  .max_step_tokens = 256,
                  .steps_in_flight = 1,
                  .memory_share = 0.5F,
-                 .cache_share = 0.125F,
-                 .cheap_rows = 12}, /* 18 were measured, for bf16 with AVX-512 */
+                 .cache_share = 0.125F},
     .create = create,
     .destroy = destroy,
     .matrix_create = matrix_create,

@@ -80,6 +80,8 @@ struct cpu_kernels {
     int32_t bf16_run; /* how many consecutive columns of a bf16 row lie together in a panel */
     int32_t tile_rows;
     size_t kv_value_size;
+    /* How many of such weights one instruction multiplies. */
+    int32_t (*weights_at_once)(const struct weight_layout *layout);
 
     /* A row of a FORMAT_RANDOM matrix, in bf16. Every set of kernels gives the same. */
     void (*random_row)(const struct host_tensor *tensor, int32_t row, uint16_t *values);

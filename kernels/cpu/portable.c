@@ -191,6 +191,11 @@ static void attend(const struct attention_block *block, struct attention_sums *s
     }
 }
 
+static int32_t weights_at_once(const struct weight_layout *layout UNUSED)
+{
+    return 1;
+}
+
 const struct cpu_kernels portable_kernels = {
     .name = "portable",
     .runs_here = runs_here,
@@ -199,6 +204,7 @@ const struct cpu_kernels portable_kernels = {
     .bf16_run = 1,
     .tile_rows = TILE_ROWS,
     .kv_value_size = sizeof(float),
+    .weights_at_once = weights_at_once,
     .random_row = random_row,
     .sum_of_squares = sum_of_squares,
     .scale = scale,

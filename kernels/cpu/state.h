@@ -63,6 +63,8 @@ struct cpu {
     const void *network;
     float *rope_frequencies;
     struct sampler **samplers; /* [threads] */
+    size_t matrix_bytes;
+    size_t row_instructions; /* that take one row through all the matrices */
 
     /* [page][layer][kv_head], so that only the pages in use take memory. */
     char *kv_pool;

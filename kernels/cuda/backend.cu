@@ -86,6 +86,8 @@ static struct backend *create(const struct backend_settings *settings, struct er
     cuda->settings = *settings;
     cuda->rope_frequencies.assign(settings->rope_frequencies,
                                   settings->rope_frequencies + settings->shape.head_size / 2);
+    /* Hundreds by bandwidth and rate, but a quantised product reads its weights for each 32. */
+    cuda->base.cheap_rows = 32;
     cuda->pass.shape = settings->shape;
     cuda->pass.score_scale = settings->score_scale;
     gpu_open(&cuda->gpu, settings->gpu, cuda->base.description, sizeof cuda->base.description);
@@ -241,8 +243,7 @@ static const struct backend_operations *cuda_operations()
         .defaults = {.max_running = 1024,
                      .max_step_tokens = 4096,
                      .steps_in_flight = STEPS_IN_FLIGHT,
-                     .memory_share = 0.9F,
-                     .cheap_rows = 32}, /* hundreds, by bandwidth and rate */
+                     .memory_share = 0.9F},
         .create = create,
         .destroy = destroy,
         .matrix_create = matrix_create,

@@ -129,7 +129,6 @@ static struct executor *create(const struct model_settings *settings, struct loa
         .max_step_tokens = device.max_step_tokens,
         .max_step_spans = device.max_step_spans,
         .extra_results = device.extra_results,
-        .cheap_rows = defaults->cheap_rows,
         .embedding_size = device.shape.hidden,
         .steps_in_flight = defaults->steps_in_flight,
         .launch = launch,
@@ -141,6 +140,7 @@ static struct executor *create(const struct model_settings *settings, struct loa
         destroy(&model->executor);
         return NULL;
     }
+    model->executor.cheap_rows = model->backend->cheap_rows;
     if (settings->kv_tokens == 0) {
         model->executor.cache_allowance =
             (int32_t)ceilf((float)model->executor.pages * defaults->cache_share);

@@ -18,6 +18,14 @@
 #include "kernels/cpu/simd/product.h"
 #include "kernels/cpu/simd/rows.h"
 
+static int32_t weights_at_once(const struct weight_layout *layout)
+{
+    if (format_is_quantised(layout->format)) {
+        return LANES * WORD_BITS / layout->input_bits;
+    }
+    return SIMD_HAS_BF16_PRODUCT && layout->format == FORMAT_BF16 ? 2 * LANES : LANES;
+}
+
 const struct cpu_kernels SIMD_KERNELS = {
     .name = SIMD_NAME,
     .runs_here = runs_here,
@@ -26,6 +34,7 @@ const struct cpu_kernels SIMD_KERNELS = {
     .bf16_run = 2,
     .tile_rows = TILE_ROWS,
     .kv_value_size = sizeof(uint16_t),
+    .weights_at_once = weights_at_once,
     .random_row = random_row,
     .sum_of_squares = sum_of_squares,
     .scale = scale,
