@@ -29,7 +29,7 @@ import gpu_loads
 import gpu_profile
 from gpu_loads import Load
 
-START_TIMEOUT_S = 60
+START_TIMEOUT_S = 180  # quantising 8B weights is work for the host
 STOP_TIMEOUT_S = 30
 READY_TARGET_S = 10
 NO_VERDICT = 3
@@ -55,8 +55,9 @@ class Figures:
 
 
 @contextlib.contextmanager
-def serving(options: argparse.Namespace, shape: Path, trace: Path | None) -> Iterator[Server]:
-    command = [str(options.build / "weir"), "serve", str(shape), "--device", "cuda"]
+def serving(options: argparse.Namespace, load: Load, trace: Path | None) -> Iterator[Server]:
+    command = [str(options.build / "weir"), "serve", str(load.shape), "--device", "cuda"]
+    command += ["--quantize", load.quantize] if load.quantize else []
     command += ["--speculate", "0"]  # random weights repeat themselves, which would flatter it
     command += ["--random-weights", "--quiet", "--port", "0", *shlex.split(options.serve_options)]
     environment = dict(os.environ)
@@ -161,20 +162,20 @@ def show_row(load: Load, measured: dict[Load, Figures], rehearses: bool) -> None
 
 
 def measure(options: argparse.Namespace, loads: list[Load]) -> dict[Load, Figures]:
-    """Each server takes the next loads of its shape, until one of them fails."""
+    """Each server takes the next loads of its model, until one of them fails."""
     show_heading("load", "Weir", "target", "ttft", "idle", "clock", "power")
     measured: dict[Load, Figures] = {}
     waiting = list(loads)
     while waiting:
-        shape = waiting[0].shape
+        first = waiting[0]
         trace = options.profile and options.profile / f"trace-{len(loads) - len(waiting)}"
         served = []
         try:
-            with serving(options, shape, trace) as server:
+            with serving(options, first, trace) as server:
                 target = show_target(f"{READY_TARGET_S} s", server.ready_s <= READY_TARGET_S)
-                target = target if shape == gpu_loads.LARGE else ""
-                show_cells(f"{shape.name}/ready", f"{server.ready_s:.1f} s", target, *[""] * 4)
-                while waiting and waiting[0].shape == shape:
+                target = target if first.model == gpu_loads.LARGE.name else ""
+                show_cells(f"{first.model}/ready", f"{server.ready_s:.1f} s", target, *[""] * 4)
+                while waiting and waiting[0].model == first.model:
                     measured[waiting[0]] = bench(options, server, waiting[0])
                     served.append(waiting.pop(0))
                     show_row(served[-1], measured, options.rehearse is not None)
@@ -236,7 +237,7 @@ def parse_options() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("build", type=Path, help="the folder that holds weir and its CUDA module")
-    add("loads", nargs="*", type=gpu_loads.parse_load, help="others, as in qwen3-0.6b/64-64/x8")
+    add("loads", nargs="*", type=gpu_loads.parse_load, help="such as qwen3-0.6b+int4/64-64/x8")
     add("--sweep", action="store_true", help="in place of the table")
     add("--only", metavar="REGEX", default="", help="rows whose name matches")
     add("--serve-options", metavar="'OPTIONS'", default="", help="for weir serve; join with =")

@@ -172,6 +172,7 @@ TEST(on_the_simulator)
 TEST(on_the_cpu)
 {
     check_model("cpu", "--threads 1", (const char *[]){"--threads 3", NULL});
+    check_model("cpu --quantize int4", "--threads 1", (const char *[]){NULL});
 }
 
 TEST(on_a_gpu)
@@ -184,6 +185,7 @@ TEST(on_a_gpu)
     }
     check_model("cuda", NULL,
                 (const char *[]){"--no-graphs", "--no-graphs --kv-tokens 400", "--gpus 0,0", NULL});
+    check_model("cuda --quantize int4", NULL, (const char *[]){"--no-graphs", NULL});
 }
 
 int main(void)
