@@ -94,6 +94,15 @@ def test_public_templates(text_driver):
                 assert reply.get("result") == reference(template, variables), (path.name, reply)
 
 
+@pytest.mark.parametrize("call", ["[].append(1)", "'1' | from_json", "'now'.strftime('%Y')"])
+def test_what_transformers_cannot_run_fails_only_where_it_is_reached(text_driver, call):
+    text = f"{{% if reached %}}{{% set _ = {call} %}}{{% endif %}}a"
+    for reached, expected in [(False, "a"), (True, None)]:
+        (reply,) = text_driver([{"template": text, "variables": {"reached": reached}}])
+        assert reference(compile_template(text), {"reached": reached}) == expected
+        assert reply.get("result") == expected
+
+
 def test_random_white_space_control(text_driver):
     source = random.Random(2)
 
