@@ -112,7 +112,7 @@ TEST(open_requests_share_a_grammar_and_its_memory)
     enum {
         REQUESTS = 40 /* with a grammar each, they would take more than twice the budget */
     };
-    struct test_server small = test_server_start("--ttft 0 --itl 50ms --request-memory 64");
+    struct test_server small = test_server_start("--ttft 0 --itl 5ms --request-memory 64");
     for (int i = 0; i < REQUESTS; i++) {
         call_await(start(&small, CHAT, "{" HELLO "," ENDLESS ",'stream':true," FORMAT "}"),
                    "data:");
