@@ -38,15 +38,27 @@ struct call *call_open(const struct test_server *server)
     return call;
 }
 
+/* A process that is stopped and continued comes back from a long send early. */
+static size_t send_until_failure(const struct call *call, const char *bytes, size_t length)
+{
+    size_t done = 0;
+    ssize_t sent = 0;
+    while (done < length &&
+           (sent = send(call->socket, bytes + done, length - done, MSG_NOSIGNAL)) > 0) {
+        done += (size_t)sent;
+    }
+    return done;
+}
+
 bool call_write(struct call *call, const char *bytes, size_t length)
 {
-    return send(call->socket, bytes, length, MSG_NOSIGNAL) == (ssize_t)length;
+    return send_until_failure(call, bytes, length) == length;
 }
 
 /* A failure shows in how the reply ends. */
 void call_send(struct call *call, const char *bytes)
 {
-    if (send(call->socket, bytes, strlen(bytes), MSG_NOSIGNAL) < 0) {
+    if (bytes[0] != '\0' && send_until_failure(call, bytes, strlen(bytes)) == 0) {
         call->state = CALL_RESET;
     }
 }

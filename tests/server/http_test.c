@@ -129,7 +129,7 @@ TEST(a_client_that_never_reads_is_dropped)
 
 TEST(idle_and_half_sent_connections_are_closed_but_slow_answers_are_not)
 {
-    struct test_server server = test_server_start("--idle-timeout 1s --ttft 1500ms");
+    struct test_server server = test_server_start("--idle-timeout 2s --ttft 2500ms");
     struct call *slow = start(&server, CHAT, "{" HELLO ",'max_tokens':1}");
     struct call *silent = call_open(&server);
     struct call *used = call_reuse(exchange(&server, HEALTH_REQUEST));

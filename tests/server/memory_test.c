@@ -137,16 +137,24 @@ TEST(a_template_that_makes_much_of_little_is_served_or_refused)
 
 TEST(a_request_for_many_sequences_lets_later_ones_in)
 {
-    struct test_server server = test_server_start("--max-running 128 --itl 1ms");
+    struct test_server server = test_server_start("--max-running 128 --ttft 0 --itl 5ms");
     const char *prompts = repeated("'a',", 15);
-    struct call *large =
-        start(&server, COMPLETIONS, "{'prompt':[%s'a'],'n':128,'ignore_eos':true,'max_tokens':300}",
-              prompts);
+    struct call *blocker = start(&server, COMPLETIONS, "{'prompt':'a','n':128," ENDLESS "}");
     await_metric(&server, RUNNING, 128);
-    assert_int_equal(post(&server, CHAT, "{" HELLO ",'max_tokens':1}")->status, 200);
-    assert_true(metric(&server, WAITING) > 0);
-    assert_int_equal(integer_at(call_finish(large), "usage.completion_tokens"), 2048 * 300);
+    struct call *large =
+        start(&server, COMPLETIONS, "{'prompt':[%s'a'],'n':128,'ignore_eos':true,'max_tokens':3}",
+              prompts);
+    await_metric(&server, WAITING, 2048);
+    struct call *later = start(&server, CHAT, "{" HELLO ",'max_tokens':1}");
+    await_metric(&server, WAITING, 2049);
+    call_drop(blocker, false);
+    assert_int_equal(call_finish(later)->status, 200);
+    assert_int_equal(integer_at(call_finish(large), "usage.completion_tokens"), 2048 * 3);
     assert_int_equal(integer_at(large, "choices.2047.index"), 2047);
+    char *log = program_await(&server.program, "POST " COMPLETIONS " 200");
+    assert_contains(log, CHAT " 200");
+    assert_true(strstr(log, CHAT " 200") < strstr(log, "POST " COMPLETIONS " 200"));
+    free(log);
     start(&server, COMPLETIONS, "{'prompt':[%s'a'],'n':128," ENDLESS "}", prompts);
     await_metric(&server, WAITING, 15 * 128);
     stop_server(&server);

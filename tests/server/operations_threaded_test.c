@@ -70,7 +70,7 @@ TEST(health_fails_while_the_engine_makes_no_progress)
 {
     struct test_server server = test_server_start("--itl 1m --health-timeout 50ms");
     assert_int_equal(get(&server, "/health")->status, 200);
-    start(&server, CHAT, LONG_STREAM);
+    call_await(start(&server, CHAT, LONG_STREAM), "content"); /* the long step follows this token */
     for (int tries = 0; tries < 3000 && get(&server, "/health")->status == 200; tries++) {
         clock_sleep_until(clock_now_ns() + 10 * NS_PER_MS);
     }

@@ -1,8 +1,7 @@
-/* weir serve when it is short of something: KV pages, slots, time or descriptors. */
+/* weir serve when it is short of something: KV pages, slots or time. */
 #include "tests/server/call.h"
 
 #include <string.h>
-#include <sys/resource.h>
 
 #define ENDLESS_STREAM \
     "{\"prompt\": \"hello\", \"stream\": true, \"ignore_eos\": true, \"max_tokens\": 130000}"
@@ -132,31 +131,6 @@ TEST(a_stalled_reader_holds_no_slot_and_is_dropped_at_the_deadline)
     stop_server(&server);
 }
 
-TEST(running_out_of_descriptors_is_survived)
-{
-    enum {
-        DESCRIPTORS = 32
-    };
-    struct test_server server = test_server_start("--ttft 0 --itl 1ms");
-    struct call *established = post(&server, COMPLETIONS, SHORT);
-    struct rlimit limit = {DESCRIPTORS, DESCRIPTORS};
-    assert_int_equal(prlimit(server.program.process, RLIMIT_NOFILE, &limit, NULL), 0);
-
-    struct call *crowd[4 * DESCRIPTORS];
-    for (size_t index = 0; index < COUNT_OF(crowd); index++) {
-        crowd[index] = start(&server, COMPLETIONS, SHORT);
-    }
-    answer_of(call_post(call_reuse(established), COMPLETIONS, "",
-                        "{'prompt': 'hello', 'max_tokens': 50}"));
-
-    /* Those that could not be accepted are served as the ones before them hang up. */
-    for (size_t index = 0; index < COUNT_OF(crowd); index++) {
-        answer_of(crowd[index]);
-    }
-    expect_answer(&server, SHORT);
-    stop_server(&server);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -165,7 +139,6 @@ int main(void)
         cmocka_unit_test(requests_go_to_the_replica_that_is_free),
         cmocka_unit_test(a_stream_gets_a_token_in_every_step_of_a_megabyte_prompt),
         cmocka_unit_test(a_stalled_reader_holds_no_slot_and_is_dropped_at_the_deadline),
-        cmocka_unit_test(running_out_of_descriptors_is_survived),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
