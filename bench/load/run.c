@@ -10,8 +10,6 @@
 #include <math.h>
 
 #define WAIT_STEP_NS (50 * NS_PER_MS)
-/* Before a start that was agreed, so that reading them does not delay it. */
-#define PAGES_AHEAD_NS NS_PER_S
 /* For guessing how many streams an open loop will hold. */
 #define USUAL_REQUEST_S 5.0
 
@@ -80,7 +78,7 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
                   struct measurements *measurements)
 {
     struct scraper *scraper = scraper_create(loop, shared, &measurements->run);
-    await_start(shared->load->start_wall_ns - PAGES_AHEAD_NS);
+    await_start(shared->load->start_wall_ns - SCRAPER_WAIT_NS);
     scraper_begin(scraper);
     await_start(shared->load->start_wall_ns);
     int64_t cpu_before_ns = clock_cpu_ns();

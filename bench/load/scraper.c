@@ -7,7 +7,6 @@
 
 #define FIRST_INTERVAL_NS (500 * NS_PER_MS)
 #define PAGE_TIMEOUT_NS (5 * NS_PER_S)
-#define EDGE_TIMEOUT_NS NS_PER_S /* of the readings that the run waits for */
 /* One of two replicas makes half of the tokens, and a page that lags a little has most of them. */
 #define MIN_COUNTED_SHARE 0.6
 
@@ -177,7 +176,7 @@ static void on_page(void *context)
 
 static void start_round(struct scraper *scraper, enum round round)
 {
-    int64_t timeout_ns = round == ROUND_SAMPLE ? PAGE_TIMEOUT_NS : EDGE_TIMEOUT_NS;
+    int64_t timeout_ns = round == ROUND_SAMPLE ? PAGE_TIMEOUT_NS : SCRAPER_WAIT_NS;
     scraper->round = round;
     scraper->round_ns = round == ROUND_FIRST ? 0 : clock_now_ns();
     scraper->has_moment = false;
@@ -202,7 +201,7 @@ static void start_round(struct scraper *scraper, enum round round)
 /* A page that trickles is not waited for. */
 static void await_round(struct scraper *scraper, enum round round)
 {
-    int64_t until_ns = clock_now_ns() + EDGE_TIMEOUT_NS;
+    int64_t until_ns = clock_now_ns() + SCRAPER_WAIT_NS;
     start_round(scraper, round);
     while (scraper->awaited > 0 && clock_now_ns() < until_ns) {
         event_base_loop(scraper->loop, EVLOOP_ONCE);

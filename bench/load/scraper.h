@@ -3,8 +3,13 @@
 #define WEIR_BENCH_SCRAPER_H
 
 #include "bench/load/run_state.h"
+#include "lib/base/clock.h"
 #include "lib/client/transport/client.h"
 #include "lib/measure/bench_result.h"
+
+/* The longest that a run waits for the readings before and after it. Counters are short without
+ * them, and a busy server may take a second. */
+#define SCRAPER_WAIT_NS (2 * NS_PER_S)
 
 struct scraper;
 

@@ -44,11 +44,11 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
     for (int32_t i = 0; i < watch->shared->worker_count; i++) {
         struct bench_run part = worker_hand_over(watch->workers[i], saves || totals->finished);
         live_take(&watch->live, &part);
-        if (load->records != NULL) {
-            records_file_append(load->records, run, &part);
-        }
         if (load->exporter != NULL) {
             exporter_take(load->exporter, run, &part);
+        }
+        if (load->records != NULL) {
+            records_file_append(load->records, run, &part);
         }
         for (size_t j = 0; j < part.records.count; j++) {
             run->duration_ns = MAX(run->duration_ns, LARGE_AT(&part.records, j)->end_ns);

@@ -7,7 +7,9 @@
 #include "lib/client/transport/client.h"
 #include "tests/support/chunks.h"
 
+#include <stdatomic.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define PATIENCE_NS (60 * NS_PER_S)
 #define POLL_NS (10 * NS_PER_MS)
@@ -118,6 +120,60 @@ cJSON *parse_lines(const char *text)
     return values;
 }
 
+static void wait_a_moment(int64_t began_ns)
+{
+    assert_true(clock_now_ns() < began_ns + PATIENCE_NS);
+    clock_sleep_until(clock_now_ns() + POLL_NS);
+}
+
+int count_in_file(const char *path, const char *part)
+{
+    struct buffer text = {0};
+    file_read(path, GIB, &text, &(struct error){0});
+    int count = 0;
+    for (const char *at = buffer_text(&text); (at = strstr(at, part)) != NULL; at++) {
+        count++;
+    }
+    buffer_free(&text);
+    return count;
+}
+
+void await_in_file(const char *path, const char *part, int count)
+{
+    for (int64_t began_ns = clock_now_ns(); count_in_file(path, part) < count;) {
+        wait_a_moment(began_ns);
+    }
+}
+
+static atomic_int *arrivals;
+
+void meeting_open(void)
+{
+    if (arrivals == NULL) {
+        arrivals =
+            mmap(NULL, sizeof *arrivals, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    }
+    assert_true(arrivals != MAP_FAILED);
+    *arrivals = 0;
+}
+
+int meeting_arrive(void)
+{
+    return ++*arrivals;
+}
+
+bool meeting_has(int count)
+{
+    return *arrivals >= count;
+}
+
+void meeting_await(int count)
+{
+    for (int64_t began_ns = clock_now_ns(); !meeting_has(count);) {
+        wait_a_moment(began_ns);
+    }
+}
+
 void await_running(const struct test_server *server, int requests)
 {
     struct target target = {0};
@@ -125,9 +181,8 @@ void await_running(const struct test_server *server, int requests)
     assert_true(target_set_url(&target, server->url, &error));
     char *url = gauges_url(&target);
     struct gauges gauges = {0};
-    for (int64_t until_ns = clock_now_ns() + PATIENCE_NS; gauges.running < requests;) {
-        assert_true(clock_now_ns() < until_ns);
-        clock_sleep_until(clock_now_ns() + POLL_NS);
+    for (int64_t began_ns = clock_now_ns(); gauges.running < requests;) {
+        wait_a_moment(began_ns);
         struct call *call = call_run(&target, &(struct call_request){.url = url});
         assert_true(gauges_parse(buffer_text(&call_status(call)->body), &gauges));
         call_destroy(call);

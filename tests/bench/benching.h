@@ -49,6 +49,17 @@ int max_open_at_once(const struct benching *benching);
 /* An array with a value for each line of `text`. */
 cJSON *parse_lines(const char *text);
 
+/* For a file that a run is writing: how often it holds `part`, and a wait until that is `count`. */
+int count_in_file(const char *path, const char *part);
+void await_in_file(const char *path, const char *part, int count);
+
+/* A count that a test shares with its scripted servers, by which each waits for another where a
+ * sleep would only guess. Open it before they start. An arrival gets its place, from 1. */
+void meeting_open(void);
+int meeting_arrive(void);
+bool meeting_has(int count);
+void meeting_await(int count);
+
 /* Waits until the server has that many requests running. */
 void await_running(const struct test_server *server, int requests);
 

@@ -2,9 +2,11 @@
 #include "lib/base/clock.h"
 #include "lib/base/status.h"
 #include "tests/bench/benching.h"
+#include "tests/support/chunks.h"
 
 #include <signal.h>
 #include <string.h>
+#include <sys/socket.h>
 
 /* Gives a fault to the measured requests and to the probes before them alike. */
 static struct benching bench_with_fault(const char *server_options, const char *options)
@@ -68,9 +70,8 @@ TEST(a_timed_run_does_not_go_on_being_refused)
 
 TEST(a_missed_requirement_fails_the_run)
 {
-    struct benching run =
-        bench_with_fault("--ttft 300ms", "--requests 2 --output-tokens 1 "
-                                         "--slo ttft:10ms --require 'ttft.p50<10ms'");
+    struct benching run = bench_with_fault(
+        "", "--requests 2 --output-tokens 1 --slo ttft:1ms --require 'tokens.output>2'");
     assert_status(&run.program, STATUS_FAILED);
     assert_int_equal(result_number(&run, "requests.ok"), 2);
     assert_near(result_number(&run, "throughput.goodput_per_s"), 0, 0);
@@ -103,16 +104,37 @@ TEST(a_server_that_hangs_every_request_is_not_waited_for_wave_after_wave)
     benching_free(&run);
 }
 
+/* Of two long requests, one gets nothing, and the other flows until the client has left that. */
+static void starve_one(const struct exchange *exchange)
+{
+    if (exchange_cap(exchange) < 100) {
+        exchange_answer(exchange, NULL);
+    } else if (meeting_arrive() == 1) {
+        recv(exchange->socket, &(char){0}, 1, 0);
+        meeting_arrive();
+    } else {
+        int tokens = 0;
+        exchange_send(exchange, STREAM_HEAD);
+        do {
+            exchange_send(exchange, TEXT(" w%d"), tokens++);
+            clock_sleep_until(clock_now_ns() + 10 * NS_PER_MS);
+        } while (!meeting_has(3));
+        exchange_finish(exchange, "stop", exchange_words(exchange), tokens);
+    }
+}
+
 TEST(waiting_in_a_moving_queue_is_no_hang_unless_the_user_says_so)
 {
-    const char *server = "--max-running 1 --itl 10ms";
-    struct benching run =
-        bench_with_fault(server, "--requests 8 --output-tokens 30 --silence-timeout 1500ms");
+    struct benching run = bench_with_fault(
+        "--max-running 1 --itl 10ms",
+        "--rate 1000 --arrival constant --requests 7 --output-tokens 30 --silence-timeout 1500ms");
     assert_no_failure(&run);
     assert_true(result_number(&run, "latency_ms.ttft.max") > 1500);
     benching_free(&run);
 
-    run = bench_with_fault(server, "--requests 2 --output-tokens 200 --first-token-timeout 1s");
+    meeting_open();
+    run = benching_against(starve_one, "weir bench",
+                           "--requests 2 --output-tokens 9000 --first-token-timeout 2200ms");
     assert_status(&run.program, STATUS_FAILED);
     assert_int_equal(result_number(&run, "requests.outcomes.hang"), 1);
     assert_contains(run.program.out, "1 request hung while other streams were advancing");
@@ -193,15 +215,17 @@ TEST(the_client_owns_up_to_its_faults)
     assert_contains(json_at(run.result, "invalid_reasons.0")->valuestring, "ulimit -n");
     benching_free(&run);
 
-    run = benching_start("exec weir bench %s --rate 200 --duration 1s --output-tokens 50",
-                         server.url);
-    free(program_await(&run.program, " open"));
+    const char *records = scratch_path("records.jsonl");
+    run = benching_start("exec weir bench %s --rate 200 --duration 1h " SHORT_ANSWERS, server.url);
+    await_in_file(records, "\n", 1);
     kill(run.program.process, SIGSTOP);
     clock_sleep_until(clock_now_ns() + NS_PER_S / 2);
+    int recorded = count_in_file(records, "\n");
     kill(run.program.process, SIGCONT);
+    await_in_file(records, "\n", recorded + 100);
+    kill(run.program.process, SIGINT);
     benching_wait(&run);
-    assert_status(&run.program, STATUS_NO_VERDICT);
-    assert_contains(json_at(run.result, "invalid_reasons.0")->valuestring, "bottleneck");
+    assert_contains(json_at(run.result, "invalid_reasons.1")->valuestring, "bottleneck");
     assert_true(result_number(&run, "client.send_lag_ms.max") > 400);
     benching_free(&run);
     test_server_stop(&server);

@@ -8,35 +8,6 @@
 #include <signal.h>
 #include <string.h>
 
-#define PATIENCE_NS (60 * NS_PER_S)
-
-static int count_of(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)) != NULL; text++) {
-        count++;
-    }
-    return count;
-}
-
-static int count_in_file(const char *path, const char *part)
-{
-    struct buffer text = {0};
-    file_read(path, GIB, &text, &(struct error){0});
-    int count = count_of(buffer_text(&text), part);
-    buffer_free(&text);
-    return count;
-}
-
-/* Waits until the file, which a run is writing, holds `part` that many times. */
-static void await_in_file(const char *path, const char *part, int count)
-{
-    for (int64_t until_ns = clock_now_ns() + PATIENCE_NS; count_in_file(path, part) < count;) {
-        assert_true(clock_now_ns() < until_ns);
-        clock_sleep_until(clock_now_ns() + 10 * NS_PER_MS);
-    }
-}
-
 TEST(a_run_can_be_scraped_and_its_records_outlive_a_kill)
 {
     struct test_server server =

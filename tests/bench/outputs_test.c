@@ -48,7 +48,7 @@ TEST(a_slip_or_a_dry_run_changes_no_file)
 
 TEST(a_closed_terminal_loses_no_run)
 {
-    struct test_server server = test_server_start(QUICK_SERVER);
+    struct test_server server = test_server_start("--quiet --ttft 4ms --itl 20ms");
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         struct benching run =
             benching_start("exec env --default-signal=HUP weir %s %s --output-tokens 2000",

@@ -6,37 +6,59 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/wait.h>
 
 static void answer_soundly(const struct exchange *exchange)
 {
     exchange_answer(exchange, NULL);
 }
 
-/* Starts a long answer, and gives up on it after two seconds. */
-static void drop_the_reader(const struct exchange *exchange)
+enum {
+    HELD = 2 * 8
+};
+
+/* Starts a long answer, and holds it until the test has come to the meeting too. */
+static bool hold(const struct exchange *exchange)
 {
     if (exchange_cap(exchange) < 100) {
         exchange_answer(exchange, NULL);
-        return;
+        return false;
     }
     exchange_send(exchange, STREAM_HEAD TEXT("a"));
-    clock_sleep_until(clock_now_ns() + 2 * NS_PER_S);
+    meeting_arrive();
+    meeting_await(HELD + 1);
+    return true;
+}
+
+static void hold_and_finish(const struct exchange *exchange)
+{
+    if (hold(exchange)) {
+        exchange_finish(exchange, "stop", exchange_words(exchange), 1);
+    }
+}
+
+static void hold_and_drop(const struct exchange *exchange)
+{
+    hold(exchange);
 }
 
 TEST(a_suspended_client_blames_itself)
 {
-    const server_script scripts[] = {answer_soundly, drop_the_reader};
+    const server_script scripts[] = {hold_and_finish, hold_and_drop};
     struct scripted_server servers[COUNT_OF(scripts)];
     struct program runs[COUNT_OF(scripts)];
+    meeting_open();
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
         servers[i] = scripted_server_start(scripts[i]);
         runs[i] = program_start("exec weir bench %s --requests 8 --output-tokens 2000 "
                                 "--silence-timeout 2500ms --json -",
                                 servers[i].url);
-        free(program_await(&runs[i], "8 open"));
+        meeting_await(8 * (int)(i + 1));
         kill(runs[i].process, SIGSTOP);
+        assert_int_equal(waitpid(runs[i].process, NULL, WUNTRACED), runs[i].process);
     }
-    clock_sleep_until(clock_now_ns() + 3200 * NS_PER_MS);
+    meeting_arrive();
+    clock_sleep_until(clock_now_ns() + 3100 * NS_PER_MS);
     for (size_t i = 0; i < COUNT_OF(scripts); i++) {
         kill(runs[i].process, SIGCONT);
         program_wait(&runs[i]);
@@ -51,7 +73,7 @@ TEST(a_suspended_client_blames_itself)
 TEST(no_shortage_of_descriptors_fails_the_server)
 {
     struct test_server server = test_server_start(QUICK_SERVER);
-    static const char *const commands[] = {"bench --concurrency 30", "plan --slo ttft:1s"};
+    static const char *const commands[] = {"bench --concurrency 30", "plan --slo ttft:5s"};
     for (int limit = 8; limit <= 22; limit += 2) {
         for (size_t i = 0; i < COUNT_OF(commands); i++) {
             struct program run =
@@ -94,7 +116,7 @@ TEST(failures_name_their_own_url)
     benching_free(&run);
 
     struct test_server wedged = test_server_start("--fault no-response");
-    run = benching_run("weir bench %s %s --silence-timeout 1s " SHORT_ANSWERS, servers[0].url,
+    run = benching_run("weir bench %s %s --silence-timeout 1300ms " SHORT_ANSWERS, servers[0].url,
                        wedged.url);
     assert_status(&run.program, STATUS_FAILED);
     assert_contains(json_at(run.result, "runs.0.data.notes.0")->valuestring, wedged.url);
@@ -129,7 +151,7 @@ TEST(an_endless_reply_ends)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         repeated = cases[i][0];
         struct benching run = benching_against(
-            never_end, "weir bench", "--requests 2 --silence-timeout 500ms " SHORT_ANSWERS);
+            never_end, "weir bench", "--requests 2 --silence-timeout 1300ms " SHORT_ANSWERS);
         assert_status(&run.program, STATUS_FAILED);
         assert_int_equal(result_number(&run, "requests.outcomes.hang"), 2);
         assert_contains(json_at(run.result, "failures.0.example")->valuestring, cases[i][1]);

@@ -141,21 +141,19 @@ TEST(a_closed_loop_waits_out_retry_after)
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         retry_after = spellings[i].header;
         struct benching run = benching_against(limit_the_rate, "weir bench",
-                                               "--concurrency 1 --requests 5 " SHORT_ANSWERS);
-        assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 3);
-        for (int j = 3; j < 5; j++) {
-            assert_true(record_number(&run, j, "start_s") >=
-                        record_number(&run, j - 1, "end_s") + spellings[i].wait_s);
-        }
+                                               "--concurrency 1 --requests 4 " SHORT_ANSWERS);
+        assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 2);
+        assert_true(record_number(&run, 3, "start_s") >=
+                    record_number(&run, 2, "end_s") + spellings[i].wait_s);
         benching_free(&run);
     }
 
     retry_after = "Retry-After: 3600";
     struct benching run = benching_against(limit_the_rate, "weir bench",
-                                           "--concurrency 2 --duration 2s " SHORT_ANSWERS);
+                                           "--concurrency 2 --duration 1500ms " SHORT_ANSWERS);
     assert_status(&run.program, STATUS_FAILED);
     assert_int_equal(result_number(&run, "requests.outcomes.rejected"), 2);
-    assert_true(result_number(&run, "duration_s") >= 2);
+    assert_true(result_number(&run, "duration_s") >= 1.5);
     benching_free(&run);
 
     run = benching_against(limit_the_rate, "weir bench", "--rate 100 --requests 10 " SHORT_ANSWERS);

@@ -86,14 +86,16 @@ TEST(a_start_is_read_in_any_zone)
     }
 }
 
-#define LOAD "--rate 30 --requests 45 --input-tokens 20:90 --output-tokens 2:20"
+#define REQUESTS "--requests 45 --input-tokens 20:90 --output-tokens 2:20"
+/* Shards merge only if they overlap, so they last for longer than one may be late. */
+#define LOAD "--rate 30 --arrival constant " REQUESTS
 
 /* The shards' files in the scratch folder, merged, must equal one whole run of LOAD. */
 static void assert_merges_into_whole(const struct test_server *server, const char *files)
 {
     struct benching merged = benching_run("cd %s; weir report %s", scratch_path(""), files);
     assert_no_failure(&merged);
-    struct benching whole = benching_run("weir bench %s " LOAD, server->url);
+    struct benching whole = benching_run("weir bench %s " REQUESTS, server->url);
     assert_int_equal(result_number(&merged, "requests.ok"), 45);
     assert_near(result_number(&merged, "load.rate_per_s"), 30, 1e-9);
     assert_int_equal(result_number(&merged, "tokens.input"), result_number(&whole, "tokens.input"));
