@@ -33,6 +33,9 @@ struct run_state *run_state_create(const struct load *load, int32_t worker_count
     shared->worker_count = worker_count;
     shared->counters = MEMORY_NEW(struct worker_counters, (size_t)worker_count);
     shared->names = name_targets(load, run);
+    for (int by = 0; by < GROUPING_COUNT; by++) {
+        shared->has_several[by] = run->names[by].count > 1;
+    }
     pthread_mutex_init(&shared->lock, NULL);
     shared->schedule = schedule_begin(load);
     shared->prefetch = prefetch_create(load);

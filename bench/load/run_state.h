@@ -64,7 +64,8 @@ struct run_state {
     const struct load *load;
     int32_t worker_count;
     struct worker_counters *counters;
-    struct target_names *names; /* one for each target */
+    struct target_names *names;       /* one for each target */
+    bool has_several[GROUPING_COUNT]; /* models, or URLs */
     int64_t began_ns;
     _Atomic int64_t origin_ns;    /* the start of the measured run, or SCHEDULE_NOT_YET */
     _Atomic int64_t deadline_ns;  /* when sending stops, or SCHEDULE_NOT_YET */

@@ -137,6 +137,12 @@ static void record_measured(struct session *session, struct request_record recor
                   (ours_until_sent ? status->sent_ns : status->started_ns) - session->ready_ns);
     if (status->outcome == OUTCOME_OK) {
         meter_add_gaps(&session->meter, &run->itl);
+        for (int by = 0; by < GROUPING_COUNT; by++) {
+            if (host->shared->has_several[by]) {
+                meter_add_gaps(&session->meter,
+                               bench_run_itl_by(run, by, request_group(&record, by)));
+            }
+        }
     } else if (outcome_is_failure(status->outcome)) {
         bench_run_add_failure(run, status->outcome, status->cause,
                               load_target_label(load_of(session), session->prepared.target));

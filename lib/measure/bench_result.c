@@ -189,6 +189,14 @@ int16_t bench_run_name(struct bench_run *run, enum grouping grouping, const char
     return (int16_t)MIN(place, INT16_MAX);
 }
 
+struct histogram *bench_run_itl_by(struct bench_run *run, enum grouping grouping, size_t place)
+{
+    while (run->itl_by[grouping].count <= place) {
+        *ARRAY_ADD(&run->itl_by[grouping]) = (struct histogram){0};
+    }
+    return &run->itl_by[grouping].items[place];
+}
+
 static int by_start(const void *left, const void *right)
 {
     const struct request_record *first = left;
@@ -201,8 +209,20 @@ void bench_run_sort_records(struct bench_run *run)
     LARGE_SORT(&run->records, by_start);
 }
 
+static void merge_gaps(struct bench_run *run, const struct bench_run *part, enum grouping by,
+                       const int16_t *places)
+{
+    /* The one name of a shard may be among several in the whole. */
+    bool has_one = part->names[by].count == 1;
+    for (size_t i = 0; i < (has_one ? 1 : part->itl_by[by].count); i++) {
+        histogram_merge(
+            bench_run_itl_by(run, by, part->names[by].count > 0 ? (size_t)places[i] : i),
+            has_one ? &part->itl : &part->itl_by[by].items[i]);
+    }
+}
+
 /* A shard has names of its own. A worker has none, and uses the run's. */
-static void merge_records(struct bench_run *run, const struct bench_run *part)
+static void merge_named(struct bench_run *run, const struct bench_run *part)
 {
     int16_t *places[GROUPING_COUNT];
     for (int by = 0; by < GROUPING_COUNT; by++) {
@@ -210,6 +230,7 @@ static void merge_records(struct bench_run *run, const struct bench_run *part)
         for (size_t i = 0; i < part->names[by].count; i++) {
             places[by][i] = bench_run_name(run, by, part->names[by].items[i]);
         }
+        merge_gaps(run, part, by, places[by]);
     }
     for (size_t i = 0; i < part->records.count; i++) {
         struct request_record record = *LARGE_AT(&part->records, i);
@@ -240,7 +261,7 @@ static void merge_window(struct bench_run *run, const struct bench_run *part)
 void bench_run_merge(struct bench_run *run, struct bench_run *part)
 {
     merge_window(run, part);
-    merge_records(run, part);
+    merge_named(run, part);
     token_series_merge(&run->arrivals, &part->arrivals, 0);
     histogram_merge(&run->itl, &part->itl);
     histogram_merge(&run->send_lag, &part->send_lag);
@@ -266,8 +287,13 @@ void bench_run_free(struct bench_run *run)
     }
     free(run->failures.items);
     LARGE_FREE(&run->records);
-    text_list_free(&run->names[BY_MODEL]);
-    text_list_free(&run->names[BY_URL]);
+    for (int by = 0; by < GROUPING_COUNT; by++) {
+        text_list_free(&run->names[by]);
+        for (size_t i = 0; i < run->itl_by[by].count; i++) {
+            histogram_free(&run->itl_by[by].items[i]);
+        }
+        free(run->itl_by[by].items);
+    }
     free(run->arrivals.tokens.items);
     server_metrics_free(&run->server);
     free(run->bare_figures);

@@ -119,6 +119,8 @@ struct bench_run {
     struct text_list names[GROUPING_COUNT];        /* none in a file of the first release */
     struct token_series arrivals;
     struct histogram itl; /* of ok requests */
+    /* The same by the place of each name, where there are several. It may lack the last ones. */
+    ARRAY_OF(struct histogram) itl_by[GROUPING_COUNT];
     struct histogram send_lag;
     struct histogram read_lag;
     int64_t cpu_ns;
@@ -145,6 +147,9 @@ void bench_run_sort_records(struct bench_run *run);
 
 /* The place of `name` among the run's, to which it is added if need be. */
 int16_t bench_run_name(struct bench_run *run, enum grouping grouping, const char *name);
+
+/* The gaps of the name in that place, for which room is made if need be. */
+struct histogram *bench_run_itl_by(struct bench_run *run, enum grouping grouping, size_t place);
 
 /* Adds those of the notes or reasons in `part` that `list` lacks. */
 void texts_merge(struct text_list *list, const struct text_list *part);

@@ -61,10 +61,9 @@ static cJSON *write_histogram(const struct histogram *histogram)
     return object;
 }
 
-static bool read_histogram(const cJSON *data, const char *key, struct histogram *histogram,
+static bool read_histogram(const cJSON *object, const char *key, struct histogram *histogram,
                            struct error *error)
 {
-    const cJSON *object = json_get(data, key);
     const cJSON *values = members_get_list(object, "values_ns", error);
     const cJSON *counts = members_get_list(object, "counts", error);
     if (values == NULL || counts == NULL) {
@@ -85,6 +84,33 @@ static bool read_histogram(const cJSON *data, const char *key, struct histogram 
            error_wrap(error, "%s", key);
 }
 
+static const char *const itl_keys[GROUPING_COUNT] = {
+    [BY_MODEL] = "itl_of_models", [BY_URL] = "itl_of_urls"};
+
+static void write_itl_by(cJSON *data, const struct bench_run *run, enum grouping by)
+{
+    cJSON *list = run->names[by].count > 1 ? cJSON_AddArrayToObject(data, itl_keys[by]) : NULL;
+    for (size_t i = 0; list != NULL && i < run->itl_by[by].count; i++) {
+        cJSON_AddItemToArray(list, write_histogram(&run->itl_by[by].items[i]));
+    }
+}
+
+static bool read_itl_by(const cJSON *data, struct bench_run *run, enum grouping by,
+                        struct error *error)
+{
+    const cJSON *object = NULL;
+    cJSON_ArrayForEach (object, json_get(data, itl_keys[by])) {
+        size_t place = run->itl_by[by].count;
+        if (place == run->names[by].count) {
+            return members_refuse(error, itl_keys[by]);
+        }
+        if (!read_histogram(object, itl_keys[by], bench_run_itl_by(run, by, place), error)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 cJSON *run_data_write(const struct bench_run *run)
 {
     cJSON *data = members_write(NULL, offered_load_members, &run->load);
@@ -97,6 +123,8 @@ cJSON *run_data_write(const struct bench_run *run)
     json_set(data, "failures", MEMBERS_WRITE_LIST(failure_group_members, &run->failures));
     server_data_write(data, &run->server);
     json_set(data, "itl", write_histogram(&run->itl));
+    write_itl_by(data, run, BY_MODEL);
+    write_itl_by(data, run, BY_URL);
     json_set(data, "send_lag", write_histogram(&run->send_lag));
     json_set(data, "read_lag", write_histogram(&run->read_lag));
     return data;
@@ -132,7 +160,8 @@ bool run_data_read(const cJSON *data, struct bench_run *run, struct error *error
            read_token_bins(data, &run->arrivals, error) &&
            MEMBERS_READ_LIST(data, "failures", failure_group_members, &run->failures, error) &&
            server_data_read(data, &run->server, error) &&
-           read_histogram(data, "itl", &run->itl, error) &&
-           read_histogram(data, "send_lag", &run->send_lag, error) &&
-           read_histogram(data, "read_lag", &run->read_lag, error);
+           read_histogram(json_get(data, "itl"), "itl", &run->itl, error) &&
+           read_itl_by(data, run, BY_MODEL, error) && read_itl_by(data, run, BY_URL, error) &&
+           read_histogram(json_get(data, "send_lag"), "send_lag", &run->send_lag, error) &&
+           read_histogram(json_get(data, "read_lag"), "read_lag", &run->read_lag, error);
 }

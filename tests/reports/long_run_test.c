@@ -42,6 +42,8 @@ static struct result *mixed_result(int count)
         struct request_record *record = add_request(run, i * 10, is_slow ? 90 : 30, 2);
         record->model = bench_run_name(run, BY_MODEL, is_slow ? "Llama-3.1.ttft" : "fast");
         record->url = bench_run_name(run, BY_URL, i % 2 == 0 ? "http://a.b" : "http://c.d");
+        histogram_add_many(bench_run_itl_by(run, BY_MODEL, (size_t)record->model),
+                           MS(is_slow ? 3 : 1), 10);
         record->reasoning_ns = is_slow ? MS(8) : 0;
         record->reasoning_tokens = is_slow ? 4 : 0;
         record->cached_tokens = is_slow ? 0 : 75;
@@ -71,6 +73,25 @@ TEST(each_model_and_url_has_its_own_figures_and_gates)
     cJSON_SetNumberHelper((cJSON *)json_at(root, "by_model.fast.requests.ok"), 41);
     assert_null(result_from_json(root, &error));
     assert_contains(error.message, "by_model.fast.requests.ok");
+    cJSON_Delete(root);
+    result_destroy(result);
+}
+
+TEST(gaps_and_steady_rates_by_model_are_saved_and_add_up)
+{
+    struct result *result = mixed_result(60);
+    result->bench.runs.items->steady_from_ns = MS(200);
+    result->bench.runs.items->steady_to_ns = MS(500);
+    cJSON *root = as_json(result);
+    result_destroy(result);
+    double whole = number_at(root, "throughput.steady_output_tokens_per_s");
+    assert_near(whole, 1100, 10);
+    assert_near(number_at(root, "by_model.fast.throughput.steady_output_tokens_per_s"),
+                whole * 2 / 3, 1e-3);
+    result = result_from_json(root, &(struct error){0});
+    assert_non_null(result);
+    assert_int_equal(status_with(result, "by_model.fast.itl.p99<2ms"), STATUS_PASSED);
+    assert_int_equal(status_with(result, "by_model.Llama-3.1.ttft.itl.p99<2ms"), STATUS_FAILED);
     cJSON_Delete(root);
     result_destroy(result);
 }
@@ -266,6 +287,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_model_and_url_has_its_own_figures_and_gates),
+        cmocka_unit_test(gaps_and_steady_rates_by_model_are_saved_and_add_up),
         cmocka_unit_test(a_cache_that_usage_is_silent_about_has_no_hit_rate),
         cmocka_unit_test(a_run_too_large_for_memory_is_read_back_whole),
         cmocka_unit_test(any_record_survives_its_line),
