@@ -65,6 +65,18 @@ void filler_free(struct filler *filler)
     free(filler->words.items);
 }
 
+static char *put_words(char *at, const struct filler_word *words, uint64_t choices, uint64_t bits,
+                       int64_t count)
+{
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++, bits >>= BITS_PER_WORD) {
+        const struct filler_word *word = &words[((uint16_t)bits * choices) >> BITS_PER_WORD];
+        memcpy(at, word, sizeof *word);
+        at += word->length;
+    }
+    return at;
+}
+
 int64_t filler_append(const struct filler *filler, struct buffer *out, uint64_t seed,
                       int64_t tokens)
 {
@@ -76,12 +88,12 @@ int64_t filler_append(const struct filler *filler, struct buffer *out, uint64_t 
     for (int64_t left = count; left > 0; left -= WORDS_PER_BLOCK) {
         int64_t block = MIN(left, WORDS_PER_BLOCK);
         char *at = buffer_extend(out, (size_t)block * sizeof *words);
-        uint64_t bits = 0;
-        for (int64_t i = 0; i < block; i++, bits >>= BITS_PER_WORD) {
-            bits = i % WORDS_PER_DRAW == 0 ? random_next(&random) : bits;
-            const struct filler_word *word = &words[((uint16_t)bits * choices) >> BITS_PER_WORD];
-            memcpy(at, word, sizeof *word);
-            at += word->length;
+        int64_t i = 0;
+        for (; i + WORDS_PER_DRAW <= block; i += WORDS_PER_DRAW) {
+            at = put_words(at, words, choices, random_next(&random), WORDS_PER_DRAW);
+        }
+        if (i < block) {
+            at = put_words(at, words, choices, random_next(&random), block - i);
         }
         buffer_truncate(out, (size_t)(at - out->data));
     }

@@ -1,3 +1,6 @@
+/* Encoding a picture costs more than reading a whole answer. So libjpeg encodes one, with a restart
+ * marker after each tile, which makes the tiles independent; and every picture is a new mosaic of
+ * those. */
 #include "bench/workload/image.h"
 
 #include "lib/base/base64.h"
@@ -5,6 +8,8 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
+#include <endian.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +21,10 @@
 
 enum {
     DEFAULT_SIDE = 512,
-    MIN_SIDE = 16, /* smaller ones may come out alike */
+    TILE_SIDE = 16,           /* of what JPEG encodes as one unit, with its default sampling */
+    MIN_SIDE = 2 * TILE_SIDE, /* smaller ones may come out alike */
+    STOCK_SIDE = 1024,
+    STOCK_TILES = (STOCK_SIDE / TILE_SIDE) * (STOCK_SIDE / TILE_SIDE),
     MAX_SIDE = 8192,
     MAX_IMAGES = 256,
     CHANNELS = 3,
@@ -25,6 +33,23 @@ enum {
     MAX_PATCH_LEVEL = 224, /* leaves room for the grain */
     QUALITY = 75,          /* libjpeg's own default */
 };
+
+/* Of the file format. A segment starts with its marker and its length, of two bytes each. */
+enum {
+    MARKER = 0xFF,
+    MARKER_BYTES = 2,
+    START_OF_FRAME = 0xC0,
+    START_OF_SCAN = 0xDA,
+    RESTART_MARKERS = 8,
+    FRAME_SIZE_OFFSET = 5,
+};
+
+/* Made once, and then only read. */
+static struct {
+    unsigned char *bytes;
+    size_t size_at;                  /* the height and the width */
+    size_t tile_at[STOCK_TILES + 1]; /* a marker ends each */
+} stock;
 
 bool image_settings_parse(const char *text, struct image_settings *settings, struct error *error)
 {
@@ -85,27 +110,64 @@ static void paint(struct jpeg_compress_struct *jpeg, struct random *random)
 }
 
 /* libjpeg ends the process when it fails, which with these sizes is only for lack of memory. */
-char *image_create_url(const struct image_settings *settings, uint64_t seed)
+static void encode_stock(void)
 {
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
-    unsigned char *bytes = NULL;
     unsigned long length = 0;
     jpeg_create_compress(&jpeg);
-    jpeg_mem_dest(&jpeg, &bytes, &length);
-    jpeg.image_width = (JDIMENSION)settings->width;
-    jpeg.image_height = (JDIMENSION)settings->height;
+    jpeg_mem_dest(&jpeg, &stock.bytes, &length);
+    jpeg.image_width = STOCK_SIDE;
+    jpeg.image_height = STOCK_SIDE;
     jpeg.input_components = CHANNELS;
     jpeg.in_color_space = JCS_RGB;
     jpeg_set_defaults(&jpeg);
     jpeg_set_quality(&jpeg, QUALITY, TRUE);
+    jpeg.restart_interval = 1;
     jpeg_start_compress(&jpeg, TRUE);
-    paint(&jpeg, &(struct random){seed});
+    paint(&jpeg, &(struct random){0});
     jpeg_finish_compress(&jpeg);
     jpeg_destroy_compress(&jpeg);
+}
+
+static void make_stock(void)
+{
+    encode_stock();
+    const unsigned char *bytes = stock.bytes;
+    size_t at = MARKER_BYTES;
+    for (int kind = 0; kind != START_OF_SCAN;
+         at += MARKER_BYTES + (size_t)(bytes[at + 2] << 8 | bytes[at + 3])) {
+        kind = bytes[at + 1];
+        stock.size_at = kind == START_OF_FRAME ? at + FRAME_SIZE_OFFSET : stock.size_at;
+    }
+    stock.tile_at[0] = at;
+    for (size_t tile = 1; tile <= STOCK_TILES; at++) {
+        /* A zero after it makes it a byte of the data. */
+        if (bytes[at] == MARKER && bytes[at + 1] != 0) {
+            stock.tile_at[tile++] = at + MARKER_BYTES;
+        }
+    }
+}
+
+char *image_create_url(const struct image_settings *settings, uint64_t seed)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_stock);
+    struct buffer jpeg = {0};
+    buffer_append(&jpeg, stock.bytes, stock.tile_at[0]);
+    uint16_t size[] = {htobe16((uint16_t)settings->height), htobe16((uint16_t)settings->width)};
+    memcpy(jpeg.data + stock.size_at, size, sizeof size);
+    struct random random = {seed};
+    int tiles = howmany(settings->width, TILE_SIDE) * howmany(settings->height, TILE_SIDE);
+    for (int i = 0; i < tiles; i++) {
+        const size_t *at = &stock.tile_at[random_next(&random) % STOCK_TILES];
+        buffer_append(&jpeg, stock.bytes + at[0], at[1] - at[0]);
+        jpeg.data[jpeg.length - 1] =
+            (char)(i + 1 < tiles ? JPEG_RST0 + i % RESTART_MARKERS : JPEG_EOI);
+    }
     struct buffer url = {0};
     buffer_append_text(&url, "data:image/jpeg;base64,");
-    base64_encode(&url, bytes, length);
-    free(bytes);
+    base64_encode(&url, jpeg.data, jpeg.length);
+    buffer_free(&jpeg);
     return buffer_take(&url);
 }

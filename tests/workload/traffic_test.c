@@ -104,7 +104,7 @@ TEST(a_log_gives_lengths_and_conversations_and_yields_to_options)
 
 TEST(what_was_sent_in_any_api_is_sent_again_as_it_was)
 {
-    static const char *const apis[] = {"chat --tool-turns 1 --images 1:16x16",
+    static const char *const apis[] = {"chat --tool-turns 1 --images 1:32x32",
                                        "completions",
                                        "responses --tool-turns 1",
                                        "messages --tool-turns 1",
@@ -291,6 +291,12 @@ TEST(every_image_is_a_new_jpeg_of_the_size_asked_for)
             jpeg_mem_src(&jpeg, (const unsigned char *)bytes.data, bytes.length);
             jpeg_read_header(&jpeg, TRUE);
             assert_true(jpeg.image_width == 72 && jpeg.image_height == 40);
+            jpeg_start_decompress(&jpeg);
+            while (jpeg.output_scanline < jpeg.output_height) {
+                jpeg_read_scanlines(&jpeg, &(JSAMPROW){(JSAMPLE[72 * 3]){0}}, 1);
+            }
+            jpeg_finish_decompress(&jpeg);
+            assert_int_equal(errors.num_warnings, 0);
             jpeg_destroy_decompress(&jpeg);
             buffer_free(&bytes);
         }
