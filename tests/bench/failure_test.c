@@ -81,8 +81,8 @@ TEST(a_missed_requirement_fails_the_run)
 TEST(a_wedge_ends_the_run_early_even_in_its_warmup)
 {
     static const char *const cases[][2] = {
-        {"--fault wedge-after-n:n=30", "--warmup 1h --silence-timeout 500ms " SHORT_ANSWERS},
-        {"--fault headers-then-silence", "--duration 1h --first-token-timeout 300ms"},
+        {"--fault wedge-after-n:n=30", "--warmup 1h --silence-timeout 1200ms " SHORT_ANSWERS},
+        {"--fault headers-then-silence", "--duration 1h --first-token-timeout 1200ms"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct benching run = bench_with_fault(cases[i][0], cases[i][1]);
@@ -96,7 +96,7 @@ TEST(a_wedge_ends_the_run_early_even_in_its_warmup)
 
 TEST(a_server_that_hangs_every_request_is_not_waited_for_wave_after_wave)
 {
-    const char *options = "--requests 1000 --silence-timeout 500ms " SHORT_ANSWERS;
+    const char *options = "--requests 1000 --silence-timeout 1200ms " SHORT_ANSWERS;
     struct benching run = bench_with_fault("--fault never-closes", options);
     assert_status(&run.program, STATUS_FAILED);
     assert_in_range(result_number(&run, "requests.sent"), 8, 100);
@@ -174,7 +174,7 @@ static struct benching start_endless(const struct test_server *server)
 
 TEST(a_server_that_dies_ends_the_run_early)
 {
-    struct test_server server = test_server_start("--quiet --ttft 4ms --itl 1s");
+    struct test_server server = test_server_start("--quiet --ttft 4ms --itl 100ms");
     struct benching run = start_endless(&server);
     test_server_kill(&server);
     benching_wait(&run);

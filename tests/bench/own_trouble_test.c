@@ -147,15 +147,25 @@ TEST(an_endless_reply_ends)
         {DELTA("\"reasoning\":\"hm\""), "reasoned on"},
         {DELTA("\"tool_calls\":[{\"index\":0,\"function\":{\"arguments\":\"\"}}]"), "no token"},
     };
+    struct scripted_server servers[COUNT_OF(cases)];
+    struct program runs[COUNT_OF(cases)];
     opening = "";
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         repeated = cases[i][0];
-        struct benching run = benching_against(
-            never_end, "weir bench", "--requests 2 --silence-timeout 1300ms " SHORT_ANSWERS);
-        assert_status(&run.program, STATUS_FAILED);
-        assert_int_equal(result_number(&run, "requests.outcomes.hang"), 2);
-        assert_contains(json_at(run.result, "failures.0.example")->valuestring, cases[i][1]);
-        benching_free(&run);
+        servers[i] = scripted_server_start(never_end);
+        runs[i] = program_start("weir bench %s --requests 2 --silence-timeout 1300ms " SHORT_ANSWERS
+                                " --json -",
+                                servers[i].url);
+    }
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        program_wait(&runs[i]);
+        assert_status(&runs[i], STATUS_FAILED);
+        cJSON *result = must_parse(runs[i].out);
+        assert_int_equal(json_at(result, "requests.outcomes.hang")->valueint, 2);
+        assert_contains(json_at(result, "failures.0.example")->valuestring, cases[i][1]);
+        cJSON_Delete(result);
+        program_free(&runs[i]);
+        scripted_server_stop(&servers[i]);
     }
 }
 
