@@ -105,7 +105,8 @@ static void explain_buffering(struct bench_run *run)
         text_list_add(&run->notes,
                       "%s of %s streams were buffered: their tokens came in one lump or in bursts. "
                       "So ttft is later than the model's own, and a lump has no tpot or itl. Look "
-                      "for a proxy or a wrapper that holds output back.",
+                      "for a proxy or a wrapper that holds output back. A server may also hold a "
+                      "tool call until it is whole.",
                       units_count(buffered).text, units_count(streams).text);
     }
 }

@@ -81,7 +81,6 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
     await_start(shared->load->start_wall_ns - SCRAPER_WAIT_NS);
     scraper_begin(scraper);
     await_start(shared->load->start_wall_ns);
-    int64_t cpu_before_ns = clock_cpu_ns();
     run_state_open(shared, clock_now_ns());
     if (process_interrupted()) {
         run_state_halt(shared, HALT_INTERRUPTED, NULL);
@@ -93,7 +92,7 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
     for (int32_t i = 0; i < shared->worker_count; i++) {
         merge_measurements(measurements, worker_join(workers[i]));
     }
-    measurements->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
+    measurements->run.cpu_ns = clock_cpu_ns() - shared->began_cpu_ns;
     scraper_end(scraper);
     scraper_destroy(scraper);
 }

@@ -67,6 +67,7 @@ static void publish_times(struct run_state *shared)
 void run_state_open(struct run_state *shared, int64_t began_ns)
 {
     shared->began_ns = began_ns;
+    shared->began_cpu_ns = clock_cpu_ns();
     publish_times(shared);
 }
 

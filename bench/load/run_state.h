@@ -67,6 +67,7 @@ struct run_state {
     struct target_names *names;       /* one for each target */
     bool has_several[GROUPING_COUNT]; /* models, or URLs */
     int64_t began_ns;
+    int64_t began_cpu_ns;         /* the process's, then */
     _Atomic int64_t origin_ns;    /* the start of the measured run, or SCHEDULE_NOT_YET */
     _Atomic int64_t deadline_ns;  /* when sending stops, or SCHEDULE_NOT_YET */
     _Atomic int64_t exhausted_ns; /* since when there is nothing to start, or SCHEDULE_NOT_YET */

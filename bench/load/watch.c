@@ -61,6 +61,7 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
     if (saves && !totals->finished) {
         struct bench_run so_far = *run;
         so_far.origin_wall_ns = clock_wall_ns() - MAX(now_ns - watch->shared->origin_ns, 0);
+        so_far.cpu_ns = clock_cpu_ns() - watch->shared->began_cpu_ns;
         run_state_find_steady_window(watch->shared, &so_far);
         records_file_sync(load->records, &so_far, now_ns);
     }

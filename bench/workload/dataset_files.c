@@ -30,11 +30,12 @@ static bool has_data_extension(const char *name)
     static const char *const extensions[] = {".json", ".jsonl", ".ndjson", ".csv",
                                              ".tsv",  ".txt",   ".log",    ".parquet"};
     for (size_t i = 0; i < COUNT_OF(extensions); i++) {
-        const char *found = strcasestr(name, extensions[i]);
-        const char *rest = found != NULL ? found + strlen(extensions[i]) : "?";
-        rest += strspn(rest, ".-_0123456789");
-        if (rest[0] == '\0' || strcasecmp(rest, "gz") == 0) {
-            return true;
+        for (const char *rest = name; (rest = strcasestr(rest, extensions[i])) != NULL;) {
+            rest += strlen(extensions[i]);
+            const char *end = rest + strspn(rest, ".-_0123456789");
+            if (end[0] == '\0' || strcasecmp(end, "gz") == 0) {
+                return true;
+            }
         }
     }
     return false;

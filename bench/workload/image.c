@@ -15,23 +15,17 @@
 
 #include <jpeglib.h>
 
-/* Grain of 32 levels over flat patches makes about the bytes for each pixel that a photograph has.
- */
-#define GRAIN_MASK UINT64_C(0x1F1F1F1F1F1F1F1F)
-
 enum {
     DEFAULT_SIDE = 512,
     TILE_SIDE = 16,           /* of what JPEG encodes as one unit, with its default sampling */
     MIN_SIDE = 2 * TILE_SIDE, /* smaller ones may come out alike */
-    STOCK_SIDE = 1024,
+    STOCK_SIDE = 512,
     STOCK_TILES = (STOCK_SIDE / TILE_SIDE) * (STOCK_SIDE / TILE_SIDE),
     MAX_SIDE = 8192,
     MAX_IMAGES = 256,
     CHANNELS = 3,
-    PATCH_SIDE = 32,
-    GRAIN_PLACES = 1024,
-    MAX_PATCH_LEVEL = 224, /* leaves room for the grain */
-    QUALITY = 75,          /* libjpeg's own default */
+    GRAIN = 32,   /* levels, which over a flat colour make about the bytes that a photograph has */
+    QUALITY = 75, /* libjpeg's own default */
 };
 
 /* Of the file format. A segment starts with its marker and its length, of two bytes each. */
@@ -69,44 +63,25 @@ bool image_settings_parse(const char *text, struct image_settings *settings, str
     return parsed || error_wrap(error, "write a count like 2, or with a size like 2:1024x768");
 }
 
-/* Each patch is near the one before it in colour. */
-static void paint_patches(uint8_t *row, size_t width, struct random *random)
-{
-    for (size_t channel = 0; channel < CHANNELS; channel++) {
-        int64_t level = random_between(random, 0, MAX_PATCH_LEVEL);
-        for (size_t x = 0; x < width; x++) {
-            if (x % PATCH_SIDE == 0) {
-                level += random_between(random, -PATCH_SIDE, PATCH_SIDE);
-                level = MIN(MAX(level, 0), MAX_PATCH_LEVEL);
-            }
-            row[x * CHANNELS + channel] = (uint8_t)level;
-        }
-    }
-}
-
+/* Each tile has a colour of its own. */
 static void paint(struct jpeg_compress_struct *jpeg, struct random *random)
 {
-    size_t words = howmany((size_t)jpeg->image_width * CHANNELS, sizeof(uint64_t));
-    uint64_t *patches = MEMORY_NEW(uint64_t, words);
-    uint64_t *row = MEMORY_NEW(uint64_t, words);
-    /* Each row takes its grain from another place in this. */
-    uint64_t *grain = MEMORY_NEW(uint64_t, words + GRAIN_PLACES);
-    for (size_t i = 0; i < words + GRAIN_PLACES; i++) {
-        grain[i] = random_next(random) & GRAIN_MASK;
-    }
-    while (jpeg->next_scanline < jpeg->image_height) {
-        if (jpeg->next_scanline % PATCH_SIDE == 0) {
-            paint_patches((uint8_t *)patches, jpeg->image_width, random);
+    uint8_t colours[STOCK_SIDE / TILE_SIDE][CHANNELS];
+    uint8_t row[STOCK_SIDE][CHANNELS];
+    for (int y = 0; y < STOCK_SIDE; y++) {
+        for (size_t tile = 0; y % TILE_SIDE == 0 && tile < COUNT_OF(colours); tile++) {
+            for (int channel = 0; channel < CHANNELS; channel++) {
+                colours[tile][channel] = (uint8_t)random_between(random, 0, UINT8_MAX - GRAIN);
+            }
         }
-        const uint64_t *own_grain = grain + random_next(random) % GRAIN_PLACES;
-        for (size_t i = 0; i < words; i++) {
-            row[i] = patches[i] + own_grain[i];
+        for (int x = 0; x < STOCK_SIDE; x++) {
+            uint64_t bits = random_next(random);
+            for (int channel = 0; channel < CHANNELS; channel++, bits /= GRAIN) {
+                row[x][channel] = (uint8_t)(colours[x / TILE_SIDE][channel] + bits % GRAIN);
+            }
         }
         jpeg_write_scanlines(jpeg, &(JSAMPROW){(JSAMPROW)row}, 1);
     }
-    free(grain);
-    free(row);
-    free(patches);
 }
 
 /* libjpeg ends the process when it fails, which with these sizes is only for lack of memory. */

@@ -193,6 +193,11 @@ static void add_figures(struct document *document, const struct assessment *asse
         for (size_t i = 0; i < assessment->loads.count; i++) {
             load_table_add_row(table, offered_load_text(&group[i].load).text, &group[i].figures);
         }
+        for (size_t i = 0; i < assessment->loads.count; i++) {
+            char *label = text_format("Server, %s", offered_load_text(&group[i].load).text);
+            long_run_add_server_facts(document, label, &group[i]);
+            free(label);
+        }
     } else {
         bench_parts_add_facts(document, group, slo);
         bench_parts_add_latencies(document, group, slo);

@@ -145,7 +145,7 @@ void bench_parts_add_facts(struct document *document, const struct load_group *g
     if (slo_is_set(slo)) {
         add_goodput(document, figures, slo);
     }
-    long_run_add_server_facts(document, group->runs->run);
+    long_run_add_server_facts(document, "Server", group);
     document_add_fact(document, "Harness", "%s of CPU; p99 lag %s in sending, %s in reading",
                       metric_text(UNIT_SECONDS, figures->cpu_s).text, MS(figures->send_lag.p99),
                       MS(figures->read_lag.p99));

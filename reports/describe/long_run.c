@@ -126,8 +126,10 @@ void long_run_add_outages(struct document *document, const struct assessment *as
     }
 }
 
-void long_run_add_server_facts(struct document *document, const struct bench_run *run)
+void long_run_add_server_facts(struct document *document, const char *label,
+                               const struct load_group *group)
 {
+    const struct bench_run *run = group->runs->run;
     struct server_figure_list figures = server_figures_of(&run->server);
     struct buffer gauges = {0};
     struct buffer totals = {0};
@@ -144,8 +146,9 @@ void long_run_add_server_facts(struct document *document, const struct bench_run
         }
     }
     if (figures.count > 0) {
-        document_add_fact(document, "Server", "%s%s%s", buffer_text(&gauges),
-                          gauges.length > 0 && totals.length > 0 ? "; " : "", buffer_text(&totals));
+        document_add_fact(document, label, "%s%s%s%s", group->count > 1 ? "in the first run: " : "",
+                          buffer_text(&gauges), gauges.length > 0 && totals.length > 0 ? "; " : "",
+                          buffer_text(&totals));
     }
     buffer_free(&gauges);
     buffer_free(&totals);

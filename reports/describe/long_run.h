@@ -10,8 +10,9 @@ void long_run_add_verdict(struct document *document, const struct assessment *as
 
 void long_run_add_outages(struct document *document, const struct assessment *assessment);
 
-/* The servers' own figures, for one run. */
-void long_run_add_server_facts(struct document *document, const struct bench_run *run);
+/* The servers' own figures, in the first run of a load. */
+void long_run_add_server_facts(struct document *document, const char *label,
+                               const struct load_group *group);
 
 /* A table by model and one by URL, where a load has several. */
 void long_run_add_parts(struct document *document, const struct assessment *assessment);

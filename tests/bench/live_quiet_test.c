@@ -13,6 +13,7 @@ TEST(a_good_server_passes_with_its_true_figures)
         {"", ""},
         {"", "--rate 20"},
         {"", "--api completions"},
+        {"", "--api triton --concurrency 16"},
         {"", "--extra-body '{\"n\":2}'"},
         {"--oddity tokens-per-chunk:n=4", ""},
         {"--oddity options-refused", "--concurrency 16"},

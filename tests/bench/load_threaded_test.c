@@ -144,6 +144,7 @@ TEST(a_sweep_repeats_each_load_with_new_text)
     assert_int_equal(cJSON_GetArraySize(json_at(run.result, "runs")), 4);
     assert_int_equal(result_number(&run, "loads.1.load.concurrency"), 3);
     assert_int_equal(result_number(&run, "loads.1.repeats"), 2);
+    assert_contains(run.program.out, "Server, 3 streams  in the first run: running");
     for (int i = 0; i < 24; i++) {
         assert_int_equal(record_number(&run, i, "run"), i / 6);
         assert_true(record_number(&run, i, "cached_tokens") < 32);

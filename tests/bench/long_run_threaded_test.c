@@ -34,6 +34,7 @@ TEST(a_run_can_be_scraped_and_its_records_outlive_a_kill)
     cJSON *result = must_parse(report.out);
     assert_near(json_at(result, "requests.sent")->valuedouble, lines, 0);
     assert_near(json_at(result, "slo.ttft_s")->valuedouble, 60, 0);
+    assert_true(json_at(result, "runs.0.data.cpu_ns")->valuedouble > 0);
     assert_contains(json_at(result, "invalid_reasons.0")->valuestring, "did not end");
     struct program again = program_run("weir report %s", scratch_file("rescued.json", report.out));
     assert_status(&again, STATUS_FAILED);

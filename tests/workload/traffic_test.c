@@ -156,7 +156,7 @@ TEST(a_folder_is_its_files_in_order_and_a_prompt_may_have_any_name)
     assert_int_equal(mkdir(scratch_path("set/data"), 0700), 0);
     scratch_file("set/README.md", "# A dataset\n");
     scratch_file("set/dataset_info.json", "{\"features\":{}}");
-    scratch_file("set/data/part-10.csv", "id,Question,prompt\n1,third,unused\n");
+    scratch_file("set/data/part-10.csv-export.csv", "id,Question,prompt\n1,third,unused\n");
     scratch_file("set/data/part-2.jsonl", "{\"question\":\"first\",\"context\":\"private\"}\n"
                                           "{\"question\":[\"second\"],\"top_p\":0.5}\n");
     cJSON *requests = requests_of(scratch_path("set"), "--prompt-field question");
