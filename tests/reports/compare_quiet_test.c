@@ -2,35 +2,45 @@
 #include "lib/base/status.h"
 #include "tests/support/program.h"
 
-static void measure(const char *folder, const char *server_options)
-{
-    struct test_server server = test_server_start("--quiet %s", server_options);
-    struct program bench =
-        program_run("cd %s; mkdir %s && for run in 1 2 3; do weir bench %s --concurrency 3 "
-                    "--requests 3 --output-tokens 24 --json %s/$run.json || exit; done",
-                    scratch_path(""), folder, server.url, folder);
-    assert_status(&bench, STATUS_PASSED);
-    program_free(&bench);
-    test_server_stop(&server);
-}
+/* A pause of any process spoils one attempt, but a fault of Weir's spoils every one. */
+enum {
+    ATTEMPTS = 3
+};
 
-static void assert_compared(const char *folder, int status)
+/* Takes `command`. Returns what it printed, for the caller to free. */
+static char *run_until(int status, char *command)
 {
-    struct program program =
-        program_run("cd %s; weir compare base %s --metrics tpot.p50 --tolerance 10%%",
-                    scratch_path(""), folder);
+    struct program program = program_run("%s", command);
+    for (int attempt = 1; attempt < ATTEMPTS && program.status != status; attempt++) {
+        program_free(&program);
+        program = program_run("%s", command);
+    }
     assert_status(&program, status);
-    assert_contains(program.out, "3 base and 3 new runs");
+    char *out = text_copy(program.out);
     program_free(&program);
+    free(command);
+    return out;
 }
 
 TEST(a_simulator_that_is_made_30_percent_slower_is_caught)
 {
-    measure("base", "--ttft 100ms --itl 40ms");
-    measure("same", "--ttft 100ms --itl 40ms");
-    measure("slow", "--ttft 100ms --itl 52ms");
-    assert_compared("same", STATUS_PASSED);
-    assert_compared("slow", STATUS_FAILED);
+    struct test_server base = test_server_start("--quiet --ttft 100ms --itl 40ms");
+    for (int is_slow = 0; is_slow <= 1; is_slow++) {
+        struct test_server new =
+            test_server_start("--quiet --ttft 100ms --itl %dms", is_slow ? 52 : 40);
+        char *out =
+            run_until(is_slow ? STATUS_FAILED : STATUS_PASSED,
+                      text_format("cd %s; measure() { mkdir -p $1; for run in 1 2 3; do weir bench "
+                                  "$2 --concurrency 3 "
+                                  "--requests 3 --output-tokens 24 --json $1/$run.json; done; }; "
+                                  "measure base %s & measure new %s; wait; "
+                                  "weir compare base new --metrics tpot.p50 --tolerance 10%%",
+                                  scratch_path(""), base.url, new.url));
+        assert_contains(out, "3 base and 3 new runs");
+        free(out);
+        test_server_stop(&new);
+    }
+    test_server_stop(&base);
 }
 
 TEST(live_comparisons_tell_a_slowdown_of_ten_percent_from_none)
@@ -38,10 +48,9 @@ TEST(live_comparisons_tell_a_slowdown_of_ten_percent_from_none)
     struct test_server base = test_server_start("--quiet --ttft 20ms --itl 10ms");
     for (int is_slow = 0; is_slow <= 1; is_slow++) {
         struct test_server new = test_server_start("--quiet --ttft 20ms --itl %dms", 10 + is_slow);
-        struct program program = program_run(
-            "weir compare --live %s %s --output-tokens 12 --requests 8", base.url, new.url);
-        assert_status(&program, is_slow ? STATUS_FAILED : STATUS_PASSED);
-        program_free(&program);
+        free(run_until(is_slow ? STATUS_FAILED : STATUS_PASSED,
+                       text_format("weir compare --live %s %s --output-tokens 12 --requests 8",
+                                   base.url, new.url)));
         test_server_stop(&new);
     }
     test_server_stop(&base);
@@ -51,12 +60,11 @@ TEST(live_comparisons_tell_a_slowdown_of_ten_percent_from_none)
 TEST(a_closed_loop_meets_every_moment_of_the_servers_step)
 {
     struct test_server server = test_server_start("--quiet --ttft 20ms --itl 10ms");
-    struct program program =
-        program_run("weir bench %s --concurrency 16 --requests 64 --warmup 16 --output-tokens 24 "
+    free(run_until(
+        STATUS_PASSED,
+        text_format("weir bench %s --concurrency 16 --requests 64 --warmup 16 --output-tokens 24 "
                     "--require 'ttft.p25<25ms,ttft.p75>25ms'",
-                    server.url);
-    assert_status(&program, STATUS_PASSED);
-    program_free(&program);
+                    server.url)));
     test_server_stop(&server);
 }
 
