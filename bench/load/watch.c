@@ -39,10 +39,9 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
 {
     const struct load *load = watch->shared->load;
     struct bench_run *run = watch->run;
-    bool saves = load->records != NULL && records_file_is_due(load->records, now_ns);
     watch->gathered_ns = now_ns;
     for (int32_t i = 0; i < watch->shared->worker_count; i++) {
-        struct bench_run part = worker_hand_over(watch->workers[i], saves || totals->finished);
+        struct bench_run part = worker_hand_over(watch->workers[i]);
         live_take(&watch->live, &part);
         if (load->exporter != NULL) {
             exporter_take(load->exporter, run, &part);
@@ -58,7 +57,7 @@ static void gather(struct watch *watch, const struct run_totals *totals, int64_t
     if (load->exporter != NULL) {
         exporter_set_open(load->exporter, totals->open);
     }
-    if (saves && !totals->finished) {
+    if (load->records != NULL && records_file_is_due(load->records, now_ns) && !totals->finished) {
         struct bench_run so_far = *run;
         so_far.origin_wall_ns = clock_wall_ns() - MAX(now_ns - watch->shared->origin_ns, 0);
         so_far.cpu_ns = clock_cpu_ns() - watch->shared->began_cpu_ns;

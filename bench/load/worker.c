@@ -216,18 +216,11 @@ void worker_start(struct worker *worker)
     worker->thread = thread_start(work, worker);
 }
 
-struct bench_run worker_hand_over(struct worker *worker, bool whole)
+struct bench_run worker_hand_over(struct worker *worker)
 {
     pthread_mutex_lock(&worker->host.run_lock);
-    struct bench_run *own = &worker->host.measurements.run;
-    struct bench_run part = {0};
-    if (whole) {
-        part = *own;
-        *own = (struct bench_run){0};
-    } else {
-        part.records = own->records;
-        own->records = (__typeof__(own->records)){0};
-    }
+    struct bench_run part = worker->host.measurements.run;
+    worker->host.measurements.run = (struct bench_run){0};
     pthread_mutex_unlock(&worker->host.run_lock);
     return part;
 }

@@ -16,9 +16,8 @@ void worker_destroy(struct worker *worker);
 /* Once the run's state is open. The worker's counters say when it has finished. */
 void worker_start(struct worker *worker);
 
-/* From any thread: what it has measured since the last time, for the caller to free. Unless
- * `whole`, only the records, since histograms take a while to merge. */
-struct bench_run worker_hand_over(struct worker *worker, bool whole);
+/* From any thread: what it has measured since the last time, for the caller to free. */
+struct bench_run worker_hand_over(struct worker *worker);
 
 /* Waits for the thread. The caller may then take what it likes from the measurements. */
 struct measurements *worker_join(struct worker *worker);
