@@ -10,8 +10,6 @@
 #include <math.h>
 
 #define WAIT_STEP_NS (50 * NS_PER_MS)
-/* Before a start that was agreed, so that reading them does not delay it. */
-#define PAGES_AHEAD_NS NS_PER_S
 /* For guessing how many streams an open loop will hold. */
 #define USUAL_REQUEST_S 5.0
 
@@ -80,10 +78,9 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
                   struct measurements *measurements)
 {
     struct scraper *scraper = scraper_create(loop, shared, &measurements->run);
-    await_start(shared->load->start_wall_ns - PAGES_AHEAD_NS);
+    await_start(shared->load->start_wall_ns - SCRAPER_WAIT_NS);
     scraper_begin(scraper);
     await_start(shared->load->start_wall_ns);
-    int64_t cpu_before_ns = clock_cpu_ns();
     run_state_open(shared, clock_now_ns());
     if (process_interrupted()) {
         run_state_halt(shared, HALT_INTERRUPTED, NULL);
@@ -95,7 +92,7 @@ static void drive(struct run_state *shared, struct event_base *loop, struct work
     for (int32_t i = 0; i < shared->worker_count; i++) {
         merge_measurements(measurements, worker_join(workers[i]));
     }
-    measurements->run.cpu_ns = clock_cpu_ns() - cpu_before_ns;
+    measurements->run.cpu_ns = clock_cpu_ns() - shared->began_cpu_ns;
     scraper_end(scraper);
     scraper_destroy(scraper);
 }

@@ -1,3 +1,6 @@
+/* Encoding a picture costs more than reading a whole answer. So libjpeg encodes one, with a restart
+ * marker after each tile, which makes the tiles independent; and every picture is a new mosaic of
+ * those. */
 #include "bench/workload/image.h"
 
 #include "lib/base/base64.h"
@@ -5,26 +8,42 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
+#include <endian.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <jpeglib.h>
 
-/* Grain of 32 levels over flat patches makes about the bytes for each pixel that a photograph has.
- */
-#define GRAIN_MASK UINT64_C(0x1F1F1F1F1F1F1F1F)
-
 enum {
     DEFAULT_SIDE = 512,
-    MIN_SIDE = 16, /* smaller ones may come out alike */
+    TILE_SIDE = 16,           /* of what JPEG encodes as one unit, with its default sampling */
+    MIN_SIDE = 2 * TILE_SIDE, /* smaller ones may come out alike */
+    STOCK_SIDE = 512,
+    STOCK_TILES = (STOCK_SIDE / TILE_SIDE) * (STOCK_SIDE / TILE_SIDE),
     MAX_SIDE = 8192,
     MAX_IMAGES = 256,
     CHANNELS = 3,
-    PATCH_SIDE = 32,
-    GRAIN_PLACES = 1024,
-    MAX_PATCH_LEVEL = 224, /* leaves room for the grain */
-    QUALITY = 75,          /* libjpeg's own default */
+    GRAIN = 32,   /* levels, which over a flat colour make about the bytes that a photograph has */
+    QUALITY = 75, /* libjpeg's own default */
 };
+
+/* Of the file format. A segment starts with its marker and its length, of two bytes each. */
+enum {
+    MARKER = 0xFF,
+    MARKER_BYTES = 2,
+    START_OF_FRAME = 0xC0,
+    START_OF_SCAN = 0xDA,
+    RESTART_MARKERS = 8,
+    FRAME_SIZE_OFFSET = 5,
+};
+
+/* Made once, and then only read. */
+static struct {
+    unsigned char *bytes;
+    size_t size_at;                  /* the height and the width */
+    size_t tile_at[STOCK_TILES + 1]; /* a marker ends each */
+} stock;
 
 bool image_settings_parse(const char *text, struct image_settings *settings, struct error *error)
 {
@@ -44,68 +63,86 @@ bool image_settings_parse(const char *text, struct image_settings *settings, str
     return parsed || error_wrap(error, "write a count like 2, or with a size like 2:1024x768");
 }
 
-/* Each patch is near the one before it in colour. */
-static void paint_patches(uint8_t *row, size_t width, struct random *random)
-{
-    for (size_t channel = 0; channel < CHANNELS; channel++) {
-        int64_t level = random_between(random, 0, MAX_PATCH_LEVEL);
-        for (size_t x = 0; x < width; x++) {
-            if (x % PATCH_SIDE == 0) {
-                level += random_between(random, -PATCH_SIDE, PATCH_SIDE);
-                level = MIN(MAX(level, 0), MAX_PATCH_LEVEL);
-            }
-            row[x * CHANNELS + channel] = (uint8_t)level;
-        }
-    }
-}
-
+/* Each tile has a colour of its own. */
 static void paint(struct jpeg_compress_struct *jpeg, struct random *random)
 {
-    size_t words = howmany((size_t)jpeg->image_width * CHANNELS, sizeof(uint64_t));
-    uint64_t *patches = MEMORY_NEW(uint64_t, words);
-    uint64_t *row = MEMORY_NEW(uint64_t, words);
-    /* Each row takes its grain from another place in this. */
-    uint64_t *grain = MEMORY_NEW(uint64_t, words + GRAIN_PLACES);
-    for (size_t i = 0; i < words + GRAIN_PLACES; i++) {
-        grain[i] = random_next(random) & GRAIN_MASK;
-    }
-    while (jpeg->next_scanline < jpeg->image_height) {
-        if (jpeg->next_scanline % PATCH_SIDE == 0) {
-            paint_patches((uint8_t *)patches, jpeg->image_width, random);
+    uint8_t colours[STOCK_SIDE / TILE_SIDE][CHANNELS];
+    uint8_t row[STOCK_SIDE][CHANNELS];
+    for (int y = 0; y < STOCK_SIDE; y++) {
+        for (size_t tile = 0; y % TILE_SIDE == 0 && tile < COUNT_OF(colours); tile++) {
+            for (int channel = 0; channel < CHANNELS; channel++) {
+                colours[tile][channel] = (uint8_t)random_between(random, 0, UINT8_MAX - GRAIN);
+            }
         }
-        const uint64_t *own_grain = grain + random_next(random) % GRAIN_PLACES;
-        for (size_t i = 0; i < words; i++) {
-            row[i] = patches[i] + own_grain[i];
+        for (int x = 0; x < STOCK_SIDE; x++) {
+            uint64_t bits = random_next(random);
+            for (int channel = 0; channel < CHANNELS; channel++, bits /= GRAIN) {
+                row[x][channel] = (uint8_t)(colours[x / TILE_SIDE][channel] + bits % GRAIN);
+            }
         }
         jpeg_write_scanlines(jpeg, &(JSAMPROW){(JSAMPROW)row}, 1);
     }
-    free(grain);
-    free(row);
-    free(patches);
 }
 
 /* libjpeg ends the process when it fails, which with these sizes is only for lack of memory. */
-char *image_create_url(const struct image_settings *settings, uint64_t seed)
+static void encode_stock(void)
 {
     struct jpeg_error_mgr errors;
     struct jpeg_compress_struct jpeg = {.err = jpeg_std_error(&errors)};
-    unsigned char *bytes = NULL;
     unsigned long length = 0;
     jpeg_create_compress(&jpeg);
-    jpeg_mem_dest(&jpeg, &bytes, &length);
-    jpeg.image_width = (JDIMENSION)settings->width;
-    jpeg.image_height = (JDIMENSION)settings->height;
+    jpeg_mem_dest(&jpeg, &stock.bytes, &length);
+    jpeg.image_width = STOCK_SIDE;
+    jpeg.image_height = STOCK_SIDE;
     jpeg.input_components = CHANNELS;
     jpeg.in_color_space = JCS_RGB;
     jpeg_set_defaults(&jpeg);
     jpeg_set_quality(&jpeg, QUALITY, TRUE);
+    jpeg.restart_interval = 1;
     jpeg_start_compress(&jpeg, TRUE);
-    paint(&jpeg, &(struct random){seed});
+    paint(&jpeg, &(struct random){0});
     jpeg_finish_compress(&jpeg);
     jpeg_destroy_compress(&jpeg);
+}
+
+static void make_stock(void)
+{
+    encode_stock();
+    const unsigned char *bytes = stock.bytes;
+    size_t at = MARKER_BYTES;
+    for (int kind = 0; kind != START_OF_SCAN;
+         at += MARKER_BYTES + (size_t)(bytes[at + 2] << 8 | bytes[at + 3])) {
+        kind = bytes[at + 1];
+        stock.size_at = kind == START_OF_FRAME ? at + FRAME_SIZE_OFFSET : stock.size_at;
+    }
+    stock.tile_at[0] = at;
+    for (size_t tile = 1; tile <= STOCK_TILES; at++) {
+        /* A zero after it makes it a byte of the data. */
+        if (bytes[at] == MARKER && bytes[at + 1] != 0) {
+            stock.tile_at[tile++] = at + MARKER_BYTES;
+        }
+    }
+}
+
+char *image_create_url(const struct image_settings *settings, uint64_t seed)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, make_stock);
+    struct buffer jpeg = {0};
+    buffer_append(&jpeg, stock.bytes, stock.tile_at[0]);
+    uint16_t size[] = {htobe16((uint16_t)settings->height), htobe16((uint16_t)settings->width)};
+    memcpy(jpeg.data + stock.size_at, size, sizeof size);
+    struct random random = {seed};
+    int tiles = howmany(settings->width, TILE_SIDE) * howmany(settings->height, TILE_SIDE);
+    for (int i = 0; i < tiles; i++) {
+        const size_t *at = &stock.tile_at[random_next(&random) % STOCK_TILES];
+        buffer_append(&jpeg, stock.bytes + at[0], at[1] - at[0]);
+        jpeg.data[jpeg.length - 1] =
+            (char)(i + 1 < tiles ? JPEG_RST0 + i % RESTART_MARKERS : JPEG_EOI);
+    }
     struct buffer url = {0};
     buffer_append_text(&url, "data:image/jpeg;base64,");
-    base64_encode(&url, bytes, length);
-    free(bytes);
+    base64_encode(&url, jpeg.data, jpeg.length);
+    buffer_free(&jpeg);
     return buffer_take(&url);
 }
