@@ -174,6 +174,10 @@ static enum status run(const struct options *options, struct plan_options *chose
     }
     /* Leaving out long rows may have left too few to have times. */
     chosen->settings.keeps_times &= traffic_has_times(chosen->load.workload);
+    if (chosen->settings.keeps_times) {
+        json_set(cJSON_GetObjectItemCaseSensitive(result->settings, "workload"), "arrival",
+                 cJSON_CreateString("trace"));
+    }
     if (saved != NULL) {
         plan_predict(&chosen->settings, &chosen->load.load, &saved->plan, result);
     } else {

@@ -23,6 +23,7 @@
  * and leaves the rest to the trials. */
 #define MIN_MARGIN 0.02
 #define MAX_MARGIN 0.15
+#define MARGIN_SPREADS 2.0 /* to cover 19 runs in 20, with a spread that is known from a few */
 
 enum {
     SEQUENCE_POWER = COST_COUNT,
@@ -317,7 +318,7 @@ static void adjust_kv(struct fitter *fitter, struct guess *best)
 
 static void adjust_step_tokens(struct fitter *fitter, struct guess *best)
 {
-    static const double step_tokens[] = {0, 8192, 2048, 512, 128}; /* as servers commonly set it */
+    static const double step_tokens[] = {0, 32768, 8192, 2048, 512, 128}; /* as is common */
     for (size_t i = 0; i < COUNT_OF(step_tokens); i++) {
         struct guess guess = *best;
         guess.limits.step_tokens = step_tokens[i];
@@ -328,31 +329,42 @@ static void adjust_step_tokens(struct fitter *fitter, struct guess *best)
     }
 }
 
-/* A target that was quicker in one run than in another will differ again in the next. */
+/* Of every `stride`th error that there is; 0 if there is none. */
+static double median_error(const double *errors, size_t count, size_t stride)
+{
+    double *known = MEMORY_NEW(double, count + 1);
+    size_t used = 0;
+    for (size_t i = 0; i < count; i++) {
+        known[used] = errors[i * stride];
+        used += known[used] != 0;
+    }
+    statistics_sort(known, used);
+    double median = used > 0 ? statistics_percentile(known, used, 0, 0.5) : 0;
+    free(known);
+    return median;
+}
+
+/* A target that was quicker in one run than in another will differ again in the next. A run's speed
+ * is a median, since a short answer's tpot is far off if it only just met or missed a prefill. */
 static void judge_fit(const struct fitter *fitter, struct server_model *model)
 {
     double *errors = MEMORY_NEW(double, 2 * fitter->requests);
-    size_t used = 0;
+    double *own = errors;
     double squares = 0;
     for (size_t i = 0; i < fitter->observations->count; i++) {
         const struct observation *seen = &fitter->observations->items[i];
         size_t count = fitted_count(fitter, seen);
-        double *own = &errors[used];
         find_errors(fitter, model, seen, own);
-        struct sample drift = {0};
+        double drift = median_error(&own[seen->served.streams], count, 2);
+        squares += drift * drift * (double)count;
         for (size_t j = 0; j < 2 * count; j++) {
-            if (own[j] != 0 && j % 2 == seen->served.streams) {
-                sample_add(&drift, own[j]);
-            }
-            if (own[j] != 0) {
-                errors[used++] = fabs(own[j]);
-            }
+            own[j] = fabs(own[j]);
         }
-        squares += drift.mean * drift.mean * (double)count;
+        own += 2 * count;
     }
-    statistics_sort(errors, used);
-    model->error = used > 0 ? expm1(statistics_percentile(errors, used, 0, 0.5)) : 0;
-    model->margin = fmin(MIN_MARGIN + sqrt(squares / (double)fitter->requests), MAX_MARGIN);
+    model->error = expm1(median_error(errors, 2 * fitter->requests, 1));
+    double spread = sqrt(squares / (double)fitter->requests);
+    model->margin = fmin(hypot(MIN_MARGIN, MARGIN_SPREADS * spread), MAX_MARGIN);
     free(errors);
 }
 

@@ -79,6 +79,7 @@ static void add_served(struct observation *observation, const struct request_rec
         .input_tokens = timing->input_tokens,
         .output_tokens = timing->output_tokens,
         .cached_tokens = timing->cached_tokens,
+        .unjudged = timing->unjudged,
     };
 }
 

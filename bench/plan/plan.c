@@ -178,6 +178,19 @@ static struct plan_point begin_point(const struct planner *planner,
     };
 }
 
+/* Whether the latest fit explains the trial. How long each answer turned out is chance, which must
+ * not count for or against the model. So it is given what was served, if that was everything. */
+static enum agreement explains(const struct planner *planner, const struct trial_design *design,
+                               const struct bench_run *run)
+{
+    const struct traffic *served =
+        &planner->observations.items[planner->observations.count - 1].served;
+    bool is_whole = bench_run_figures(run, &planner->plan->slo).failed == 0;
+    struct question question = planner->question;
+    question.traffic = is_whole ? served : &design->stretch;
+    return trial_agreement(&question, is_whole ? 1 : design->rate_per_s, run);
+}
+
 static bool try_rate(struct planner *planner, double rate_per_s)
 {
     const struct plan_goal *goal = &planner->settings->goal;
@@ -197,7 +210,8 @@ static bool try_rate(struct planner *planner, double rate_per_s)
         show("trial", rate_per_s, &made.run, verdict);
         made.met = verdict.limited_by == NULL && !verdict.too_close;
         made.limited_by = text_copy(verdict.limited_by);
-        made.agreed = trial_agreement(&planner->model, &design, goal, &made.run) == TARGET_AGREES;
+        made.agreed = trial_agreement(&(struct question){&planner->model, &design.stretch, goal},
+                                      rate_per_s, &made.run) == TARGET_AGREES;
         point = ARRAY_ADD(&planner->plan->points);
         *point = made;
     }
@@ -206,8 +220,7 @@ static bool try_rate(struct planner *planner, double rate_per_s)
     planner->search.margin = planner->model.margin;
     planner->search.predicted_limit = planner->capacity.limited_by;
     search_add(&planner->search, (struct search_trial){rate_per_s, verdict.limited_by},
-               planner->capacity.rate_per_s,
-               trial_agreement(&planner->model, &design, goal, &point->run));
+               planner->capacity.rate_per_s, explains(planner, &design, &point->run));
     return true;
 }
 

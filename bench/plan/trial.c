@@ -205,21 +205,24 @@ struct trial_verdict trial_judge(const struct trial_design *design, const struct
     return (struct trial_verdict){limit, limit == NULL && errors > 0 && !is_shown};
 }
 
-enum agreement trial_agreement(const struct server_model *model, const struct trial_design *design,
-                               const struct plan_goal *goal, const struct bench_run *run)
+enum agreement trial_agreement(const struct question *question, double rate_per_s,
+                               const struct bench_run *run)
 {
+    const struct plan_goal *goal = question->goal;
     struct forecast ends[2];
     for (int i = 0; i < 2; i++) {
-        struct server_model other = model_slowed(model, i == 0 ? -AGREEING_SPEED : AGREEING_SPEED);
-        ends[i] = capacity_forecast(&(struct question){&other, &design->stretch, goal},
-                                    design->rate_per_s, ONE_REPLICA);
+        struct server_model other =
+            model_slowed(question->model, i == 0 ? -AGREEING_SPEED : AGREEING_SPEED);
+        ends[i] = capacity_forecast(&(struct question){&other, question->traffic, goal}, rate_per_s,
+                                    ONE_REPLICA);
     }
     struct timings timings = timings_of_run(run);
-    struct forecast real = timings_forecast(timings, goal, design->rate_per_s);
+    struct forecast real = timings_forecast(timings, goal, rate_per_s);
     free(timings.items);
     bool is_worse = real.attainment < fmin(ends[0].attainment, ends[1].attainment) - AGREEING_SHARE;
     bool is_better =
         real.attainment > fmax(ends[0].attainment, ends[1].attainment) + AGREEING_SHARE;
+    bool has_better_tail = false;
     for (int latency = 0; latency < LATENCY_COUNT; latency++) {
         double slack_ms = latency == LATENCY_TPOT ? 0 : AGREEING_WAIT_MS;
         for (int at = PERCENTILE_50; goal->slo.limit_ns[latency] > 0 && at <= PERCENTILE_95; at++) {
@@ -227,8 +230,12 @@ enum agreement trial_agreement(const struct server_model *model, const struct tr
             double quick_ms = ends[0].latency_ms[latency][at];
             double slow_ms = ends[1].latency_ms[latency][at];
             is_worse |= real_ms > fmax(quick_ms, slow_ms) * (1 + AGREEING_SHARE) + slack_ms;
-            is_better |= real_ms < fmin(quick_ms, slow_ms) * (1 - AGREEING_SHARE) - slack_ms;
+            bool is_lower = real_ms < fmin(quick_ms, slow_ms) * (1 - AGREEING_SHARE) - slack_ms;
+            *(at == PERCENTILE_50 ? &is_better : &has_better_tail) |= is_lower;
         }
     }
-    return is_worse ? TARGET_IS_WORSE : is_better ? TARGET_IS_BETTER : TARGET_AGREES;
+    if (is_better && !is_worse) {
+        return TARGET_IS_BETTER;
+    }
+    return is_worse || has_better_tail ? TARGET_DIFFERS : TARGET_AGREES;
 }

@@ -33,13 +33,15 @@ struct trial_verdict trial_judge(const struct trial_design *design, const struct
 
 enum agreement {
     TARGET_AGREES,
+    /* In a median or in attainment, and worse in nothing. A tail rests on a handful of requests,
+     * too few to raise the answer. */
     TARGET_IS_BETTER,
-    TARGET_IS_WORSE, /* in some figure, whatever the others */
+    TARGET_DIFFERS,
 };
 
 /* Sets the latencies that the SLO limits against the model's, allowing for the errors of both. */
-enum agreement trial_agreement(const struct server_model *model, const struct trial_design *design,
-                               const struct plan_goal *goal, const struct bench_run *run);
+enum agreement trial_agreement(const struct question *question, double rate_per_s,
+                               const struct bench_run *run);
 
 /* Whether so few misses show, with 95% confidence, that the attainment is at least that. */
 bool attainment_is_shown(double attainment, int64_t requests, int64_t misses);

@@ -328,8 +328,8 @@ static void add_model(struct document *document, const struct server_model *mode
         document_add_fact(document, "Rejects", "beyond %.0f open requests", model->max_open);
     }
     document_add_fact(document, "Prefix cache", "%s%s",
-                      model->cache_tokens > 0 ? "tokens, at least " : "",
-                      model->cache_tokens > 0 ? limit_text(model->cache_tokens).text : "none seen");
+                      model->cache_tokens > 0 ? limit_text(model->cache_tokens).text : "none seen",
+                      model->cache_tokens > 0 ? " tokens or more" : "");
     document_add_fact(document, "Fit",
                       "median error %.1f%%; capacities allow for a target %.0f%% slower",
                       model->error * 100, model->margin * 100);

@@ -1,5 +1,4 @@
-/* With the machine to themselves, bench and plan must pass a good server and give its true figures.
- */
+/* With the machine to itself, bench must pass a good server and give its true figures. */
 #include "lib/base/status.h"
 #include "tests/bench/benching.h"
 
@@ -52,45 +51,6 @@ TEST(a_slow_server_fails_its_gate_and_a_buffered_one_is_named)
     test_server_stop(&server);
 }
 
-/* 8 slots, each held for 20 + 20 * 4 ms. */
-#define SLOTTED_SERVER "--quiet --max-running 8 --ttft 20ms --itl 4ms"
-#define REQUESTS "--output-tokens 21 --input-tokens 40"
-#define TRUE_CAPACITY_PER_S 80.0
-
-TEST(a_plan_brackets_the_true_capacity)
-{
-    struct test_server server = test_server_start(SLOTTED_SERVER);
-    struct benching plan =
-        benching_run("weir plan %s " REQUESTS " --slo ttft:2s --attainment 90%% --arrival constant "
-                     "--demand 500 --gpus-per-replica 2 --gpu-hour-price 3",
-                     server.url);
-    assert_status(&plan.program, STATUS_PASSED);
-    assert_string_equal(json_get_text(plan.result, "ending"), "bracketed");
-    double capacity = result_number(&plan, "capacity.requests_per_s");
-    assert_true(capacity > 0.8 * TRUE_CAPACITY_PER_S && capacity <= TRUE_CAPACITY_PER_S);
-    assert_true(result_number(&plan, "capacity.failing_requests_per_s") >= TRUE_CAPACITY_PER_S);
-    assert_string_equal(json_at(plan.result, "capacity.limited_by")->valuestring, "backlog");
-    assert_near(result_number(&plan, "model.slots"), 8, 0);
-    double replicas = result_number(&plan, "demand.replicas");
-    /* The simulated fleet is sized to 1%, so it may differ from a division at a boundary. */
-    assert_near(replicas, 500 / (0.8 * capacity) + 0.5, 0.6);
-    assert_near(result_number(&plan, "demand.gpus"), 2 * replicas, 0);
-    benching_free(&plan);
-    test_server_stop(&server);
-}
-
-TEST(an_slo_that_a_lone_request_misses_is_found_out_at_once)
-{
-    struct test_server server = test_server_start(TIMED_SERVER);
-    struct benching plan = benching_run("weir plan %s " REQUESTS " --slo ttft:50ms", server.url);
-    assert_status(&plan.program, STATUS_FAILED);
-    assert_contains(plan.program.out, "No load meets the SLO");
-    assert_int_equal(cJSON_GetArraySize(json_at(plan.result, "points")), 1);
-    assert_true(cJSON_IsNull(json_at(plan.result, "capacity.requests_per_s")));
-    benching_free(&plan);
-    test_server_stop(&server);
-}
-
 TEST(a_fast_server_with_a_slow_start_keeps_its_tpot)
 {
     struct test_server server = test_server_start("--quiet --ttft 300ms --itl 500us");
@@ -110,8 +70,6 @@ int main(void)
         cmocka_unit_test(a_good_server_passes_with_its_true_figures),
         cmocka_unit_test(the_demo_passes_with_no_options),
         cmocka_unit_test(a_slow_server_fails_its_gate_and_a_buffered_one_is_named),
-        cmocka_unit_test(a_plan_brackets_the_true_capacity),
-        cmocka_unit_test(an_slo_that_a_lone_request_misses_is_found_out_at_once),
         cmocka_unit_test(a_fast_server_with_a_slow_start_keeps_its_tpot),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -46,7 +46,7 @@ TEST(a_model_that_is_right_is_confirmed_in_two_trials)
 TEST(a_lucky_trial_does_not_outvote_a_model_that_explains_it)
 {
     assert_near(search_with(130, 100, TARGET_AGREES, 1e4).answer_per_s, 100, 0);
-    assert_near(search_with(130, 100, TARGET_IS_WORSE, 1e4).answer_per_s, 100, 0);
+    assert_near(search_with(130, 100, TARGET_DIFFERS, 1e4).answer_per_s, 100, 0);
 }
 
 TEST(trials_overrule_a_model_that_is_wrong_in_either_direction)
@@ -55,7 +55,7 @@ TEST(trials_overrule_a_model_that_is_wrong_in_either_direction)
     for (int i = 0; i < 2000; i++) {
         double true_per_s = exp(1 + 5 * random_unit(&random));
         double factor = 1.3 + 4 * random_unit(&random);
-        static const enum agreement agreements[] = {TARGET_IS_BETTER, TARGET_IS_WORSE,
+        static const enum agreement agreements[] = {TARGET_IS_BETTER, TARGET_DIFFERS,
                                                     TARGET_AGREES};
         enum agreement agreement = agreements[i % 3];
         double predicted_per_s = true_per_s * (agreement == TARGET_IS_BETTER ? 1 / factor : factor);
@@ -70,7 +70,7 @@ TEST(a_search_keeps_between_the_lightest_load_and_the_highest_allowed)
 {
     assert_near(search_with(100, 96, TARGET_AGREES, 30).answer_per_s, 30, 0);
     assert_near(search_with(100, 0, TARGET_IS_BETTER, 30).answer_per_s, 30, 0);
-    assert_true(isnan(search_with(0.1, 50, TARGET_IS_WORSE, 1e4).answer_per_s));
+    assert_true(isnan(search_with(0.1, 50, TARGET_DIFFERS, 1e4).answer_per_s));
 }
 
 TEST(one_trial_confirms_that_some_requests_miss_at_any_load)
@@ -171,10 +171,13 @@ TEST(a_trial_tells_a_backlog_errors_lag_and_a_wrong_model_apart)
     design.rate_per_s = 30;
     struct bench_run run = made_up_run(&model, &traffic, 30, 0, &(struct random){1});
     struct server_model other = model_slowed(&model, 1);
-    assert_int_equal(trial_agreement(&model, &design, &goal, &run), TARGET_AGREES);
-    assert_int_equal(trial_agreement(&other, &design, &goal, &run), TARGET_IS_BETTER);
+    assert_int_equal(trial_agreement(&(struct question){&model, &traffic, &goal}, 30, &run),
+                     TARGET_AGREES);
+    assert_int_equal(trial_agreement(&(struct question){&other, &traffic, &goal}, 30, &run),
+                     TARGET_IS_BETTER);
     other = model_slowed(&model, -0.5);
-    assert_int_equal(trial_agreement(&other, &design, &goal, &run), TARGET_IS_WORSE);
+    assert_int_equal(trial_agreement(&(struct question){&other, &traffic, &goal}, 30, &run),
+                     TARGET_DIFFERS);
 
     struct plan_goal tight = goal_of("ttft:15ms", 0.99);
     assert_string_equal(trial_judge(&design, &tight, &run).limited_by, "ttft");
