@@ -14,8 +14,8 @@ enum side {
 };
 
 enum {
-    /* Time enough for an error rate to fail, and for a stall to pass. What is still missing after
-     * so many rounds will stay so. */
+    /* Time enough for an error rate to fail. What is still missing after so many rounds will stay
+     * so. Rounds lost to the harness's lag do not count, as a busy spell may pass. */
     PATIENCE_ROUNDS = 20,
     MAX_ROUNDS = 2000, /* each judges all before it again */
 };
@@ -25,6 +25,7 @@ struct live {
     struct compare_request *request;
     struct result *sides[SIDES];
     int64_t rounds;
+    int64_t lagged_rounds;
     int64_t invalid_rounds;
     struct text_list invalid_reasons; /* of the last such round */
     enum halt halt;
@@ -61,6 +62,7 @@ static bool run_round(struct live *live)
 {
     struct bench_run runs[SIDES] = {0};
     struct text_list reasons = {0};
+    bool lagged = false;
     /* The sides take turns to go first, so that a drift falls on both alike. */
     for (int turn = 0; turn < SIDES && live->halt == HALT_NONE; turn++) {
         live->halted = (enum side)((live->rounds + turn) % SIDES);
@@ -74,10 +76,15 @@ static bool run_round(struct live *live)
         struct measured_run measured = {run,
                                         bench_run_figures(run, &live->sides[NEW]->bench.gate.slo)};
         measured_run_list_invalid(&measured, &reasons);
+        lagged |= measured.figures.harness_lagged;
     }
+    live->lagged_rounds += lagged;
     bool counts = live->rounds > 0 && reasons.count == 0;
     if (reasons.count > 0) {
-        live->invalid_rounds += live->rounds > 0 && live->halt == HALT_NONE;
+        if (live->rounds > 0 && live->halt == HALT_NONE) {
+            live->invalid_rounds++;
+            console_line("a round is left out: %s", reasons.items[0]);
+        }
         text_list_free(&live->invalid_reasons);
         live->invalid_reasons = reasons;
     }
@@ -98,7 +105,7 @@ static bool can_be_settled(const struct live *live, const struct result *result)
     for (size_t i = 0; i < result->compare.comparisons.count; i++) {
         lacks_figure |= isnan(result->compare.comparisons.items[i].change);
     }
-    return live->rounds < (lacks_figure ? PATIENCE_ROUNDS : MAX_ROUNDS);
+    return live->rounds - live->lagged_rounds < (lacks_figure ? PATIENCE_ROUNDS : MAX_ROUNDS);
 }
 
 static void show(const struct live *live, const struct result *result)

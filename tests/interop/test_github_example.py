@@ -22,6 +22,14 @@ ENV = {
     "LOAD_OPTIONS": "--concurrency 8 --requests 8 --output-tokens 6 --tolerance 50%",
 }
 SOUND = "--ttft 100ms --itl 10ms"
+# A compiler cache, filled by the build under test. What that lacks is compiled.
+REUSE_OBJECT = """#!/bin/bash
+for word in "$@"; do
+    [[ $previous == -o && -f $BUILT/$word ]] && exec cp "$BUILT/$word" "$word"
+    previous=$word
+done
+exec "$@"
+"""
 
 
 def run_step(step, folder, env):
@@ -33,11 +41,18 @@ def run_step(step, folder, env):
 
 
 @pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    """PATH, after the step that builds Weir. Not optimising makes that several times quicker."""
+def path(tmp_path_factory, build):
+    """PATH, after the step that builds Weir."""
     folder = tmp_path_factory.mktemp("runner")
     shutil.copytree(ROOT, folder / "weir", ignore=shutil.ignore_patterns(".*", "build", "build-*"))
-    env = {"GITHUB_PATH": str(folder / "path"), "CMAKE_BUILD_TYPE": "None"}
+    (folder / "reuse").write_text(REUSE_OBJECT)
+    (folder / "reuse").chmod(0o755)
+    env = {
+        "GITHUB_PATH": str(folder / "path"),
+        "BUILT": str(build),
+        "CMAKE_C_COMPILER_LAUNCHER": str(folder / "reuse"),
+        "CMAKE_GENERATOR": "Ninja",
+    }
     assert run_step(BUILD, folder, env)[0] == 0
     return (folder / "path").read_text().strip() + os.pathsep + os.environ["PATH"]
 
