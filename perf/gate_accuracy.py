@@ -15,7 +15,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from local_server import result_of, started
@@ -24,6 +24,8 @@ VERDICTS = {0: "pass", 1: "regression", 3: "no verdict"}
 MEAN_BURST_S = 0.5
 TTFT_MS = 20
 ITL_MS = 4
+KINDS = {"identical": 1.0, "10% slower": 1.1}
+REPORT_EVERY = 10
 
 
 def spin_and_sleep(seed: int) -> None:
@@ -73,22 +75,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--count", type=int, default=100, help="comparisons of each kind")
-    parser.add_argument("--at-once", type=int, default=4, help="comparisons side by side")
+    parser.add_argument("--at-once", type=int, default=10, help="comparisons side by side")
     parser.add_argument("--neighbours", type=int, default=os.cpu_count())
-    parser.add_argument("--load", default="", help="options for the load")
+    parser.add_argument("--load", default="--output-tokens 16", help="options for the load")
     parser.add_argument("--files", action="store_true", help="five runs a side, and not --live")
     options = parser.parse_args()
     weir = options.build.resolve() / "weir"
     with neighbours(options.neighbours), ThreadPoolExecutor(options.at_once) as pool:
-        for name, factor in (("identical", 1.0), ("10% slower", 1.1)):
-            jobs = [pool.submit(compare, weir, factor, n, options) for n in range(options.count)]
-            counts = collections.Counter(VERDICTS[job.result()[0]] for job in jobs)
-            times = [job.result()[1] for job in jobs]
-            print(
-                f"{name}: {dict(counts)}; median {statistics.median(times):.0f} s, "
-                f"longest {max(times):.0f} s; load average {os.getloadavg()[1]:.1f}",
-                flush=True,
-            )
+        jobs = {
+            pool.submit(compare, weir, factor, seed, options): name
+            for seed in range(options.count)
+            for name, factor in KINDS.items()
+        }
+        ended = collections.defaultdict(list)
+        for job in as_completed(jobs):
+            own = ended[jobs[job]]
+            own.append(job.result())
+            if len(own) % REPORT_EVERY == 0 or len(own) == options.count:
+                counts = collections.Counter(VERDICTS[code] for code, _ in own)
+                times = [seconds for _, seconds in own]
+                print(
+                    f"{jobs[job]}, {len(own)} of {options.count}: {dict(counts)}; "
+                    f"median {statistics.median(times):.0f} s, longest {max(times):.0f} s; "
+                    f"load average {os.getloadavg()[0]:.1f}",
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
