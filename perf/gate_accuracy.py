@@ -22,8 +22,8 @@ from local_server import result_of, started
 
 VERDICTS = {0: "pass", 1: "regression", 3: "no verdict"}
 MEAN_BURST_S = 0.5
-TTFT_MS = 20
-ITL_MS = 4
+TTFT_MS = 50
+ITL_MS = 10
 KINDS = {"identical": 1.0, "10% slower": 1.1}
 REPORT_EVERY = 10
 
@@ -75,7 +75,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--count", type=int, default=100, help="comparisons of each kind")
-    parser.add_argument("--at-once", type=int, default=10, help="comparisons side by side")
+    parser.add_argument("--at-once", type=int, default=16, help="comparisons side by side")
     parser.add_argument("--neighbours", type=int, default=os.cpu_count())
     parser.add_argument("--load", default="--output-tokens 16", help="options for the load")
     parser.add_argument("--files", action="store_true", help="five runs a side, and not --live")

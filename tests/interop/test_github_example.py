@@ -19,9 +19,9 @@ ENV = {
     "SERVER": "sh serve.sh {port}",
     "CHECK_OPTIONS": "--only hang/plain,order/alone,stream/json --explore 0",
     # Wide enough for a busy machine, since the verdicts' rates are not what is tested here.
-    "LOAD_OPTIONS": "--concurrency 8 --requests 8 --output-tokens 6 --tolerance 50%",
+    "LOAD_OPTIONS": "--concurrency 4 --requests 4 --output-tokens 24 --tolerance 50%",
 }
-SOUND = "--ttft 100ms --itl 10ms"
+SOUND = "--ttft 50ms --itl 2ms"
 # A compiler cache, filled by the build under test. What that lacks is compiled.
 REUSE_OBJECT = """#!/bin/bash
 for word in "$@"; do
@@ -89,7 +89,7 @@ def test_a_known_failure_passes(tmp_path, path):
 
 
 def test_a_new_failure_does_not_hide_a_slowdown(tmp_path, path):
-    outcomes = run_job(tmp_path, path, SOUND, "--ttft 300ms --itl 10ms --fault swap:at=10")
+    outcomes = run_job(tmp_path, path, SOUND, "--ttft 150ms --itl 2ms --fault swap:at=10")
     assert [code for code, _ in outcomes.values()] == [0, 1, 1], outcomes
     assert "order/alone" in outcomes["Compare the checks"][1]
     assert "regression" in outcomes["Compare the speed"][1]
