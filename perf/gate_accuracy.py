@@ -87,7 +87,7 @@ def main() -> None:
             for seed in range(options.count)
             for name, factor in KINDS.items()
         }
-        ended = collections.defaultdict(list)
+        ended: dict[str, list[tuple[int, float]]] = collections.defaultdict(list)
         for job in as_completed(jobs):
             own = ended[jobs[job]]
             own.append(job.result())

@@ -52,7 +52,7 @@ def bursty_trace(path: Path) -> Path:
     source = random.Random(1)
     rows = []
     at_s = 0.0
-    for index in range(1500):
+    for index in range(1000):
         rows.append((at_s, source.randint(50, 400), source.randint(10, 32)))
         at_s += source.expovariate(40 if 200 <= index % 500 < 300 else 10)
     return write_trace(path, rows)
@@ -91,7 +91,8 @@ class Judge:
         self.held: dict[float, list[bool]] = {1: [], ABOVE: []}
 
     def say(self, text: str) -> None:
-        print(f"{time.monotonic() - self.began:4.0f} s  {self.case.name}: {text}\n", end="", flush=True)
+        line = f"{time.monotonic() - self.began:4.0f} s  {self.case.name}: {text}\n"
+        print(line, end="", flush=True)
 
     def replay(self, url: str, share: float, seed: int) -> dict[str, Any]:
         capacity = self.plan["capacity"]
@@ -159,11 +160,13 @@ class Judge:
             )
             if self.plan["model"] is None or not capacity["requests_per_s"]:
                 return
-            # In this order, a run that is cut short has some of each kind.
-            holding: list[float] = [1] * self.options.replays
-            shares = [*SHARES, *holding[:1], ABOVE, *holding[1:], *[ABOVE] * (REPLAYS_ABOVE - 1)]
+            for seed, share in enumerate(SHARES, 100):  # one at a time, as tails show any lag
+                self.try_share(url, share, seed)
+            shares: list[float] = [1] * self.options.replays
+            for index in range(REPLAYS_ABOVE):  # early, in case the time runs out
+                shares.insert(1 + 3 * index, ABOVE)
             with ThreadPoolExecutor(case.at_once) as pool:
-                jobs = [pool.submit(self.try_share, url, at, 100 + n) for n, at in enumerate(shares)]
+                jobs = [pool.submit(self.try_share, url, at, n) for n, at in enumerate(shares, 200)]
                 for job in jobs:
                     job.result()
         counts = (f"{sum(held)} of {len(held)} held at {at:.0%}" for at, held in self.held.items())
@@ -178,7 +181,7 @@ def main() -> None:
     parser.add_argument("--goal", default="--slo ttft:1s", help="options for plan alone")
     parser.add_argument("--requests", type=int, default=2000, help="in a replay, unless of a trace")
     parser.add_argument("--replays", type=int, default=20, help="at the capacity")
-    parser.add_argument("--at-once", type=int, default=4, help="replays of each simulator")
+    parser.add_argument("--at-once", type=int, default=2, help="replays of each simulator")
     parser.add_argument("--minutes", type=float, default=60, help="start no replay after so many")
     parser.add_argument("--keep", type=Path, help="a folder for the plans and replays")
     options = parser.parse_args()
