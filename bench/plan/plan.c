@@ -178,17 +178,19 @@ static struct plan_point begin_point(const struct planner *planner,
     };
 }
 
-/* Whether the latest fit explains the trial. How long each answer turned out is chance, which must
- * not count for or against the model. So it is given what was served, if that was everything. */
+/* Whether the latest fit explains the trial. How long each answer turned out is chance, so a
+ * difference stands only if it remains when the model is given just what was served. */
 static enum agreement explains(const struct planner *planner, const struct trial_design *design,
                                const struct bench_run *run)
 {
-    const struct traffic *served =
-        &planner->observations.items[planner->observations.count - 1].served;
-    bool is_whole = bench_run_figures(run, &planner->plan->slo).failed == 0;
     struct question question = planner->question;
-    question.traffic = is_whole ? served : &design->stretch;
-    return trial_agreement(&question, is_whole ? 1 : design->rate_per_s, run);
+    question.traffic = &design->stretch;
+    enum agreement agreement = trial_agreement(&question, design->rate_per_s, run);
+    if (agreement == TARGET_AGREES || bench_run_figures(run, &planner->plan->slo).failed > 0) {
+        return agreement;
+    }
+    question.traffic = &planner->observations.items[planner->observations.count - 1].served;
+    return trial_agreement(&question, 1, run);
 }
 
 static bool try_rate(struct planner *planner, double rate_per_s)
