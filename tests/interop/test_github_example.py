@@ -19,9 +19,17 @@ ENV = {
     "SERVER": "sh serve.sh {port}",
     "CHECK_OPTIONS": "--only hang/plain,order/alone,stream/json --explore 0",
     # Wide enough for a busy machine, since the verdicts' rates are not what is tested here.
-    "LOAD_OPTIONS": "--concurrency 8 --requests 8 --output-tokens 6 --tolerance 50%",
+    "LOAD_OPTIONS": "--concurrency 4 --requests 4 --output-tokens 24 --tolerance 50%",
 }
-SOUND = "--ttft 100ms --itl 10ms"
+SOUND = "--ttft 50ms --itl 2ms"
+# A compiler cache, filled by the build under test. What that lacks is compiled.
+REUSE_OBJECT = """#!/bin/bash
+for word in "$@"; do
+    [[ $previous == -o && -f $BUILT/$word ]] && exec cp "$BUILT/$word" "$word"
+    previous=$word
+done
+exec "$@"
+"""
 
 
 def run_step(step, folder, env):
@@ -33,11 +41,18 @@ def run_step(step, folder, env):
 
 
 @pytest.fixture(scope="module")
-def path(tmp_path_factory):
-    """PATH, after the step that builds Weir. Not optimising makes that several times quicker."""
+def path(tmp_path_factory, build):
+    """PATH, after the step that builds Weir."""
     folder = tmp_path_factory.mktemp("runner")
     shutil.copytree(ROOT, folder / "weir", ignore=shutil.ignore_patterns(".*", "build", "build-*"))
-    env = {"GITHUB_PATH": str(folder / "path"), "CMAKE_BUILD_TYPE": "None"}
+    (folder / "reuse").write_text(REUSE_OBJECT)
+    (folder / "reuse").chmod(0o755)
+    env = {
+        "GITHUB_PATH": str(folder / "path"),
+        "BUILT": str(build),
+        "CMAKE_C_COMPILER_LAUNCHER": str(folder / "reuse"),
+        "CMAKE_GENERATOR": "Ninja",
+    }
     assert run_step(BUILD, folder, env)[0] == 0
     return (folder / "path").read_text().strip() + os.pathsep + os.environ["PATH"]
 
@@ -74,7 +89,7 @@ def test_a_known_failure_passes(tmp_path, path):
 
 
 def test_a_new_failure_does_not_hide_a_slowdown(tmp_path, path):
-    outcomes = run_job(tmp_path, path, SOUND, "--ttft 300ms --itl 10ms --fault swap:at=10")
+    outcomes = run_job(tmp_path, path, SOUND, "--ttft 150ms --itl 2ms --fault swap:at=10")
     assert [code for code, _ in outcomes.values()] == [0, 1, 1], outcomes
     assert "order/alone" in outcomes["Compare the checks"][1]
     assert "regression" in outcomes["Compare the speed"][1]
