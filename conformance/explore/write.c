@@ -274,6 +274,16 @@ static void write_relation(const struct writer *writer, int32_t caller, struct s
     step->other = step->relation != RELATION_NONE ? step->other : 0;
 }
 
+/* A body that is replaced whole asks for nothing. */
+static bool can_ask_for_stream(const struct question *question)
+{
+    bool can = question->dialect->stream_path != NULL;
+    for (int32_t index = 0; index < question->value_count; index++) {
+        can &= question->values[index]->whole == NULL;
+    }
+    return can;
+}
+
 struct written outline_write(const struct outline *outline, const struct sizing *sizing)
 {
     struct writer writer = {outline, sizing};
@@ -285,8 +295,7 @@ struct written outline_write(const struct outline *outline, const struct sizing 
     for (int32_t index = 0; index < outline->caller_count; index++) {
         const struct caller *caller = &outline->callers[index];
         const struct question *question = outline_question(outline, index);
-        bool stream =
-            (caller->stream || sizing->lacks_plain) && question->dialect->stream_path != NULL;
+        bool stream = (caller->stream || sizing->lacks_plain) && can_ask_for_stream(question);
         struct step step = {question->dialect, stream,
                             write_body(question, stream, sizing, outline->variant,
                                        writer.references[caller->question]),
