@@ -73,7 +73,7 @@ static void count_slots_after_storm(struct check_context *check)
     }
     if (!are_free && check_goes_on(check)) {
         struct fill fill = count_slots(check);
-        if (fill.count.blocked != NULL && fill.count.rejected != NULL) {
+        if (fill.count.blocked != NULL && !fill.count.got_in_late) {
             wait_for_all(check);
             fill = count_slots(check);
         }

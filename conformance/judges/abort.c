@@ -13,23 +13,24 @@ bool can_fill_slots(const struct traits *traits)
 }
 
 /* A quick count can fall short by chance, so a loss is proven by a stream that has to wait while
- * fewer than before are running. A rate limit rejects streams too, but it does not stop a second
- * count at just the same number. */
+ * fewer than before are running. A rate limit or a starved server keeps streams out too, but
+ * neither stops a second count at just the same number. */
 static void judge_slot_count(const struct history *history, struct judgement *judgement)
 {
     const struct concurrency *before = &history->traits->concurrency;
     const struct slot_count *count = history->slot_counts.items;
-    bool recurs =
-        history->slot_counts.count > 1 && count[1].running == count->running && count->running > 0;
-    if (count->blocked != NULL && count->rejected != NULL && !recurs) {
-        verdict_inconclusive(judgement, "slots cannot be counted under a rate limit: %s",
-                             count->rejected->status->cause);
-    } else if (count->blocked != NULL && !before->had_failures && !count->got_in_late) {
+    bool recurs = history->slot_counts.count > 1 && count[1].blocked != NULL &&
+                  !count[1].got_in_late && count[1].running == count->running &&
+                  (count->running > 0 || count->rejected == NULL);
+    if (recurs && !before->had_failures) {
         verdict_fail(judgement, count->blocked,
                      "%d streams advanced at once before the drops, and only %d after",
                      before->streams, count->running);
         verdict_observe(judgement, "%d requests were dropped in this check",
                         history_dropped(history));
+    } else if (count->blocked != NULL && count->rejected != NULL) {
+        verdict_inconclusive(judgement, "slots cannot be counted under a rate limit: %s",
+                             count->rejected->status->cause);
     } else if (count->running < before->streams) {
         verdict_inconclusive(judgement,
                              "the target's streams are too short or unsteady to count its slots");

@@ -184,12 +184,15 @@ TEST(lost_slots_are_told_from_a_late_connection_and_from_a_rate_limit)
     assert_judged(made_up, judge_capacity, VERDICT_PASS, "8 streams advance");
     struct slot_count *count = ARRAY_ADD(&made_up->history.slot_counts);
     *count = (struct slot_count){.running = 5, .blocked = rejected};
+    assert_judged(made_up, judge_capacity, VERDICT_INCONCLUSIVE, "unsteady");
+    count = ARRAY_ADD(&made_up->history.slot_counts);
+    *count = (struct slot_count){.running = 5, .blocked = rejected};
     assert_judged(made_up, judge_capacity, VERDICT_FAIL, "only 5 after");
     count->got_in_late = true;
     assert_judged(made_up, judge_capacity, VERDICT_INCONCLUSIVE, "unsteady");
-    *count = (struct slot_count){.running = 5, .blocked = rejected, .rejected = rejected};
-    count = ARRAY_ADD(&made_up->history.slot_counts);
-    *count = (struct slot_count){.running = 8};
+    *count = (struct slot_count){.running = 6, .blocked = rejected};
+    assert_judged(made_up, judge_capacity, VERDICT_INCONCLUSIVE, "unsteady");
+    made_up->history.slot_counts.items[0].rejected = rejected;
     assert_judged(made_up, judge_capacity, VERDICT_INCONCLUSIVE, "rate limit");
     count->running = 5;
     assert_judged(made_up, judge_capacity, VERDICT_FAIL, "only 5 after");
