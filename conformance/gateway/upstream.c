@@ -182,6 +182,13 @@ static void begin_exchange(struct upstream *upstream, struct evhttp_request *req
     evbuffer_remove(input, buffer_extend(&body, length), length);
     struct error ignored;
     cJSON *json = json_parse(buffer_text(&body), body.length, &ignored);
+    if (!cJSON_IsObject(json)) {
+        send_whole(request, HTTP_BADREQUEST,
+                   "{\"error\":{\"message\":\"the body is not a JSON object\"}}");
+        cJSON_Delete(json);
+        buffer_free(&body);
+        return;
+    }
 
     struct exchange *exchange = MEMORY_NEW(struct exchange, 1);
     exchange->upstream = upstream;
