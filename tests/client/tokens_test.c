@@ -172,6 +172,15 @@ TEST(any_chunking_of_any_number_of_choices_gives_the_true_pace)
     }
 }
 
+TEST(a_long_first_word_is_one_token_where_most_events_hold_one)
+{
+    struct stream stream = begin(100, 1);
+    feed(&stream, TEXT("Afterwards"));
+    flow(&stream, "content", 17, 1);
+    flow(&stream, "content", 1, 2);
+    assert_near(end(&stream, "length", COUNTS(9, 20, 29)).tpot_ms, TOKEN_MS, 1e-9);
+}
+
 TEST(a_running_count_tells_what_the_first_event_held)
 {
     struct stream stream = begin(100, 1);
@@ -467,6 +476,7 @@ int main(void)
         cmocka_unit_test(a_summary_of_the_reasoning_counts_only_for_itself),
         cmocka_unit_test(an_end_token_has_no_event),
         cmocka_unit_test(any_chunking_of_any_number_of_choices_gives_the_true_pace),
+        cmocka_unit_test(a_long_first_word_is_one_token_where_most_events_hold_one),
         cmocka_unit_test(a_running_count_tells_what_the_first_event_held),
         cmocka_unit_test(a_lump_has_no_pace_but_blocks_have_the_true_one),
         cmocka_unit_test(a_buffer_shows_by_its_inner_blocks_and_one_stall_is_no_buffer),

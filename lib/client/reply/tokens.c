@@ -38,6 +38,10 @@ enum {
     BUNCHED_EVENTS_PER_BURST = 4,
     /* Hosted APIs put about a dozen tokens in an event, so a long answer has at least two. */
     LONG_ANSWER_TOKENS = 16,
+    /* Where fewer than one event in so many can hold a second token, the server sends them singly.
+     * Few tokens are this many times as long as the mean. */
+    SINGLY_BUT_ONE_IN = 4,
+    LONG_TOKEN_FACTOR = 3,
     /* Tokens that are too fast to tell apart, after this many times as long a wait, were held. */
     LUMP_WAIT_FACTOR = 10,
 };
@@ -223,6 +227,15 @@ static int64_t count_by_usage(const struct reply_expectation *expectation,
     return MAX(streamed - evidence->stops, MIN(streamed, events));
 }
 
+/* A long first word is then one token, and not two by its bytes. */
+static bool opens_singly(const struct token_evidence *evidence, int64_t streamed)
+{
+    int64_t extra = streamed - evidence->all.events;
+    return extra >= 0 && extra * SINGLY_BUT_ONE_IN < evidence->all.events &&
+           evidence->opening.bytes * streamed <=
+               LONG_TOKEN_FACTOR * evidence->opening.events * evidence->all.bytes;
+}
+
 /* The tokens that came after the opening bursts. Without a running count the bursts get their share
  * by bytes, but every event keeps at least one token, so that a token an event is exact. */
 static int64_t count_paced(const struct reply_facts *facts, int64_t streamed)
@@ -232,6 +245,9 @@ static int64_t count_paced(const struct reply_facts *facts, int64_t streamed)
     int64_t by_usage = facts->usage.output - evidence->opening_usage;
     if (evidence->opening_usage > 0 && by_usage >= later_events && by_usage < streamed) {
         return by_usage;
+    }
+    if (opens_singly(evidence, streamed)) {
+        return streamed - evidence->opening.events;
     }
     double share = (double)evidence->opening.bytes / (double)evidence->all.bytes;
     int64_t paced = streamed - llround((double)streamed * share);
