@@ -2,32 +2,32 @@
 #include "lib/base/status.h"
 #include "tests/bench/benching.h"
 
-#include <math.h>
-
 #define TIMED_SERVER "--quiet --ttft 100ms --itl 10ms"
 
-/* A pause of either process spoils one run, but a fault of Weir's spoils every one. */
+/* Weir marks a run as invalid when it was itself kept waiting, and only such a run is repeated. */
 enum {
     ATTEMPTS = 3
 };
+
+static struct benching run_validly(const char *url, const char *options)
+{
+    for (int attempt = 1;; attempt++) {
+        struct benching run = benching_run("weir bench %s %s", url, options);
+        if (attempt == ATTEMPTS || json_get_bool(run.result, "valid", false)) {
+            return run;
+        }
+        benching_free(&run);
+    }
+}
 
 /* A run with that exit code and that median tpot. */
 static struct benching run_expecting(int status, double tpot_ms, double tolerance_ms,
                                      const char *url, const char *options)
 {
-    for (int attempt = 1;; attempt++) {
-        struct benching run = benching_run("weir bench %s %s", url, options);
-        const cJSON *tpot = json_get(json_at(run.result, "latency_ms"), "tpot");
-        double measured_ms = json_get_number(tpot, "p50", NAN);
-        bool is_valid = json_get_bool(run.result, "valid", false);
-        if (attempt == ATTEMPTS || (is_valid && run.program.status == status &&
-                                    fabs(measured_ms - tpot_ms) <= tolerance_ms)) {
-            assert_status(&run.program, status);
-            assert_near(measured_ms, tpot_ms, tolerance_ms);
-            return run;
-        }
-        benching_free(&run);
-    }
+    struct benching run = run_validly(url, options);
+    assert_status(&run.program, status);
+    assert_near(result_number(&run, "latency_ms.tpot.p50"), tpot_ms, tolerance_ms);
+    return run;
 }
 
 TEST(a_good_server_passes_with_its_true_figures)
@@ -58,13 +58,7 @@ TEST(a_good_server_passes_with_its_true_figures)
 
 TEST(the_demo_passes_with_no_options)
 {
-    struct benching run = benching_run("weir bench --demo");
-    for (int attempt = 1; attempt < ATTEMPTS && run.program.status == STATUS_NO_VERDICT;
-         attempt++) {
-        assert_no_failure(&run);
-        benching_free(&run);
-        run = benching_run("weir bench --demo");
-    }
+    struct benching run = run_validly("--demo", "");
     assert_status(&run.program, STATUS_PASSED);
     benching_free(&run);
 }
@@ -89,6 +83,28 @@ TEST(a_fast_server_with_a_slow_start_keeps_its_tpot)
     test_server_stop(&server);
 }
 
+TEST(the_load_is_all_that_was_asked_for)
+{
+    struct test_server server = test_server_start("--quiet --ttft 20ms --itl 2ms");
+    struct benching run = run_validly(
+        server.url, "--concurrency 7 --threads 3 --requests 50 --warmup 9 --output-tokens 60");
+    assert_int_equal(max_open_at_once(&run), 7);
+    assert_true(result_number(&run, "runs.0.data.steady_to_ns") <
+                result_number(&run, "runs.0.data.duration_ns"));
+    benching_free(&run);
+
+    run = run_validly(server.url, "--rate 1000 --arrival constant --concurrency 2 --threads 2 "
+                                  "--output-tokens 47 --requests 10");
+    assert_int_equal(max_open_at_once(&run), 2);
+    benching_free(&run);
+
+    run =
+        run_validly(server.url, "--cancel 50% --concurrency 50 --requests 100 --output-tokens 64");
+    assert_in_range(result_number(&run, "requests.outcomes.cancelled"), 35, 65);
+    benching_free(&run);
+    test_server_stop(&server);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -96,6 +112,7 @@ int main(void)
         cmocka_unit_test(the_demo_passes_with_no_options),
         cmocka_unit_test(a_slow_server_fails_its_gate_and_a_buffered_one_is_named),
         cmocka_unit_test(a_fast_server_with_a_slow_start_keeps_its_tpot),
+        cmocka_unit_test(the_load_is_all_that_was_asked_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
