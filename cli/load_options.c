@@ -207,9 +207,8 @@ static bool begin_outputs(const struct options *options, const struct load_optio
         dataset_list_files(chosen->settings.dataset, &inputs, &others, &(struct error){0});
     }
     const char *name = chosen->tokenizer_name;
-    *ARRAY_ADD(&inputs) = name != NULL && file_is_folder(name)
-                              ? tokenizer_find_file(name)
-                              : text_copy(name);
+    *ARRAY_ADD(&inputs) =
+        name != NULL && file_is_folder(name) ? tokenizer_find_file(name) : text_copy(name);
     *ARRAY_ADD(&inputs) = text_copy(chosen->target.pattern.cacert);
     *ARRAY_ADD(&inputs) = text_copy(options_config_path(options));
     const char *const *items = (const char *const *)inputs.items;

@@ -5,7 +5,8 @@
 
 #include <string.h>
 
-/* Sound 16-bit servers agree on over 98% of tokens, and one with a generic template on about 92%. */
+/* Sound 16-bit servers agree on over 98% of tokens, and one with a generic template on about 92%.
+ */
 #define DEFAULT_MIN_AGREEMENT 0.95
 
 static bool parse_url(const char *text, void *target, struct error *error)

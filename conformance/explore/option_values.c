@@ -236,7 +236,7 @@ const struct value option_values[] = {
     {"response_format=null", "{'response_format':null}", NEUTRAL, CHAT},
     {"response_format=nested", NULL, CHANGES, .words = "with a nested JSON schema",
      SCHEMA(OBJECT("\"inner\":" SIMPLE ",\"ok\":{\"type\":\"boolean\"},\"list\":{\"type\":"
-                                       "\"array\",\"items\":{\"type\":\"integer\"},\"maxItems\":2}",
+                   "\"array\",\"items\":{\"type\":\"integer\"},\"maxItems\":2}",
                    "\"inner\",\"ok\",\"list\""))},
     {"response_format=unicode", NULL, CHANGES,
      .words = "with a JSON schema that has quotes and characters outside ASCII",

@@ -44,8 +44,7 @@ TEST(renders_as_transformers_does)
 TEST(refuses_what_it_lacks_by_name_and_line)
 {
     expect_failure("\n\n{% include 'x' %}", "line 3: the tag 'include' is not supported");
-    expect_failure("{% if true %}\n{{ x | wordwrap }}{% endif %}",
-                   "line 2: the filter 'wordwrap'");
+    expect_failure("{% if true %}\n{{ x | wordwrap }}{% endif %}", "line 2: the filter 'wordwrap'");
     expect_failure("{{ x is escaped }}", "the test 'escaped' is not supported");
     expect_failure("{{ 'a' is sameas 'a' }}", "'sameas' on equal values");
     expect_failure("{{ '{:>4}'.format(1) }}", "the format field {:>4}");
