@@ -66,9 +66,14 @@ static void learn(struct session *session, const struct outline *outline, const 
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
         if (anomaly->promise != NULL &&
             (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
-            session
-                ->accounts[trial_route(session, trial, anomaly->step)][anomaly->promise - promises]
-                .breaches++;
+            size_t route = trial_route(session, trial, anomaly->step);
+            struct promise_account *account =
+                &session->accounts[route][anomaly->promise - promises];
+            int32_t caller = anomaly->step - trial->written.first_caller;
+            if (account->breaches++ == 0 && account->keeper.caller_count == 0 && caller >= 0 &&
+                anomaly->promise->option != NULL) {
+                account->breaker = outline_isolate(outline, caller);
+            }
         }
     }
 }
@@ -159,6 +164,22 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     return has_found;
 }
 
+/* A broken promise is no suspicion until it has been seen kept, and then gets its turn again. */
+static struct outline next_outline(struct session *session, int32_t *novel)
+{
+    for (size_t route = 0; route < MAX_ROUTES; route++) {
+        for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
+            struct promise_account *account = &session->accounts[route][promise];
+            if (account->keeper.caller_count > 0 && account->breaker.caller_count > 0) {
+                struct outline breaker = account->breaker;
+                account->breaker.caller_count = 0;
+                return breaker;
+            }
+        }
+    }
+    return generator_next(session->generator, novel);
+}
+
 static int64_t count_tokens(const struct check_context *check)
 {
     return check->totals->input_tokens + check->totals->output_tokens;
@@ -185,7 +206,7 @@ static void try_outlines(struct session *session)
                         text_plural(session->findings->all.count),
                         units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
         int32_t novel = 0;
-        struct outline outline = generator_next(session->generator, &novel);
+        struct outline outline = next_outline(session, &novel);
         if (try_outline(session, &outline, novel, &previous)) {
             until_ns += clock_now_ns() - started_ns;
         }

@@ -30,6 +30,13 @@ static bool fails(const struct session *session, enum rule_id rule)
     return rule != RULE_COUNT && judgement_fails(&session->judgements[rule]);
 }
 
+static bool is_warned_of(const struct session *session, const struct suspicion *suspicion)
+{
+    return suspicion->signature.only_warns && suspicion->fixed_rule != RULE_COUNT &&
+           session->judgements[suspicion->fixed_rule].reports[SYMPTOM_OWN].entry.verdict ==
+               VERDICT_WARN;
+}
+
 static bool is_explained(const struct session *session, enum symptom symptom)
 {
     return blame_has_cause(session->judgements, symptom);
@@ -50,14 +57,14 @@ struct suspicion suspicion_of(const struct session *session, const struct anomal
 {
     const struct record *other =
         anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
-    return (struct suspicion){{anomaly->claim, anomaly->detail, anomaly->strength},
-                              anomaly->step - trial->written.first_caller,
-                              anomaly->symptom,
-                              anomaly->fixed_rule,
-                              anomaly->promise,
-                              trial_route(session, trial, anomaly->step),
-                              anomaly->record->had_company ||
-                                  (other != NULL && other->had_company)};
+    return (struct suspicion){
+        {anomaly->claim, anomaly->detail, anomaly->strength, anomaly->only_warns},
+        anomaly->step - trial->written.first_caller,
+        anomaly->symptom,
+        anomaly->fixed_rule,
+        anomaly->promise,
+        trial_route(session, trial, anomaly->step),
+        anomaly->record->had_company || (other != NULL && other->had_company)};
 }
 
 static bool is_known(const struct session *session, const struct outline *outline,
@@ -66,7 +73,8 @@ static bool is_known(const struct session *session, const struct outline *outlin
     for (size_t index = 0; index < session->known.count; index++) {
         const struct known_fault *known = &session->known.items[index];
         bool is_same = known->signature.claim == suspicion->signature.claim &&
-                       text_equal(known->signature.detail, suspicion->signature.detail);
+                       text_equal(known->signature.detail, suspicion->signature.detail) &&
+                       (suspicion->signature.only_warns || !known->signature.only_warns);
         /* Wrong text breaks every promise about text. */
         bool follows = known->signature.claim == CLAIM_SAME &&
                        known->signature.strength != STRENGTH_PLAIN &&
@@ -92,7 +100,8 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
             return false;
         }
     }
-    if (fails(session, suspicion->fixed_rule) || is_known(session, outline, suspicion) ||
+    if (fails(session, suspicion->fixed_rule) || is_warned_of(session, suspicion) ||
+        is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
          session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
         return false;

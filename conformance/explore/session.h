@@ -16,6 +16,7 @@ struct signature {
     enum claim claim;
     const char *detail;     /* NULL is any */
     enum strength strength; /* at the least */
+    bool only_warns;        /* else what only warns is another fault */
 };
 
 /* A fault that is not looked into again. */
@@ -32,7 +33,8 @@ struct reference_answer {
 };
 
 struct promise_account {
-    struct outline keeper; /* the first that was seen to keep it; or one without callers */
+    struct outline keeper;  /* the first that was seen to keep it; or one without callers */
+    struct outline breaker; /* one that broke it before then, and is yet to be looked into */
     int32_t breaches;
 };
 

@@ -186,7 +186,8 @@ const struct anomaly *trial_find(const struct trial *trial, const struct signatu
         const struct anomaly *anomaly = &trial->anomalies.all.items[index];
         if (anomaly->claim == signature->claim &&
             (signature->detail == NULL || text_equal(anomaly->detail, signature->detail)) &&
-            anomaly->strength >= signature->strength) {
+            anomaly->strength >= signature->strength &&
+            (signature->only_warns || !anomaly->only_warns)) {
             return anomaly;
         }
     }

@@ -56,8 +56,10 @@ static int32_t choose_cap(const struct question *question, const struct sizing *
     int32_t cap = sizing->tokens;
     for (int32_t index = 0; index < question->value_count; index++) {
         const struct value *value = question->values[index];
-        /* The answer to a doubtful request is held to nothing, so it need not be whole. */
-        if (value->validity == VALID || (value->flags & VALUE_BRIEF)) {
+        /* The answer to a doubtful request is held only to its schema, and else need not be whole.
+         */
+        if (value->validity == VALID || (value->flags & VALUE_BRIEF) ||
+            (value->validity == DOUBTFUL && value->request.schema != NULL)) {
             cap = MAX(cap, MIN(value->tokens, sizing->most_tokens));
         }
     }

@@ -104,6 +104,20 @@ static void judge_ending(const struct exchange_view *view, struct anomalies *ano
     }
 }
 
+static void add_breach(const struct exchange_view *view, const struct reply_finding *finding,
+                       struct anomalies *anomalies)
+{
+    const struct finding_rule *rule = &finding_rules[finding->finding];
+    struct anomaly *anomaly =
+        anomalies_add(anomalies, view, CLAIM_FORMED, rule->id, "%s", finding->observed);
+    anomaly->symptom = SYMPTOM_MALFORMED;
+    anomaly->finding = finding;
+    anomaly->only_warns = rule->grade != FINDING_FAILS;
+    anomaly->fixed_rule = view->record->choice_count > 1 && !anomaly->only_warns
+                              ? RULE_ORDER_INDICES
+                              : rule_of_finding(finding->finding);
+}
+
 /* What is made of an invalid request is not held to its cap, which may be the invalid part. */
 static void judge_form(const struct exchange_view *view, struct anomalies *anomalies)
 {
@@ -113,22 +127,22 @@ static void judge_form(const struct exchange_view *view, struct anomalies *anoma
         const struct reply_finding *other = &record->facts->findings.items[index];
         finding = finding_rules[other->finding].grade == FINDING_FAILS ? other : NULL;
     }
-    if (finding == NULL || (record_symptom(record) != SYMPTOM_MALFORMED && !record_is_ok(record)) ||
-        (view->step->validity != VALID && finding->finding == FINDING_RUNAWAY)) {
-        return;
+    if (finding != NULL && (record_symptom(record) == SYMPTOM_MALFORMED || record_is_ok(record)) &&
+        (view->step->validity == VALID || finding->finding != FINDING_RUNAWAY)) {
+        add_breach(view, finding, anomalies);
     }
-    struct anomaly *anomaly = anomalies_add(
-        anomalies, view, CLAIM_FORMED, finding_rules[finding->finding].id, "%s", finding->observed);
-    anomaly->symptom = SYMPTOM_MALFORMED;
-    anomaly->finding = finding;
-    anomaly->fixed_rule =
-        record->choice_count > 1 ? RULE_ORDER_INDICES : rule_of_finding(finding->finding);
+    bool may_warn = finding == NULL && record_is_ok(record) && view->step->validity != INVALID;
+    for (size_t index = 0; may_warn && index < record->facts->findings.count; index++) {
+        add_breach(view, &record->facts->findings.items[index], anomalies);
+    }
 }
 
 static void judge_promises(const struct exchange_view *view, struct anomalies *anomalies)
 {
     for (const struct promise *promise = promises; promise->name != NULL; promise++) {
-        enum keeping keeping = promise->judge(view);
+        enum keeping keeping = view->step->validity == VALID || promise->binds_once_accepted
+                                   ? promise->judge(view)
+                                   : KEEPING_UNTOLD;
         if (keeping == KEEPING_KEPT && anomalies->kept_by[promise - promises] == 0) {
             anomalies->kept_by[promise - promises] = view->number;
         } else if (keeping == KEEPING_BROKEN) {
@@ -159,7 +173,7 @@ static void judge_step(const struct playback *playback, size_t index, struct ano
         if (!record_is_ok(record) || step->validity == INVALID) {
             continue;
         }
-        if (!playback->is_relayed && step->validity == VALID) {
+        if (!playback->is_relayed) {
             judge_promises(&view, anomalies);
         }
         if (other != NULL && (!playback->is_relayed || step->relation != RELATION_PREFIX)) {
@@ -174,6 +188,9 @@ static int compare_gravity(const void *left_item, const void *right_item)
 {
     const struct anomaly *left = left_item;
     const struct anomaly *right = right_item;
+    if (left->only_warns != right->only_warns) {
+        return left->only_warns ? 1 : -1;
+    }
     if (left->strength != right->strength) {
         return (int)right->strength - (int)left->strength;
     }

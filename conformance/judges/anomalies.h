@@ -105,6 +105,7 @@ struct promise {
     const char *option;
     enum strength strength;
     enum rule_id fixed_rule;
+    bool binds_once_accepted; /* also for a request that a server may refuse */
 };
 
 /* Ends with a row that has no name. */

@@ -212,7 +212,8 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
         if (value != NULL || choice->finish == FINISH_STOP) {
             keeping = kept_if(value != NULL && schema_find_breach(demands.schema, value) == NULL);
         } else if (first != '\0') {
-            keeping = kept_if(first == '{' || first == '[');
+            keeping = view->step->validity == VALID ? kept_if(first == '{' || first == '[')
+                                                    : KEEPING_UNTOLD;
         }
         cJSON_Delete(value);
     }
@@ -334,6 +335,24 @@ static enum keeping keeps_alternatives(const struct exchange_view *view)
                : KEEPING_UNTOLD;
 }
 
+/* A token that is likelier than one of the likeliest is among them. How a part of a character is
+ * spelt is up to the server. */
+static bool is_among_alternatives(const struct choice *choice, size_t at)
+{
+    const struct recorded_token *token = &choice->tokens.items[at];
+    const char *word = token->text + strspn(token->text, " ");
+    bool is_due = false;
+    bool is_found = false;
+    while (++at < choice->tokens.count && choice->tokens.items[at].is_alternative) {
+        is_due |= token->logprob > choice->tokens.items[at].logprob + MOST_LOGPROB;
+        is_found |= strstr(choice->tokens.items[at].text, word) != NULL;
+    }
+    for (const char *letter = word; *letter != '\0'; letter++) {
+        is_due &= isalnum((unsigned char)*letter) != 0;
+    }
+    return is_found || !is_due;
+}
+
 /* The sampled token may come beside the alternatives that were asked for. The first token of an
  * echoed prompt has no logprob. */
 static enum keeping keeps_logprobs_true(const struct exchange_view *view)
@@ -347,6 +366,8 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
             const struct recorded_token *token = &choice->tokens.items[at];
             is_true &= token->logprob <= MOST_LOGPROB || token->is_alternative ||
                        (at == 0 && has_any(view, " echo "));
+            is_true &= token->is_alternative || is_among_alternatives(choice, at) ||
+                       has_any(view, " tools stop ");
             for (const char *letter = token->text; *letter != '\0' && !token->is_alternative;
                  letter++) {
                 while (*text != '\0' && !isalnum((unsigned char)*text)) {
@@ -360,7 +381,7 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
         }
         is_true &= count_alternatives(choice) <= MAX(asked, 1) + 1 &&
                    (*text == '\0' || choice->tokens.count == 0 ||
-                    has_any(view, " echo return_tokens_as_token_ids tools stop "));
+                    has_any(view, " return_tokens_as_token_ids tools stop "));
     }
     return is_true ? KEEPING_UNTOLD : KEEPING_BROKEN;
 }
@@ -549,7 +570,7 @@ const struct promise promises[] = {
     {"cap", "is longer than its cap", keeps_cap, NULL, STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
     {"other-cap", "is longer than its cap", keeps_other_cap, "max_completion_tokens",
      STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
-    {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP},
+    {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP, true},
     {"finish", "has a finish reason that its length belies", keeps_finish, NULL, STRENGTH_LATE,
      RULE_API_FINISH_REASON},
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
@@ -564,7 +585,8 @@ const struct promise promises[] = {
     {"prompts", "does not have one choice for each prompt", keeps_prompts, "a list of prompts",
      STRENGTH_PLAIN, RULE_ORDER_INDICES},
     {"json", "is not JSON", keeps_json, "json_object", STRENGTH_PLAIN, RULE_COUNT},
-    {"schema", "does not fit its schema", keeps_schema, "json_schema", STRENGTH_PLAIN, RULE_COUNT},
+    {"schema", "does not fit its schema", keeps_schema, "json_schema", STRENGTH_PLAIN, RULE_COUNT,
+     true},
     {"tool-call", "lacks the call that was required", keeps_call, "tool_choice required",
      STRENGTH_PLAIN, RULE_COUNT},
     {"named-call", "lacks the call that was named", keeps_named_call, "a named tool_choice",
@@ -577,7 +599,7 @@ const struct promise promises[] = {
     {"logprobs", "lacks its logprobs", keeps_logprobs, "logprobs", STRENGTH_PLAIN, RULE_COUNT},
     {"top-logprobs", "has fewer alternatives than were asked for", keeps_alternatives,
      "top_logprobs", STRENGTH_PLAIN, RULE_COUNT},
-    {"true-logprobs", "has logprobs that are above 0, too many, or not those of its text",
+    {"true-logprobs", "has logprobs that are above 0, too many, or not those of its tokens",
      keeps_logprobs_true, NULL, STRENGTH_PLAIN, RULE_COUNT},
     {"echo", "does not hold its prompt once", keeps_echo, "echo", STRENGTH_PLAIN, RULE_COUNT},
     {"bias", "is not the token that its bias forces", keeps_bias, "logit_bias", STRENGTH_PLAIN,
@@ -595,9 +617,9 @@ const struct promise promises[] = {
     {"top-p", "is not the greedy one", keeps_top_p, "top_p", STRENGTH_LATE, RULE_COUNT},
     {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions",
      STRENGTH_PLAIN, RULE_COUNT},
-    {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT},
+    {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT, true},
     {"isolation", "holds a name that only another request's prompt has", keeps_to_itself, NULL,
-     STRENGTH_PLAIN, RULE_ORDER_ISOLATION},
+     STRENGTH_PLAIN, RULE_ORDER_ISOLATION, true},
     {"own-answer", "is that to another prompt", keeps_own_answer, NULL, STRENGTH_LATE, RULE_COUNT},
     {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,
      STRENGTH_STRUCTURAL, RULE_COUNT},

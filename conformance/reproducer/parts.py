@@ -520,25 +520,34 @@ def broken_json(request: Request) -> str:
     return ""
 
 
-def fits(value: object, schema: dict[str, Any]) -> bool:
+def fits(value: object, schema: dict[str, Any], root: dict[str, Any]) -> bool:
+    if "$ref" in schema:
+        path, schema = schema["$ref"].split("/")[1:], root
+        for step in path:
+            schema = schema[step]
     names = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
-    name = {**names, int: "number integer", float: "number"}[type(value)]
-    if isinstance(schema.get("type"), str) and schema["type"] not in name:
+    kinds = {**names, int: "number integer", float: "number"}[type(value)].split()
+    if not any(kind in schema.get("type", kinds) for kind in kinds):
+        return False
+    if "anyOf" in schema and not any(fits(value, each, root) for each in schema["anyOf"]):
         return False
     if isinstance(value, dict):
-        known = {key: each for key, each in schema.get("properties", {}).items() if key in value}
-        is_whole = set(schema.get("required", [])) <= set(value)
-        return is_whole and all(fits(value[key], each) for key, each in known.items())
+        known, is_open = schema.get("properties", {}), schema.get("additionalProperties", True)
+        parts = (fits(value[key], known[key], root) if key in known else is_open for key in value)
+        return set(schema.get("required", [])) <= set(value) and all(parts)
     if isinstance(value, list):
-        return all(fits(item, schema.get("items", {})) for item in value)
-    return value in schema.get("enum", [value])
+        is_sized = schema.get("minItems", 0) <= len(value) <= schema.get("maxItems", math.inf)
+        return is_sized and all(fits(item, schema.get("items", {}), root) for item in value)
+    is_within = "number" not in kinds or schema.get("minimum", value) <= value
+    is_within = is_within and ("number" not in kinds or value <= schema.get("maximum", value))
+    return is_within and value in schema.get("enum", [schema.get("const", value)])
 
 
 def broken_schema(request: Request) -> str:
     found = re.search(r'"schema": ?', request.body)
     if found and not is_capped(request) and not broken_json(request):
         schema, _ = json.JSONDecoder().raw_decode(request.body, found.end())
-        if not fits(json.loads(request.get("text")), schema):
+        if not fits(json.loads(request.get("text")), schema, schema):
             return f"the answer does not fit its schema: {request.get('text')!r}"
     return broken_json(request)
 
@@ -603,6 +612,11 @@ def broken_true_logprobs(request: Request) -> str:
             return contrast("text of the logprobs", text, tokens)
         if any((entry["logprob"] or 0) > 0.001 for entry in entries):
             return f"a logprob is above 0: {entries}"
+        for entry in (each for each in entries if re.fullmatch(r" *[a-zA-Z0-9]+", each["token"])):
+            top, word = entry.get("top_logprobs") or [], entry["token"].strip()
+            is_due = any(entry["logprob"] > each["logprob"] + 0.001 for each in top)
+            if is_due and not any(word in each["token"] for each in top):
+                return f"a token is missing from its own alternatives: {entry}"
     return contrast("count of alternatives", wanted, most) if most > max(wanted, 1) + 1 else ""
 
 

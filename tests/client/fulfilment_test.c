@@ -140,7 +140,7 @@ TEST(no_valid_value_of_the_json_schema_test_suite_is_refused)
         }
         cJSON_Delete(groups);
     }
-    assert_true(refused > 100);
+    assert_true(refused > 150);
     globfree(&paths);
     free(pattern);
 }

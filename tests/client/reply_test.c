@@ -10,7 +10,7 @@
     CHUNK("\"choices\":[],\"usage\":{\"prompt_tokens\":2,\"completion_tokens\":3," members "}")
 #define TOOL(index, id)                            \
     DELTA("\"tool_calls\":[{" index "\"id\":\"" id \
-          "\",\"function\":{\"name\":\"f\",\"arguments\":\"{}\"}}]")
+          "\",\"type\":\"function\",\"function\":{\"name\":\"f\",\"arguments\":\"{}\"}}]")
 
 static const struct reply_expectation chat_stream = {&chat_dialect, true, 1};
 
@@ -58,6 +58,8 @@ static const struct {
     {"data: {\"id\":\"b\",\"choices\":[]}\n\n" END, OUTCOME_OK, FINDING_UNSTEADY_ID},
     {"data: {\"id\":\"a\",\"choices\":[]}\n\n" END, OUTCOME_OK, FINDING_WRONG_OBJECT},
     {DELTA("\"content\":[{\"text\":\"a\"}]") END, OUTCOME_OK, FINDING_CONTENT_ARRAY},
+    {DELTA("\"tool_calls\":[{\"index\":0,\"id\":\"c\",\"function\":{\"name\":\"f\"}}]") END,
+     OUTCOME_OK, FINDING_UNTYPED_CALL},
     {UTF8_BOM END, OUTCOME_OK, FINDING_BYTE_ORDER_MARK},
     {"retry: 10\n\n" END, OUTCOME_OK, FINDING_EMPTY_EVENT},
     {FINISH("stop") "data: [DONE]\n", OUTCOME_OK, FINDING_UNENDED_EVENT},

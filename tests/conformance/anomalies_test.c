@@ -125,6 +125,40 @@ TEST(logprobs_tell_a_near_tie_from_corruption)
     }
 }
 
+TEST(a_likely_token_is_among_its_own_alternatives)
+{
+    static const struct {
+        const char *first;
+        double logprob;
+        const char *detail;
+    } cases[] = {{" Once", -0.5, NULL}, {"Bread", -0.5, "true-logprobs"}, {"Bread", -4, NULL}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair = make_pair(RELATION_NONE, "{\"logprobs\":true,\"top_logprobs\":2}",
+                                     (struct sketch){.text = "Once", .finish = FINISH_STOP});
+        struct choice *choice = pair.records[1]->choices;
+        *ARRAY_ADD(&choice->tokens) =
+            (struct recorded_token){text_copy("Once"), cases[index].logprob};
+        *ARRAY_ADD(&choice->tokens) =
+            (struct recorded_token){text_copy(cases[index].first), -0.5, .is_alternative = true};
+        *ARRAY_ADD(&choice->tokens) =
+            (struct recorded_token){text_copy("The"), -2, .is_alternative = true};
+        assert_anomaly(&pair, cases[index].detail,
+                       cases[index].detail != NULL ? STRENGTH_PLAIN : STRENGTH_NONE);
+    }
+}
+
+TEST(a_schema_binds_once_a_doubtful_request_is_accepted)
+{
+    static const char *const cases[][2] = {{"[true]", NULL}, {"[true,true]", "schema"}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair =
+            make_pair(RELATION_NONE, "{\"response_format\":{\"schema\":{\"maxItems\":1}}}",
+                      (struct sketch){.text = cases[index][0], .finish = FINISH_STOP});
+        pair.scenario.steps.items[1].validity = DOUBTFUL;
+        assert_anomaly(&pair, cases[index][1], index > 0 ? STRENGTH_PLAIN : STRENGTH_NONE);
+    }
+}
+
 TEST(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke)
 {
     struct pace leak = {0};
@@ -146,6 +180,8 @@ int main(void)
         cmocka_unit_test(an_answer_is_held_to_its_relation_and_its_promises),
         cmocka_unit_test(a_refusal_is_legal_unless_the_same_request_was_served),
         cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
+        cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
+        cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -138,6 +138,9 @@ static void decode_tool_calls(struct validator *validator, const cJSON *choice, 
             .tool_name = validator_text_member(validator, function, "name"),
             .source = choice,
         };
+        if (event.tool_id != NULL && event.tool_name != NULL && json_get(call, "type") == NULL) {
+            validator_breach(validator, FINDING_UNTYPED_CALL, "a tool call has no `type`");
+        }
         validator_take(validator, &event);
     }
 }
@@ -156,6 +159,12 @@ static void decode_choice(struct validator *validator, const cJSON *choice, int3
         return;
     }
     validator_judge_role(validator, message, index);
+    const cJSON *logprobs =
+        validator->expectation.wants_tokens ? json_get(choice, "logprobs") : NULL;
+    if (logprobs != NULL && json_get(logprobs, "content") == NULL &&
+        (!cJSON_IsObject(logprobs) || json_get(logprobs, "tokens") != NULL)) {
+        validator_breach(validator, FINDING_BAD_SHAPE, "`logprobs` has no `content` list");
+    }
     /* A server that sends both names sends the same text in each. */
     const char *reasoning = json_get_text(message, "reasoning_content");
     if (reasoning == NULL || reasoning[0] == '\0') {

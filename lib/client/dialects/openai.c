@@ -143,6 +143,14 @@ static void decode_token_lists(struct validator *validator, const cJSON *choice,
     const cJSON *alternatives = cJSON_GetArrayItem(json_get(lists, "top_logprobs"), 0);
     const cJSON *id = cJSON_GetArrayItem(json_get(choice, "token_ids"), 0);
     const cJSON *tokens = json_get(lists, "tokens");
+    static const char *const beside[] = {"token_logprobs", "top_logprobs", "text_offset"};
+    for (size_t i = 0; i < COUNT_OF(beside); i++) {
+        int count = cJSON_GetArraySize(json_get(lists, beside[i]));
+        if (count > 0 && count != cJSON_GetArraySize(tokens)) {
+            validator_breach(validator, FINDING_BAD_SHAPE, "`%s` has %d entries, for %d tokens",
+                             beside[i], count, cJSON_GetArraySize(tokens));
+        }
+    }
     const cJSON *token = NULL;
     cJSON_ArrayForEach (token, tokens) {
         validator_pass_token(validator, EVENT_TOKEN, index, cJSON_GetStringValue(token), logprob,

@@ -1,5 +1,6 @@
-/* Holds a value to the keywords that give a JSON Schema its shape: type, enum, required, properties
- * and items. Any other keyword is taken as met, so a valid value is never refused. */
+/* Holds a value to the keywords that give a JSON Schema its shape: type, enum, const, required,
+ * properties, additionalProperties, items, anyOf, a local $ref, and inclusive bounds. Any other
+ * keyword is taken as met, so a valid value is never refused. */
 #ifndef WEIR_CLIENT_SCHEMA_H
 #define WEIR_CLIENT_SCHEMA_H
 
