@@ -234,6 +234,13 @@ static void on_request(struct evhttp_request *request, void *context)
                "{\"error\":{\"message\":\"Weir's upstream has no such path\"}}");
 }
 
+/* Left to evhttp, a socket may be closed before its events are removed, and by then its number may
+ * be another thread's. */
+static struct bufferevent *create_channel(struct event_base *loop, void *context UNUSED)
+{
+    return bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE);
+}
+
 static void on_poll(evutil_socket_t socket UNUSED, short what UNUSED, void *context)
 {
     struct upstream *upstream = context;
@@ -271,6 +278,7 @@ struct upstream *upstream_start(const char *host, int port, struct error *error)
     upstream->poll = event_new(loop, -1, EV_PERSIST, on_poll, upstream);
     pthread_mutex_init(&upstream->lock, NULL);
     upstream_add(upstream, &(struct upstream_plan){.tokens = 1});
+    evhttp_set_bevcb(upstream->http, create_channel, NULL);
     evhttp_set_gencb(upstream->http, on_request, upstream);
     evhttp_set_max_body_size(upstream->http, MAX_REQUEST_BYTES);
     evhttp_set_max_headers_size(upstream->http, MAX_HEADER_BYTES);
