@@ -26,6 +26,11 @@ weir_embed(weir_conformance conformance/reproducer/parts.py reproducer_parts.inc
 weir_folder(bench USES reports lib/tokenizer LINKS ${CSV_LIBRARY} PkgConfig::event_http PkgConfig::jpeg)
 
 weir_folder(kernels USES lib/base EXCEPT cuda LINKS ${CMAKE_DL_LIBS})
+# No fuzz target runs these, and they take minutes to instrument.
+if(WEIR_SANITIZE MATCHES fuzzer)
+  set_source_files_properties(kernels/cpu/avx2.c kernels/cpu/avx512.c
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 weir_folder(server/template USES lib/base)
 weir_folder(server/grammar USES lib/tokenizer)
 weir_folder(server/http USES lib/base LINKS PkgConfig::event_http)

@@ -8,8 +8,13 @@
 #define PATIENCE_NS (60 * NS_PER_S)
 #define POLL_NS (20 * NS_PER_MS)
 
+/* As many as two cores carry without keeping one waiting for long. */
 enum {
+#ifdef __SANITIZE_ADDRESS__
+    AT_ONCE = 20
+#else
     AT_ONCE = 36
+#endif
 };
 
 void trials_add(struct trials *trials, const void *subject, char *server_options,
