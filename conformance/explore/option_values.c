@@ -49,6 +49,14 @@ static const struct request_tool nested_tool[] = {
      "\"null\"}]},"
      "\"list\":{\"type\":\"array\",\"items\":{\"type\":\"number\"},\"maxItems\":2},\"type\":{"
      "\"enum\":[1,2]},\"free\":{}},\"required\":[\"at\"]}"}};
+static const struct request_tool dashed_tool[] = {
+    {"get-Time-2", "The time", "{\"type\":\"object\",\"properties\":{" COLOUR "}}"}};
+static const struct request_tool typed_tool[] = {
+    {"get_time", "The time",
+     OBJECT("\"n\":{\"type\":\"integer\",\"enum\":[0]},\"ok\":{\"type\":\"boolean\"},"
+            "\"id\":{\"type\":\"string\",\"enum\":[\"007\"]},"
+            "\"in\":{\"type\":\"array\",\"items\":" SIMPLE ",\"maxItems\":1}",
+            "\"n\",\"ok\",\"id\",\"in\"")}};
 static const struct request_tool same_tools[] = {{"get_time", "A", SIMPLE},
                                                  {"get_time", "B", SIMPLE}};
 static const struct request_tool broken_tool[] = {
@@ -77,6 +85,8 @@ const struct value option_values[] = {
     {"cap=both-names", "{'max_completion_tokens':5}", ODD, CHAT},
     {"cap=past-the-end", "{'ignore_eos':true}", ODD, .flags = VALUE_NO_PAIRS | VALUE_BRIEF,
      .tokens = NATURAL_TOKENS},
+    {"cap=whole-fraction", "{'$cap':'-'}", ODD, OPENAI, "with `max_tokens: 4.0`", UNCAPPED,
+     .raw = ",\"max_tokens\":4.0"},
     {"cap=0", "{'$cap':0}", ODD, .flags = UNCAPPED},
     {"cap=over-context", "{'$cap':2147483647}", ODD, .flags = UNCAPPED},
     {"cap=-1", "{'$cap':-1}", BAD, .flags = UNCAPPED},
@@ -104,6 +114,10 @@ const struct value option_values[] = {
      .words = "with a stop string of one character"},
     {"stop=line-break", "{'$stop':['\\n']}", CHANGES, .tokens = 64},
     {"stop=symbols", "{'$stop':['[(*','\\\\','.+?$']}", SHORTENS},
+    {"stop=in-the-prompt", "{'$stop':['@']}", SHORTENS,
+     .words = "with a stop string that only its prompt holds"},
+    {"stop=overlapping", "{'$stop':['{{slice # 40 9}}~#~','{{slice # 40 5}}','{{slice # 40 5}}']}",
+     SHORTENS, .words = "with a stop string that is given twice, and starts another"},
     {"stop=empty-list", "{'$stop':[]}", NEUTRAL},
     {"stop=null", "{'$stop':null}", NEUTRAL, OPENAI},
     {"stop=kept", "{'$stop':['{{slice # 50 4}}'],'include_stop_str_in_output':true}", CHANGES,
@@ -127,7 +141,10 @@ const struct value option_values[] = {
     {"sampling=seed-64-bits", "{'temperature':1,'seed':9223372036854775807}", CHANGES, OPENAI},
     {"sampling=greedy-seeded", "{'seed':7}", NEUTRAL, "chat completions triton"},
     {"sampling=hottest", "{'temperature':2}", CHANGES, "chat completions responses"},
-    {"sampling=nearly-greedy", "{'temperature':1e-9}", CHANGES},
+    {"sampling=nearly-greedy", "{'temperature':1e-9}", NEUTRAL},
+    {"sampling=cold", "{'temperature':0.0001}", NEUTRAL},
+    {"sampling=cool", "{'temperature':0.01,'top_p':1,'top_k':1000}", CHANGES},
+    {"sampling=seed-32-bits", "{'temperature':1,'seed':4294967295}", CHANGES, OPENAI},
     {"sampling=null", "{'temperature':null,'top_p':null,'seed':null}", CHANGES, OPENAI},
     {"sampling=top_p", "{'temperature':0.7,'top_p':0.9}", CHANGES},
     {"sampling=top_p-tiny", "{'temperature':1,'top_p':0.00001}", NEUTRAL},
@@ -157,6 +174,8 @@ const struct value option_values[] = {
     {"penalty=frequency", "{'frequency_penalty':0.5}", CHANGES, "chat completions responses"},
     {"penalty=presence", "{'presence_penalty':0.5}", CHANGES, "chat completions responses"},
     {"penalty=extremes", "{'frequency_penalty':-2,'presence_penalty':2}", CHANGES, OPENAI},
+    {"penalty=rewarding", "{'repetition_penalty':0.5,'frequency_penalty':2}", CHANGES, OPENAI},
+    {"penalty=length", "{'length_penalty':1.5,'no_repeat_ngram_size':2}", ODD, OPENAI},
     {"penalty=none", "{'frequency_penalty':0,'presence_penalty':0,'repetition_penalty':1}", CHANGES,
      OPENAI},
     {"penalty=null", "{'frequency_penalty':null,'presence_penalty':null,'logit_bias':null}",
@@ -196,6 +215,7 @@ const struct value option_values[] = {
     {"logprobs=20", NULL, NEUTRAL, "chat responses", "with 20 top logprobs",
      .request.logprobs = 20},
     {"logprobs=alone", "{'logprobs':true}", NEUTRAL, CHAT},
+    {"logprobs=1", NULL, NEUTRAL, .words = "with one top logprob", .request.logprobs = 1},
     {"logprobs=top-0", "{'logprobs':true,'top_logprobs':0}", NEUTRAL, CHAT},
     {"logprobs=0", "{'logprobs':0}", NEUTRAL, TEXT},
     {"logprobs=false", "{'logprobs':false,'top_logprobs':null}", NEUTRAL, CHAT},
@@ -209,6 +229,7 @@ const struct value option_values[] = {
     {"echo=logprobs", "{'echo':true,'logprobs':2}", CHANGES, TEXT},
     {"echo=tokens", "{'echo':true,'logprobs':1,'$prompt':[100,200,300]}", CHANGES, TEXT,
      .flags = VALUE_NO_PAIRS},
+    {"echo=in-chat", "{'echo':true}", ODD, CHAT},
     {"echo=suffix", "{'suffix':' The end.'}", CHANGES, TEXT},
     {"echo=only", "{'echo':true,'$cap':0,'logprobs':1}", ODD, TEXT, .flags = UNCAPPED},
     {"usage=not-asked", "{'stream_options':'-'}", NEUTRAL, OPENAI},
@@ -314,6 +335,11 @@ const struct value option_values[] = {
     {"tools=nested", NULL, CHANGES,
      .words = "with a tool whose schema has $ref, anyOf and a list of types",
      TOOLS(nested_tool, TOOL_CHOICE_DEFAULT)},
+    {"tools=odd-name", NULL, CHANGES,
+     .words = "that requires a tool with dashes in its name and no required argument",
+     TOOLS(dashed_tool, TOOL_CHOICE_REQUIRED)},
+    {"tools=typed", NULL, CHANGES, .words = "that requires a call with arguments of every type",
+     TOOLS(typed_tool, TOOL_CHOICE_REQUIRED)},
     {"tools=cut", "{'$cap':6}", CHANGES, .words = "whose tool call is cut by the cap",
      VALUE_NO_PAIRS, TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
     {"tools=empty", "{'tools':[]}", ODD, "chat responses messages"},

@@ -11,6 +11,7 @@
 /* Rounding may leave a certain token just above 0. */
 #define MOST_LOGPROB 1e-3
 #define NARROW_TOP_P 1e-3
+#define COLD_TEMPERATURE 1e-3 /* only a near tie can then go the other way */
 
 enum {
     /* Two sampled answers that are shorter may well be the same. */
@@ -145,7 +146,9 @@ static enum keeping keeps_count(const struct exchange_view *view)
 static enum keeping keeps_prompt_whole(const struct exchange_view *view)
 {
     const struct usage *usage = &view->record->facts->usage;
-    if (view->step->body == NULL || usage->input <= 0 || !view->record->facts->has_usage) {
+    if (view->step->body == NULL || usage->input <= 0 || !view->record->facts->has_usage ||
+        (view->step->validity != VALID &&
+         has_any(view, " stop stop_sequences truncate_prompt_tokens "))) {
         return KEEPING_UNTOLD;
     }
     struct buffer body = {0};
@@ -290,6 +293,31 @@ static enum keeping keeps_calls_whole(const struct exchange_view *view)
         cJSON_Delete(arguments);
     }
     return is_whole ? KEEPING_UNTOLD : KEEPING_BROKEN;
+}
+
+/* A model may get its arguments wrong, unless the server makes it call. */
+static enum keeping keeps_call_schema(const struct exchange_view *view)
+{
+    const struct choice *choice = &view->record->choices[0];
+    if (!read_demands(view).tool_call || choice->tool_count == 0) {
+        return KEEPING_UNTOLD;
+    }
+    cJSON *arguments = dialect_json(buffer_text(&choice->tools[0].arguments));
+    const cJSON *tools = view_member(view, FEATURE_TOOLS);
+    const cJSON *tool = NULL;
+    bool fits = false;
+    cJSON_ArrayForEach (tool, tools) {
+        const cJSON *own = json_get(tool, "function") != NULL ? json_get(tool, "function") : tool;
+        const cJSON *schema = json_get(own, "parameters");
+        schema = schema != NULL ? schema : json_get(own, "input_schema");
+        fits |= arguments != NULL &&
+                text_equal(json_get_text(own, "name"), buffer_text(&choice->tools[0].name)) &&
+                schema_find_breach(schema, arguments) == NULL;
+    }
+    enum keeping keeping =
+        arguments != NULL && !record_hit_cap(view->record) ? kept_if(fits) : KEEPING_UNTOLD;
+    cJSON_Delete(arguments);
+    return keeping;
 }
 
 /* -1 where no logprobs are asked for. */
@@ -505,6 +533,11 @@ static enum keeping keeps_top_p(const struct exchange_view *view)
     return judge_narrowed(view, json_get_number(view->body, "top_p", 1) <= NARROW_TOP_P);
 }
 
+static enum keeping keeps_cold(const struct exchange_view *view)
+{
+    return judge_narrowed(view, json_get_number(view->body, "temperature", 1) <= COLD_TEMPERATURE);
+}
+
 static enum keeping keeps_dimensions(const struct exchange_view *view)
 {
     int64_t asked = json_get_integer(view->body, "dimensions", 0);
@@ -576,7 +609,7 @@ const struct promise promises[] = {
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
      RULE_API_USAGE},
     {"whole-prompt", "is to only a part of its prompt, by its usage", keeps_prompt_whole, NULL,
-     STRENGTH_PLAIN, RULE_API_USAGE},
+     STRENGTH_PLAIN, RULE_API_USAGE, true},
     {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN,
      RULE_COUNT},
     {"plain-usage", "has no usage", keeps_plain_usage, "usage", STRENGTH_PLAIN, RULE_COUNT},
@@ -615,6 +648,9 @@ const struct promise promises[] = {
      STRENGTH_LATE, RULE_COUNT},
     {"top-k", "is not the greedy one", keeps_top_k, "top_k", STRENGTH_LATE, RULE_COUNT},
     {"top-p", "is not the greedy one", keeps_top_p, "top_p", STRENGTH_LATE, RULE_COUNT},
+    {"cold", "is not the greedy one", keeps_cold, NULL, STRENGTH_LATE, RULE_COUNT},
+    {"call-schema", "has a call whose arguments do not fit its tool", keeps_call_schema,
+     "a required tool's parameters", STRENGTH_LATE, RULE_COUNT},
     {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions",
      STRENGTH_PLAIN, RULE_COUNT},
     {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT, true},

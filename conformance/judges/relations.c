@@ -304,6 +304,20 @@ static const char *name_finish(enum finish finish)
     return names[finish];
 }
 
+static void compare_finish(const struct exchange_view *view, const struct choice *due,
+                           const struct choice *got, struct anomalies *anomalies)
+{
+    compare_words(view, "finish", text_copy(name_finish(due->finish)),
+                  text_copy(name_finish(got->finish)), anomalies);
+}
+
+static bool has_same_last_call(const struct choice *due, const struct choice *got)
+{
+    int32_t last = due->tool_count - 1;
+    return due->tool_count == got->tool_count &&
+           buffer_equal(&due->tools[last].arguments, &got->tools[last].arguments);
+}
+
 /* Returns whether they say the same. A call that the cap cut may be held back, but is no text. */
 static bool compare_choice(const struct exchange_view *view, size_t index, bool is_same_request,
                            struct anomalies *anomalies)
@@ -317,8 +331,13 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
     bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
     if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
-        !compare_text(view, index, false, anomalies) ||
-        (is_cut && due->tool_count + got->tool_count > 0)) {
+        !compare_text(view, index, false, anomalies)) {
+        return false;
+    }
+    if (is_cut && due->tool_count + got->tool_count > 0) {
+        if (is_same_request && has_same_last_call(due, got)) {
+            compare_finish(view, due, got, anomalies);
+        }
         return false;
     }
     struct anomaly *calls =
@@ -331,8 +350,7 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         return false;
     }
     if (view->step->relation != RELATION_PREFIX) {
-        compare_words(view, "finish", text_copy(name_finish(due->finish)),
-                      text_copy(name_finish(got->finish)), anomalies);
+        compare_finish(view, due, got, anomalies);
     }
     if (is_same_request) {
         compare_logprobs(view, index, anomalies);

@@ -585,6 +585,18 @@ def broken_whole_calls(request: Request) -> str:
     return ""
 
 
+def broken_call_schema(request: Request) -> str:
+    if is_capped(request) or not request.get("calls"):
+        return ""
+    name, tools = request.parts[0, "tools"][0], asked(request)["tools"]
+    arguments, _ = json.JSONDecoder().raw_decode(request.get("calls").strip())
+    for tool in (each.get("function", each) for each in tools):
+        schema = tool.get("parameters") or tool.get("input_schema") or {}
+        if tool["name"] == name and fits(arguments, schema, schema):
+            return ""
+    return f"the call of {name!r} with {arguments} fits no tool"
+
+
 def broken_logprobs(request: Request) -> str:
     texts = [choice for choice in choices(request) if request.get("text", choice)]
     return "" if all(request.parts[choice, "logprobs"] for choice in texts) else "no logprobs came"
@@ -642,6 +654,10 @@ def broken_seed(request: Request, other: Request) -> str:
 
 
 def broken_top_k(request: Request, other: Request) -> str:
+    return broken_seed(request, other)
+
+
+def broken_cold(request: Request, other: Request) -> str:
     return broken_seed(request, other)
 
 

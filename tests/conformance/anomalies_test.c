@@ -75,6 +75,9 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
          STRENGTH_NONE},
         {"{\"temperature\":0,\"stop\":\"a ti\"}", "Once upon a", "text", RELATION_PREFIX,
          FINISH_STOP, STRENGTH_STRUCTURAL},
+        {"{\"temperature\":0.0001}", STORY, NULL, RELATION_NEUTRAL, FINISH_LENGTH, STRENGTH_NONE},
+        {"{\"temperature\":0.0001}", "Bread is made of flour", "cold", RELATION_NEUTRAL,
+         FINISH_LENGTH, STRENGTH_LATE},
         {"{\"stop\":[\"x\",\"a ti\"]}", STORY, "stop", RELATION_NONE, FINISH_LENGTH,
          STRENGTH_PLAIN},
         {"{\"response_format\":{\"type\":\"json_object\"}}", "{\"a\": ", NULL, RELATION_NONE,
@@ -159,6 +162,32 @@ TEST(a_schema_binds_once_a_doubtful_request_is_accepted)
     }
 }
 
+static void add_call(struct record *record, const char *arguments)
+{
+    struct recorded_call *call = &record->choices[0].tools[record->choices[0].tool_count++];
+    buffer_append_text(&call->id, "c");
+    buffer_append_text(&call->name, "f");
+    buffer_append_text(&call->arguments, arguments);
+}
+
+TEST(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does)
+{
+    const char *required = "{\"tool_choice\":\"required\",\"tools\":[{\"function\":"
+                           "{\"name\":\"f\",\"parameters\":{\"required\":[\"a\"]}}}]}";
+    struct sketch called = {.text = STORY, .finish = FINISH_TOOL_CALLS};
+    struct pair pair = make_pair(RELATION_NONE, required, called);
+    add_call(pair.records[1], "{\"a\":1}");
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    pair = make_pair(RELATION_NONE, required, called);
+    add_call(pair.records[1], "{}");
+    assert_anomaly(&pair, "call-schema", STRENGTH_LATE);
+
+    pair = make_pair(RELATION_TWIN, "{\"temperature\":0,\"tools\":[]}", called);
+    add_call(pair.records[0], "{\"a");
+    add_call(pair.records[1], "{\"a");
+    assert_anomaly(&pair, "finish", STRENGTH_PLAIN);
+}
+
 TEST(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke)
 {
     struct pace leak = {0};
@@ -182,6 +211,7 @@ int main(void)
         cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
         cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
+        cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
         cmocka_unit_test(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

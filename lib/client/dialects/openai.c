@@ -180,7 +180,10 @@ static void decode_finish(struct validator *validator, const cJSON *choice, int3
         {0},
     };
     const char *word = validator_text_member(validator, choice, "finish_reason");
-    if (word != NULL && word[0] != '\0') {
+    if (text_equal(word, "")) {
+        validator_breach(validator, FINDING_UNKNOWN_FINISH_REASON,
+                         "`finish_reason` is an empty string, where null is due");
+    } else if (word != NULL) {
         validator_take_finish(validator, index, word, words);
         /* As vLLM and SGLang name the string. */
         validator->facts.ended_at_stop_string |= validator->expectation.demands.has_stop_strings &&
