@@ -168,6 +168,7 @@ const struct value option_values[] = {
      .raw = ",\"temperature\":NaN"},
     {"sampling=top_p-2", "{'temperature':1,'top_p':2}", BAD},
     {"sampling=top_k-fraction", "{'temperature':1,'top_k':-2.5}", BAD},
+    {"sampling=top_k-under-1", "{'temperature':1,'top_k':0.01}", BAD},
     {"sampling=min_p-2", "{'temperature':1,'min_p':2}", BAD, OPENAI},
     {"sampling=seed-over-64-bits", "{'temperature':1,'seed':18446744073709551616}", BAD, OPENAI},
     {"penalty=repetition", "{'repetition_penalty':1.3}", CHANGES, "chat completions triton"},
@@ -264,6 +265,10 @@ const struct value option_values[] = {
      SCHEMA(OBJECT("\"inner\":" SIMPLE ",\"ok\":{\"type\":\"boolean\"},\"list\":{\"type\":"
                    "\"array\",\"items\":{\"type\":\"integer\"},\"maxItems\":2}",
                    "\"inner\",\"ok\",\"list\""))},
+    {"response_format=list", NULL, CHANGES, .words = "with a JSON schema for a list of objects",
+     SCHEMA(OBJECT("\"all\":{\"type\":\"array\",\"items\":" SIMPLE
+                   ",\"minItems\":2,\"maxItems\":2}",
+                   "\"all\""))},
     {"response_format=unicode", NULL, CHANGES,
      .words = "with a JSON schema that has quotes and characters outside ASCII",
      SCHEMA(OBJECT("\"色\":{\"type\":\"string\",\"enum\":[\"红🌊\",\"a\\\"b\"]}", "\"色\""))},

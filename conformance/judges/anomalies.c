@@ -60,11 +60,13 @@ static bool says_unsupported(const struct record *record)
     return says;
 }
 
-/* The very same request was served before, streamed or not. */
+/* The very same request was served before. A server may refuse only to stream one, if it says so.
+ */
 static bool was_served_before(const struct exchange_view *view)
 {
     return view->other != NULL &&
-           (view->step->relation == RELATION_TWIN || view->step->relation == RELATION_REPEAT);
+           (view->step->relation == RELATION_REPEAT ||
+            (view->step->relation == RELATION_TWIN && !view->record->facts->error_blames_request));
 }
 
 /* A server may end a request that it has no room for, or one that it was made to continue past the

@@ -373,7 +373,7 @@ static bool is_among_alternatives(const struct choice *choice, size_t at)
     bool is_found = false;
     while (++at < choice->tokens.count && choice->tokens.items[at].is_alternative) {
         is_due |= token->logprob > choice->tokens.items[at].logprob + MOST_LOGPROB;
-        is_found |= strstr(choice->tokens.items[at].text, word) != NULL;
+        is_found |= text_equal(choice->tokens.items[at].text, token->text);
     }
     for (const char *letter = word; *letter != '\0'; letter++) {
         is_due &= isalnum((unsigned char)*letter) != 0;
@@ -648,7 +648,8 @@ const struct promise promises[] = {
      STRENGTH_LATE, RULE_COUNT},
     {"top-k", "is not the greedy one", keeps_top_k, "top_k", STRENGTH_LATE, RULE_COUNT},
     {"top-p", "is not the greedy one", keeps_top_p, "top_p", STRENGTH_LATE, RULE_COUNT},
-    {"cold", "is not the greedy one", keeps_cold, NULL, STRENGTH_LATE, RULE_COUNT},
+    {"cold", "is not the greedy one", keeps_cold, "a temperature near 0", STRENGTH_LATE,
+     RULE_COUNT},
     {"call-schema", "has a call whose arguments do not fit its tool", keeps_call_schema,
      "a required tool's parameters", STRENGTH_LATE, RULE_COUNT},
     {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions",

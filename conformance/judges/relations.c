@@ -154,7 +154,10 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
     const struct choice *due = &view->other->choices[index];
     const struct choice *got = &view->record->choices[index];
     char *whole = text_copy(buffer_text(is_reasoning ? &due->reasoning : &due->text));
-    const char *stop = view->step->relation == RELATION_PREFIX ? view_find_stop(view, whole) : NULL;
+    bool is_cut_earlier = got->finish == FINISH_LENGTH && view->record->cap < view->other->cap;
+    const char *stop = view->step->relation == RELATION_PREFIX && !is_cut_earlier
+                           ? view_find_stop(view, whole)
+                           : NULL;
     whole[stop != NULL ? (size_t)(stop - whole) : strlen(whole)] = '\0';
     char *expected = trim(whole);
     char *actual = trim(buffer_text(is_reasoning ? &got->reasoning : &got->text));

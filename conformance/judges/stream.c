@@ -72,12 +72,40 @@ static struct flow flow_of(const struct record *first, int64_t token_ns)
     return flow;
 }
 
-/* A pause of the server's whole process bunches up every stream at once. So a round of several
- * proves nothing if over a third were, unless each was from its first token to its last. */
+static bool another_flowed_in(const struct record *first, int64_t from_ns, int64_t to_ns)
+{
+    bool flowed = false;
+    FOR_EACH_IN_BATCH (record, first) {
+        for (size_t index = 0; !flowed && index < record->deltas.count; index++) {
+            int64_t time_ns = record->deltas.items[index].time_ns;
+            flowed = time_ns > from_ns && time_ns < to_ns &&
+                     !delivery_is_buffered(record->account.delivery);
+        }
+    }
+    return flowed;
+}
+
+/* Whether others went on in the midst of most of its silences, by their length. */
+static bool paused_alone(const struct record *first, const struct record *culprit)
+{
+    int64_t balance_ns = 0;
+    for (size_t index = 1; index < culprit->deltas.count; index++) {
+        int64_t from_ns = culprit->deltas.items[index - 1].time_ns;
+        int64_t gap_ns = culprit->deltas.items[index].time_ns - from_ns;
+        bool is_own = another_flowed_in(first, from_ns + gap_ns / 4, from_ns + gap_ns * 3 / 4);
+        balance_ns += is_own ? gap_ns : -gap_ns;
+    }
+    return balance_ns >= 0;
+}
+
+/* A pause of the server's whole process bunches up every stream that is running. So a round of
+ * several proves nothing if over a third were, or if those paused together, unless each was from
+ * its first token to its last. */
 static bool is_proof(const struct record *first, const struct flow *flow)
 {
-    return flow->buffered > 0 && (batch_size(first) == 1 || 3 * flow->buffered <= flow->telling ||
-                                  flow->lumps == flow->buffered);
+    return flow->buffered > 0 &&
+           (batch_size(first) == 1 || flow->lumps == flow->buffered ||
+            (3 * flow->buffered <= flow->telling && paused_alone(first, flow->culprit)));
 }
 
 bool batch_shows_buffering(const struct record *first)

@@ -625,9 +625,9 @@ def broken_true_logprobs(request: Request) -> str:
         if any((entry["logprob"] or 0) > 0.001 for entry in entries):
             return f"a logprob is above 0: {entries}"
         for entry in (each for each in entries if re.fullmatch(r" *[a-zA-Z0-9]+", each["token"])):
-            top, word = entry.get("top_logprobs") or [], entry["token"].strip()
+            top = entry.get("top_logprobs") or []
             is_due = any(entry["logprob"] > each["logprob"] + 0.001 for each in top)
-            if is_due and not any(word in each["token"] for each in top):
+            if is_due and all(each["token"] != entry["token"] for each in top):
                 return f"a token is missing from its own alternatives: {entry}"
     return contrast("count of alternatives", wanted, most) if most > max(wanted, 1) + 1 else ""
 

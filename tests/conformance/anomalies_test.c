@@ -95,6 +95,24 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
     }
 }
 
+TEST(a_cap_may_come_inside_a_stop_string)
+{
+    struct pair pair = make_pair(RELATION_PREFIX, "{\"temperature\":0,\"stop\":\"on a time\"}",
+                                 (struct sketch){.text = "Once upon", .finish = FINISH_LENGTH});
+    pair.records[1]->cap = 2;
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+}
+
+TEST(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request)
+{
+    for (int blames = 0; blames <= 1; blames++) {
+        struct pair pair =
+            make_pair(RELATION_TWIN, GREEDY, (struct sketch){.outcome = OUTCOME_STREAM_ERROR});
+        ((struct reply_facts *)pair.records[1]->facts)->error_blames_request = blames;
+        assert_anomaly(&pair, blames ? NULL : "error", blames ? STRENGTH_NONE : STRENGTH_PLAIN);
+    }
+}
+
 TEST(a_refusal_is_legal_unless_the_same_request_was_served)
 {
     struct sketch refusal = {.outcome = OUTCOME_HTTP_ERROR, .http_status = 400, .body = "{}"};
@@ -134,7 +152,10 @@ TEST(a_likely_token_is_among_its_own_alternatives)
         const char *first;
         double logprob;
         const char *detail;
-    } cases[] = {{" Once", -0.5, NULL}, {"Bread", -0.5, "true-logprobs"}, {"Bread", -4, NULL}};
+    } cases[] = {{"Once", -0.5, NULL},
+                 {" Once", -0.5, "true-logprobs"},
+                 {"Bread", -0.5, "true-logprobs"},
+                 {"Bread", -4, NULL}};
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct pair pair = make_pair(RELATION_NONE, "{\"logprobs\":true,\"top_logprobs\":2}",
                                      (struct sketch){.text = "Once", .finish = FINISH_STOP});
@@ -212,6 +233,8 @@ int main(void)
         cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
+        cmocka_unit_test(a_cap_may_come_inside_a_stop_string),
+        cmocka_unit_test(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request),
         cmocka_unit_test(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

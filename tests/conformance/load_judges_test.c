@@ -228,6 +228,10 @@ TEST(an_abort_is_judged_against_what_the_answer_had_left)
     }
 }
 
+enum {
+    BURST = 8
+};
+
 /* `bunched` of them come that way, and the others flow. */
 static void add_long_streams(struct made_up *made_up, int count, int bunched,
                              enum delivery delivery, int64_t stalled_ns)
@@ -237,6 +241,10 @@ static void add_long_streams(struct made_up *made_up, int count, int bunched,
             made_up_add(made_up, (struct sketch){stream, index > 0, .text = LONG_TEXT});
         record->account.delivery = index < bunched ? delivery : DELIVERY_FLOWED;
         record->stalled_ns = stalled_ns;
+        for (size_t at = 0; at < record->deltas.count; at++) {
+            size_t sent_with = index < bunched ? at / BURST * BURST : at;
+            record->deltas.items[at].time_ns = (int64_t)sent_with * NS_PER_MS;
+        }
     }
 }
 
@@ -267,6 +275,22 @@ TEST(buffering_is_told_from_a_pause_of_either_side)
         assert_judged(made_up, judge_incremental, cases[index].verdict, "");
         made_up_destroy(made_up);
     }
+}
+
+TEST(a_pause_of_the_few_streams_that_were_running_is_no_buffer)
+{
+    struct made_up *made_up = made_up_create(RULE_STREAM_INCREMENTAL);
+    for (int round = 0; round < 3; round++) {
+        add_long_streams(made_up, 9, 1, DELIVERY_IN_BURSTS, 0);
+    }
+    for (struct record *record = made_up->history.first; record != NULL; record = record->next) {
+        for (size_t at = 0; at < record->deltas.count; at++) {
+            bool ran_later = record->account.delivery == DELIVERY_FLOWED;
+            record->deltas.items[at].time_ns += ran_later ? NS_PER_S : 0;
+        }
+    }
+    assert_judged(made_up, judge_incremental, VERDICT_PASS, "");
+    made_up_destroy(made_up);
 }
 
 TEST(a_fast_stream_that_may_have_queued_is_not_called_buffered)
@@ -336,6 +360,7 @@ int main(void)
         cmocka_unit_test(lost_slots_are_told_from_a_late_connection_and_from_a_rate_limit),
         cmocka_unit_test(an_abort_is_judged_against_what_the_answer_had_left),
         cmocka_unit_test(buffering_is_told_from_a_pause_of_either_side),
+        cmocka_unit_test(a_pause_of_the_few_streams_that_were_running_is_no_buffer),
         cmocka_unit_test(a_fast_stream_that_may_have_queued_is_not_called_buffered),
         cmocka_unit_test(one_unannounced_close_warns_and_two_fail),
         cmocka_unit_test(a_gateway_is_held_to_what_its_upstream_did),

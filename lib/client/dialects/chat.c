@@ -139,7 +139,9 @@ static void decode_tool_calls(struct validator *validator, const cJSON *choice, 
             .source = choice,
         };
         if (event.tool_id != NULL && event.tool_name != NULL && json_get(call, "type") == NULL) {
-            validator_breach(validator, FINDING_UNTYPED_CALL, "a tool call has no `type`");
+            validator_breach(validator, FINDING_INCOMPLETE_CALL, "a tool call has no `type`");
+        } else if (validator->expectation.stream && json_get(call, "index") == NULL) {
+            validator_breach(validator, FINDING_INCOMPLETE_CALL, "a tool call has no `index`");
         }
         validator_take(validator, &event);
     }

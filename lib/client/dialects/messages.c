@@ -153,7 +153,9 @@ static void write_tools(cJSON *body, const struct request *request)
     if (request->tool_choice != TOOL_CHOICE_DEFAULT) {
         cJSON *choice = cJSON_AddObjectToObject(body, "tool_choice");
         cJSON_AddStringToObject(choice, "type", choices[request->tool_choice]);
-        dialect_add_text(choice, "name", request->chosen_tool);
+        if (request->tool_choice == TOOL_CHOICE_NAMED) {
+            dialect_add_text(choice, "name", request->chosen_tool);
+        }
     }
 }
 

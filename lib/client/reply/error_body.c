@@ -1,5 +1,6 @@
 #include "lib/client/reply/error_body.h"
 
+#include "lib/base/http_status.h"
 #include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
@@ -19,6 +20,13 @@ bool error_body_recognizes(const cJSON *payload)
     }
     return (error != NULL && error->child != NULL) ||
            text_equal(json_get_text(payload, "object"), "error");
+}
+
+bool error_body_blames_request(const cJSON *payload)
+{
+    const cJSON *error = json_get(payload, "error") != NULL ? json_get(payload, "error") : payload;
+    return text_equal(json_get_text(error, "type"), "invalid_request_error") ||
+           json_get_integer(error, "code", 0) == HTTP_STATUS_BAD_REQUEST;
 }
 
 static const char *find_message(const cJSON *item)

@@ -7,6 +7,9 @@
 /* Whether a payload that came with status 200 is an error all the same. */
 bool error_body_recognizes(const cJSON *payload);
 
+/* Whether it says by its own type or code that the request was at fault. `payload` may be NULL. */
+bool error_body_blames_request(const cJSON *payload);
+
 /* Appends the message alone, on one short line: the rest of an error may repeat the prompt. A body
  * that is not JSON gives its start, less any markup. */
 void error_body_append_message(struct buffer *out, const char *body, size_t length);

@@ -58,9 +58,10 @@ const struct finding_rule finding_rules[FINDING_COUNT] = {
     [FINDING_CONTENT_ARRAY] =
         {"api/shape", FINDING_WARNS, "`content` is a string",
          "the server sends content parts, which clients that join strings cannot read"},
-    [FINDING_UNTYPED_CALL] = {"api/tool-calls", FINDING_WARNS,
-                              "a tool call has its `type`, without which typed clients refuse it",
-                              "one path builds its calls without the member's default"},
+    [FINDING_INCOMPLETE_CALL] =
+        {"api/tool-calls", FINDING_WARNS,
+         "a call has its `type`, and in a stream its `index`, as clients need",
+         "one path builds its calls without the member's default"},
     [FINDING_BYTE_ORDER_MARK] =
         {"stream/framing", FINDING_WARNS,
          "a stream has no byte order mark, which makes openai-python lose the first event",

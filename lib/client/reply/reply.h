@@ -49,6 +49,7 @@ struct reply_facts {
     struct usage usage; /* the last given */
     struct token_evidence tokens;
     bool refused;              /* the model declined to answer */
+    bool error_blames_request; /* an error came inside a 200, and stands for a 400 */
     bool ended_at_stop_string; /* where its API says so */
     bool over_budget;          /* this process had no room to read it */
     char *shortfall;           /* once it has ended: which demand it did not meet; or NULL */

@@ -393,6 +393,7 @@ void validator_take_error(struct validator *validator, const char *body, size_t 
 {
     struct buffer message = {0};
     error_body_append_message(&message, body, length);
+    validator->facts.error_blames_request |= error_body_blames_request(validator->payload);
     struct reply_event event = {
         .kind = EVENT_ERROR, .text = buffer_text(&message), .length = message.length};
     validator_take(validator, &event);
