@@ -345,25 +345,29 @@ static double median_error(const double *errors, size_t count, size_t stride)
 }
 
 /* A target that was quicker in one run than in another will differ again in the next. A run's speed
- * is a median, since a short answer's tpot is far off if it only just met or missed a prefill. */
+ * is a median, since a short answer's tpot is far off if it only just met or missed a prefill. The
+ * probe of lengths is left out: its error is the model's, on requests that the workload lacks. */
 static void judge_fit(const struct fitter *fitter, struct server_model *model)
 {
     double *errors = MEMORY_NEW(double, 2 * fitter->requests);
     double *own = errors;
     double squares = 0;
+    double weights = 0;
     for (size_t i = 0; i < fitter->observations->count; i++) {
         const struct observation *seen = &fitter->observations->items[i];
         size_t count = fitted_count(fitter, seen);
         find_errors(fitter, model, seen, own);
         double drift = median_error(&own[seen->served.streams], count, 2);
-        squares += drift * drift * (double)count;
+        double weight = seen->planned.count > 0 ? (double)count : 0;
+        squares += drift * drift * weight;
+        weights += weight;
         for (size_t j = 0; j < 2 * count; j++) {
             own[j] = fabs(own[j]);
         }
         own += 2 * count;
     }
     model->error = expm1(median_error(errors, 2 * fitter->requests, 1));
-    double spread = sqrt(squares / (double)fitter->requests);
+    double spread = sqrt(squares / fmax(weights, 1));
     model->margin = fmin(hypot(MIN_MARGIN, MARGIN_SPREADS * spread), MAX_MARGIN);
     free(errors);
 }
