@@ -92,7 +92,9 @@ static enum keeping keeps_stop(const struct exchange_view *view)
         has_stop |= view_find_stop(view, buffer_text(&view->record->choices[index].text)) != NULL;
     }
     return has_stop &&
-                   !has_any(view, " echo include_stop_str_in_output no_stop_trim tools " GRAMMARS)
+                   !has_any(
+                       view,
+                       " echo include_stop_str_in_output no_stop_trim min_tokens tools " GRAMMARS)
                ? KEEPING_BROKEN
                : KEEPING_UNTOLD;
 }

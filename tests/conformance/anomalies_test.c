@@ -78,6 +78,8 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
         {"{\"temperature\":0.0001}", STORY, NULL, RELATION_NEUTRAL, FINISH_LENGTH, STRENGTH_NONE},
         {"{\"temperature\":0.0001}", "Bread is made of flour", "cold", RELATION_NEUTRAL,
          FINISH_LENGTH, STRENGTH_LATE},
+        {"{\"stop\":\"a ti\",\"min_tokens\":8}", STORY, NULL, RELATION_NONE, FINISH_LENGTH,
+         STRENGTH_NONE},
         {"{\"stop\":[\"x\",\"a ti\"]}", STORY, "stop", RELATION_NONE, FINISH_LENGTH,
          STRENGTH_PLAIN},
         {"{\"response_format\":{\"type\":\"json_object\"}}", "{\"a\": ", NULL, RELATION_NONE,
