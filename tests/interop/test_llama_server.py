@@ -1,5 +1,6 @@
 """`weir check` accuses llama.cpp's server of nothing untrue, with one slot or with several."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -8,6 +9,7 @@ import pytest
 
 WIDTH = 64
 CHECK_TIMEOUT_S = 400
+FIRST_HALF = "hang/,order/,determinism/"
 # Confirmed with curl; see docs/real-servers.md.
 KNOWN_DEFECTS = {"api/stop", "connection/after-stream"}
 
@@ -43,15 +45,20 @@ def test_only_known_defects_fail(weir, llama_server):
         "one slot": ("--parallel", 1),
         "four slots": ("--parallel", 4, "--metrics"),
     }
+    # Each check takes a set time, so halves of them on servers of their own take half as long.
+    halves = {
+        "--only": {"hang/concurrent", "order/isolation"},
+        "--skip": {"disconnect/decode"},
+    }
     runs = {}
-    for name, options in servers.items():
+    for (name, options), half in itertools.product(servers.items(), halves):
         url = llama_server("--ctx-size", 8192, "--threads", 1, *options)
-        command = [weir, "check", url, "--explore", "0", "--json", "-"]
-        runs[name] = subprocess.Popen(command, stdout=subprocess.PIPE)
-    for name, run in runs.items():
+        command = [weir, "check", url, "--explore", "0", half, FIRST_HALF, "--json", "-"]
+        runs[name, half] = subprocess.Popen(command, stdout=subprocess.PIPE)
+    for (name, half), run in runs.items():
         checks = json.loads(run.communicate(timeout=CHECK_TIMEOUT_S)[0])["checks"]
         failed = [check for check in checks if check["verdict"] == "fail"]
         assert [check for check in failed if check["id"] not in KNOWN_DEFECTS] == [], name
         assert run.returncode == (1 if failed else 0), name
         passed = {check["id"] for check in checks if check["verdict"] == "pass"}
-        assert {"hang/concurrent", "order/isolation", "disconnect/decode"} <= passed, name
+        assert halves[half] <= passed, name
