@@ -70,7 +70,8 @@ static void learn(struct session *session, const struct outline *outline, const 
             struct promise_account *account =
                 &session->accounts[route][anomaly->promise - promises];
             int32_t caller = anomaly->step - trial->written.first_caller;
-            if (account->breaches++ == 0 && account->keeper.caller_count == 0 && caller >= 0 &&
+            account->breaches++;
+            if (account->breaker.caller_count + account->keeper.caller_count == 0 && caller >= 0 &&
                 anomaly->promise->option != NULL) {
                 account->breaker = outline_isolate(outline, caller);
             }
@@ -215,27 +216,19 @@ static void try_outlines(struct session *session)
     }
 }
 
-/* One breach may be a near tie, or a model's whim. */
-static void judge_ignored(const struct session *session, struct judgement *judgement)
+/* One breach may be a near tie, or a model's whim. An option is warned of on one route only. */
+static void warn_of_ignored(struct session *session)
 {
-    struct text_list ignored = {0};
-    for (size_t route = 0; route < MAX_ROUTES; route++) {
-        for (size_t index = 0; promises[index].name != NULL; index++) {
+    for (size_t index = 0; promises[index].name != NULL; index++) {
+        for (size_t route = 0; route < MAX_ROUTES; route++) {
             const struct promise_account *account = &session->accounts[route][index];
-            if (promises[index].option != NULL && account->keeper.caller_count == 0 &&
+            if (account->keeper.caller_count == 0 && account->breaker.caller_count > 0 &&
                 account->breaches > 1) {
-                text_list_add(&ignored, "%s%s%s", promises[index].option, route > 0 ? " on " : "",
-                              route > 0 ? session->scope.routes[route]->plain_path : "");
+                investigate_ignored(session, &account->breaker, &promises[index], route);
+                break;
             }
         }
     }
-    if (ignored.count > 0) {
-        struct buffer list = {0};
-        text_list_join(&list, &ignored, ", ");
-        verdict_warn(judgement, NULL, "accepted, and never honoured: %s", buffer_text(&list));
-        buffer_free(&list);
-    }
-    text_list_free(&ignored);
 }
 
 static void give_verdicts(struct session *session, struct judgement *all)
@@ -243,7 +236,6 @@ static void give_verdicts(struct session *session, struct judgement *all)
     static const enum rule_id held[] = {RULE_EXPLORE_SURVIVES,   RULE_EXPLORE_REPLIES,
                                         RULE_EXPLORE_BYSTANDERS, RULE_EXPLORE_TWINS,
                                         RULE_EXPLORE_OPTIONS,    RULE_EXPLORE_REPEATS};
-    judge_ignored(session, &all[RULE_EXPLORE_OPTIONS]);
     if (session->varies_alone) {
         verdict_inconclusive(&all[RULE_EXPLORE_TWINS],
                              "lone, greedy answers vary, so their texts cannot be compared");
@@ -297,6 +289,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     if (is_surveyed) {
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);
         try_outlines(session);
+        warn_of_ignored(session);
         session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
         give_verdicts(session, all);
         generator_report(session->generator, check->totals);

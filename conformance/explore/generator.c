@@ -22,6 +22,7 @@ enum {
     MIX_ONE_IN = 5,
     OTHER_ROUTE_DELAYS = 4,
     DELAY_TURNS = 6,
+    ROW_TURNS = 100, /* over which the values of each row are spread */
     SHORTEST_ROW = 12,
     MOST_PACKED = 3, /* new values in one scenario, each in its own requests */
     LONG_TOKENS = 100,
@@ -42,7 +43,7 @@ struct item {
     const struct dialect *dialect;
     int32_t row;
     int32_t rank; /* in its row */
-    int32_t turn; /* from 0 to about 100 */
+    int32_t turn;
     uint64_t order;
     enum standing standing;
 };
@@ -76,21 +77,24 @@ static bool is_fit(const struct scope *scope, const struct value *value)
             !(strstr(value->header, "Connection:") || strstr(value->header, "Transfer-")));
 }
 
-/* On another route, only what the target's own API lacks is tried; and the usual value of each row,
- * which is what is most often sent there. */
+/* Another route has code of its own for the same options, but shares the engine behind them. So
+ * what it has in common with the target's own API comes last, except for the usual value of each
+ * row. */
+static bool is_repetition(const struct scope *scope, const struct item *item)
+{
+    const struct value *value = item->value;
+    return item->dialect != scope->routes[0] && value_suits(value, scope->routes[0]) &&
+           (value->validity != VALID || value != value_usual(value, item->dialect));
+}
+
 static void add_item(struct generator *generator, const struct value *value, size_t route)
 {
     const struct scope *scope = generator->scope;
     const struct dialect *dialect = scope->routes[route];
-    if (dialect == NULL || !value_suits(value, dialect) ||
-        (route > 0 && value_suits(value, scope->routes[0]) &&
-         (value->validity != VALID || value != value_usual(value, dialect)) &&
-         !text_equal(value->name, "prompt=empty") &&
-         !text_equal(value->name, "prompt=no-messages"))) {
+    if (dialect == NULL || !value_suits(value, dialect)) {
         return;
     }
     struct item item = {value, dialect, generator->row_count,
-
                         .order = random_next(&generator->random),
                         .standing = is_fit(scope, value) ? UNTRIED : UNFIT};
     for (size_t index = 0; index < generator->items.count; index++) {
@@ -120,7 +124,8 @@ static void assign_turns(struct generator *generator)
         int32_t delays =
             (item->value->validity == DOUBTFUL ? 2 : item->value->validity == INVALID) +
             (item->dialect != generator->scope->routes[0] ? OTHER_ROUTE_DELAYS : 0);
-        item->turn = 100 * item->rank / MAX(alike, SHORTEST_ROW) + delays * DELAY_TURNS;
+        item->turn = ROW_TURNS * item->rank / MAX(alike, SHORTEST_ROW) + delays * DELAY_TURNS +
+                     (is_repetition(generator->scope, item) ? ROW_TURNS : 0);
     }
 }
 

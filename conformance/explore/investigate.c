@@ -111,9 +111,11 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
         (promise != NULL || suspicion->signature.strength == STRENGTH_STRUCTURAL)) {
         return false;
     }
-    if (suspicion->signature.strength < STRENGTH_PLAIN &&
-        (fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS) ||
-         (had_company && is_explained(session, SYMPTOM_WRONG_TEXT)))) {
+    /* Wrong text breaks every promise about text. */
+    bool garbles = fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS);
+    bool is_of_text = suspicion->signature.strength < STRENGTH_PLAIN;
+    if ((garbles && (is_of_text || promise != NULL)) ||
+        (is_of_text && had_company && is_explained(session, SYMPTOM_WRONG_TEXT))) {
         return false;
     }
     return !(costs_deadline(suspicion) && is_explained(session, suspicion->symptom)) &&
@@ -467,4 +469,33 @@ bool investigate(struct session *session, const struct outline *outline,
         session->unconfirmed += !is_weak;
     }
     return is_proven;
+}
+
+void investigate_ignored(struct session *session, const struct outline *outline,
+                         const struct promise *promise, size_t route)
+{
+    const char *path = route > 0 ? session->scope.routes[route]->plain_path : "";
+    bool is_reported = false;
+    for (int32_t tries = 0; !is_reported && tries < REPLAYS && session_goes_on(session); tries++) {
+        struct trial trial;
+        trial_run(session, outline, 0, &trial);
+        const struct anomaly *anomaly =
+            trial_find(&trial, &(struct signature){CLAIM_KEPT, promise->name});
+        is_reported = anomaly != NULL;
+        if (is_reported) {
+            struct judgement judgement = {RULE_EXPLORE_OPTIONS, session->check->target};
+            verdict_warn(&judgement, anomaly->record, "accepted, and never honoured: %s%s%s",
+                         promise->option, route > 0 ? " on " : "", path);
+            verdict_observe(&judgement, "%s", anomaly->what.text);
+            struct scenario *scenario = &trial.written.scenario;
+            scenario->trigger = outline_describe(outline, session->scope.routes[0]);
+            scenario->failure = (struct scenario_failure){CLAIM_KEPT, anomaly->step, anomaly->other,
+                                                          text_copy(promise->name)};
+            char *key = text_format("ignored:%s%s%s", route > 0 ? path + 1 : "",
+                                    route > 0 ? "+" : "", promise->name);
+            session_report(session, judgement.rule, key, &judgement.latest->entry, scenario);
+            free(key);
+        }
+        trial_end(session, &trial);
+    }
 }

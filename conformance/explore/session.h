@@ -125,6 +125,10 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion);
 
+/* Warns of an option that was never honoured on that route, if `outline` shows so again. */
+void investigate_ignored(struct session *session, const struct outline *outline,
+                         const struct promise *promise, size_t route);
+
 /* For a target that is down. `previous` ran before the fatal outline. */
 void investigate_death(struct session *session, const struct outline *previous);
 

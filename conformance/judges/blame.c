@@ -5,6 +5,7 @@ enum scope {
     BEFORE_DROPS,   /* anywhere too, and its check is run before the first drop */
     AFTER_A_DROP,   /* it explains only what followed one */
     UNDER_PRESSURE, /* only what came with a full cache, and before any drop */
+    NOT_STREAMED,   /* only a plain request, which shows nothing until its end */
 };
 
 /* For each symptom, the rules that may explain it, lightest stimulus first. A rule looks no further
@@ -18,6 +19,7 @@ static const struct explanation {
     {SYMPTOM_HANG, RULE_HANG_PLAIN, SYMPTOM_HANG, BEFORE_DROPS},
     {SYMPTOM_HANG, RULE_HANG_STREAMED, SYMPTOM_HANG, BEFORE_DROPS},
     {SYMPTOM_HANG, RULE_HANG_CONCURRENT, SYMPTOM_HANG, BEFORE_DROPS},
+    {SYMPTOM_HANG, RULE_API_TOKEN_CAPS, SYMPTOM_OWN, NOT_STREAMED},
     {SYMPTOM_HANG, RULE_HANG_KV_PRESSURE, SYMPTOM_HANG, UNDER_PRESSURE},
     {SYMPTOM_HANG, RULE_DISCONNECT_DECODE, SYMPTOM_HANG, AFTER_A_DROP},
 
@@ -68,8 +70,16 @@ static const struct explanation {
 
 static bool is_in_scope(const struct report *report, enum scope scope)
 {
-    return scope == UNDER_PRESSURE ? report->under_pressure && !report->after_drop
-                                   : scope != AFTER_A_DROP || report->after_drop;
+    switch (scope) {
+    case AFTER_A_DROP:
+        return report->after_drop;
+    case UNDER_PRESSURE:
+        return report->under_pressure && !report->after_drop;
+    case NOT_STREAMED:
+        return report->is_plain;
+    default:
+        return true;
+    }
 }
 
 /* The row after `row`, or the first, that could explain the rule's report; or NULL. */

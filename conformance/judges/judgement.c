@@ -138,6 +138,7 @@ static void add_culprit(struct report *report, const struct record *culprit)
     struct evidence *evidence = &report->entry.evidence;
     report->seen_in = culprit->history->rule;
     report->number = culprit->number;
+    report->is_plain = !culprit->ask.stream;
     report->under_pressure = record_was_under_pressure(culprit);
     FOR_EACH_RECORD (other, culprit->history) {
         report->after_drop |=

@@ -14,6 +14,7 @@ struct report {
     int32_t number;
     bool after_drop; /* a client had left by then, in the same check */
     bool under_pressure;
+    bool is_plain;
     bool is_captured;  /* it has been given its scenario, if it can have one */
     bool is_announced; /* on the console */
 };

@@ -125,6 +125,19 @@ static enum keeping keeps_finish(const struct exchange_view *view)
                : KEEPING_UNTOLD;
 }
 
+/* A server that will not serve a request says so with an error. */
+static enum keeping keeps_room(const struct exchange_view *view)
+{
+    const struct record *record = view->record;
+    const struct usage *usage = &record->facts->usage;
+    int32_t context = record->history->target->max_context;
+    return record_hit_cap(record) && record->cap > 1 && record->facts->content_chunks == 0 &&
+                   usage->output == 0 && usage->input > 0 &&
+                   usage->input < (context > 0 ? context : SMALLEST_CONTEXT) / 2
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
 /* An answer that reached its cap has that many tokens, in each choice. Servers differ by one. */
 static enum keeping keeps_count(const struct exchange_view *view)
 {
@@ -608,6 +621,8 @@ const struct promise promises[] = {
     {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP, true},
     {"finish", "has a finish reason that its length belies", keeps_finish, NULL, STRENGTH_LATE,
      RULE_API_FINISH_REASON},
+    {"room", "was cut before its first token, though there was room", keeps_room, NULL,
+     STRENGTH_PLAIN, RULE_API_FINISH_REASON, true},
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
      RULE_API_USAGE},
     {"whole-prompt", "is to only a part of its prompt, by its usage", keeps_prompt_whole, NULL,

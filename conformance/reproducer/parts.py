@@ -465,6 +465,11 @@ def broken_finish(request: Request) -> str:
     return ""
 
 
+def broken_room(request: Request) -> str:
+    is_empty = is_capped(request) and usage(request)[1] == 0
+    return "the answer was cut before its first token" if is_empty else ""
+
+
 def broken_usage_count(request: Request) -> str:
     prompt, answer, _ = usage(request)
     if answer is None:

@@ -134,7 +134,8 @@ static char *describe_trigger(const struct record *cause)
                       units_duration(cause->status->started_ns - busy_ns).text);
     } else if (history_ends_down(cause->history) && cause->dropped_ns == 0 &&
                ask_is_ordinary(&cause->ask)) {
-        buffer_printf(&text, ", after %d others in this check", cause->number - 1);
+        buffer_printf(&text, ", after %d other%s in this check", cause->number - 1,
+                      text_plural((size_t)cause->number - 1));
     } else {
         buffer_append_text(&text, ", alone");
     }

@@ -211,6 +211,19 @@ TEST(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does)
     assert_anomaly(&pair, "finish", STRENGTH_PLAIN);
 }
 
+TEST(an_answer_is_cut_before_its_first_token_only_for_lack_of_room)
+{
+    for (int is_full = 0; is_full <= 1; is_full++) {
+        struct pair pair =
+            make_pair(RELATION_NONE, GREEDY, (struct sketch){.text = "", .finish = FINISH_LENGTH});
+        pair.scenario.steps.items[1].validity = DOUBTFUL;
+        struct reply_facts *facts = (struct reply_facts *)pair.records[1]->facts;
+        facts->content_chunks = 0;
+        facts->usage = (struct usage){.input = is_full ? 1000000 : 10};
+        assert_anomaly(&pair, is_full ? NULL : "room", is_full ? STRENGTH_NONE : STRENGTH_PLAIN);
+    }
+}
+
 TEST(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke)
 {
     struct pace leak = {0};
@@ -237,6 +250,7 @@ int main(void)
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
         cmocka_unit_test(a_cap_may_come_inside_a_stop_string),
         cmocka_unit_test(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request),
+        cmocka_unit_test(an_answer_is_cut_before_its_first_token_only_for_lack_of_room),
         cmocka_unit_test(a_leak_slows_in_steps_and_a_busy_neighbour_at_one_stroke),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -65,6 +65,15 @@ TEST(a_drop_explains_only_what_followed_one)
     assert_ruling(RULE_DISCONNECT_QUEUED, VERDICT_INCONCLUSIVE, RULE_DISCONNECT_DECODE);
 }
 
+TEST(answers_that_run_away_explain_only_a_silent_plain_request)
+{
+    report(RULE_API_TOKEN_CAPS, VERDICT_FAIL, SYMPTOM_OWN);
+    report(RULE_OVERLOAD_BURST, VERDICT_FAIL, SYMPTOM_HANG);
+    assert_ruling(RULE_OVERLOAD_BURST, VERDICT_FAIL, RULE_COUNT);
+    all[RULE_OVERLOAD_BURST].reports[SYMPTOM_HANG].is_plain = true;
+    assert_ruling(RULE_OVERLOAD_BURST, VERDICT_INCONCLUSIVE, RULE_API_TOKEN_CAPS);
+}
+
 TEST(a_skip_stays_a_skip_and_names_its_cause)
 {
     report(RULE_HANG_CONCURRENT, VERDICT_FAIL, SYMPTOM_FAILED);
@@ -145,6 +154,8 @@ int main(void)
         cmocka_unit_test_setup(one_cause_does_not_hide_another, clear_all),
         cmocka_unit_test_setup(a_warning_explains_no_failure, clear_all),
         cmocka_unit_test_setup(a_drop_explains_only_what_followed_one, clear_all),
+        cmocka_unit_test_setup(answers_that_run_away_explain_only_a_silent_plain_request,
+                               clear_all),
         cmocka_unit_test_setup(a_skip_stays_a_skip_and_names_its_cause, clear_all),
         cmocka_unit_test(no_choice_of_checks_changes_a_verdict_and_the_blamed_check_objects),
     };

@@ -29,7 +29,7 @@ static const struct example {
     enum run run;
     const char *fault;
     const char *rule;
-    const char *trigger; /* NULL for an option that is never honoured, which is only warned of */
+    const char *trigger;
 } examples[] = {
     {OPTIONS, "option-crashes", "explore/survives", "`top_k"},
     {OPTIONS, "mixed-batch-wedges:member=min_p", "explore/survives", "`min_p"},
@@ -38,7 +38,7 @@ static const struct example {
     {OPTIONS, "stream-loses-logprobs", "explore/twins", "logprobs"},
     {OPTIONS, "end-token-in-stream", "explore/twins", "ends by itself"},
     {OPTIONS, "option-derails", "explore/options", "`user"},
-    {OPTIONS, "option-ignored", "explore/options", NULL},
+    {OPTIONS, "option-ignored", "explore/options:ignored:top-logprobs", "logprobs"},
     {LOAD, "wrong-tokens-under-load", "explore/bystanders:text", "joined"},
     {CACHE, "wrong-tokens-on-cache-hit", "explore/repeats", "then the same"},
     {AGE, "ever-slower", "explore/pace", "serving requests"},
@@ -107,18 +107,13 @@ TEST(each_fault_is_found_with_its_trigger_and_its_proof)
         program_wait(&checks[run]);
         assert_status(&checks[run], 1);
         for (size_t i = 0; i < COUNT_OF(examples); i++) {
-            if (examples[i].run == run && examples[i].trigger != NULL) {
+            if (examples[i].run == run) {
                 start_proof(&proofs[i], &examples[i], &checks[run], &sound);
-            } else if (examples[i].run == run) {
-                assert_contains(checks[run].out, "never honoured: top_logprobs");
             }
         }
         program_free(&checks[run]);
     }
     for (size_t i = 0; i < COUNT_OF(examples); i++) {
-        if (examples[i].trigger == NULL) {
-            continue;
-        }
         for (int has_fault = 0; has_fault <= 1; has_fault++) {
             program_wait(&proofs[i].runs[has_fault]);
             assert_status(&proofs[i].runs[has_fault], has_fault);
