@@ -19,9 +19,9 @@ static double gamma_gap(struct random *random, double burstiness)
 }
 
 static const struct arrival_process processes[] = {
-    {"poisson", true, false, poisson_gap},
-    {"constant", false, false, constant_gap},
-    {"gamma", true, true, gamma_gap},
+    {"poisson", false, poisson_gap},
+    {"constant", false, constant_gap},
+    {"gamma", true, gamma_gap},
 };
 
 const struct arrival_process *arrival_process_default(void)

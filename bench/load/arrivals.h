@@ -7,7 +7,6 @@
 
 struct arrival_process {
     const char *name;
-    bool is_random;
     bool uses_burstiness;
     /* The next gap, of a series whose mean is 1. */
     double (*gap)(struct random *random, double burstiness);

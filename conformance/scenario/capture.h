@@ -10,7 +10,6 @@ enum capture_extent {
     CAPTURE_CAUSE,   /* only the request that is taken to have done the harm */
     CAPTURE_COMPANY, /* and those that were open with it */
     CAPTURE_ALL,     /* all that led up to the failure */
-    CAPTURE_EXTENT_COUNT,
 };
 
 /* `culprit` is the request that shows the failure, or NULL. The caller frees the scenario, which

@@ -11,7 +11,6 @@ enum http_status {
     HTTP_STATUS_NOT_FOUND = 404,
     HTTP_STATUS_WRONG_METHOD = 405,
     HTTP_STATUS_TOO_LARGE = 413,
-    HTTP_STATUS_UNPROCESSABLE = 422,
     HTTP_STATUS_TOO_MANY = 429,
     HTTP_STATUS_CLIENT_LEFT = 499, /* before any status was sent; only for the log and metrics */
     HTTP_STATUS_INTERNAL_ERROR = 500,
