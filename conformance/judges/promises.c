@@ -260,7 +260,7 @@ static enum keeping judge_call(const struct exchange_view *view, bool is_named)
     const struct choice *choice = &view->record->choices[0];
     const char *name = chosen_tool(view);
     if (!read_demands(view).tool_call || (name != NULL) != is_named ||
-        has_any(view, ENDINGS GRAMMARS) || choice->finish == FINISH_LENGTH) {
+        has_any(view, ENDINGS GRAMMARS) || choice_may_be_cut(choice)) {
         return KEEPING_UNTOLD;
     }
     return kept_if(choice->tool_count > 0 &&
@@ -293,7 +293,7 @@ static enum keeping keeps_from_calling(const struct exchange_view *view)
 static enum keeping keeps_calls_whole(const struct exchange_view *view)
 {
     const struct choice *choice = &view->record->choices[0];
-    if (choice->finish == FINISH_LENGTH || has_any(view, ENDINGS) ||
+    if (choice_may_be_cut(choice) || has_any(view, ENDINGS) ||
         (view->record->cap > 0 && view->record->facts->usage.output >= view->record->cap)) {
         return KEEPING_UNTOLD;
     }
@@ -330,7 +330,7 @@ static enum keeping keeps_call_schema(const struct exchange_view *view)
                 schema_find_breach(schema, arguments) == NULL;
     }
     enum keeping keeping =
-        arguments != NULL && !record_hit_cap(view->record) ? kept_if(fits) : KEEPING_UNTOLD;
+        arguments != NULL && !choice_may_be_cut(choice) ? kept_if(fits) : KEEPING_UNTOLD;
     cJSON_Delete(arguments);
     return keeping;
 }
@@ -396,11 +396,13 @@ static bool is_among_alternatives(const struct choice *choice, size_t at)
     return is_found || !is_due;
 }
 
-/* The sampled token may come beside the alternatives that were asked for. The first token of an
- * echoed prompt has no logprob. */
+/* The sampled token may come beside the alternatives that were asked for, and where no number is,
+ * the server has its own. The first token of an echoed prompt has no logprob. */
 static enum keeping keeps_logprobs_true(const struct exchange_view *view)
 {
     int64_t asked = asked_alternatives(view);
+    bool names_count =
+        !cJSON_IsTrue(view_member(view, FEATURE_LOGPROBS)) || has_any(view, " top_logprobs ");
     bool is_true = true;
     for (int32_t index = 0; asked >= 0 && index < recorded_choices(view->record); index++) {
         const struct choice *choice = &view->record->choices[index];
@@ -422,7 +424,7 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
         while (*text != '\0' && !isalnum((unsigned char)*text)) {
             text++;
         }
-        is_true &= count_alternatives(choice) <= MAX(asked, 1) + 1 &&
+        is_true &= (!names_count || count_alternatives(choice) <= MAX(asked, 1) + 1) &&
                    (*text == '\0' || choice->tokens.count == 0 ||
                     has_any(view, " return_tokens_as_token_ids tools stop "));
     }
@@ -465,8 +467,9 @@ static enum keeping keeps_min_tokens(const struct exchange_view *view)
 {
     int64_t least = json_get_integer(view->body, "min_tokens", 0);
     int64_t output = view->record->facts->usage.output;
-    if (least == 0 || !record_has_true_usage(view->record) || record_hit_cap(view->record) ||
-        view->record->choices_seen > 1 || has_any(view, GRAMMARS " tools stop stop_token_ids ")) {
+    if (least == 0 || !record_has_true_usage(view->record) ||
+        choice_may_be_cut(&view->record->choices[0]) || view->record->choices_seen > 1 ||
+        has_any(view, GRAMMARS " tools stop stop_token_ids ")) {
         return KEEPING_UNTOLD;
     }
     return output < least ? KEEPING_BROKEN : output <= least + 1 ? KEEPING_KEPT : KEEPING_UNTOLD;

@@ -122,6 +122,11 @@ bool record_hit_cap(const struct record *record)
     return record->facts->finish == FINISH_LENGTH;
 }
 
+bool choice_may_be_cut(const struct choice *choice)
+{
+    return choice->finish == FINISH_LENGTH || choice->finish == FINISH_OTHER;
+}
+
 bool record_has_true_usage(const struct record *record)
 {
     return record->facts->usage.output > 0 &&

@@ -115,6 +115,9 @@ bool record_has_readable_error(const struct record *record);
 /* Whether the reply says that it ended at its cap. */
 bool record_hit_cap(const struct record *record);
 
+/* It says that it ended at its cap, or gives a reason that no API lists. */
+bool choice_may_be_cut(const struct choice *choice);
+
 /* Its usage counts some output, and is not known to be wrong. */
 bool record_has_true_usage(const struct record *record);
 

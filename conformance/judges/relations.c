@@ -154,7 +154,7 @@ static bool compare_text(const struct exchange_view *view, size_t index, bool is
     const struct choice *due = &view->other->choices[index];
     const struct choice *got = &view->record->choices[index];
     char *whole = text_copy(buffer_text(is_reasoning ? &due->reasoning : &due->text));
-    bool is_cut_earlier = got->finish == FINISH_LENGTH && view->record->cap < view->other->cap;
+    bool is_cut_earlier = choice_may_be_cut(got) && view->record->cap < view->other->cap;
     const char *stop = view->step->relation == RELATION_PREFIX && !is_cut_earlier
                            ? view_find_stop(view, whole)
                            : NULL;
@@ -331,7 +331,7 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         compare_vectors(view, index, anomalies);
         return true;
     }
-    bool is_cut = due->finish == FINISH_LENGTH || got->finish == FINISH_LENGTH;
+    bool is_cut = choice_may_be_cut(due) || choice_may_be_cut(got);
     if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
         !compare_text(view, index, false, anomalies)) {

@@ -634,7 +634,9 @@ def broken_true_logprobs(request: Request) -> str:
             is_due = any(entry["logprob"] > each["logprob"] + 0.001 for each in top)
             if is_due and all(each["token"] != entry["token"] for each in top):
                 return f"a token is missing from its own alternatives: {entry}"
-    return contrast("count of alternatives", wanted, most) if most > max(wanted, 1) + 1 else ""
+    is_named = asked(request).get("logprobs") is not True or "top_logprobs" in asked(request)
+    is_excess = is_named and most > max(wanted, 1) + 1
+    return contrast("count of alternatives", wanted, most) if is_excess else ""
 
 
 def broken_echo(request: Request) -> str:

@@ -100,6 +100,17 @@ TEST(each_chat_stream_gets_its_outcome)
     }
 }
 
+TEST(an_error_blames_the_request_in_either_field)
+{
+    const char *const bodies[] = {"data: {\"error\":{\"code\":400}}\n\n",
+                                  "error: {\"code\":400}\n\n", "error: {\"code\":500}\n\n"};
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        struct reply *reply = read_reply(&chat_stream, bodies[i]);
+        assert_int_equal(reply_facts(reply)->error_blames_request, i < 2);
+        reply_destroy(reply);
+    }
+}
+
 TEST(every_choice_must_finish)
 {
     struct reply_expectation two = {&chat_dialect, true, 2};
@@ -186,6 +197,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_chat_stream_gets_its_outcome),
+        cmocka_unit_test(an_error_blames_the_request_in_either_field),
         cmocka_unit_test(every_choice_must_finish),
         cmocka_unit_test(no_start_of_a_stream_is_ok_before_its_finish),
         cmocka_unit_test(only_content_is_progress),

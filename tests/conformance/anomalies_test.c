@@ -185,6 +185,21 @@ TEST(a_schema_binds_once_a_doubtful_request_is_accepted)
     }
 }
 
+TEST(alternatives_are_too_many_only_for_a_number_that_was_given)
+{
+    const char *const bodies[] = {"{\"logprobs\":true}", "{\"logprobs\":true,\"top_logprobs\":1}"};
+    for (size_t is_given = 0; is_given <= 1; is_given++) {
+        struct pair pair = make_pair(RELATION_NONE, bodies[is_given],
+                                     (struct sketch){.text = "Once", .finish = FINISH_STOP});
+        for (int rank = 0; rank <= 3; rank++) {
+            *ARRAY_ADD(&pair.records[1]->choices[0].tokens) =
+                (struct recorded_token){text_copy("Once"), -1, .is_alternative = rank > 0};
+        }
+        assert_anomaly(&pair, is_given ? "true-logprobs" : NULL,
+                       is_given ? STRENGTH_PLAIN : STRENGTH_NONE);
+    }
+}
+
 static void add_call(struct record *record, const char *arguments)
 {
     struct recorded_call *call = &record->choices[0].tools[record->choices[0].tool_count++];
@@ -204,6 +219,13 @@ TEST(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does)
     pair = make_pair(RELATION_NONE, required, called);
     add_call(pair.records[1], "{}");
     assert_anomaly(&pair, "call-schema", STRENGTH_LATE);
+
+    pair =
+        make_pair(RELATION_NONE, required, (struct sketch){.text = STORY, .finish = FINISH_STOP});
+    assert_anomaly(&pair, "tool-call", STRENGTH_PLAIN);
+    pair =
+        make_pair(RELATION_NONE, required, (struct sketch){.text = STORY, .finish = FINISH_OTHER});
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
 
     pair = make_pair(RELATION_TWIN, "{\"temperature\":0,\"tools\":[]}", called);
     add_call(pair.records[0], "{\"a");
@@ -246,6 +268,7 @@ int main(void)
         cmocka_unit_test(a_refusal_is_legal_unless_the_same_request_was_served),
         cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
         cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
+        cmocka_unit_test(alternatives_are_too_many_only_for_a_number_that_was_given),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
         cmocka_unit_test(a_cap_may_come_inside_a_stop_string),

@@ -125,8 +125,12 @@ static void take_sse_event(void *context, const struct sse_event *event)
     if (event->error.length > 0) {
         validator_begin_chunk(validator, event->error.data, event->error.length);
         validator_breach(validator, FINDING_ERROR_FIELD, "an error came in an error: field");
+        cJSON *payload = budget_parse_json(event->error.data, event->error.length, &(bool){false},
+                                           &(struct error){0});
+        validator->payload = payload;
         validator_take_error(validator, event->error.data, event->error.length);
         validator_end_chunk(validator);
+        cJSON_Delete(payload);
     } else if (event->data.length == 0) {
         validator_breach(validator, FINDING_EMPTY_EVENT, "an event has no data");
     }
