@@ -4,6 +4,7 @@
 
 #define FLOWING_NS (700 * NS_PER_MS)
 #define FLOWING_BUDGET_NS (10 * NS_PER_S)
+#define CONTENDED 1.5 /* a core that is shared with one busy process gives 2 */
 #define CHARACTERS_NS (5 * NS_PER_S)
 
 enum {
@@ -22,6 +23,8 @@ static void send_long_streams(struct check_context *check)
         sent += count;
         if (!batch_shows_buffering(batch_run(check, ask, count))) {
             count = concurrency_affordable(check, ask, FLOWING_BUDGET_NS / 2, ROUND);
+        } else if (count > 1 && wait_measure_contention() > CONTENDED) {
+            check_history(check)->was_short_of_cores = true;
         }
     }
 }

@@ -4,7 +4,6 @@
 #include "lib/base/units.h"
 
 #define REST_NS NS_PER_S
-#define SPIN_NS (200 * NS_PER_MS)
 /* Clocks that throttle, and caches that fill, cost less than this. */
 #define SLOWING 2.0
 
@@ -24,17 +23,6 @@ static const struct {
     [PACE_TOKEN] = {"a token", "token", 2 * NS_PER_MS},
     [PACE_FIRST_TOKEN] = {"the first token", "first-token", 50 * NS_PER_MS},
 };
-
-/* How many times longer work takes on this machine now than it would with a core to itself. The
- * target may share the machine. */
-static double measure_contention(void)
-{
-    int64_t started_ns = clock_now_ns();
-    int64_t cpu_ns = clock_cpu_ns();
-    while (clock_now_ns() - started_ns < SPIN_NS) {
-    }
-    return MAX((double)SPIN_NS / (double)MAX(clock_cpu_ns() - cpu_ns, 1), 1);
-}
 
 static bool is_slower(const struct pace *pace, enum pace_part part, double factor)
 {
@@ -131,7 +119,7 @@ void session_judge_pace(struct session *session, struct judgement *judgement)
         if (!is_slower(pace, part, SLOWING) || !session_goes_on(session)) {
             continue;
         }
-        if (is_slower(pace, part, SLOWING * measure_contention()) || restart_helps(session)) {
+        if (is_slower(pace, part, SLOWING * wait_measure_contention()) || restart_helps(session)) {
             report(session, part);
             return;
         }

@@ -59,6 +59,7 @@ struct history {
     bool gauges_idle;     /* they showed no request after the last */
     ARRAY_OF(struct slot_count) slot_counts;
     ARRAY_OF(struct release) releases;
+    bool was_short_of_cores; /* Weir's machine, if the check looked */
 };
 
 #define FOR_EACH_RECORD(item, history) \

@@ -100,12 +100,13 @@ static bool paused_alone(const struct record *first, const struct record *culpri
 
 /* A pause of the server's whole process bunches up every stream that is running. So a round of
  * several proves nothing if over a third were, or if those paused together, unless each was from
- * its first token to its last. */
+ * its first token to its last. A server that is short of a core catches up one stream at a time. */
 static bool is_proof(const struct record *first, const struct flow *flow)
 {
     return flow->buffered > 0 &&
            (batch_size(first) == 1 || flow->lumps == flow->buffered ||
-            (3 * flow->buffered <= flow->telling && paused_alone(first, flow->culprit)));
+            (3 * flow->buffered <= flow->telling && !first->history->was_short_of_cores &&
+             paused_alone(first, flow->culprit)));
 }
 
 bool batch_shows_buffering(const struct record *first)

@@ -275,3 +275,13 @@ int64_t wait_budget_ns(const struct check_context *check, int64_t usual_ns)
 {
     return wait_is_slow(check) ? usual_ns / SLOW_BUDGET_DIVISOR : usual_ns;
 }
+
+double wait_measure_contention(void)
+{
+    const int64_t spin_ns = 200 * NS_PER_MS; /* many of the scheduler's turns */
+    int64_t started_ns = clock_now_ns();
+    int64_t cpu_ns = clock_cpu_ns();
+    while (clock_now_ns() - started_ns < spin_ns) {
+    }
+    return MAX((double)spin_ns / (double)MAX(clock_cpu_ns() - cpu_ns, 1), 1);
+}

@@ -42,4 +42,8 @@ bool wait_is_slow(const struct check_context *check);
 /* A slow target would not reach enough repeats in the usual budgets anyway, so it gets less. */
 int64_t wait_budget_ns(const struct check_context *check, int64_t usual_ns);
 
+/* How many times longer work takes on this machine now than it would with a core to itself. The
+ * target may share the machine. No request may be open. */
+double wait_measure_contention(void);
+
 #endif

@@ -257,17 +257,21 @@ TEST(buffering_is_told_from_a_pause_of_either_side)
         enum delivery delivery;
         int64_t stalled_ns;
         enum verdict verdict;
+        bool was_short_of_cores;
     } cases[] = {
         {3, 1, 0, DELIVERY_FLOWED, 0, VERDICT_PASS},
         {1, 1, 1, DELIVERY_IN_BURSTS, 0, VERDICT_WARN},
         {3, 1, 1, DELIVERY_IN_BURSTS, 0, VERDICT_FAIL},
         {3, 1, 1, DELIVERY_IN_BURSTS, NS_PER_S, VERDICT_INCONCLUSIVE},
         {3, 9, 1, DELIVERY_IN_BURSTS, 0, VERDICT_FAIL},
+        {3, 9, 1, DELIVERY_IN_BURSTS, 0, VERDICT_PASS, true},
+        {3, 1, 1, DELIVERY_IN_BURSTS, 0, VERDICT_FAIL, true},
         {3, 9, 9, DELIVERY_IN_BURSTS, 0, VERDICT_INCONCLUSIVE},
         {3, 9, 9, DELIVERY_IN_ONE_LUMP, 0, VERDICT_FAIL},
     };
     for (size_t index = 0; index < COUNT_OF(cases); index++) {
         struct made_up *made_up = made_up_create(RULE_STREAM_INCREMENTAL);
+        made_up->history.was_short_of_cores = cases[index].was_short_of_cores;
         for (int round = 0; round < cases[index].rounds; round++) {
             add_long_streams(made_up, cases[index].count, cases[index].bunched,
                              cases[index].delivery, cases[index].stalled_ns);
