@@ -11,7 +11,7 @@ constexpr int TRANSFER_THREADS = 256;
 activation_buffer activation_create(struct gpu *gpu, size_t rows, size_t width, bool floats)
 {
     activation_buffer buffer = {NULL, floats, width, roundup(width, WEIGHT_TILE_ROWS)};
-    size_t bytes = rows * buffer.row_values * (floats ? sizeof(float) : sizeof(bf16));
+    size_t bytes = rows * activation_row_bytes(buffer);
     buffer.values = gpu_allocate(gpu, bytes, "the activations");
     /* Products also read the rows that only fill a batch, which attention never writes. */
     gpu_clear(gpu, buffer.values, bytes);

@@ -11,6 +11,11 @@ struct activation_buffer {
     size_t row_values; /* the width in whole tiles, which only a vocabulary may not be already */
 };
 
+inline size_t activation_row_bytes(const activation_buffer &buffer)
+{
+    return buffer.row_values * (buffer.floats ? sizeof(float) : sizeof(bf16));
+}
+
 activation_buffer activation_create(struct gpu *gpu, size_t rows, size_t width, bool floats);
 
 /* The first `count` values, row after row. Both wait for the device. */

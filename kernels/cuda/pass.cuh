@@ -28,6 +28,9 @@ struct pass {
     product_library library;
 
     activation_buffer activations[ACTIVATION_COUNT];
+    /* After the last attention only the rows with an output matter, and they move here. */
+    activation_buffer output_hidden;
+    activation_buffer output_attention;
     bf16 *normalised; /* the residual stream, as the input of a product */
     void *scratch;    /* sums on their way to an ending; at the end, edited logits */
     float *partials;

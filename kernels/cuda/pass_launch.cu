@@ -14,11 +14,12 @@ struct launcher {
      */
     const bf16 *addend;
     bool rotated; /* the last product did the next operation's RoPE */
+    void *values[ACTIVATION_COUNT];
 };
 
 static void *values_of(const launcher &step, enum activation activation)
 {
-    return step.pass->activations[activation].values;
+    return step.values[activation];
 }
 
 static const float *values_of(const struct vector *vector)
@@ -44,10 +45,11 @@ static const struct matrix *next_weights(const launcher &step, const operation *
     return NULL;
 }
 
+/* Whether the next operation starts by normalising all the rows. */
 static bool norm_follows(const launcher &step, const operation *current)
 {
-    return current != &step.pass->operations.back() && current[1].kind == OPERATION_MULTIPLY &&
-           current[1].product.norm != NULL;
+    return current != &step.pass->operations.back() && current[1].product.norm != NULL &&
+           (current[1].kind == OPERATION_MULTIPLY || step.extent.counts.embeddings == 0);
 }
 
 static attention_task attention_task_of(const launcher &step, const struct attention &attention)
@@ -104,6 +106,19 @@ static void run_product(launcher &step, const product_task &task, const operatio
     }
 }
 
+static void run_normalised(launcher &step, product_task task, const operation *current)
+{
+    row_norm norm = hidden_norm(step, current->product.norm);
+    if (task.rows <= STREAM_MAX_NORM_ROWS) {
+        run_stream(step, task, &norm, current);
+        return;
+    }
+    rows_normalise(step.gpu, norm, step.addend, step.pass->normalised, task.rows);
+    step.addend = NULL;
+    task.input = step.pass->normalised;
+    run_product(step, task, current);
+}
+
 static void launch_embed(launcher &step, const operation *current)
 {
     rows_embed(step.gpu, step.pass->start.tokens, current->product.matrix->values,
@@ -122,16 +137,10 @@ static void launch_multiply(launcher &step, const operation *current)
                          values_of(product.bias),
                          values_of(step, product.output)};
     if (product.norm != NULL) {
-        row_norm norm = hidden_norm(step, product.norm);
-        if (step.rows <= STREAM_MAX_NORM_ROWS) {
-            run_stream(step, task, &norm, current);
-            return;
-        }
-        rows_normalise(step.gpu, norm, step.addend, step.pass->normalised, step.rows);
-        step.addend = NULL;
-        task.input = step.pass->normalised;
+        run_normalised(step, task, current);
+    } else {
+        run_product(step, task, current);
     }
-    run_product(step, task, current);
 }
 
 static void launch_attend(launcher &step, const operation *current)
@@ -156,22 +165,52 @@ static void launch_finish(launcher &step, const operation *current)
 {
     const struct pass *pass = step.pass;
     const step_counts &counts = step.extent.counts;
-    row_norm norm = hidden_norm(step, current->product.norm);
     if (counts.embeddings > 0) {
-        rows_write_embeddings(step.gpu, norm, pass->start.step, counts.embeddings);
+        rows_write_embeddings(step.gpu, hidden_norm(step, current->product.norm), pass->start.step,
+                              counts.embeddings);
     }
     if (counts.samples == 0) {
         return;
     }
-    int rows = padded_rows(counts.samples);
     const struct matrix &head = *current->product.matrix;
     float *logits = (float *)values_of(step, ACTIVATION_LOGITS);
-    rows_normalise_samples(step.gpu, norm, pass->start.step, pass->normalised, rows);
-    run_product(step, {head, pass->normalised, rows, ENDING_LOGITS, NULL, logits}, current);
+    run_normalised(step, {head, NULL, padded_rows(counts.samples), ENDING_LOGITS, NULL, logits},
+                   current);
     sampling_run(step.gpu,
                  {pass->start.step, pass->shape.vocabulary, head.rows, logits,
                   (float *)pass->scratch, pass->slices, pass->sampled},
                  counts.samples);
+}
+
+/* The first operation that no later token depends on, if the pass finishes; else NULL. */
+static const operation *first_for_outputs(const struct pass *pass)
+{
+    const operation *first = &pass->operations.back();
+    if (first->kind != OPERATION_FINISH) {
+        return NULL;
+    }
+    while (first != pass->operations.data() && first[-1].kind == OPERATION_MULTIPLY) {
+        first--;
+    }
+    return first;
+}
+
+/* Goes on with only the rows that have an output. Returns false if there is none. */
+static bool keep_outputs(launcher &step)
+{
+    const step_counts &counts = step.extent.counts;
+    int outputs = counts.samples + counts.embeddings;
+    auto gather = [&](enum activation source, const activation_buffer &target) {
+        rows_gather_outputs(step.gpu, step.pass->start.step, step.values[source], target.values,
+                            activation_row_bytes(target), step.rows);
+        step.values[source] = target.values;
+    };
+    if (outputs > 0 && counts.samples < counts.rows) {
+        step.rows = padded_rows(outputs);
+        gather(ACTIVATION_HIDDEN, step.pass->output_hidden);
+        gather(ACTIVATION_ATTENTION, step.pass->output_attention);
+    }
+    return outputs > 0;
 }
 
 void pass_launch(struct gpu *gpu, const struct pass *pass, const step_extent &extent)
@@ -180,9 +219,16 @@ void pass_launch(struct gpu *gpu, const struct pass *pass, const step_extent &ex
     static void (*const launchers[])(launcher &, const operation *) = {
         launch_embed, launch_multiply, launch_attend, launch_finish};
     launcher step = {gpu, pass, extent, padded_rows(extent.counts.rows), NULL};
+    for (int i = 0; i < ACTIVATION_COUNT; i++) {
+        step.values[i] = pass->activations[i].values;
+    }
+    const operation *narrows = first_for_outputs(pass);
     rows_start(gpu, pass->start, step.rows);
     gpu->overlapping = gpu->can_overlap;
     for (const operation &current : pass->operations) {
+        if (&current == narrows && !keep_outputs(step)) {
+            break;
+        }
         launchers[current.kind](step, &current);
     }
     gpu->overlapping = false;

@@ -21,6 +21,8 @@ void pass_allocate(struct gpu *gpu, struct pass *pass, const struct staging *sta
     buffers[ACTIVATION_ATTENTION] = activation_create(gpu, rows, shape->heads * head_size, false);
     buffers[ACTIVATION_GATED] = activation_create(gpu, rows, shape->intermediate, false);
     buffers[ACTIVATION_LOGITS] = activation_create(gpu, spans, shape->vocabulary, true);
+    pass->output_hidden = activation_create(gpu, spans, shape->hidden, true);
+    pass->output_attention = activation_create(gpu, spans, shape->heads * head_size, false);
 
     auto allocate = [gpu](size_t bytes) { return gpu_allocate(gpu, bytes, "the activations"); };
     size_t sums_bytes = rows * std::max(2 * shape->intermediate, shape->hidden) * sizeof(bf16);

@@ -1,4 +1,4 @@
-/* The start of a step, the token embeddings and the norms. */
+/* The start of a step, the token embeddings, the choice of rows for its end, and the norms. */
 #include "kernels/cuda/rows.cuh"
 
 #include "kernels/cuda/norm.cuh"
@@ -30,6 +30,19 @@ static __global__ void __launch_bounds__(NORM_THREADS)
         load_chunk(values, source + column);
         *(float4 *)(target + column) = make_float4(values[0], values[1], values[2], values[3]);
         *(float4 *)(target + column + 4) = make_float4(values[4], values[5], values[6], values[7]);
+    }
+}
+
+/* The rows that only fill the batch repeat the first. */
+static __global__ void __launch_bounds__(NORM_THREADS)
+    gather_outputs(const staged_step *step, const uint4 *source, uint4 *target, int row_chunks)
+{
+    let_next_kernel_start();
+    int index = (int)blockIdx.x;
+    int row = step->outputs[index < step->counts.samples + step->counts.embeddings ? index : 0].row;
+    wait_for_previous_kernel();
+    for (int chunk = (int)threadIdx.x; chunk < row_chunks; chunk += NORM_THREADS) {
+        target[(size_t)index * row_chunks + chunk] = source[(size_t)row * row_chunks + chunk];
     }
 }
 
@@ -70,17 +83,12 @@ DEVICE_FUNCTION void normalise_row(row_share<PIECES> &share, const row_norm &nor
     share_normalise(share, weights, norm.width, norm.epsilon);
 }
 
-/* With `samples`, block i takes the row of sample i. */
 template <int PIECES>
 static __global__ void __launch_bounds__(NORM_THREADS)
-    normalise_rows(row_norm norm, const staged_step *samples, const bf16 *addend, bf16 *output)
+    normalise_rows(row_norm norm, const bf16 *addend, bf16 *output)
 {
-    int row = (int)blockIdx.x;
-    if (samples != NULL) {
-        row = row < samples->counts.samples ? samples->samples[row].row : 0;
-    }
     row_share<PIECES> share;
-    normalise_row(share, norm, row, addend);
+    normalise_row(share, norm, (int)blockIdx.x, addend);
 #pragma unroll
     for (int piece = 0; piece < PIECES; piece++) {
         if (piece_column(piece) < norm.width) {
@@ -94,7 +102,7 @@ static __global__ void __launch_bounds__(NORM_THREADS)
     write_embeddings(row_norm norm, const staged_step *step)
 {
     row_share<MAX_PIECES> share;
-    normalise_row(share, norm, step->embeddings[blockIdx.x].row, NULL);
+    normalise_row(share, norm, step->counts.samples + (int)blockIdx.x, NULL);
     float length = sqrtf(share_sum_of_squares(share));
     float scale = length > 0.0F ? 1.0F / length : 0.0F;
     float *target = step->embedding_values + (size_t)blockIdx.x * norm.width;
@@ -131,16 +139,17 @@ void rows_embed(struct gpu *gpu, const int32_t *tokens, const bf16 *table, float
     gpu_launch(gpu, embed_rows, block_to_a_row(rows), tokens, table, hidden, width);
 }
 
+void rows_gather_outputs(struct gpu *gpu, const staged_step *step, const void *source, void *target,
+                         size_t row_bytes, int rows)
+{
+    gpu_launch(gpu, gather_outputs, block_to_a_row(rows), step, (const uint4 *)source,
+               (uint4 *)target, (int)(row_bytes / CHUNK_BYTES));
+}
+
 void rows_normalise(struct gpu *gpu, const row_norm &norm, const bf16 *addend, bf16 *output,
                     int rows)
 {
-    gpu_launch(gpu, norm_kernel(norm.width), block_to_a_row(rows), norm, nullptr, addend, output);
-}
-
-void rows_normalise_samples(struct gpu *gpu, const row_norm &norm, const staged_step *step,
-                            bf16 *output, int rows)
-{
-    gpu_launch(gpu, norm_kernel(norm.width), block_to_a_row(rows), norm, step, nullptr, output);
+    gpu_launch(gpu, norm_kernel(norm.width), block_to_a_row(rows), norm, addend, output);
 }
 
 void rows_write_embeddings(struct gpu *gpu, const row_norm &norm, const staged_step *step, int rows)

@@ -32,9 +32,11 @@ void rows_embed(struct gpu *gpu, const int32_t *tokens, const bf16 *table, float
 void rows_normalise(struct gpu *gpu, const row_norm &norm, const bf16 *addend, bf16 *output,
                     int rows);
 
-/* For the spans that sample, and for those that ask for an embedding. */
-void rows_normalise_samples(struct gpu *gpu, const row_norm &norm, const staged_step *step,
-                            bf16 *output, int rows);
+/* Row i of `target` becomes the row of `source` that the step's output i comes from. */
+void rows_gather_outputs(struct gpu *gpu, const staged_step *step, const void *source, void *target,
+                         size_t row_bytes, int rows);
+
+/* Of the gathered rows that follow the samples. */
 void rows_write_embeddings(struct gpu *gpu, const row_norm &norm, const staged_step *step,
                            int rows);
 

@@ -225,7 +225,7 @@ DEVICE_FUNCTION bool begin_row(const sampling_task &task, staged_output &output)
     if ((int)blockIdx.x >= task.step->counts.samples) {
         return false;
     }
-    output = task.step->samples[blockIdx.x];
+    output = task.step->outputs[blockIdx.x];
     wait_for_previous_kernel();
     return true;
 }

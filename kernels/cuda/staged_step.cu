@@ -5,7 +5,7 @@
 #include <assert.h>
 
 constexpr size_t LIST_ALIGNMENT = 16;
-constexpr size_t LIST_COUNT = 8;
+constexpr size_t LIST_COUNT = 7;
 
 /* A round has room for this many splits of each span, beside one sequence of the full length. */
 constexpr int ROUND_SPLITS_PER_SPAN = 4;
@@ -189,8 +189,8 @@ step_extent staging_send(struct gpu *gpu, struct staging *staging, step_slot *sl
     staged->decode_rows = write_list(&writer, lists.decode_rows);
     staged->split_owners = write_list(&writer, lists.split_owners);
     staged->rounds = write_list(&writer, lists.rounds);
-    staged->samples = write_list(&writer, lists.samples);
-    staged->embeddings = write_list(&writer, lists.embeddings);
+    lists.samples.insert(lists.samples.end(), lists.embeddings.begin(), lists.embeddings.end());
+    staged->outputs = write_list(&writer, lists.samples);
     staged->results = slot->results;
     staged->embedding_values = slot->embedding_values;
     slot->span_count = step->span_count;

@@ -74,10 +74,9 @@ struct staged_step {
     const decode_row *decode_rows;
     const int32_t *split_owners; /* the decode row of each split */
     const decode_round *rounds;
-    const staged_output *samples;
-    const staged_output *embeddings;
-    struct span_result *results; /* [spans], on the host */
-    float *embedding_values;     /* [embeddings][hidden], on the host */
+    const staged_output *outputs; /* the samples, then the embeddings */
+    struct span_result *results;  /* [spans], on the host */
+    float *embedding_values;      /* [embeddings][hidden], on the host */
 };
 
 /* How much to launch. A graph is recorded with more than its steps hold, so a kernel takes what is

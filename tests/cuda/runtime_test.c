@@ -63,7 +63,7 @@ TEST(an_old_driver_starts_no_kernel_early)
 TEST(one_short_stream_takes_five_kernels_a_layer)
 {
     enum {
-        AROUND_THE_LAYERS = 7, /* start, embedding, norm, head, and three that sample */
+        AROUND_THE_LAYERS = 6, /* start, embedding, head, and three that sample */
     };
     assert_int_equal(assert_same_answer_on(emulator, 0).graph_kernels, 2 * 5 + AROUND_THE_LAYERS);
 }
@@ -71,8 +71,8 @@ TEST(one_short_stream_takes_five_kernels_a_layer)
 TEST(an_algorithm_that_splits_sums_is_passed_over)
 {
     enum {
-        TRIALS = 4 * 2, /* shapes, at 32 and 48 rows */
-        LAYER_PRODUCTS = 2 * 4,
+        TRIALS = 4 * 2,         /* shapes, at 32 and 48 rows */
+        LAYER_PRODUCTS = 4 + 1, /* after the last attention, one row goes on */
     };
     emulator.library = LIBRARY_FIRST_CHOICE_SPLITS;
     assert_int_equal(assert_same_answer_on(emulator, 0).library_products,
@@ -82,8 +82,8 @@ TEST(an_algorithm_that_splits_sums_is_passed_over)
 TEST(a_size_that_differs_costs_only_that_size)
 {
     enum {
-        TRIALS = 4 * 3, /* shapes: once at 32 rows, and both algorithms at 48 */
-        LAYER_PRODUCTS = 2 * 4,
+        TRIALS = 4 * 3,         /* shapes: once at 32 rows, and both algorithms at 48 */
+        LAYER_PRODUCTS = 4 + 1, /* after the last attention, one row goes on */
     };
     emulator.library = LIBRARY_SPLITS_ABOVE_32;
     assert_int_equal(assert_same_answer_on(emulator, 0).library_products, TRIALS);
