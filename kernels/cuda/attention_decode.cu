@@ -9,6 +9,8 @@
 
 #include <algorithm>
 
+constexpr int ATTENTION_WARPS = 4;
+constexpr int ATTENTION_THREADS = ATTENTION_WARPS * WARP_LANES;
 constexpr int WARP_PAGES = SPLIT_KEYS / KV_PAGE_TOKENS / ATTENTION_WARPS;
 constexpr int ROUND_KEYS = ATTENTION_WARPS * KV_PAGE_TOKENS; /* from a warp's page to its next */
 constexpr int RING_BYTES = 16 * 1024;
@@ -122,26 +124,27 @@ DEVICE_FUNCTION void copy_queries(const attention_task &task, const decode_unit 
     for (int i = (int)threadIdx.x; i < MMA_ROWS * layout::row_chunks; i += ATTENTION_THREADS) {
         int row = i / layout::row_chunks;
         bool exists = row < unit.head_count;
-        copy_start(shared_memory() + tile_offset(row, i % layout::row_chunks, layout::row_bytes),
+        copy_start(shared_memory() + layout::offset(row, i % layout::row_chunks),
                    task.qkv + first * HEAD + (exists ? i * CHUNK_VALUES : 0), exists);
     }
     copy_commit();
 }
 
 template <int HEAD>
-DEVICE_FUNCTION void walk_split(softmax_state<HEAD, 1> &state, const attention_task &task,
+DEVICE_FUNCTION void walk_split(softmax_state<HEAD> &state, const attention_task &task,
                                 const decode_unit &unit)
 {
     using layout = head_layout<HEAD>;
     constexpr int slots = RING_BYTES / layout::page_bytes;
     char *ring = warp_ring<HEAD>(warp_index());
     int end = unit.owner.key_count;
-    const int key_ends[1][2] = {{end, end}};
     auto copy_own_page = [&](int i) {
         int key = unit.first_key + i * ROUND_KEYS;
         if (i < WARP_PAGES && key < end) {
-            copy_page<HEAD>(ring + i % slots * layout::page_bytes, task, unit.pages[i % WARP_PAGES],
-                            unit.kv_head, end - key);
+            char *slot = ring + i % slots * layout::page_bytes;
+            const bf16 *page = page_of_head<HEAD>(task, unit.pages[i % WARP_PAGES], unit.kv_head);
+            copy_tile<HEAD>(slot, page, end - key);
+            copy_tile<HEAD>(slot + layout::tile_bytes, page + KV_PAGE_TOKENS * HEAD, end - key);
         }
         copy_commit();
     };
@@ -158,8 +161,8 @@ DEVICE_FUNCTION void walk_split(softmax_state<HEAD, 1> &state, const attention_t
         copy_wait<slots - 1>();
         __syncwarp();
         if (key < end) {
-            attend_pages<HEAD, 1, 1>(state, shared_memory(), ring + i % slots * layout::page_bytes,
-                                     key, key_ends, end, task.scale);
+            attend_pages<HEAD, 1>(state, shared_memory(), ring + i % slots * layout::page_bytes,
+                                  {{end - key, end - key}, end - key}, task.scale);
         }
         __syncwarp();
         copy_own_page(i + slots);
@@ -168,23 +171,23 @@ DEVICE_FUNCTION void walk_split(softmax_state<HEAD, 1> &state, const attention_t
 
 /* The warp's ring is spent, and takes its partial results. */
 template <int HEAD>
-DEVICE_FUNCTION void publish(const softmax_state<HEAD, 1> &state, const decode_unit &unit)
+DEVICE_FUNCTION void publish(const softmax_state<HEAD> &state, const decode_unit &unit)
 {
     constexpr int head_floats = HEAD + PARTIAL_EXTRA_FLOATS;
     static_assert(MMA_ROWS * head_floats * sizeof(float) <= RING_BYTES, "the results fit");
 #pragma unroll
     for (int half = 0; half < 2; half++) {
-        float total = lanes_reduce<sum_of_floats>(state.total[0][half], QUERY_LANES);
+        float total = lanes_reduce<sum_of_floats>(state.total[half], QUERY_LANES);
         float *head = (float *)warp_ring<HEAD>(warp_index()) + half_query(half) * head_floats;
         if (half_query(half) < unit.head_count) {
 #pragma unroll
             for (int group = 0; group < HEAD / MMA_COLUMNS; group++) {
-                const float(&four)[4] = state.values[0][group];
+                const float(&four)[4] = state.values[group];
                 *(float2 *)(head + group * MMA_COLUMNS + lane_column()) =
                     make_float2(four[2 * half], four[2 * half + 1]);
             }
             if (lane_column() == 0) {
-                *(float2 *)(head + HEAD) = make_float2(state.peak[0][half], total);
+                *(float2 *)(head + HEAD) = make_float2(state.peak[half], total);
             }
         }
     }
@@ -232,8 +235,7 @@ static __global__ void __launch_bounds__(ATTENTION_THREADS, BLOCKS_PER_MULTIPROC
             }
             wait_for_previous_kernel();
         }
-        softmax_state<HEAD, 1> state;
-        softmax_start(state);
+        softmax_state<HEAD> state;
         walk_split(state, task, unit);
         publish(state, unit);
         __syncthreads();

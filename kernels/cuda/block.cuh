@@ -33,6 +33,12 @@ DEVICE_FUNCTION int warp_index()
     return (int)(threadIdx.x / WARP_LANES);
 }
 
+/* The same, in a form that the compiler knows to be the same for the whole warp, which calls it. */
+DEVICE_FUNCTION int uniform_warp_index()
+{
+    return __shfl_sync(ALL_LANES, warp_index(), 0);
+}
+
 /* For a kernel with nothing to do before the previous one ends. */
 DEVICE_FUNCTION void follow_previous_kernel()
 {
@@ -106,18 +112,33 @@ DEVICE_FUNCTION int tile_advance(int offset, int step)
     return (offset ^ (within * CHUNK_BYTES)) + (step - within) * CHUNK_BYTES;
 }
 
+/* A warpgroup reads tiles that are made of atoms, which are such tiles of the narrowest rows. */
+constexpr int WARPGROUP_WARPS = 4;
+constexpr int ATOM_ROWS = SWIZZLE_CHUNKS;
+constexpr int ATOM_ROW_BYTES = SWIZZLE_CHUNKS * CHUNK_BYTES;
+constexpr int ATOM_BYTES = ATOM_ROWS * ATOM_ROW_BYTES;
+
 /* What this lane gives load_matrices, for 16 rows of 16 values as multiply_add's `a`. With
  * load_matrices_transposed it gives two b operands, for the left and the right 8 columns. */
-DEVICE_FUNCTION int operand_a_offset(int first_row, int row_bytes)
+DEVICE_FUNCTION int operand_a_row()
 {
-    return tile_offset(first_row + lane_index() % 16, lane_index() / 16, row_bytes);
+    return lane_index() % 16;
+}
+
+DEVICE_FUNCTION int operand_a_chunk()
+{
+    return lane_index() / 16;
 }
 
 /* The same for two b operands, of which each of 16 rows holds one column. */
-DEVICE_FUNCTION int operand_b_offset(int first_row, int row_bytes)
+DEVICE_FUNCTION int operand_b_row()
 {
-    int lane = lane_index();
-    return tile_offset(first_row + lane / 16 * 8 + lane % 8, lane / 8 % 2, row_bytes);
+    return lane_index() / 16 * 8 + lane_index() % 8;
+}
+
+DEVICE_FUNCTION int operand_b_chunk()
+{
+    return lane_index() / 8 % 2;
 }
 
 /* A reduction names its value, its identity, and a commutative way to join two values. */

@@ -1,6 +1,9 @@
 /* The calls into the CUDA runtime that every other file shares. */
 #include "kernels/cuda/gpu.cuh"
 
+#include "kernels/cuda/block.cuh"
+#include "kernels/cuda/ptx_hopper.cuh"
+
 extern "C" {
 #include "lib/base/units.h"
 }
@@ -73,6 +76,29 @@ static int usable_multiprocessors(struct gpu *gpu, int present)
     return std::min(present, (int)most);
 }
 
+static __global__ void tell_warpgroups(bool *has)
+{
+    *has = has_warpgroups();
+}
+
+/* A module that was built for other architectures than sm_90a runs there without that code. */
+static bool runs_hopper_code(struct gpu *gpu)
+{
+    bool *has = (bool *)gpu_allocate_host(gpu, sizeof(bool));
+    gpu_launch(gpu, tell_warpgroups, {dim3(1), WARP_LANES}, has);
+    return gpu_wait(gpu) && *has;
+}
+
+static void find_driver_function(struct gpu *gpu, const char *name, void **function)
+{
+#if CUDART_VERSION >= 13000
+    cudaError_t status = cudaGetDriverEntryPointByVersion(name, function, CUDART_VERSION, 0);
+#else
+    cudaError_t status = cudaGetDriverEntryPoint(name, function, 0);
+#endif
+    gpu_check(gpu, status, "looking in the driver");
+}
+
 void gpu_open(struct gpu *gpu, int index, char *description, size_t description_size)
 {
     gpu->index = index;
@@ -91,11 +117,16 @@ void gpu_open(struct gpu *gpu, int index, char *description, size_t description_
     gpu->multiprocessors = usable_multiprocessors(gpu, card.multiProcessorCount);
     gpu->shared_bytes_per_multiprocessor = (int)card.sharedMemPerMultiprocessor;
     gpu->shared_bytes_per_block = (int)std::min(card.sharedMemPerBlockOptin, MOST_SHARED_BYTES);
+    gpu->shared_bytes_alone = (int)card.sharedMemPerBlockOptin;
+    gpu_check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking),
+              "creating a stream");
+    if (card.major == HOPPER && runs_hopper_code(gpu)) {
+        find_driver_function(gpu, "cuTensorMapEncodeTiled", (void **)&gpu->encode_map);
+    }
+    gpu->tiled_only = getenv("WEIR_CUDA_NO_LIBRARY") != NULL;
     gpu->can_overlap = card.major >= HOPPER && driver_version >= OVERLAP_DRIVER_VERSION &&
                        getenv("WEIR_CUDA_NO_OVERLAP") == NULL;
     snprintf(description, description_size, "cuda, GPU %d, %.64s", index, card.name);
-    gpu_check(gpu, cudaStreamCreateWithFlags(&gpu->stream, cudaStreamNonBlocking),
-              "creating a stream");
 }
 
 void gpu_close(struct gpu *gpu)
@@ -185,7 +216,7 @@ bool gpu_configure_kernel(struct gpu *gpu, const void *kernel)
         known.push_back(kernel);
         gpu_check(gpu,
                   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                       gpu->shared_bytes_per_block),
+                                       gpu->shared_bytes_alone),
                   "loading a kernel");
         gpu_check(gpu,
                   cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,

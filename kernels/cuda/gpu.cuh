@@ -9,6 +9,7 @@
 #ifndef WEIR_CUDA_GPU_CUH
 #define WEIR_CUDA_GPU_CUH
 
+#include <cuda.h>
 #include <cuda_runtime.h>
 #include <vector>
 
@@ -23,7 +24,10 @@ struct gpu {
     cudaStream_t stream;
     int multiprocessors;
     int shared_bytes_per_multiprocessor;
-    int shared_bytes_per_block; /* 99 KiB or more */
+    int shared_bytes_per_block;                   /* 99 KiB or more */
+    int shared_bytes_alone;                       /* for a block that needs no other beside it */
+    decltype(&cuTensorMapEncodeTiled) encode_map; /* NULL unless ptx_hopper.cuh runs here */
+    bool tiled_only;                              /* for products of more than STREAM_MAX_ROWS */
     bool can_overlap;
     bool overlapping; /* set inside a step, where the last thing in the stream is a kernel */
     bool failed;      /* for good: from then on nothing is allocated or launched */
@@ -58,6 +62,7 @@ struct launch_shape {
     dim3 blocks;
     int threads;
     int shared_bytes;
+    unsigned cluster_blocks; /* or 0 */
 };
 
 template <typename... Parameters, typename... Arguments>
@@ -67,16 +72,21 @@ void gpu_launch(struct gpu *gpu, void (*kernel)(Parameters...), launch_shape sha
     if (!gpu_configure_kernel(gpu, (const void *)kernel)) {
         return;
     }
-    cudaLaunchAttribute overlap = {};
-    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    overlap.val.programmaticStreamSerializationAllowed = 1;
+    cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config = {};
     config.gridDim = shape.blocks;
     config.blockDim = dim3(shape.threads);
     config.dynamicSmemBytes = shape.shared_bytes;
     config.stream = gpu->stream;
-    config.attrs = &overlap;
-    config.numAttrs = gpu->overlapping ? 1 : 0;
+    config.attrs = attributes;
+    if (gpu->overlapping) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+        attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster_blocks > 0) {
+        attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+        attributes[config.numAttrs++].val.clusterDim = {shape.cluster_blocks, 1, 1};
+    }
     gpu_check(gpu, cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

@@ -95,6 +95,9 @@ static void run_product(launcher &step, const product_task &task, const operatio
         run_stream(step, task, NULL, current);
         return;
     }
+    if (product_gated(step.gpu, task)) {
+        return;
+    }
     bool in_place = task.ending == ENDING_STORE || task.ending == ENDING_LOGITS;
     void *sums = in_place ? task.output : step.pass->scratch;
     if (!library_multiply(step.gpu, &step.pass->library, task, sums)) {

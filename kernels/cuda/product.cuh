@@ -1,7 +1,8 @@
-/* Matrix products. Three things compute them, and all give the same bits: each sum is one chain of
+/* Matrix products. Four things compute them, and all give the same bits: each sum is one chain of
  * mma steps that walks the columns in order, and, except for logits, is rounded to bf16 before its
- * ending. The streaming kernel takes the smallest batches, and cuBLASLt the others; the tiled
- * kernel is what cuBLASLt is verified against, and stands in for it where it differs. */
+ * ending. The streaming kernel takes the smallest batches, the gated kernel the largest SwiGLU
+ * ones, and cuBLASLt the others; the tiled kernel is what cuBLASLt is verified against, and stands
+ * in for it where it differs. */
 #ifndef WEIR_CUDA_PRODUCT_CUH
 #define WEIR_CUDA_PRODUCT_CUH
 
@@ -40,6 +41,9 @@ struct stream_extras {
 };
 
 void product_stream(struct gpu *gpu, const product_task &task, const stream_extras &extras);
+
+/* Returns false, with nothing launched, unless it is the fastest for this task on this card. */
+bool product_gated(struct gpu *gpu, const product_task &task);
 
 void product_tiled(struct gpu *gpu, const product_task &task);
 

@@ -7,7 +7,7 @@
 
 DEVICE_FUNCTION float swiglu(float gate, float up)
 {
-    return __fdividef(gate, 1.0F + power_of_two(-gate * LOG2_E)) * up;
+    return gate * reciprocal(1.0F + power_of_two(-gate * LOG2_E)) * up;
 }
 
 /* The weights are multiply_add's `a` and the input its b. So sums[i] of a tile belongs to this row

@@ -252,7 +252,8 @@ DEVICE_FUNCTION void sum_bands(const product_task &task, const stream_plan &plan
     using layout = stage_layout<TILES>;
     int band_tile = warp_index() % TILES;
     int first_row = summing_row<TILES>();
-    int weights_offset = operand_a_offset(band_tile * WEIGHT_TILE_ROWS, layout::row_bytes);
+    int weights_offset = tile_offset(band_tile * WEIGHT_TILE_ROWS + operand_a_row(),
+                                     operand_a_chunk(), layout::row_bytes);
     /* Rows beyond the last repeat it, and their sums are dropped. */
     int input_offset = tile_offset(min(first_row + lane_index() % MMA_COLUMNS, task.rows - 1),
                                    lane_index() / MMA_COLUMNS, plan.input_row_bytes);

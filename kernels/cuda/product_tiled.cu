@@ -51,8 +51,9 @@ DEVICE_FUNCTION void copy_slice(const product_task &task, int slice)
 
 DEVICE_FUNCTION void sum_slice(float (&sums)[BLOCK_TILES][WARP_GROUPS][4], const char *slot)
 {
-    int a_offset = operand_a_offset(0, SLICE_ROW_BYTES);
-    int b_offset = operand_b_offset(BLOCK_FEATURES + warp_index() * WARP_ROWS, SLICE_ROW_BYTES);
+    int a_offset = tile_offset(operand_a_row(), operand_a_chunk(), SLICE_ROW_BYTES);
+    int b_offset = tile_offset(BLOCK_FEATURES + warp_index() * WARP_ROWS + operand_b_row(),
+                               operand_b_chunk(), SLICE_ROW_BYTES);
     constexpr int sixteen_rows = MMA_ROWS * SLICE_ROW_BYTES;
 #pragma unroll
     for (int chunk = 0; chunk < SLICE_CHUNKS; chunk += 2) {

@@ -1,5 +1,5 @@
-/* Every PTX instruction that the kernels use by name. The emulator in tests/cuda replaces this
- * file, and no other of ours.
+/* The PTX instructions that the kernels use by name. The emulator in tests/cuda replaces this file
+ * and ptx_hopper.cuh, and no other of ours.
  *
  * In the fragment layouts below, g is lane / 4 and t is lane % 4. A 32-bit register holds two bf16
  * values, the first in its low half. */
@@ -14,13 +14,21 @@
 /* All shared memory is dynamic, and sized by the launch. */
 DEVICE_FUNCTION char *shared_memory()
 {
-    extern __shared__ __align__(128) char shared_bytes[];
+    extern __shared__ __align__(1024) char shared_bytes[];
     return shared_bytes;
 }
 
 DEVICE_FUNCTION uint32_t shared_address(const void *pointer)
 {
     return (uint32_t)__cvta_generic_to_shared(pointer);
+}
+
+/* The same pointer, computed here: the compiler then adds constants to it within the instructions
+ * that use it, rather than computing each address afresh. */
+template <typename Value> DEVICE_FUNCTION const Value *settled(const Value *pointer)
+{
+    asm("" : "+l"(pointer));
+    return pointer;
 }
 
 /* Starts copying 16 aligned bytes, or zeros unless `present`. */
@@ -93,6 +101,13 @@ DEVICE_FUNCTION float power_of_two(float exponent)
 {
     float value;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(value) : "f"(exponent));
+    return value;
+}
+
+/* Within 1 unit in the last place, and 0 for infinity. */
+DEVICE_FUNCTION float reciprocal(float value)
+{
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
 }
 

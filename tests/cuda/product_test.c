@@ -4,14 +4,15 @@
 #include <math.h>
 
 enum {
-    MOST_ROWS = 140, /* two blocks of the tiled kernel */
-    PAGES = MOST_ROWS / KV_PAGE_TOKENS + 1,
+    ORACLE_ROWS = 140, /* two blocks of the tiled kernel */
+    GATED_ROWS = 480,  /* nearly two tiles of the gated kernel */
+    MOST_ROWS = 2816,  /* two bands of its tiles, in a real model */
 };
 
 #define TOLERANCE 0.02
 
 /* cuBLASLt, then the streaming kernel with a norm before it, and with the norm fused. */
-static const int32_t row_counts[] = {MOST_ROWS, 17, 13, 3, 2, 1};
+static const int32_t row_counts[] = {ORACLE_ROWS, 17, 13, 3, 2, 1};
 
 static size_t width_of(const struct model_shape *shape, enum activation activation)
 {
@@ -30,7 +31,7 @@ static void multiply(struct backend *backend, const void *side)
 }
 
 static void load(struct side *pair, const struct model_shape *shape, struct product product,
-                 bool biased)
+                 bool biased, int32_t rows)
 {
     int32_t inputs = (int32_t)width_of(shape, product.input);
     int32_t outputs = (int32_t)width_of(shape, product.output);
@@ -40,7 +41,7 @@ static void load(struct side *pair, const struct model_shape *shape, struct prod
         {FORMAT_RANDOM, NULL, gated ? outputs : 16, inputs, 1, 0, spread},
         {FORMAT_RANDOM, NULL, gated ? outputs : outputs - 16, inputs, 2, 0, spread},
     };
-    pair_create(pair, shape, (struct pair_limits){MOST_ROWS, 1, MOST_ROWS});
+    pair_create(pair, shape, (struct pair_limits){rows, 1, rows});
     for (struct side *side = pair; side < pair + SIDES; side++) {
         side->product = product;
         side->product.matrix = side_matrix(side, parts, COUNT_OF(parts), product.ending);
@@ -48,7 +49,7 @@ static void load(struct side *pair, const struct model_shape *shape, struct prod
             product.input == ACTIVATION_HIDDEN ? side_vector(side, inputs, 1, 3) : NULL;
         side->product.bias = biased ? side_vector(side, outputs, 0, 4) : NULL;
     }
-    pair_prepare(pair, multiply, PAGES);
+    pair_prepare(pair, multiply, howmany(rows, KV_PAGE_TOKENS));
 }
 
 static void run_rows(struct side *side, int32_t rows)
@@ -83,27 +84,36 @@ static void assert_same_bits(struct side *side, const struct model_shape *shape,
     free(actual);
 }
 
-static void check_product(const struct model_shape *shape, struct product product, bool biased)
+static void check_rows(const struct model_shape *shape, struct product product, bool biased,
+                       int32_t rows)
 {
     struct side pair[SIDES];
     bool asked_for = getenv("WEIR_CUDA_NO_LIBRARY") != NULL;
     setenv("WEIR_CUDA_NO_LIBRARY", "1", 1);
-    load(pair, shape, product, biased);
+    load(pair, shape, product, biased, rows);
     if (!asked_for) {
         unsetenv("WEIR_CUDA_NO_LIBRARY");
     }
-    float *expected = compute(&pair[ORACLE], shape, MOST_ROWS);
-    float *tiled = compute(&pair[DEVICE], shape, MOST_ROWS);
-    assert_rows_near(tiled, expected, MOST_ROWS, width_of(shape, product.output), TOLERANCE);
+    float *expected = compute(&pair[ORACLE], shape, ORACLE_ROWS);
+    float *tiled = compute(&pair[DEVICE], shape, rows);
+    assert_rows_near(tiled, expected, ORACLE_ROWS, width_of(shape, product.output), TOLERANCE);
     pair_destroy(pair);
 
-    load(pair, shape, product, biased);
+    load(pair, shape, product, biased, rows);
+    if (rows > ORACLE_ROWS) {
+        assert_same_bits(&pair[DEVICE], shape, rows, tiled);
+    }
     for (size_t i = 0; i < COUNT_OF(row_counts); i++) {
         assert_same_bits(&pair[DEVICE], shape, row_counts[i], tiled);
     }
     pair_destroy(pair);
     free(expected);
     free(tiled);
+}
+
+static void check_product(const struct model_shape *shape, struct product product, bool biased)
+{
+    check_rows(shape, product, biased, ORACLE_ROWS);
 }
 
 static const struct product qkv = {.input = ACTIVATION_HIDDEN, .output = ACTIVATION_QKV};
@@ -123,6 +133,11 @@ TEST(a_norm_and_a_bias)
 TEST(swiglu_over_more_stages_than_the_ring_holds)
 {
     check_product(SHAPE(1040, 1, 1, 64, 96), gate_and_up, false);
+}
+
+TEST(swiglu_in_tiles_that_end_short_on_every_side)
+{
+    check_rows(SHAPE(272, 1, 1, 64, 496), gate_and_up, false, GATED_ROWS);
 }
 
 TEST(a_long_sum_added_to_the_residual_stream)
@@ -150,7 +165,7 @@ TEST(the_sizes_of_real_models)
                                           SHAPE(896, 14, 2, 64, 4864)};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         check_product(shapes[i], qkv, i % 2 == 1);
-        check_product(shapes[i], gate_and_up, false);
+        check_rows(shapes[i], gate_and_up, false, MOST_ROWS);
         check_product(shapes[i], down, false);
     }
 }
@@ -201,6 +216,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_norm_and_a_bias),
         cmocka_unit_test(swiglu_over_more_stages_than_the_ring_holds),
+        cmocka_unit_test(swiglu_in_tiles_that_end_short_on_every_side),
         cmocka_unit_test(a_long_sum_added_to_the_residual_stream),
         cmocka_unit_test(an_odd_number_of_tiles),
         cmocka_unit_test(the_widest_norms),

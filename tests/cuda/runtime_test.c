@@ -68,6 +68,31 @@ TEST(one_short_stream_takes_five_kernels_a_layer)
     assert_int_equal(assert_same_answer_on(emulator, 0).graph_kernels, 2 * 5 + AROUND_THE_LAYERS);
 }
 
+TEST(only_sm_90_fuses_swiglu_and_only_in_full_tiles)
+{
+    const struct {
+        int capability;
+        int32_t step_tokens;
+        long fused;
+    } cases[] = {{9, 256, 1}, {9, 160, 0}, {8, 256, 0}};
+    const struct prompts long_prompt = {1, 256, 1};
+    const char *folder = answers_model("llama", (struct model_shape){2, 16, 1, 1, 64, 256, 61});
+    struct answer answers[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        emulator_reset();
+        emulator.capability = cases[i].capability;
+        struct model_settings settings =
+            answers_settings(folder, device_operations(), long_prompt, 256);
+        struct error error;
+        must_succeed(answers_generate(&settings, long_prompt,
+                                      (struct schedule){1, cases[i].step_tokens}, &answers[i],
+                                      &error),
+                     &error);
+        assert_int_equal(emulator.cluster_launches, cases[i].fused);
+        assert_memory_equal(&answers[i], &answers[0], sizeof answers[0]);
+    }
+}
+
 TEST(an_algorithm_that_splits_sums_is_passed_over)
 {
     enum {
@@ -188,6 +213,7 @@ int main(void)
         cmocka_unit_test_teardown(an_sm_80_card_prefetches_in_place_of_starting_early, reset),
         cmocka_unit_test_teardown(an_old_driver_starts_no_kernel_early, reset),
         cmocka_unit_test_teardown(one_short_stream_takes_five_kernels_a_layer, reset),
+        cmocka_unit_test_teardown(only_sm_90_fuses_swiglu_and_only_in_full_tiles, reset),
         cmocka_unit_test_teardown(an_algorithm_that_splits_sums_is_passed_over, reset),
         cmocka_unit_test_teardown(a_size_that_differs_costs_only_that_size, reset),
         cmocka_unit_test_teardown(a_fallback_from_the_library_is_in_the_description, reset),

@@ -1,6 +1,6 @@
-/* Runs a block. Each thread is a fiber, which goes on until it has to meet its warp or its block.
- */
-#include "kernels/cuda/ptx.cuh"
+/* Runs a kernel, cluster by cluster; most have one block to a cluster. Each thread is a fiber,
+ * which goes on until it has to meet others. */
+#include "kernels/cuda/ptx_hopper.cuh"
 #include "machine.h"
 
 #include <algorithm>
@@ -33,6 +33,8 @@ enum thread_state {
     READY,
     AT_WARP_INSTRUCTION,
     AT_BARRIER,
+    AT_CLUSTER_BARRIER,
+    AT_CONDITION,
     AT_PREVIOUS_KERNEL,
     FINISHED,
 };
@@ -42,7 +44,9 @@ struct fiber {
     thread_state state;
     warp_instruction instruction;
     void *operands;
+    const std::function<bool()> *condition;
     thread_copies copies;
+    thread_products products;
 };
 
 /* Never destroyed: the fibers are used again and again. */
@@ -63,6 +67,12 @@ struct block {
     }
 };
 
+struct cluster {
+    unsigned index;
+    std::vector<std::unique_ptr<block>> blocks;
+};
+
+static cluster *running_cluster;
 static block *running_block;
 static fiber *running_thread;
 static void *scheduler_stack;
@@ -86,6 +96,7 @@ static void fiber_main()
     while (true) {
         running_block->kernel->thread_body();
         require(own_copies().pending.empty(), "a thread ended with a copy under way");
+        require(own_products().pending.empty(), "a thread ended with a product under way");
         pause_thread(FINISHED);
     }
 }
@@ -105,6 +116,7 @@ static fiber *take_fiber()
     fiber *thread = idle_fibers.back();
     idle_fibers.pop_back();
     thread->state = READY;
+    thread->copies.are_shown = true;
     return thread;
 }
 
@@ -125,6 +137,11 @@ thread_copies &own_copies()
     return running_thread->copies;
 }
 
+thread_products &own_products()
+{
+    return running_thread->products;
+}
+
 void run_as_warp(warp_instruction instruction, void *operands)
 {
     running_thread->instruction = instruction;
@@ -135,6 +152,17 @@ void run_as_warp(warp_instruction instruction, void *operands)
 void __syncthreads()
 {
     pause_thread(AT_BARRIER);
+}
+
+void meet_cluster()
+{
+    pause_thread(AT_CLUSTER_BARRIER);
+}
+
+void wait_until(const std::function<bool()> &holds)
+{
+    running_thread->condition = &holds;
+    pause_thread(AT_CONDITION);
 }
 
 void let_next_kernel_start()
@@ -157,6 +185,7 @@ static void run_warp(block &of, unsigned warp)
     while (true) {
         void *operands[LANES];
         int meeting = 0;
+        bool lags = false;
         for (unsigned turn = 0; turn < LANES; turn++) {
             unsigned lane = turn ^ scramble;
             running_thread = lanes[lane];
@@ -166,8 +195,9 @@ static void run_warp(block &of, unsigned warp)
             }
             operands[lane] = running_thread->operands;
             meeting += running_thread->state == AT_WARP_INSTRUCTION;
+            lags |= running_thread->state == AT_CONDITION;
         }
-        if (meeting == 0) {
+        if (meeting == 0 || lags) {
             return;
         }
         require(meeting == LANES, "only part of a warp came to a warp-wide instruction");
@@ -193,7 +223,7 @@ static void wake_threads(block &of, thread_state state)
     }
 }
 
-/* Until the block ends, or needs the previous kernel. */
+/* Until the block ends, or needs the previous kernel or a condition or the rest of its cluster. */
 static void run_block(block &of)
 {
     running_block = &of;
@@ -216,45 +246,95 @@ static void run_block(block &of)
     }
 }
 
-static std::shared_ptr<block> make_block(const kernel_launch &kernel, unsigned index)
+void *in_cluster_block(void *shared, int rank)
 {
-    auto made = std::make_shared<block>();
-    made->kernel = &kernel;
-    made->index = index;
-    require(posix_memalign((void **)&made->shared, 128, kernel.shared_bytes) == 0, "no memory");
-    memset(made->shared, POISON_BYTE, kernel.shared_bytes);
-    made->threads.resize(kernel.threads.x);
-    std::generate(made->threads.begin(), made->threads.end(), take_fiber);
-    return made;
+    const block &other = *running_cluster->blocks.at(rank);
+    require(count_threads(other, FINISHED) < other.threads.size(), "a block has left its cluster");
+    return other.shared + ((char *)shared - running_block->shared);
 }
 
-early_blocks kernel_start_early(const kernel_launch &kernel)
+/* Returns whether any thread can go on. */
+static bool wake_cluster(cluster &of)
 {
-    unsigned last = kernel.blocks.x * kernel.blocks.y - 1;
-    early_blocks started = {make_block(kernel, 0)};
-    if (last > 0) {
-        started.push_back(make_block(kernel, last));
+    bool all_met = true;
+    bool woke = false;
+    for (const auto &member : of.blocks) {
+        all_met &= count_threads(*member, AT_CLUSTER_BARRIER) == member->threads.size();
+    }
+    for (const auto &member : of.blocks) {
+        for (fiber *thread : member->threads) {
+            if (all_met || (thread->state == AT_CONDITION && (*thread->condition)())) {
+                thread->state = READY;
+                woke = true;
+            }
+        }
+    }
+    return woke;
+}
+
+static void run_cluster(cluster &of)
+{
+    running_cluster = &of;
+    do {
+        size_t first = order();
+        for (size_t turn = 0; turn < of.blocks.size(); turn++) {
+            run_block(*of.blocks[(first + turn) % of.blocks.size()]);
+        }
+    } while (wake_cluster(of));
+}
+
+static std::shared_ptr<cluster> make_cluster(const kernel_launch &kernel, unsigned index)
+{
+    auto whole = std::make_shared<cluster>();
+    whole->index = index;
+    for (unsigned rank = 0; rank < kernel.cluster_blocks; rank++) {
+        block &made = *whole->blocks.emplace_back(std::make_unique<block>());
+        made.kernel = &kernel;
+        made.index = index * kernel.cluster_blocks + rank;
+        require(posix_memalign((void **)&made.shared, 128, kernel.shared_bytes) == 0, "no memory");
+        memset(made.shared, POISON_BYTE, kernel.shared_bytes);
+        made.threads.resize(kernel.threads.x);
+        std::generate(made.threads.begin(), made.threads.end(), take_fiber);
+    }
+    return whole;
+}
+
+static unsigned count_clusters(const kernel_launch &kernel)
+{
+    return kernel.blocks.x * kernel.blocks.y / kernel.cluster_blocks;
+}
+
+early_clusters kernel_start_early(const kernel_launch &kernel)
+{
+    early_clusters started = {make_cluster(kernel, 0)};
+    if (count_clusters(kernel) > 1) {
+        started.push_back(make_cluster(kernel, count_clusters(kernel) - 1));
     }
     for (const auto &early : started) {
-        run_block(*early);
+        run_cluster(*early);
     }
     return started;
 }
 
-void kernel_run(const kernel_launch &kernel, const early_blocks &started)
+void kernel_run(const kernel_launch &kernel, const early_clusters &started)
 {
-    std::vector<unsigned> indices(kernel.blocks.x * kernel.blocks.y);
+    std::vector<unsigned> indices(count_clusters(kernel));
     std::iota(indices.begin(), indices.end(), 0);
     std::shuffle(indices.begin(), indices.end(), order);
     bool waited = false;
     for (unsigned index : indices) {
         auto early = std::find_if(started.begin(), started.end(),
                                   [index](const auto &it) { return it->index == index; });
-        auto next = early != started.end() ? *early : make_block(kernel, index);
-        next->previous_has_ended = true;
-        wake_threads(*next, AT_PREVIOUS_KERNEL);
-        run_block(*next);
-        waited |= next->waited;
+        auto next = early != started.end() ? *early : make_cluster(kernel, index);
+        for (const auto &member : next->blocks) {
+            member->previous_has_ended = true;
+            wake_threads(*member, AT_PREVIOUS_KERNEL);
+        }
+        run_cluster(*next);
+        for (const auto &member : next->blocks) {
+            require(count_threads(*member, FINISHED) == member->threads.size(), "a block hangs");
+            waited |= member->waited;
+        }
     }
     require(waited || !kernel.may_start_early, "a kernel could end before the previous one");
 }

@@ -21,6 +21,7 @@ struct emulator {
     long calls;
     long graph_launches;
     long graph_kernels; /* in the graph that was launched last */
+    long cluster_launches;
     long library_products;
     long device_allocations;
     long prefetches;

@@ -37,6 +37,7 @@ void copy_wait_for_all_but(size_t pending)
     auto next = copies.pending.begin();
     for (; next != copies.pending.end() && next->group + pending < copies.groups; ++next) {
         memcpy(next->target, &next->bytes, COPY_BYTES);
+        copies.are_shown = false;
     }
     copies.pending.erase(copies.pending.begin(), next);
 }
@@ -191,6 +192,11 @@ float power_of_two(float exponent)
 {
     float value = exp2f(exponent);
     return value < FLT_MIN ? 0.0F : value;
+}
+
+float reciprocal(float value)
+{
+    return 1.0F / value;
 }
 
 void prefetch_to_l2(const void *global)

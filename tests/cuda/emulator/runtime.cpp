@@ -1,6 +1,7 @@
 /* The CUDA runtime: two devices, their memory, streams, events and graphs. */
 #include "machine.h"
 
+#include <cuda.h>
 #include <deque>
 #include <map>
 #include <mutex>
@@ -87,10 +88,10 @@ static void queue(emulated_stream *stream, stream_item item)
 static void run_until(emulated_stream *stream, size_t position)
 {
     forbid_in_capture();
-    early_blocks started;
+    early_clusters started;
     for (; stream->finished < position; stream->finished++) {
         std::deque<stream_item> &items = stream->items;
-        early_blocks of_next;
+        early_clusters of_next;
         if (items.size() > 1 && items[1].kernel.may_start_early) {
             of_next = kernel_start_early(items[1].kernel);
         }
@@ -119,6 +120,12 @@ const char *cudaGetErrorString(cudaError_t status)
 cudaError_t cudaDriverGetVersion(int *version)
 {
     return call([=] { *version = emulator.driver_version; });
+}
+
+cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned, unsigned)
+{
+    require(strcmp(name, "cuTensorMapEncodeTiled") == 0, "this function is not emulated");
+    return call([=] { *function = (void *)cuTensorMapEncodeTiled; });
 }
 
 cudaError_t cudaGetDeviceCount(int *count)
@@ -330,15 +337,26 @@ cudaError_t queue_kernel(const cudaLaunchConfig_t *config, const void *kernel,
         dim3 blocks = config->gridDim;
         unsigned threads = config->blockDim.x;
         auto limit = shared_limits.try_emplace({current_device, kernel}, DEFAULT_SHARED_BYTES);
-        bool early = config->numAttrs > 0;
+        bool early = false;
+        unsigned cluster_blocks = 1;
+        for (const auto *it = config->attrs; it < config->attrs + config->numAttrs; it++) {
+            early |= it->id == cudaLaunchAttributeProgrammaticStreamSerialization;
+            if (it->id == cudaLaunchAttributeClusterDimension) {
+                cluster_blocks = it->val.clusterDim.x;
+                emulator.cluster_launches++;
+            }
+        }
+        require(blocks.x % cluster_blocks == 0, "a grid is not whole clusters");
         require(blocks.x > 0 && blocks.y > 0 && blocks.y <= 65535, "a grid is out of range");
         require(threads > 0 && threads <= 1024 && threads % LANES == 0, "a block is out of range");
         require(config->dynamicSmemBytes <= limit.first->second, "too much shared memory");
         require(!early || emulator.capability >= 9, "only sm_90 starts a kernel early");
         require(!early || !capturing || emulator.driver_version >= 12030,
                 "this driver's graphs cannot start a kernel early");
-        queue(config->stream,
-              {{blocks, config->blockDim, config->dynamicSmemBytes, early, thread_body}, {}, true});
+        queue(config->stream, {{blocks, config->blockDim, config->dynamicSmemBytes, early,
+                                cluster_blocks, thread_body},
+                               {},
+                               true});
     });
 }
 

@@ -14,6 +14,7 @@
 #define __global__
 #define __device__
 #define __host__
+#define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
 
@@ -62,9 +63,13 @@ template <typename Value> Value __shfl_xor_sync(unsigned, Value value, int dista
     return same_bits<Value>(shuffle_xor(same_bits<uint32_t>(value), distance));
 }
 
+template <typename Value> Value __shfl_sync(unsigned lanes, Value value, int lane)
+{
+    return __shfl_xor_sync(lanes, value, (int)threadIdx.x % 32 ^ lane);
+}
+
 #define __uint_as_float same_bits<float, uint32_t>
 #define __float_as_uint same_bits<uint32_t, float>
-#define __fdividef(dividend, divisor) ((dividend) / (divisor))
 #define __logf logf
 /* NOLINTEND(bugprone-reserved-identifier) */
 #define rsqrtf(value) (1.0F / sqrtf(value))
@@ -97,6 +102,7 @@ enum cudaFuncAttribute {
 enum {
     cudaEventDisableTiming,
     cudaHostAllocMapped,
+    cudaLaunchAttributeClusterDimension,
     cudaLaunchAttributeProgrammaticStreamSerialization,
     cudaMemcpyDefault,
     cudaSharedmemCarveoutMaxShared,
@@ -122,6 +128,9 @@ struct cudaLaunchAttribute {
     int id;
     struct {
         int programmaticStreamSerializationAllowed;
+        struct {
+            unsigned x, y, z;
+        } clusterDim;
     } val;
 };
 
@@ -136,6 +145,8 @@ struct cudaLaunchConfig_t {
 
 const char *cudaGetErrorString(cudaError_t status);
 cudaError_t cudaDriverGetVersion(int *version);
+cudaError_t cudaGetDriverEntryPointByVersion(const char *name, void **function, unsigned version,
+                                             unsigned flags);
 cudaError_t cudaGetDeviceCount(int *count);
 cudaError_t cudaSetDevice(int device);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int device);

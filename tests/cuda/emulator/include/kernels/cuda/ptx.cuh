@@ -8,6 +8,11 @@
 
 char *shared_memory();
 
+template <typename Value> const Value *settled(const Value *pointer)
+{
+    return pointer;
+}
+
 void copy_start(void *shared, const void *global, bool present);
 void copy_commit();
 void copy_wait_for_all_but(size_t pending);
@@ -29,6 +34,7 @@ void multiply_add(float (&sums)[4], const uint32_t (&a)[4], uint32_t b_first, ui
 uint32_t pack_bf16(float first, float second);
 float widen_f16(uint16_t bits);
 float power_of_two(float exponent);
+float reciprocal(float value);
 void prefetch_to_l2(const void *global);
 
 void let_next_kernel_start();
