@@ -1,6 +1,6 @@
 /* weir bench: one load run, a sweep, or repeats. */
-#include "bench/records.h"
-#include "bench/series.h"
+#include "bench/load/exporter.h"
+#include "bench/load/series.h"
 #include "cli/commands.h"
 #include "cli/load_options.h"
 #include "cli/output_options.h"
@@ -8,19 +8,22 @@
 #include "lib/base/clock.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
+#include "reports/file/records_file.h"
+#include "reports/result/requirement.h"
+#include "reports/result/server_figure.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define LEAST_PACE 1e-3
-#define MOST_PACE 1e7
-#define MOST_REQUESTS INT64_C(1000000000)
+#define MIN_PACE 1e-3
+#define MAX_PACE 1e7
+#define MAX_REQUESTS INT64_C(1000000000)
 
 enum {
-    MOST_CONCURRENCY = 1000000,
-    MOST_REPEATS = 1000,
-    MOST_URLS = 256,
+    MAX_CONCURRENCY = 1000000,
+    MAX_REPEATS = 1000,
+    MAX_URLS = 256,
 };
 
 static const struct command_help help = {
@@ -36,6 +39,7 @@ struct bench_options {
     struct shard_options shard;
     struct gate gate;
     struct output_paths paths;
+    const char *prometheus;
 };
 
 static bool parse_levels(const char *text, bool whole, struct levels *levels, struct error *error)
@@ -47,8 +51,8 @@ static bool parse_levels(const char *text, bool whole, struct levels *levels, st
     for (size_t i = 0; parsed && i < parts.count; i++) {
         int64_t integer = 0;
         double number = 0;
-        parsed = whole ? units_parse_integer(parts.items[i], 1, MOST_CONCURRENCY, &integer, error)
-                       : units_parse_number(parts.items[i], LEAST_PACE, MOST_PACE, &number, error);
+        parsed = whole ? units_parse_integer(parts.items[i], 1, MAX_CONCURRENCY, &integer, error)
+                       : units_parse_number(parts.items[i], MIN_PACE, MAX_PACE, &number, error);
         *ARRAY_ADD(levels) = whole ? (double)integer : number;
     }
     text_list_free(&parts);
@@ -70,7 +74,7 @@ static bool parse_warmup(const char *text, void *value, struct error *error)
     struct warmup *warmup = value;
     *warmup = (struct warmup){0};
     return text[strspn(text, "0123456789")] == '\0'
-               ? units_parse_integer(text, 0, MOST_REQUESTS, &warmup->requests, error)
+               ? units_parse_integer(text, 0, MAX_REQUESTS, &warmup->requests, error)
                : units_parse_duration(text, &warmup->duration_ns, error);
 }
 
@@ -96,19 +100,21 @@ static void add_load_options(struct options *options, struct bench_options *chos
     options_custom_once(options, "rate", "R", parse_paces, &series->rate_per_s,
                         "Requests a second, sent whether or not earlier ones have ended");
     options_custom_once(options, "speed", "X", parse_paces, &series->speed,
-                        "Replay a trace this many times as fast (default 1)");
-    options_int64(options, "requests", 1, MOST_REQUESTS, &load->requests,
-                  "Stop after this many (default: a few seconds' worth, or a whole dataset)");
+                        "Replay a trace this many times as fast (default: as recorded)");
+    options_int64(options, "requests", 1, MAX_REQUESTS, &load->requests,
+                  "Stop after this many (default: a few seconds' worth, or a dataset)");
     options_custom_once(options, "duration", "T", target_options_parse_timeout, &load->duration_ns,
                         "Stop sending after this long; open streams finish");
-    options_custom_once(
-        options, "warmup", "N|T", parse_warmup, &load->warmup,
-        "Send this many first, or for this long, and leave them out of the figures");
+    options_custom_once(options, "warmup", "N|T", parse_warmup, &load->warmup,
+                        "First send this many, or for this long, unmeasured");
     options_duration(options, "ramp", &load->ramp_ns, "Raise the load evenly over this time");
     options_fraction(options, "ramp-from", &load->ramp_from,
-                     "The share of the load at which the ramp starts (default 0)");
-    options_int32(options, "repeat", 1, MOST_REPEATS, &series->repeats,
+                     "The share of the load at which the ramp starts");
+    options_int32(options, "repeat", 1, MAX_REPEATS, &series->repeats,
                   "Run each load this many times, for confidence intervals");
+    options_custom_once(options, "ride-through", "T", target_options_parse_timeout,
+                        &load->ride_through_ns,
+                        "Keep sending through an outage this long, and report it");
     load_options_add_pacing(options, &chosen->load);
 }
 
@@ -124,13 +130,15 @@ static void add_options(struct options *options, struct bench_options *chosen)
     options_custom(options, "require", "RULE", parse_requirements, &chosen->gate.requirements,
                    "Fail unless this holds, such as 'ttft.p99<800ms'; may be repeated");
     options_fraction(options, "max-error-rate", &chosen->gate.max_error_rate,
-                     "The share of requests that may fail (default 0)");
+                     "The share of requests that may fail");
     load_options_add_target(options, &chosen->load);
     shard_options_add(options, &chosen->shard);
     output_options_add(options, &chosen->paths);
     output_options_add_vllm(options, &chosen->paths);
     options_text(options, "records", "FILE", &chosen->paths.records,
-                 "Write a line of JSON per request");
+                 "A line of JSON per request, as it ends; weir report reads it after a crash");
+    options_text(options, "prometheus", "[HOST:]PORT", &chosen->prometheus,
+                 "Serve the run's figures at /metrics while it lasts");
 }
 
 /* An option that would do nothing is more likely a slip than meant. */
@@ -180,6 +188,18 @@ static enum status dry_run(struct bench_options *chosen)
     return STATUS_USAGE;
 }
 
+static void want_required_metrics(struct bench_options *chosen)
+{
+    for (size_t i = 0; i < chosen->gate.requirements.count; i++) {
+        struct requirement requirement;
+        if (requirement_parse(chosen->gate.requirements.items[i], &requirement,
+                              &(struct error){0}) &&
+            server_figure_is_own_name(requirement.metric.server_name)) {
+            load_options_want_metric(&chosen->load, requirement.metric.server_name);
+        }
+    }
+}
+
 static enum status measure(struct bench_options *chosen)
 {
     enum status status = STATUS_PASSED;
@@ -187,6 +207,8 @@ static enum status measure(struct bench_options *chosen)
     if (result == NULL) {
         return status;
     }
+    want_required_metrics(chosen);
+    chosen->load.load.max_error_rate = chosen->gate.max_error_rate;
     result->bench.gate = chosen->gate;
     chosen->gate = (struct gate){0};
     struct error error;
@@ -195,10 +217,14 @@ static enum status measure(struct bench_options *chosen)
         result_destroy(result);
         return STATUS_NO_VERDICT;
     }
-    series_run(&chosen->series, &chosen->load.load, result);
+    struct load *load = &chosen->load.load;
+    if (chosen->paths.records != NULL) {
+        load->records = records_file_open(chosen->paths.records, result);
+    }
+    series_run(&chosen->series, load, result);
     result->duration_ns = clock_now_ns() - chosen->load.connected_ns;
-    bool recorded = chosen->paths.records == NULL ||
-                    records_write(chosen->paths.records, &result->bench, &error);
+    bool recorded = load->records == NULL || records_file_close(load->records, &error);
+    target_options_note_endings(&chosen->load.target, result);
     status = output_deliver(&chosen->paths, result);
     if (!recorded) {
         console_error("%s", error.message);
@@ -215,7 +241,7 @@ static enum status run(const struct options *options, struct bench_options *chos
         !settle_paths(chosen, &error)) {
         return options_refuse(options, "%s", error.message);
     }
-    enum status status = load_options_prepare(options, &chosen->load, MOST_URLS, &chosen->paths);
+    enum status status = load_options_prepare(options, &chosen->load, MAX_URLS, &chosen->paths);
     if (status != STATUS_PASSED) {
         return status;
     }
@@ -224,7 +250,17 @@ static enum status run(const struct options *options, struct bench_options *chos
         output_cancel(&chosen->paths);
         return options_refuse(options, "%s", error.message);
     }
-    return chosen->load.dry_run ? dry_run(chosen) : measure(chosen);
+    if (chosen->load.dry_run) {
+        return dry_run(chosen);
+    }
+    if (chosen->prometheus != NULL &&
+        (chosen->load.load.exporter = exporter_start(chosen->prometheus, &error)) == NULL) {
+        output_cancel(&chosen->paths);
+        return options_refuse(options, "--prometheus: %s", error.message);
+    }
+    status = measure(chosen);
+    exporter_stop(chosen->load.load.exporter);
+    return status;
 }
 
 enum status command_bench(int argc, char **argv)

@@ -3,10 +3,10 @@
 #ifndef WEIR_CLI_LOAD_OPTIONS_H
 #define WEIR_CLI_LOAD_OPTIONS_H
 
-#include "bench/load.h"
+#include "bench/load/load.h"
 #include "cli/target_options.h"
 #include "reports/output_paths.h"
-#include "reports/result.h"
+#include "reports/result/result.h"
 
 struct load_options {
     struct target_options target;
@@ -16,6 +16,8 @@ struct load_options {
     bool no_stream;
     bool dry_run;
     int64_t seed;
+    struct text_list metrics_urls;
+    ARRAY_OF(struct target) pages;
 
     struct tokenizer *tokenizer;
     struct workload *workload;
@@ -27,10 +29,13 @@ void load_options_add_workload(struct options *options, struct load_options *cho
 void load_options_add_pacing(struct options *options, struct load_options *chosen);
 void load_options_add_target(struct options *options, struct load_options *chosen);
 
-/* Everything that needs no server, output_begin included. Any status but STATUS_PASSED has been
- * reported. */
+/* Has a metric of the servers' pages read, by their own name for it. */
+void load_options_want_metric(struct load_options *chosen, const char *name);
+
+/* Everything that needs no server, output_begin included. `max_urls` may be 0. Any status but
+ * STATUS_PASSED has been reported. */
 enum status load_options_prepare(const struct options *options, struct load_options *chosen,
-                                 size_t most_urls, struct output_paths *paths);
+                                 size_t max_urls, struct output_paths *paths);
 
 /* Reaches the targets, and makes a result that describes all of the above. NULL when that failed,
  * which has been reported and is worth `*status`. */

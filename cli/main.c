@@ -1,7 +1,7 @@
 /* Picks the subcommand. */
 #include "cli/commands.h"
 #include "lib/base/console.h"
-#include "lib/client/target_redact.h"
+#include "lib/client/target/target_redact.h"
 
 #include <curl/curl.h>
 #include <signal.h>
@@ -12,6 +12,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"check", command_check, "Does a server stream correctly, under load and when clients leave?"},
+    {"replay", command_replay, "Run the scenario of a failure again"},
     {"bench", command_bench, "Measure throughput and latency, validating every stream"},
     {"plan", command_plan, "Find the highest load that meets an SLO"},
     {"compare", command_compare, "Tell whether new results are worse than old ones"},

@@ -7,7 +7,8 @@ static const struct command_help help = {
     .name = "report",
     .arguments = "RESULT...",
     .example = "weir report run.json --html run.html",
-    .summary = "Render results that --json saved. A RESULT is a file, or a folder of them. The "
+    .summary = "Render results that --json saved, or the --records of a run that was killed. A "
+               "RESULT is a file, or a folder of them. The "
                "shards of one run are merged; other results are shown side by side. The exit code "
                "is the result's own.",
 };
@@ -50,7 +51,6 @@ enum status command_report(int argc, char **argv)
 {
     struct output_paths paths = {0};
     struct options *options = options_create(&help);
-    options_refuse_repeats(options);
     output_options_add(options, &paths);
     output_options_add_vllm(options, &paths);
     enum status status = STATUS_USAGE;

@@ -5,6 +5,7 @@
 #include "lib/base/units.h"
 #include "lib/hub/hub.h"
 #include "server/api/request_memory.h"
+#include "server/engine/drafter.h"
 #include "server/server.h"
 
 #include <unistd.h>
@@ -13,13 +14,13 @@
 
 enum {
     DEFAULT_PORT = 8000,
-    MOST_REPLICAS = 64,
-    MOST_THREADS = 1024,
-    MOST_SEQUENCES = 1 << 20,
-    MOST_STEP_TOKENS = 1 << 20,
-    MOST_TOKENS = 1 << 30,
-    MOST_REQUEST_MEMORY_MIB = 1 << 24,
-    LEAST_CONTEXT = 2,
+    MAX_REPLICAS = 64,
+    MAX_THREADS = 1024,
+    MAX_SEQUENCES = 1 << 20,
+    MAX_STEP_TOKENS = 1 << 20,
+    MAX_TOKENS = 1 << 30,
+    MAX_REQUEST_MEMORY_MIB = 1 << 24,
+    MIN_CONTEXT = 2,
 };
 
 struct serve_options {
@@ -49,7 +50,7 @@ static const struct command_help help = {
 
 static const char *const simulator_options[] = {"ttft", "itl", "prefill-token-time",
                                                 "decode-sequence-time"};
-static const char *const model_options[] = {"device", "random-weights", "no-graphs"};
+static const char *const model_options[] = {"device", "random-weights", "quantize", "no-graphs"};
 
 static bool parse_device(const char *text, void *value, struct error *error)
 {
@@ -64,13 +65,20 @@ static bool parse_device(const char *text, void *value, struct error *error)
     return error_set(error, "'%s' is not auto, cuda or cpu", text);
 }
 
+static bool parse_quantize(const char *text, void *value, struct error *error)
+{
+    int32_t *bits = value;
+    *bits = text_equal(text, "int8") ? 8 : text_equal(text, "int4") ? 4 : 0;
+    return *bits != 0 || error_set(error, "'%s' is not int8 or int4", text);
+}
+
 static bool parse_gpus(const char *text, void *value, struct error *error)
 {
     struct gpu_list *gpus = value;
     struct text_list words = {0};
     text_list_split(&words, text, ',');
-    bool valid = (words.count > 0 && words.count <= MOST_REPLICAS) ||
-                 error_set(error, "give 1 to %d GPU numbers, such as 0,1", MOST_REPLICAS);
+    bool valid = (words.count > 0 && words.count <= MAX_REPLICAS) ||
+                 error_set(error, "give 1 to %d GPU numbers, such as 0,1", MAX_REPLICAS);
     gpus->count = 0;
     for (size_t i = 0; valid && i < words.count; i++) {
         int64_t gpu = 0;
@@ -95,32 +103,31 @@ static void declare_service(struct options *options, struct serve_options *serve
 {
     struct server_settings *server = &serve->server;
     options_heading(options, "Service");
-    options_text(options, "host", "ADDRESS", &serve->host, "Listen here (default 127.0.0.1)");
+    options_text(options, "host", "ADDRESS", &serve->host, "Listen here");
     options_int32(options, "port", 0, UINT16_MAX, &serve->port,
-                  "Listen on this port; 0 takes a free one (default 8000)");
+                  "Listen on this port; 0 takes a free one");
     options_text(options, "served-model-name", "NAME", &server->model_name,
                  "What clients call the model (default MODEL, or " SIMULATOR_NAME ")");
     options_text(options, "api-key", "KEY", &server->api.key,
-                 "Require this bearer key on every route but health");
+                 "Require this key, as a bearer or in x-api-key, on every route but health");
     options_flag(options, "quiet", &server->api.quiet, "Do not log requests");
-    options_int32(options, "max-queue", 0, MOST_SEQUENCES, &server->api.max_queue,
-                  "Hold this many sequences beyond --max-running, then answer 429 (default 4096)");
-    options_int32(options, "request-memory", LEAST_REQUEST_MEMORY_MIB, MOST_REQUEST_MEMORY_MIB,
+    options_int32(options, "max-queue", 0, MAX_SEQUENCES, &server->api.max_queue,
+                  "Hold this many sequences beyond --max-running, then answer 429");
+    options_int32(options, "request-memory", MIN_REQUEST_MEMORY_MIB, MAX_REQUEST_MEMORY_MIB,
                   &server->api.request_memory_mib,
                   "MiB that all requests together may hold, then answer 429 (default 2048, or a "
                   "quarter of the available memory if that is less)");
-    options_int32(options, "max-connections", 1, MOST_SEQUENCES, &server->limits.max_connections,
-                  "Answer 503 beyond this many connections (default 65536)");
+    options_int32(options, "max-connections", 1, MAX_SEQUENCES, &server->limits.max_connections,
+                  "Answer 503 beyond this many connections");
     options_duration(options, "idle-timeout", &server->limits.idle_timeout_ns,
                      "Close a connection that is idle, or still sending its request, after this "
-                     "long (default 2m)");
+                     "long");
     options_duration(options, "write-timeout", &server->limits.write_timeout_ns,
-                     "Drop a client that reads nothing for this long (default 1m)");
+                     "Drop a client that reads nothing for this long");
     options_duration(options, "health-timeout", &server->api.health_timeout_ns,
-                     "Fail /health when the engine has work and finishes no step for this long "
-                     "(default 1m)");
+                     "Fail /health when the engine has work and finishes no step for this long");
     options_duration(options, "drain-timeout", &server->drain_timeout_ns,
-                     "On SIGTERM, let open requests run for this long (default 25s)");
+                     "On SIGTERM, let open requests run for this long");
 }
 
 static void declare_engine(struct options *options, struct serve_options *serve)
@@ -128,35 +135,39 @@ static void declare_engine(struct options *options, struct serve_options *serve)
     struct model_settings *model = &serve->model;
     options_heading(options, "Engine");
     options_texts(options, "model", "MODEL", &serve->models, "The same as the argument");
-    options_custom(options, "device", "KIND", parse_device, &serve->device,
-                   "auto, cuda or cpu (default auto)");
-    options_custom(options, "gpus", "LIST", parse_gpus, &serve->gpus,
-                   "Run a replica on each, as in 0,1; the simulator runs one for each entry");
-    options_int32(options, "threads", 1, MOST_THREADS, &model->threads,
+    options_custom_once(options, "device", "KIND", parse_device, &serve->device,
+                        "auto, cuda or cpu (default auto)");
+    options_custom_once(options, "gpus", "LIST", parse_gpus, &serve->gpus,
+                        "Run a replica on each, as in 0,1; the simulator runs one for each entry");
+    options_int32(options, "threads", 1, MAX_THREADS, &model->threads,
                   "Threads for a model on the CPU (default: one for each core)");
     options_flag(options, "random-weights", &model->random_weights,
                  "Make up the weights; MODEL then needs only config.json");
-    options_int32(options, "kv-tokens", KV_PAGE_TOKENS, MOST_TOKENS, &model->kv_tokens,
+    options_custom_once(options, "quantize", "KIND", parse_quantize, &model->quantise_bits,
+                        "Quantise the weights while they load: int8 or int4");
+    options_int32(options, "kv-tokens", KV_PAGE_TOKENS, MAX_TOKENS, &model->kv_tokens,
                   "Size of each replica's KV cache (default: by device)");
-    options_int32(options, "max-running", 1, MOST_SEQUENCES, &model->max_running,
+    options_int32(options, "max-running", 1, MAX_SEQUENCES, &model->max_running,
                   "Sequences that a replica runs at once (default: by device)");
-    options_int32(options, "max-context", LEAST_CONTEXT, MOST_TOKENS, &model->max_context,
+    options_int32(options, "max-context", MIN_CONTEXT, MAX_TOKENS, &model->max_context,
                   "Most tokens of prompt and answer together (default: the model's)");
-    options_int32(options, "max-step-tokens", 1, MOST_STEP_TOKENS, &model->max_step_tokens,
+    options_int32(options, "max-step-tokens", 1, MAX_STEP_TOKENS, &model->max_step_tokens,
                   "Most tokens in one step; longer prompts go in chunks (default: by device)");
     options_flag(options, "no-prefix-cache", &serve->no_prefix_cache,
                  "Compute every prompt afresh");
+    options_int32(options, "speculate", 0, MAX_DRAFTED, &serve->server.max_drafted,
+                  "Guess up to this many tokens a step from the text so far, which changes no "
+                  "answer; 0 is off (default 6, and 0 for the simulator)");
     options_flag(options, "no-graphs", &serve->no_graphs, "Do not use CUDA graphs");
 
     options_heading(options, "Simulator");
     options_duration(options, "ttft", &serve->sim.ttft_ns,
-                     "Time to the first token of a lone short request (default 20ms)");
-    options_duration(options, "itl", &serve->sim.itl_ns,
-                     "Time between a lone request's tokens (default 4ms)");
+                     "Time to the first token of a lone short request");
+    options_duration(options, "itl", &serve->sim.itl_ns, "Time between a lone request's tokens");
     options_duration(options, "prefill-token-time", &serve->sim.prefill_token_ns,
-                     "Added to a step for each prompt token in it (default 0)");
+                     "Added to a step for each prompt token in it");
     options_duration(options, "decode-sequence-time", &serve->sim.decode_sequence_ns,
-                     "Added to a step for each sequence after the first (default 0)");
+                     "Added to a step for each sequence after the first");
 }
 
 static void declare_faults(struct options *options, struct serve_options *serve)
@@ -295,6 +306,10 @@ static enum status act(const struct options *options, struct serve_options *serv
     }
     if (!check_usage(options, serve, &error)) {
         return options_refuse(options, "%s", error.message);
+    }
+    /* The simulator's timing is a promise: one token for each --itl. */
+    if (serve->models.count == 0 && !options_given(options, "speculate")) {
+        serve->server.max_drafted = 0;
     }
     return run(serve, serve->models.count > 0 ? serve->models.items[0] : NULL);
 }

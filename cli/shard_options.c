@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#define MOST_LATENESS_NS (2 * NS_PER_S)
+#define MAX_LATENESS_NS (2 * NS_PER_S)
 
 static bool parse_start(const char *text, void *wall_ns, struct error *error)
 {
@@ -17,12 +17,12 @@ void shard_options_add(struct options *options, struct shard_options *chosen)
 {
     options_heading(options, "Past one machine");
     options_text(options, "shard", "I/N", &chosen->shard,
-                 "Send share I, from 0, of N; or auto, auto/N or off. Default: as mpirun or srun "
-                 "says. {shard} in a file's name stands for I");
+                 "Send share I, from 0, of N; or auto, auto/N or off (default: as mpirun or srun "
+                 "says). {shard} in a file's name stands for I");
     options_custom_once(options, "start-at", "TIME", parse_start, &chosen->start_wall_ns,
                         "Begin at this time: seconds since 1970, or 2030-01-31T08:30:00Z");
     options_text(options, "run-id", "NAME", &chosen->name,
-                 "The same in the shards of one run, and new for the next; salts synthetic text");
+                 "Shared by the shards of one run only; salts synthetic text");
 }
 
 /* Everything that the shards of one run have in common, and the next run does not. */
@@ -87,7 +87,7 @@ bool shard_options_join(const struct shard_options *chosen, uint64_t seed,
             ? text_format("%s/%" PRIu64, chosen->run_id != NULL ? chosen->run_id : "seed", seed)
             : text_copy(chosen->run_id);
     int64_t late_ns = chosen->start_wall_ns > 0 ? clock_wall_ns() - chosen->start_wall_ns : 0;
-    return late_ns <= MOST_LATENESS_NS ||
+    return late_ns <= MAX_LATENESS_NS ||
            error_set(error, "--start-at passed %s ago; choose a later time, and check the clock",
                      units_duration(late_ns).text);
 }

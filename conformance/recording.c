@@ -1,9 +1,9 @@
 #include "conformance/recording.h"
 
-#include "conformance/unread_lines.h"
+#include "lib/base/text.h"
 #include "lib/base/utf8.h"
 #include "lib/client/budget.h"
-#include "lib/client/complaint.h"
+#include "lib/client/reply/error_body.h"
 
 #include <string.h>
 
@@ -76,6 +76,20 @@ static size_t read_more(FILE *input, char *block)
     return length;
 }
 
+/* Some APIs stream a JSON value to a line, or one list of them, in place of server-sent events. */
+static bool starts_with_foreign_json(const char *body)
+{
+    body += strspn(body, " \t\r\n");
+    if (body[0] == '[') {
+        return body[1 + strspn(body + 1, " \t\r\n")] == '{';
+    }
+    cJSON *line = json_parse(body, strcspn(body, "\r\n"), &(struct error){0});
+    bool is_foreign = cJSON_IsObject(line) && dialect_recognize(line) == NULL &&
+                      json_get(line, "choices") == NULL;
+    cJSON_Delete(line);
+    return is_foreign;
+}
+
 /* `body` is the rest of `block`. */
 static void read_body(struct recording *recording, FILE *input, const struct dialect *dialect,
                       char *block, const char *body, size_t length)
@@ -86,14 +100,17 @@ static void read_body(struct recording *recording, FILE *input, const struct dia
     struct reply_expectation expectation = {dialect, !recording->is_plain, .recorded = true,
                                             .demands.json_arguments = true};
     recording->reply = reply_create(&expectation, watch_event, recording);
+    bool is_foreign = starts_with_foreign_json(start);
     for (; length > 0; length = read_more(input, block), body = block) {
         if (!reply_feed(recording->reply, body, length, ANY_TIME_NS)) {
             return;
         }
-        unread_lines_feed(&recording->lines, body, recording->is_plain ? 0 : length);
     }
-    sse_end(&recording->lines);
     reply_end(recording->reply, true, ANY_TIME_NS);
+    const struct reply_facts *facts = reply_facts(recording->reply);
+    recording->is_of_unknown_api = facts->dialect == NULL &&
+                                   (is_foreign || facts->foreign_payloads > 0) &&
+                                   reply_finding(recording->reply, FINDING_ERROR_EVENT) == NULL;
 }
 
 bool recording_read(struct recording *recording, FILE *input, const struct dialect *dialect,
@@ -107,7 +124,7 @@ bool recording_read(struct recording *recording, FILE *input, const struct diale
     size_t body_length = length - (size_t)(body - block);
     if (recording->http_status != 0 && recording->http_status / 100 != 2) {
         struct buffer said = {0};
-        complaint_append(&said, body, body_length);
+        error_body_append_message(&said, body, body_length);
         recording->refusal = buffer_take(&said);
     } else if (!is_utf16) {
         read_body(recording, input, dialect, block, body, body_length);
@@ -130,5 +147,4 @@ void recording_free(struct recording *recording)
     free(recording->content_type);
     free(recording->refusal);
     reply_destroy(recording->reply);
-    sse_free(&recording->lines);
 }

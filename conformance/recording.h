@@ -3,8 +3,7 @@
 #ifndef WEIR_CONFORMANCE_RECORDING_H
 #define WEIR_CONFORMANCE_RECORDING_H
 
-#include "lib/client/reply.h"
-#include "lib/client/sse.h"
+#include "lib/client/reply/reply.h"
 
 #include <stdio.h>
 
@@ -15,9 +14,9 @@ struct recording {
 
     /* Otherwise. */
     struct reply *reply;
-    struct sse_parser lines; /* for unread_lines_judge */
     bool is_plain;
-    bool has_answer; /* a choice or an embedding came */
+    bool is_of_unknown_api; /* it holds JSON objects, of no dialect and with no error */
+    bool has_answer;        /* a choice or an embedding came */
     bool has_tools;
     bool was_refused; /* its only word is an error that blames the request */
 };

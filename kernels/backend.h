@@ -29,8 +29,11 @@ struct model_shape {
 struct backend_settings {
     struct model_shape shape;
     const float *rope_frequencies; /* [head_size / 2] radians per position; copied */
+    float score_scale;             /* from the product of a query and a key to their score */
+    size_t weights_size;           /* about, in bytes */
     int32_t max_step_tokens;
     int32_t max_step_spans;
+    int32_t extra_results; /* a step has at most max_step_spans results, and so many more */
     int32_t max_context;
     int32_t threads; /* cpu */
     int32_t gpu;     /* cuda: the device's index */
@@ -46,6 +49,18 @@ enum number_format {
     FORMAT_F16,
     FORMAT_F32,
     FORMAT_RANDOM, /* no data: see kernels/noise.h */
+    /* Quantised, for matrices only: see kernels/quantised.h. On the host a code takes a byte. */
+    FORMAT_INT4,
+    FORMAT_INT8,
+    FORMAT_FP8,
+};
+
+/* The parts of a quantised matrix agree in their format, and in all of this but `scalings`. */
+struct quantisation {
+    int32_t group;            /* columns; it divides their number */
+    const uint32_t *scalings; /* [rows][columns / group] */
+    const int32_t *inputs;    /* [columns]: the input that each one takes; or NULL, for its own */
+    bool byte_inputs; /* inputs may be rounded to 8 bits; only for int4 in the smallest groups */
 };
 
 /* Weights on the host, row after row, valid only during the call and not necessarily aligned. */
@@ -57,6 +72,7 @@ struct host_tensor {
     uint64_t seed;   /* FORMAT_RANDOM: values lie within `spread` of `center` */
     float center;
     float spread;
+    struct quantisation quantisation;
 };
 
 /* A step's values, one row for each token in span order. */
@@ -65,7 +81,7 @@ enum activation {
     ACTIVATION_QKV,       /* [tokens][(heads + 2 * kv_heads) * head_size] */
     ACTIVATION_ATTENTION, /* [tokens][heads * head_size] */
     ACTIVATION_GATED,     /* [tokens][intermediate] */
-    ACTIVATION_LOGITS,    /* [spans that sample][vocabulary], before any edit */
+    ACTIVATION_LOGITS,    /* [rows that sample or are scored][vocabulary], before any rule */
 };
 
 enum product_ending {
@@ -95,7 +111,18 @@ struct attention {
  * replay them for later steps. */
 typedef void (*forward_pass)(struct backend *backend, const void *network);
 
+/* What suits the device, where the user says nothing. */
+struct backend_defaults {
+    int32_t max_running;
+    int32_t max_step_tokens;
+    int32_t steps_in_flight;
+    float memory_share; /* for all the replicas on a device */
+    float cache_share;  /* of a default KV pool, for the prefix cache; 0 for no limit */
+};
+
 struct backend_operations {
+    struct backend_defaults defaults;
+
     struct backend *(*create)(const struct backend_settings *settings, struct error *error);
     void (*destroy)(struct backend *backend);
 
@@ -112,15 +139,20 @@ struct backend_operations {
                     int32_t *pages, struct error *error);
 
     /* launch copies what it needs from `step`, and may return before the step has run. collect
-     * waits for the oldest step in flight and fills one result for each of its spans. */
+     * waits for the oldest step in flight and fills in the results of its spans, in order.
+     *
+     * Where some rules were late, amend follows before the next launch, with the same step and
+     * those rules in it. The device works on the step meanwhile. amend is NULL where launch itself
+     * does the work. */
     bool (*launch)(struct backend *backend, const struct step *step, struct error *error);
+    bool (*amend)(struct backend *backend, const struct step *step, struct error *error);
     bool (*collect)(struct backend *backend, struct span_result *results, struct error *error);
 
     /* Step operations, for the forward pass. A failure is reported by launch or collect. */
     void (*embed)(struct backend *backend, const struct matrix *table); /* tokens to HIDDEN */
     void (*multiply)(struct backend *backend, const struct product *product);
     void (*attend)(struct backend *backend, const struct attention *attention);
-    /* For each span with an output: normalises its last row of HIDDEN, then samples or embeds. */
+    /* Normalises the rows of HIDDEN that have an output, then samples, scores or embeds. */
     void (*finish)(struct backend *backend, const struct vector *norm, const struct matrix *head);
 
     /* For tests and comparisons, while no step is in flight: the first `count` values of an
@@ -133,6 +165,9 @@ struct backend_operations {
 struct backend {
     const struct backend_operations *operations;
     char description[128]; /* "cpu, 2 threads, AVX2" */
+    /* After prepare: the rows that a step takes at little more than the cost of one. Too few only
+     * forgo some gain of speculation, and too many lose time. */
+    int32_t cheap_rows;
 };
 
 extern const struct backend_operations cpu_backend;

@@ -12,10 +12,12 @@
 
 #define DRAIN_POLL_NS (10 * NS_PER_MS)
 /* For clients to take the errors that end their requests. */
-#define FAREWELL_NS (1 * NS_PER_S)
+#define CLOSE_GRACE_NS (1 * NS_PER_S)
 
 const struct server_settings server_defaults = {
     .prefix_cache = true,
+    /* A step's tokens arrive together, and a harness takes bursts of over 8 for buffering. */
+    .max_drafted = 6,
     .drain_timeout_ns = 25 * NS_PER_S,
     .limits = {.max_connections = 65536,
                .idle_timeout_ns = 120 * NS_PER_S,
@@ -50,7 +52,7 @@ static void enter_phase(struct server *server, int phase, int64_t duration_ns)
 static void end_requests(struct server *server, int status, const char *message)
 {
     api_abort(server->api, status, message);
-    enter_phase(server, SERVER_CLOSING, FAREWELL_NS);
+    enter_phase(server, SERVER_CLOSING, CLOSE_GRACE_NS);
 }
 
 static void on_drain_poll(evutil_socket_t descriptor UNUSED, short what UNUSED, void *context)
@@ -117,8 +119,10 @@ static void run_loop(struct server *server)
 static bool serve(struct server *server, int socket, const struct served_model *model,
                   struct faults *faults, struct error *error)
 {
+    struct engine_gauges capacity = engine_gauges(server->engine);
+    struct outlet_filter *filter = faults_start(faults, server->base, &capacity);
     server->api =
-        api_create(server->base, &server->settings->api, model, server->engine, faults, error);
+        api_create(server->base, &server->settings->api, model, server->engine, filter, error);
     if (server->api == NULL) {
         close(socket);
         return false;
@@ -154,7 +158,8 @@ enum status server_run(const struct server_settings *settings, int socket,
                        struct replicas *replicas, struct faults *faults)
 {
     struct error error;
-    struct engine_settings engine_settings = {replicas->max_context, settings->prefix_cache};
+    struct engine_settings engine_settings = {replicas->max_context, settings->prefix_cache,
+                                              settings->max_drafted};
     struct server server = {settings};
     request_memory_prepare_allocator();
     server.engine = engine_create(replicas->executors.items, replicas->executors.count,
@@ -165,9 +170,12 @@ enum status server_run(const struct server_settings *settings, int socket,
         console_error("%s", error.message);
         return STATUS_FAILED;
     }
-    struct served_model model = {settings->model_name, replicas->card, replicas->simulated,
+    struct served_model model = {settings->model_name,
+                                 replicas->card,
+                                 replicas->simulated,
                                  engine_max_context(server.engine),
-                                 replicas->executors.items[0]->embedding_size};
+                                 replicas->executors.items[0]->embedding_size,
+                                 grammars_create(replicas->card)};
     describe(&model, replicas);
     replicas->executors.count = 0;
 
@@ -184,5 +192,6 @@ enum status server_run(const struct server_settings *settings, int socket,
     enum status status =
         served && engine_failure(server.engine) == NULL ? STATUS_PASSED : STATUS_FAILED;
     engine_destroy(server.engine);
+    grammars_destroy(model.grammars);
     return status;
 }

@@ -4,11 +4,13 @@
 
 #include "lib/base/status.h"
 #include "server/api/api.h"
+#include "server/faults/faults.h"
 #include "server/replicas.h"
 
 struct server_settings {
     const char *model_name;
     bool prefix_cache;
+    int32_t max_drafted;
     int64_t drain_timeout_ns;
     struct http_limits limits;
     struct api_settings api;

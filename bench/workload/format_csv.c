@@ -1,9 +1,9 @@
 /* A table with a header, over libcsv: a trace as Azure and BurstGPT publish them, or prompts. */
+#include "bench/workload/csv_columns.h"
 #include "bench/workload/dataset.h"
 #include "bench/workload/timestamp.h"
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "lib/client/budget.h"
 
 #include <csv.h>
 #include <ctype.h>
@@ -12,12 +12,13 @@
 #define SEPARATORS ",;\t|"
 #define COLUMNS_WANTED                                                                             \
     "a trace needs the columns ContextTokens and GeneratedTokens, or Request tokens and Response " \
-    "tokens; a table of prompts needs the column prompt"
+    "tokens; a table of prompts needs the column prompt, or --prompt-field"
 
 enum {
+    /* Room for an export's title and notes, before a file is said to have no header. */
     LINES_ABOVE_HEADER = 30,
-    LONGEST_NAME = 32,
-    MOST_COLUMNS = 16384, /* as in a spreadsheet */
+    MAX_NAME_BYTES = 32,
+    MAX_COLUMNS = 16384, /* as in a spreadsheet */
     NO_COLUMN = -1,
 };
 
@@ -57,15 +58,16 @@ struct table {
     int field; /* how many the row in hand has had */
     int last_filled;
     struct buffer cells[COLUMN_COUNT];
-    bool is_padded;           /* its header has a space after a separator */
-    struct text_list members; /* for each position, a name for the column as a row's member */
-    cJSON *others;            /* the cells of the row in hand that are in no column above */
+    bool is_padded; /* its header has a space after a separator */
+    struct text_list headings;
+    struct csv_columns columns;
+    cJSON *others; /* the cells of the row in hand that are in no column above */
 };
 
 static enum column column_named(const char *text, size_t length)
 {
-    char name[LONGEST_NAME + 1] = {0};
-    for (size_t i = 0, kept = 0; i < length && kept < LONGEST_NAME; i++) {
+    char name[MAX_NAME_BYTES + 1] = {0};
+    for (size_t i = 0, kept = 0; i < length && kept < MAX_NAME_BYTES; i++) {
         if (isalpha((unsigned char)text[i])) {
             name[kept++] = (char)tolower((unsigned char)text[i]);
         }
@@ -76,6 +78,18 @@ static enum column column_named(const char *text, size_t length)
         }
     }
     return COLUMN_COUNT;
+}
+
+/* With --prompt-field, no other column is the prompt. */
+static enum column column_in(const struct table *table, const char *text, size_t length)
+{
+    const char *field = table->dataset->prompt_field;
+    enum column column = column_named(text, length);
+    if (field != NULL && length == strlen(field) && strncasecmp(text, field, length) == 0) {
+        return COLUMN_PROMPT;
+    }
+    return field != NULL && (column == COLUMN_PROMPT || column == COLUMN_INPUT) ? COLUMN_COUNT
+                                                                                : column;
 }
 
 static bool recognizes(const char *extension, const char *head)
@@ -91,45 +105,6 @@ static bool recognizes(const char *extension, const char *head)
         line += *head == '\r' || *head == '\n';
     }
     return found[COLUMN_INPUT] && found[COLUMN_OUTPUT];
-}
-
-/* "Top K" is top_k. */
-static char *member_name(const char *text, size_t length)
-{
-    char *name = text_copy_bytes(text, length);
-    for (char *at = name; *at != '\0'; at++) {
-        *at = (char)(*at == ' ' || *at == '-' ? '_' : tolower((unsigned char)*at));
-    }
-    return name;
-}
-
-/* A cell has no type, so it is taken as JSON where it is that, or would be but for how spreadsheets
- * write TRUE and 0,5. A comma before three digits may part thousands, and is left alone. */
-static cJSON *cell_value(const char *name, const char *text, size_t length)
-{
-    if (text_starts_with(name, "system") || text_equal(name, "user") ||
-        (text_equal(name, "stop") && text[0] != '[')) {
-        return json_create_bytes(text, length);
-    }
-    char *json = text_copy_bytes(text, length);
-    char *comma = json + strspn(json, "-0123456789");
-    if (*comma == ',' && (strlen(comma + 1) != 3 || json[0] == '0')) {
-        *comma = '.';
-    }
-    bool is_true = strcasecmp(json, "true") == 0;
-    cJSON *value = is_true || strcasecmp(json, "false") == 0
-                       ? cJSON_CreateBool(is_true)
-                       : budget_parse_json(json, length, &(bool){false}, &(struct error){0});
-    free(json);
-    return value != NULL ? value : json_create_bytes(text, length);
-}
-
-static void take_other_cell(struct table *table, size_t position, const char *text, size_t length)
-{
-    const char *name = position < table->members.count ? table->members.items[position] : "";
-    if (name[0] != '\0' && length > 0) {
-        json_set(table->others, name, cell_value(name, text, length));
-    }
 }
 
 static void take_field(void *bytes, size_t length, void *context)
@@ -150,15 +125,17 @@ static void take_field(void *bytes, size_t length, void *context)
         }
     }
     table->last_filled = length > 0 ? position : table->last_filled;
-    enum column named = table->has_header ? COLUMN_COUNT : column_named(text, length);
+    enum column named = table->has_header ? COLUMN_COUNT : column_in(table, text, length);
     if (named != COLUMN_COUNT && table->positions[named] == NO_COLUMN) {
         table->positions[named] = position;
         table->names[named] = text_copy_bytes(text, length);
     }
-    if (!table->has_header && position < MOST_COLUMNS) {
-        *ARRAY_ADD(&table->members) = member_name(text, named == COLUMN_COUNT ? length : 0);
+    if (!table->has_header && position < MAX_COLUMNS) {
+        *ARRAY_ADD(&table->headings) = text_copy_bytes(text, length);
+        csv_columns_add(&table->columns, text, named == COLUMN_COUNT ? length : 0);
     } else if (table->has_header && table->positions[COLUMN_PROMPT] != NO_COLUMN) {
-        take_other_cell(table, (size_t)position, text, length);
+        csv_columns_take(&table->columns, (size_t)position, text, length, table->source->row_line,
+                         table->others);
     }
     for (int column = 0; table->has_header && column < COLUMN_COUNT; column++) {
         if (table->positions[column] == position) {
@@ -209,7 +186,9 @@ static bool take_prompt(const struct table *table)
     turn->holds_length = length > 0;
     cJSON_Delete(text);
     cJSON *request = cJSON_CreateObject();
-    bool taken = dataset_take_members(table->dataset, table->others, (const char *[]){NULL},
+    cJSON_AddStringToObject(table->others, "timestamp", buffer_text(&table->cells[COLUMN_TIME]));
+    bool taken = dataset_take_log(table->dataset, table->others, NULL, table->error) &&
+                 dataset_take_members(table->dataset, table->others, (const char *[]){NULL},
                                       request, table->error);
     cJSON_Delete(request);
     return taken;
@@ -237,6 +216,27 @@ static bool take_row(const struct table *table)
                                input, output, table->error);
 }
 
+/* A trace holds only times and lengths, so its other columns cannot be sent; nor can a second
+ * column for one purpose, or one that this kind of table has no use for. */
+static bool note_unsent_columns(const struct table *table)
+{
+    bool is_trace = table->positions[COLUMN_PROMPT] == NO_COLUMN;
+    bool noted = true;
+    for (size_t i = 0; noted && i < table->headings.count; i++) {
+        const char *heading = table->headings.items[i];
+        enum column column = column_in(table, heading, strlen(heading));
+        bool is_used = column == COLUMN_COUNT
+                           ? !is_trace
+                           : table->positions[column] == (int)i &&
+                                 (is_trace ? column != COLUMN_CAP : column != COLUMN_INPUT);
+        if (!is_used && heading[0] != '\0') {
+            noted = dataset_note_member(table->dataset, heading, MEMBER_IS_NOT_SENT,
+                                        table->source->row_line, table->error);
+        }
+    }
+    return noted;
+}
+
 static void forget_header(struct table *table)
 {
     for (int column = 0; column < COLUMN_COUNT; column++) {
@@ -244,7 +244,8 @@ static void forget_header(struct table *table)
         free(table->names[column]);
         table->names[column] = NULL;
     }
-    text_list_free(&table->members);
+    csv_columns_free(&table->columns);
+    text_list_free(&table->headings);
 }
 
 static void end_row(int terminator UNUSED, void *context)
@@ -259,6 +260,7 @@ static void end_row(int terminator UNUSED, void *context)
         if (!table->has_header) {
             forget_header(table);
         }
+        table->failed = !note_unsent_columns(table);
     } else if (table->last_filled >= 0 && !table->failed) {
         table->failed = !take_row(table);
     }
@@ -339,6 +341,9 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
     }
     if (!table->has_header) {
         source->row_line = 0;
+        if (table->dataset->prompt_field != NULL) {
+            return error_set(table->error, "it has no column %s", table->dataset->prompt_field);
+        }
         return error_set(table->error, "it has no header that Weir knows: " COLUMNS_WANTED);
     }
     return !table->failed && (!table->in_row || error_set(table->error, "a quote is never closed"));
@@ -347,13 +352,15 @@ static bool feed_lines(struct table *table, struct csv_parser *parser)
 static bool read_table(struct dataset *dataset, struct source *source, struct error *error)
 {
     dataset->format = "csv";
+    dataset->in_table = true;
     struct table table = {dataset, source, error, .last_filled = -1,
                           .others = cJSON_CreateObject()};
     forget_header(&table);
     struct csv_parser parser;
     csv_init(&parser, CSV_REPALL_NL);
     csv_set_space_func(&parser, is_padding);
-    bool read = feed_lines(&table, &parser);
+    bool read = feed_lines(&table, &parser) &&
+                csv_columns_check(&table.columns, dataset, &source->row_line, error);
     csv_free(&parser);
     cJSON_Delete(table.others);
     forget_header(&table);

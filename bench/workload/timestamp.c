@@ -8,7 +8,9 @@
 #include <string.h>
 #include <time.h>
 
-#define LATEST_S INT64_C(9000000000)
+/* In 2001. As ms from the start of a trace, it would be eleven days. */
+#define EARLIEST_EPOCH_S 1e9
+#define MAX_S INT64_C(9000000000)
 
 static const char *const date_spellings[] = {"%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y",
                                              "%m/%d/%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y"};
@@ -69,8 +71,30 @@ static bool read_moment(const char *text, int64_t *time_ns, bool *is_ambiguous)
     }
     long offset_s = parts.tm_gmtoff;
     int64_t time_s = timegm(&parts) - offset_s;
-    *time_ns = MIN(time_s, LATEST_S) * NS_PER_S + fraction_ns;
-    return time_s < LATEST_S;
+    *time_ns = MIN(time_s, MAX_S) * NS_PER_S + fraction_ns;
+    return time_s < MAX_S;
+}
+
+bool timestamp_is_epoch(long double number)
+{
+    return number >= EARLIEST_EPOCH_S;
+}
+
+bool timestamp_from_number(long double number, int64_t unit_ns, int64_t *time_ns,
+                           struct error *error)
+{
+    if (timestamp_is_epoch(number)) {
+        for (unit_ns = NS_PER_S;
+             unit_ns > 1 && number * unit_ns >= MAX_S * (long double)NS_PER_S;) {
+            unit_ns /= 1000;
+        }
+    }
+    long double exact_ns = number * unit_ns;
+    if (!(exact_ns >= 0 && exact_ns < MAX_S * (long double)NS_PER_S) || unit_ns == 0) {
+        return error_set(error, "%.15Lg is not a time", number);
+    }
+    *time_ns = llroundl(exact_ns);
+    return true;
 }
 
 bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error)
@@ -78,14 +102,14 @@ bool timestamp_parse(const char *text, int64_t *time_ns, struct error *error)
     char *end = NULL;
     long double seconds = strtold(text, &end);
     if (end != text && *end == '\0') {
-        if (!(seconds >= 0 && seconds < LATEST_S)) {
+        if (!(seconds >= 0 && seconds < MAX_S)) {
             return error_set(error, "%.40s is not a time in seconds", text);
         }
         *time_ns = llroundl(seconds * NS_PER_S);
         return true;
     }
     /* A decimal comma, unless it could be one between thousands. */
-    if (end != text && *end == ',' && strlen(end + 1) != 3 && seconds >= 0 && seconds < LATEST_S &&
+    if (end != text && *end == ',' && strlen(end + 1) != 3 && seconds >= 0 && seconds < MAX_S &&
         *read_fraction(end, time_ns) == '\0') {
         *time_ns += llroundl(seconds * NS_PER_S);
         return true;

@@ -27,6 +27,15 @@ static struct backend *create(const struct backend_settings *settings, struct er
                      MAX_HEAD_SIZE, shape->head_size);
         return NULL;
     }
+    /* Asked before anything is loaded, since the system kills a process that fills its memory. */
+    size_t room = arena_room(&(struct arena){0});
+    if (settings->weights_size > room) {
+        error_format(error,
+                     "the model's weights need %s of memory, and %s is available; use a GPU, "
+                     "--quantize or a smaller model",
+                     units_bytes(settings->weights_size).text, units_bytes(room).text);
+        return NULL;
+    }
     int32_t threads = settings->threads > 0 ? settings->threads : process_core_count();
     threads = MIN(threads, MAX_THREADS);
     const struct cpu_kernels *kernels = cpu_kernels_choose(shape, error);
@@ -64,7 +73,7 @@ static void destroy(struct backend *backend)
     free(cpu->samplers);
     free(cpu->rope_frequencies);
     free(cpu->tokens);
-    free(cpu->sampling_spans);
+    free(cpu->head_tasks);
     free(cpu->attention.tiles.items);
     free(cpu->attention.parts.items);
     free(cpu);
@@ -75,7 +84,14 @@ static struct matrix *matrix_create(struct backend *backend, const struct host_t
                                     struct error *error)
 {
     struct cpu *cpu = (struct cpu *)backend;
-    return matrix_pack(parts, part_count, ending, cpu->kernels, cpu->pool, &cpu->arena, error);
+    struct matrix *matrix =
+        matrix_pack(parts, part_count, ending, cpu->kernels, cpu->pool, &cpu->arena, error);
+    if (matrix != NULL) {
+        size_t weights = (size_t)matrix->panel_count * matrix->panel_width * matrix->layout.columns;
+        cpu->matrix_bytes += matrix->panel_count * matrix->layout.panel_size;
+        cpu->row_instructions += weights / cpu->kernels->weights_at_once(&matrix->layout);
+    }
+    return matrix;
 }
 
 static struct vector *vector_create(struct backend *backend, const struct host_tensor *parts,
@@ -89,6 +105,7 @@ static bool make_rows(struct cpu *cpu, struct error *error)
     const struct model_shape *shape = &cpu->settings.shape;
     size_t tokens = (size_t)cpu->settings.max_step_tokens;
     size_t spans = (size_t)cpu->settings.max_step_spans;
+    size_t results = spans + (size_t)cpu->settings.extra_results;
     int32_t attention = shape->heads * shape->head_size;
     int32_t qkv = attention + 2 * shape->kv_heads * shape->head_size;
     int32_t widest = MAX(MAX(shape->hidden, shape->intermediate), qkv);
@@ -100,11 +117,12 @@ static bool make_rows(struct cpu *cpu, struct error *error)
         [ACTIVATION_QKV] = {tokens, qkv},
         [ACTIVATION_ATTENTION] = {tokens, attention},
         [ACTIVATION_GATED] = {tokens, shape->intermediate},
-        [ACTIVATION_LOGITS] = {spans, shape->vocabulary},
+        [ACTIVATION_LOGITS] = {results, shape->vocabulary},
         [ROWS_TILED] = {tokens + MAX_TILE_ROWS, widest},
-        [ROWS_SCRATCH] = {(size_t)cpu->settings.threads, widest},
+        [ROWS_NORMALISED] = {(size_t)cpu->settings.threads, widest},
+        [ROWS_GATHERED] = {(size_t)cpu->settings.threads, widest},
         [ROWS_TURNS] = {tokens, shape->head_size},
-        [ROWS_LAST] = {spans, shape->hidden},
+        [ROWS_LAST] = {results, shape->hidden},
         [ROWS_EMBEDDING] = {spans * STEPS_IN_FLIGHT, shape->hidden},
     };
     for (size_t i = 0; i < ROW_KINDS; i++) {
@@ -140,6 +158,15 @@ static bool make_kv_pool(struct cpu *cpu, int32_t *pages, struct error *error)
     return cpu->kv_pool != NULL || error_wrap(error, "lower --kv-tokens, as the KV pool won't fit");
 }
 
+/* A step reads the weights once, and multiplies them for each row. For bf16, 18 rows were measured
+ * with AVX-512 and 4 with AVX2; this errs on the safe side, with 12 and 3. */
+static int32_t count_cheap_rows(const struct cpu *cpu)
+{
+    const size_t bytes_in_time_of_instruction = 5;
+    size_t row_time = MAX(1, cpu->row_instructions * bytes_in_time_of_instruction);
+    return (int32_t)MAX(1, cpu->matrix_bytes / row_time);
+}
+
 static bool prepare(struct backend *backend, forward_pass forward, const void *network,
                     int32_t *pages, struct error *error)
 {
@@ -148,12 +175,14 @@ static bool prepare(struct backend *backend, forward_pass forward, const void *n
     if (!make_rows(cpu, error) || !make_kv_pool(cpu, pages, error)) {
         return false;
     }
+    backend->cheap_rows = count_cheap_rows(cpu);
     cpu->forward = forward;
     cpu->network = network;
     cpu->tokens = MEMORY_NEW(struct step_token, settings->max_step_tokens);
-    cpu->sampling_spans = MEMORY_NEW(int32_t, settings->max_step_spans);
+    int32_t results = settings->max_step_spans + settings->extra_results;
+    cpu->head_tasks = MEMORY_NEW(struct head_task, results);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++) {
-        cpu->results[i] = MEMORY_NEW(struct span_result, settings->max_step_spans);
+        cpu->results[i] = MEMORY_NEW(struct span_result, results);
     }
     cpu->samplers = MEMORY_NEW(struct sampler *, settings->threads);
     for (int32_t i = 0; i < settings->threads; i++) {
@@ -184,8 +213,13 @@ static bool launch(struct backend *backend, const struct step *step, struct erro
     assert(step->span_count <= cpu->settings.max_step_spans);
     assert(cpu->launched - cpu->collected < STEPS_IN_FLIGHT);
     size_t slot = cpu->launched % STEPS_IN_FLIGHT;
-    memset(cpu->results[slot], 0, step->span_count * sizeof(struct span_result));
-    cpu->result_counts[slot] = step->span_count;
+    int32_t results = 0;
+    for (int32_t i = 0; i < step->span_count; i++) {
+        results += span_result_count(&step->spans[i]);
+    }
+    assert(results <= cpu->settings.max_step_spans + cpu->settings.extra_results);
+    memset(cpu->results[slot], 0, results * sizeof(struct span_result));
+    cpu->result_counts[slot] = results;
     cpu->step = step;
     list_tokens(cpu);
     cpu_plan_attention(cpu);
@@ -228,6 +262,14 @@ static void write_activation(struct backend *backend, enum activation target, co
 }
 
 const struct backend_operations cpu_backend = {
+    /* A CPU reaches its peak at some dozens of rows, so a larger step would only hold up the
+     * streams that share it with a prompt. It shares its memory with other programs, and a KV page
+     * takes some once it is used. */
+    .defaults = {.max_running = 128,
+                 .max_step_tokens = 256,
+                 .steps_in_flight = 1,
+                 .memory_share = 0.5F,
+                 .cache_share = 0.125F},
     .create = create,
     .destroy = destroy,
     .matrix_create = matrix_create,

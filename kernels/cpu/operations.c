@@ -41,16 +41,24 @@ static void fill_tile(const void *argument, int32_t tile, int32_t thread)
     const struct product_job *job = argument;
     const struct cpu *cpu = job->cpu;
     const struct matrix *matrix = job->product->matrix;
+    int32_t columns = matrix->layout.columns;
     int32_t first = tile * cpu->kernels->tile_rows;
     for (int32_t row = 0; row < MIN(cpu->kernels->tile_rows, job->rows - first); row++) {
         const float *values = row_at(job->input, first + row);
         if (job->product->norm != NULL) {
-            float *normalised = row_at(&cpu->rows[ROWS_SCRATCH], thread);
-            cpu_normalise(cpu, values, job->product->norm, matrix->columns, normalised);
+            float *normalised = row_at(&cpu->rows[ROWS_NORMALISED], thread);
+            cpu_normalise(cpu, values, job->product->norm, columns, normalised);
             values = normalised;
         }
-        cpu->kernels->fill_tile(values, matrix->columns, matrix->format, row,
-                                cpu->rows[ROWS_TILED].values + (size_t)first * matrix->columns);
+        if (matrix->inputs != NULL) {
+            float *gathered = row_at(&cpu->rows[ROWS_GATHERED], thread);
+            for (int32_t i = 0; i < columns; i++) {
+                gathered[i] = values[matrix->inputs[i]];
+            }
+            values = gathered;
+        }
+        cpu->kernels->fill_tile(values, &matrix->layout, row,
+                                cpu->rows[ROWS_TILED].values + (size_t)first * columns);
     }
 }
 
@@ -62,9 +70,8 @@ static void multiply_panel(const void *argument, int32_t panel, int32_t thread U
     const struct rows *output = &job->cpu->rows[product->output];
     int32_t first_output = panel * matrix->panel_outputs;
     job->cpu->kernels->multiply(&(struct panel_product){
-        .weights = matrix->panels + panel * matrix->panel_size,
-        .format = matrix->format,
-        .columns = matrix->columns,
+        .weights = matrix->panels + panel * matrix->layout.panel_size,
+        .layout = &matrix->layout,
         .tiles = job->cpu->rows[ROWS_TILED].values,
         .rows = job->rows,
         .bias = product->bias != NULL ? product->bias->values + first_output : NULL,
@@ -88,21 +95,16 @@ void cpu_multiply(struct backend *backend, const struct product *product)
     multiply_rows(cpu, product, &cpu->rows[product->input], cpu->step->token_count);
 }
 
-static struct span_result *result_of(const struct cpu *cpu, int32_t span)
-{
-    return &cpu->results[cpu->launched % STEPS_IN_FLIGHT][span];
-}
-
 static void sample_row(const void *argument, int32_t row, int32_t thread)
 {
     const struct cpu *cpu = argument;
-    int32_t span = cpu->sampling_spans[row];
-    sampler_pick(cpu->samplers[thread], row_at(&cpu->rows[ACTIVATION_LOGITS], row),
-                 &cpu->step->spans[span], result_of(cpu, span));
+    const struct head_task *task = &cpu->head_tasks[row];
+    sampler_pick(cpu->samplers[thread], row_at(&cpu->rows[ACTIVATION_LOGITS], row), &task->row,
+                 task->result);
 }
 
-static void make_embedding(const struct cpu *cpu, int32_t span, const float *hidden,
-                           const struct vector *norm)
+static const float *make_embedding(const struct cpu *cpu, int32_t span, const float *hidden,
+                                   const struct vector *norm)
 {
     const float least_length = 1e-12F;
     int32_t size = cpu->settings.shape.hidden;
@@ -111,24 +113,29 @@ static void make_embedding(const struct cpu *cpu, int32_t span, const float *hid
     cpu_normalise(cpu, hidden, norm, size, embedding);
     float length = sqrtf(cpu->kernels->sum_of_squares(embedding, size));
     cpu->kernels->scale(embedding, 1 / fmaxf(length, least_length), NULL, size, embedding);
-    result_of(cpu, span)->embedding = embedding;
+    return embedding;
 }
 
 void cpu_finish(struct backend *backend, const struct vector *norm, const struct matrix *head)
 {
     struct cpu *cpu = (struct cpu *)backend;
+    const struct rows *hidden = &cpu->rows[ACTIVATION_HIDDEN];
+    struct span_result *results = cpu->results[cpu->launched % STEPS_IN_FLIGHT];
     int32_t rows = 0;
-    int32_t last_token = -1;
+    int32_t end = 0;
     for (int32_t i = 0; i < cpu->step->span_count; i++) {
         const struct span *span = &cpu->step->spans[i];
-        last_token += span->length;
-        const float *hidden = row_at(&cpu->rows[ACTIVATION_HIDDEN], last_token);
+        int32_t count = span_head_rows(span);
+        end += span->length;
         if (span->output == SPAN_EMBED) {
-            make_embedding(cpu, i, hidden, norm);
-        } else if (span->output == SPAN_SAMPLE) {
-            cpu_normalise(cpu, hidden, norm, head->columns, row_at(&cpu->rows[ROWS_LAST], rows));
-            cpu->sampling_spans[rows++] = i;
+            results->embedding = make_embedding(cpu, i, row_at(hidden, end - 1), norm);
         }
+        for (int32_t j = 0; j < count; j++) {
+            cpu_normalise(cpu, row_at(hidden, end - count + j), norm, head->layout.columns,
+                          row_at(&cpu->rows[ROWS_LAST], rows));
+            cpu->head_tasks[rows++] = (struct head_task){span_head_row(span, j), &results[j]};
+        }
+        results += span_result_count(span);
     }
     if (rows > 0) {
         struct product product = {.matrix = head, .output = ACTIVATION_LOGITS};

@@ -3,6 +3,7 @@
  * A back end shares nothing with another but the device, and every call selects that anew, so any
  * thread may make it. The first CUDA failure is kept, and every later call reports it. */
 #include "kernels/cuda/graphs.cuh"
+#include "kernels/cuda/quantised.cuh"
 
 extern "C" {
 #include "kernels/cuda_module.h"
@@ -85,7 +86,10 @@ static struct backend *create(const struct backend_settings *settings, struct er
     cuda->settings = *settings;
     cuda->rope_frequencies.assign(settings->rope_frequencies,
                                   settings->rope_frequencies + settings->shape.head_size / 2);
+    /* Hundreds by bandwidth and rate, but a quantised product reads its weights for each 32. */
+    cuda->base.cheap_rows = 32;
     cuda->pass.shape = settings->shape;
+    cuda->pass.score_scale = settings->score_scale;
     gpu_open(&cuda->gpu, settings->gpu, cuda->base.description, sizeof cuda->base.description);
     if (!gpu_report(&cuda->gpu, error)) {
         destroy(&cuda->base);
@@ -100,7 +104,9 @@ static matrix *matrix_create(struct backend *backend, const struct host_tensor *
     cuda_state *cuda = state_of(backend);
     gpu_select(&cuda->gpu);
     cuda->matrices.push_back(
-        weights_load_matrix(&cuda->gpu, &cuda->loading_buffer, parts, part_count, ending));
+        format_is_quantised(parts[0].format)
+            ? quantised_load(&cuda->gpu, parts, part_count, ending)
+            : weights_load_matrix(&cuda->gpu, &cuda->loading_buffer, parts, part_count, ending));
     return gpu_report(&cuda->gpu, error) ? &cuda->matrices.back() : NULL;
 }
 
@@ -158,6 +164,20 @@ static bool launch(struct backend *backend, const struct step *step, struct erro
     return gpu_report(gpu, error);
 }
 
+/* The step's logits stay until the next launch, so its sampling can be queued a second time. */
+static bool amend(struct backend *backend, const struct step *step, struct error *error)
+{
+    cuda_state *cuda = state_of(backend);
+    struct gpu *gpu = &cuda->gpu;
+    if (gpu_select(gpu)) {
+        assert(cuda->collected < cuda->launched);
+        step_slot *slot = &cuda->staging.slots[(cuda->launched - 1) % STEPS_IN_FLIGHT];
+        pass_sample(gpu, &cuda->pass, staging_amend(gpu, &cuda->staging, slot, step));
+        gpu_check(gpu, cudaEventRecord(slot->finished, gpu->stream), "amending a step");
+    }
+    return gpu_report(gpu, error);
+}
+
 static bool collect(struct backend *backend, struct span_result *results, struct error *error)
 {
     cuda_state *cuda = state_of(backend);
@@ -166,7 +186,7 @@ static bool collect(struct backend *backend, struct span_result *results, struct
         assert(cuda->collected < cuda->launched);
         const step_slot *slot = &cuda->staging.slots[cuda->collected++ % STEPS_IN_FLIGHT];
         if (gpu_check(gpu, cudaEventSynchronize(slot->finished), "running a step")) {
-            memcpy(results, slot->results, slot->span_count * sizeof *results);
+            memcpy(results, slot->results, slot->result_count * sizeof *results);
         }
     }
     return gpu_report(gpu, error);
@@ -220,12 +240,17 @@ static void write_activation(struct backend *backend, enum activation target, co
 static const struct backend_operations *cuda_operations()
 {
     static const struct backend_operations operations = {
+        .defaults = {.max_running = 1024,
+                     .max_step_tokens = 4096,
+                     .steps_in_flight = STEPS_IN_FLIGHT,
+                     .memory_share = 0.9F},
         .create = create,
         .destroy = destroy,
         .matrix_create = matrix_create,
         .vector_create = vector_create,
         .prepare = prepare,
         .launch = launch,
+        .amend = amend,
         .collect = collect,
         .embed = embed,
         .multiply = multiply,

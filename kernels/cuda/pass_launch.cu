@@ -2,6 +2,7 @@
  * the bits do not. Host code only. */
 #include "kernels/cuda/attention.cuh"
 #include "kernels/cuda/pass.cuh"
+#include "kernels/cuda/quantised.cuh"
 
 #include <math.h>
 
@@ -39,7 +40,7 @@ static const struct matrix *next_weights(const launcher &step, const operation *
     const operation *end = step.pass->operations.data() + step.pass->operations.size();
     for (const operation *next = current + 1; next < end; next++) {
         if (next->kind == OPERATION_MULTIPLY || next->kind == OPERATION_FINISH) {
-            return next->product.matrix;
+            return is_quantised(*next->product.matrix) ? NULL : next->product.matrix;
         }
     }
     return NULL;
@@ -61,7 +62,7 @@ static attention_task attention_task_of(const launcher &step, const struct atten
             shape.heads,
             shape.kv_heads,
             shape.head_size,
-            (float)(M_LOG2E / sqrt(shape.head_size)),
+            (float)(M_LOG2E * pass->score_scale),
             (bf16 *)values_of(step, ACTIVATION_QKV),
             pass->kv_pool + attention.layer * layer_values,
             pass->partials,
@@ -91,6 +92,10 @@ static void run_stream(launcher &step, const product_task &task, const row_norm 
 
 static void run_product(launcher &step, const product_task &task, const operation *current)
 {
+    if (is_quantised(task.weights)) {
+        quantised_multiply(step.gpu, task);
+        return;
+    }
     if (task.rows <= STREAM_MAX_ROWS) {
         run_stream(step, task, NULL, current);
         return;
@@ -112,7 +117,7 @@ static void run_product(launcher &step, const product_task &task, const operatio
 static void run_normalised(launcher &step, product_task task, const operation *current)
 {
     row_norm norm = hidden_norm(step, current->product.norm);
-    if (task.rows <= STREAM_MAX_NORM_ROWS) {
+    if (task.rows <= STREAM_MAX_NORM_ROWS && !is_quantised(task.weights)) {
         run_stream(step, task, &norm, current);
         return;
     }
@@ -124,8 +129,14 @@ static void run_normalised(launcher &step, product_task task, const operation *c
 
 static void launch_embed(launcher &step, const operation *current)
 {
-    rows_embed(step.gpu, step.pass->start.tokens, current->product.matrix->values,
-               (float *)values_of(step, ACTIVATION_HIDDEN), step.pass->shape.hidden, step.rows);
+    const struct matrix &table = *current->product.matrix;
+    const int32_t *tokens = step.pass->start.tokens;
+    float *hidden = (float *)values_of(step, ACTIVATION_HIDDEN);
+    if (is_quantised(table)) {
+        quantised_embed(step.gpu, tokens, table, hidden, step.rows);
+    } else {
+        rows_embed(step.gpu, tokens, table.values, hidden, table.columns, step.rows);
+    }
 }
 
 static void launch_multiply(launcher &step, const operation *current)
@@ -164,6 +175,16 @@ static void launch_attend(launcher &step, const operation *current)
     }
 }
 
+void pass_sample(struct gpu *gpu, const struct pass *pass, int32_t samples)
+{
+    const activation_buffer &logits = pass->activations[ACTIVATION_LOGITS];
+    sampling_run(gpu,
+                 {pass->start.step, pass->shape.vocabulary, (int32_t)logits.row_values,
+                  (const float *)logits.values, (float *)pass->scratch, pass->slices,
+                  pass->sampled},
+                 samples);
+}
+
 static void launch_finish(launcher &step, const operation *current)
 {
     const struct pass *pass = step.pass;
@@ -179,10 +200,7 @@ static void launch_finish(launcher &step, const operation *current)
     float *logits = (float *)values_of(step, ACTIVATION_LOGITS);
     run_normalised(step, {head, NULL, padded_rows(counts.samples), ENDING_LOGITS, NULL, logits},
                    current);
-    sampling_run(step.gpu,
-                 {pass->start.step, pass->shape.vocabulary, head.rows, logits,
-                  (float *)pass->scratch, pass->slices, pass->sampled},
-                 counts.samples);
+    pass_sample(step.gpu, pass, counts.samples);
 }
 
 /* The first operation that no later token depends on, if the pass finishes; else NULL. */

@@ -9,7 +9,7 @@ constexpr int MAX_HIDDEN = 8192;
 /* Where a step starts from: each row's token, and its RoPE angles for all the layers. */
 struct step_start {
     const staged_step *step;
-    const int32_t *sampled; /* [spans] of the step before */
+    const int32_t *sampled; /* [results] of the step before */
     const float *frequencies;
     int32_t frequency_count;
     int32_t *tokens;

@@ -11,12 +11,14 @@
 
 const cJSON *json_get(const cJSON *object, const char *key)
 {
-    const cJSON *member = cJSON_IsObject(object) && key != NULL ? object->child : NULL;
-    /* Every event of a load test is searched a dozen times, mostly past other keys. */
+    /* Every event of a load test is searched a dozen times, mostly past other keys. So types are
+     * tested here, and not by calls into the library. */
+    bool is_object = object != NULL && (object->type & cJSON_Object) != 0;
+    const cJSON *member = is_object && key != NULL ? object->child : NULL;
     while (member != NULL && (member->string[0] != key[0] || strcmp(member->string, key) != 0)) {
         member = member->next;
     }
-    return cJSON_IsNull(member) ? NULL : member;
+    return member != NULL && (member->type & cJSON_NULL) != 0 ? NULL : member;
 }
 
 const char *json_get_text(const cJSON *object, const char *key)
@@ -119,4 +121,19 @@ void json_prefer_last(cJSON *object)
     }
     last->prev = first;
     object->child = last;
+}
+
+void json_merge_patch(cJSON *object, const cJSON *patch, bool keeps_nulls)
+{
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, patch) {
+        cJSON *old = cJSON_GetObjectItemCaseSensitive(object, member->string);
+        if (cJSON_IsNull(member) && !keeps_nulls) {
+            cJSON_DeleteItemFromObjectCaseSensitive(object, member->string);
+        } else if (cJSON_IsObject(member) && cJSON_IsObject(old)) {
+            json_merge_patch(old, member, keeps_nulls);
+        } else {
+            json_set(object, member->string, cJSON_Duplicate(member, true));
+        }
+    }
 }

@@ -5,6 +5,8 @@
 #include "lib/base/utf8.h"
 
 #include <ctype.h>
+#include <endian.h>
+#include <limits.h>
 #include <string.h>
 
 /* Integers of up to this many digits are exact as doubles. */
@@ -56,15 +58,32 @@ static void scan_escape(struct scan *scan)
     scan->at += ESCAPE_LENGTH;
 }
 
+/* Past the characters of a string that need no second look: ASCII, and no quote, escape or control.
+ * Eight are tried at once, and the lowest byte that is flagged is truly the first such. */
+static const char *skip_plain(const char *at, const char *end)
+{
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    for (uint64_t word = 0; (size_t)(end - at) >= sizeof word; at += sizeof word) {
+        memcpy(&word, at, sizeof word);
+        word = le64toh(word);
+        uint64_t flagged = (word | (word - ones * ' ') | ((word ^ ones * '"') - ones) |
+                            ((word ^ ones * '\\') - ones)) &
+                           ones << (CHAR_BIT - 1);
+        if (flagged != 0) {
+            return at + __builtin_ctzll(flagged) / CHAR_BIT;
+        }
+    }
+    while (at < end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
+        at++;
+    }
+    return at;
+}
+
 static void scan_string(struct scan *scan)
 {
     scan->at++;
     while (scan->problem == NULL) {
-        const char *at = scan->at;
-        while (at < scan->end && (signed char)*at >= ' ' && *at != '"' && *at != '\\') {
-            at++;
-        }
-        scan->at = at;
+        const char *at = scan->at = skip_plain(scan->at, scan->end);
         int next = peek(scan);
         if (next == '"') {
             scan->at++;
@@ -130,6 +149,10 @@ static void scan_document(struct scan *scan)
     int depth = 0;
     while (scan->at < scan->end && scan->problem == NULL) {
         int next = peek(scan);
+        if (next == ':' || next == ',') {
+            scan->at++;
+            continue;
+        }
         depth += (next == '{' || next == '[') - (next == '}' || next == ']');
         if (next == '"') {
             scan_string(scan);

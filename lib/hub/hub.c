@@ -9,6 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/hub/cache.h"
 #include "lib/hub/settings.h"
+#include "lib/tokenizer/tokenizer.h"
 
 #include <string.h>
 
@@ -32,6 +33,9 @@ static const struct {
     {"additional_chat_templates/tool_use.jinja", HUB_TOKENIZER},
     {"generation_config.json", HUB_CONFIG},
 };
+
+/* Never run. Its text tells ChatGLM2 from ChatGLM3, which share all their other settings. */
+#define CHATGLM_TOKENIZER_CODE "tokenization_chatglm.py"
 
 struct walk {
     const char *model;
@@ -153,6 +157,19 @@ static bool require_weights(struct walk *walk)
                                         "--random-weights does without them"));
 }
 
+static bool look_for_tokenizer(struct walk *walk, bool required, bool *present)
+{
+    size_t tried = 0;
+    for (*present = false; !*present && tokenizer_file_names[tried] != NULL; tried++) {
+        if (!look_for(walk, tokenizer_file_names[tried], required, present)) {
+            return false;
+        }
+    }
+    bool has_code = false;
+    return !*present || !text_equal(tokenizer_file_names[tried - 1], "tokenizer.model") ||
+           look_for(walk, CHATGLM_TOKENIZER_CODE, false, &has_code);
+}
+
 static bool walk_files(struct walk *walk)
 {
     bool present = false;
@@ -162,15 +179,19 @@ static bool walk_files(struct walk *walk)
             return false;
         }
     }
-    if (walk->wanted == HUB_CONFIG && !look_for(walk, "tokenizer.json", false, &present)) {
+    if ((walk->wanted != HUB_TOKENIZER &&
+         !require(walk, "config.json", "; Weir reads models as transformers saves them")) ||
+        !look_for_tokenizer(walk, false, &present)) {
         return false;
     }
-    return (walk->wanted == HUB_TOKENIZER ||
-            require(walk, "config.json", "; Weir reads models as transformers saves them")) &&
-           (walk->wanted == HUB_CONFIG ||
-            require(walk, "tokenizer.json",
-                    "; saving the tokenizer with transformers writes it")) &&
-           (walk->wanted != HUB_WEIGHTS || require_weights(walk));
+    if (!present && walk->wanted != HUB_CONFIG &&
+        !(look_for_tokenizer(walk, true, &present) &&
+          (present ||
+           error_set(walk->error, "%s has no tokenizer.json, tokenizer.model or qwen.tiktoken",
+                     walk->model)))) {
+        return false;
+    }
+    return walk->wanted != HUB_WEIGHTS || require_weights(walk);
 }
 
 static bool walk_snapshot(struct walk *walk)
@@ -185,13 +206,29 @@ static const char *main_file(const struct walk *walk)
     return walk->wanted == HUB_TOKENIZER ? "tokenizer.json" : "config.json";
 }
 
+/* Asks for a file that every such model has, which also tells the revision's commit. */
+static enum remote_answer describe_main_file(struct walk *walk, const char *revision, bool patient,
+                                             struct remote_file *file)
+{
+    if (walk->wanted != HUB_TOKENIZER) {
+        return remote_describe(walk->remote, revision, main_file(walk), patient, file, walk->error);
+    }
+    enum remote_answer answer = REMOTE_NO_SUCH_FILE;
+    for (size_t i = 0; tokenizer_file_names[i] != NULL &&
+                       (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404);
+         i++) {
+        answer = remote_describe(walk->remote, revision, tokenizer_file_names[i], patient, file,
+                                 walk->error);
+    }
+    return answer;
+}
+
 /* Another program filled the cache with all that is required, and left an optional file in doubt.
  * The commit stays the same, so that this never turns into a download of newer weights. */
 static bool settle_doubt(struct walk *walk)
 {
     struct remote_file file;
-    if (remote_describe(walk->remote, walk->cache->commit, main_file(walk), false, &file,
-                        walk->error) == REMOTE_FOUND) {
+    if (describe_main_file(walk, walk->cache->commit, false, &file) == REMOTE_FOUND) {
         return walk_snapshot(walk);
     }
     console_line("cannot ask the hub about %s; using its files in the cache", walk->model);
@@ -201,8 +238,7 @@ static bool settle_doubt(struct walk *walk)
 static bool download_revision(struct walk *walk, const char *revision)
 {
     struct remote_file file;
-    enum remote_answer answer =
-        remote_describe(walk->remote, revision, main_file(walk), true, &file, walk->error);
+    enum remote_answer answer = describe_main_file(walk, revision, true, &file);
     if (answer == REMOTE_NO_SUCH_FILE || answer == REMOTE_BARE_404) {
         return error_set(walk->error,
                          "%s is not a folder, nor a model on the hub with a %s; check the "
@@ -273,8 +309,8 @@ static bool find_by_name(struct walk *walk, const char *name, const char *revisi
     return found;
 }
 
-/* Whether `path` is at most `most_parts` plain names, with single slashes between them. */
-static bool is_plain_path(const char *path, size_t most_parts)
+/* Whether `path` is at most `max_parts` plain names, with single slashes between them. */
+static bool is_plain_path(const char *path, size_t max_parts)
 {
     char *copy = text_copy(path);
     bool plain = true;
@@ -283,7 +319,7 @@ static bool is_plain_path(const char *path, size_t most_parts)
         plain = hub_name_is_plain(strsep(&rest, "/"));
     }
     free(copy);
-    return plain && parts <= most_parts;
+    return plain && parts <= max_parts;
 }
 
 static bool find_on_hub(struct walk *walk)

@@ -1,5 +1,6 @@
 /* Compares results of `bench`: pairs their runs by load, and picks the metrics. */
 #include "lib/base/json.h"
+#include "reports/compare/abilities.h"
 #include "reports/compare/compare.h"
 #include "reports/compare/metrics.h"
 
@@ -54,9 +55,10 @@ static bool has_loads_of(const struct pool *pool, const struct pool *other, stru
 }
 
 /* A file need not state its load apart from its settings, which were found equal. */
-static void adopt_load(struct pool *pool, const struct pool *other)
+static void assume_load(struct pool *pool, const struct pool *other)
 {
-    if (pool->loads.count == 1 && other->loads.count == 1 && pool->runs.items->run->lacks_data &&
+    if (pool->loads.count == 1 && other->loads.count == 1 &&
+        pool->runs.items->run->bare_figures != NULL &&
         offered_load_equal(&pool->loads.items->load, &(struct offered_load){0})) {
         pool->loads.items->load = other->loads.items->load;
     }
@@ -105,10 +107,10 @@ static struct text_list pick_metrics(const struct compare_request *request, cons
     if (request->metrics.count == 0) {
         struct bench_figures all = figures_combine(base->runs.items, base->runs.count);
         text_list_add(&names,
-                      all.output_tokens_per_s > 0 ? "output_tokens_per_s" : "requests_per_s");
-        text_list_add(&names, "ttft.p50");
+                      all.output_tokens_per_s > 0 ? COMPARE_DEFAULT_RATE : "requests_per_s");
+        text_list_add(&names, COMPARE_DEFAULT_DELAY);
         if (all.latency[LATENCY_TPOT].count > 0) {
-            text_list_add(&names, "tpot.p50");
+            text_list_add(&names, COMPARE_DEFAULT_PACE);
         }
     }
     text_list_add(&names, "error_rate");
@@ -128,23 +130,26 @@ static size_t family_size(const struct pool *base, const struct pool *new, size_
     return MAX(size, 1);
 }
 
-static void compare_load(struct result *result, struct metric_trial trial,
+static void compare_load(struct result *result, struct metric_pair pair,
                          const struct text_list *metrics, bool name_load)
 {
-    struct units_text load = offered_load_text(&trial.base->load);
+    struct units_text load = offered_load_text(&pair.base->load);
+    char *place = name_load ? text_format(" at %s", load.text) : text_copy("");
     for (size_t i = 0; i < metrics->count; i++) {
         struct comparison *row = ARRAY_ADD(&result->compare.comparisons);
         *row = (struct comparison){
-            .name = text_format(name_load ? "%s at %s" : "%s", metrics->items[i], load.text),
+            .name = text_format("%s%s", metrics->items[i], place),
             .metric = text_copy(metrics->items[i]),
         };
         struct buffer summary = {0};
-        trial.metric = metric_named(row->metric);
-        metric_compare(&trial, row, &summary);
+        pair.metric = metric_named(row->metric);
+        metric_compare(&pair, row, &summary);
         check_result_add(&result->check, row->name, row->verdict, "%s", buffer_text(&summary));
         buffer_free(&summary);
     }
-    if (trial.base->figures.ok == 0) {
+    abilities_compare(pair.base, pair.new, place, &result->check);
+    free(place);
+    if (pair.base->figures.ok == 0) {
         text_list_add(&result->invalid_reasons, "no base request succeeded at %s", load.text);
     }
 }
@@ -153,13 +158,15 @@ static void compare_pools(const struct compare_request *request, const struct po
                           const struct pool *new, struct result *result)
 {
     struct text_list metrics = pick_metrics(request, base);
-    struct metric_trial trial = {.tolerance = request->tolerance,
-                                 .family_size = family_size(base, new, metrics.count)};
+    struct metric_pair pair = {.tolerance = request->tolerance,
+                               .floor_ns = request->floor_ns,
+                               .is_paired = request->is_paired,
+                               .family_size = family_size(base, new, metrics.count)};
     for (size_t i = 0; i < base->loads.count; i++) {
-        trial.base = &base->loads.items[i];
-        trial.new = find_load(new, &trial.base->load);
-        if (trial.new != NULL) {
-            compare_load(result, trial, &metrics, base->loads.count > 1);
+        pair.base = &base->loads.items[i];
+        pair.new = find_load(new, &pair.base->load);
+        if (pair.new != NULL) {
+            compare_load(result, pair, &metrics, base->loads.count > 1);
         }
     }
     text_list_free(&metrics);
@@ -178,12 +185,12 @@ bool compare_benches(const struct compare_request *request, struct result *resul
     struct pool base = pool_of(&request->base, &result->invalid_reasons);
     bool base_valid = result->invalid_reasons.count == 0;
     struct pool new = pool_of(&request->new, &result->invalid_reasons);
-    adopt_load(&base, &new);
-    adopt_load(&new, &base);
+    assume_load(&base, &new);
+    assume_load(&new, &base);
     /* An interrupted sweep lacks loads without being another workload. */
     bool comparable = result->invalid_reasons.count > 0 ||
                       (has_loads_of(&base, &new, error) && has_loads_of(&new, &base, error));
-    if (comparable && base_valid) {
+    if (comparable && base_valid && base.runs.count > 0) {
         compare_pools(request, &base, &new, result);
     }
     free(base.runs.items);

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#define ROUNDING 1e-9
+
 static void add_largest_regression(struct document *document, const struct assessment *assessment)
 {
     const struct compare_result *compare = &assessment->result->compare;
@@ -21,6 +23,16 @@ static void add_largest_regression(struct document *document, const struct asses
     }
 }
 
+static bool has_floor(const struct compare_result *compare)
+{
+    bool has = false;
+    for (size_t i = 0; i < compare->comparisons.count; i++) {
+        const struct comparison *row = &compare->comparisons.items[i];
+        has |= !row->is_difference && row->allowed_change > compare->tolerance + ROUNDING;
+    }
+    return has;
+}
+
 static void add_verdict(struct document *document, const struct assessment *assessment)
 {
     const struct compare_result *compare = &assessment->result->compare;
@@ -32,10 +44,18 @@ static void add_verdict(struct document *document, const struct assessment *asse
         text_list_add(&document->verdict, "There is a regression in %s.", buffer_text(&ids));
         add_largest_regression(document, assessment);
     } else if (assessment->status == STATUS_PASSED && of_metrics) {
-        text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s.",
-                      tolerance.text);
+        text_list_add(&document->verdict, "Nothing is worse by more than the tolerance of %s%s.",
+                      tolerance.text,
+                      has_floor(compare) ? ", or than the floor of a short latency" : "");
     } else if (assessment->status == STATUS_PASSED) {
-        text_list_add(&document->verdict, "No check newly fails, and no ability was lost.");
+        size_t skipped = check_result_count(assessment->checks, VERDICT_SKIP);
+        text_list_add(&document->verdict, "No check newly fails, and no ability was lost%s.",
+                      skipped > 0 ? ", among those that were compared" : "");
+        if (skipped > 0) {
+            text_list_add(&document->verdict,
+                          "%zu of %zu were not run or had no verdict this time.", skipped,
+                          assessment->checks->checks.count);
+        }
     } else if (assessment->invalid_reasons.count == 0) {
         describe_append_ids(&ids, assessment->checks, VERDICT_INCONCLUSIVE);
         text_list_add(&document->verdict, "A regression%s%s can be neither shown nor ruled out.",
@@ -43,7 +63,10 @@ static void add_verdict(struct document *document, const struct assessment *asse
     }
     describe_invalid(document, assessment);
     const struct comparison *first = compare->comparisons.items;
-    if (of_metrics && first->base_runs == 1 && first->new_runs == 1) {
+    if (of_metrics && compare->is_paired) {
+        text_list_add(&document->verdict, "This rests on %s round%s in which the two took turns.",
+                      units_count(first->base_runs).text, text_plural((size_t)first->base_runs));
+    } else if (of_metrics && first->base_runs == 1 && first->new_runs == 1) {
         text_list_add(&document->verdict,
                       "With one run a side this is a plain threshold, which cannot tell a change "
                       "from noise; use bench --repeat 5 for a statistical test.");
@@ -87,7 +110,7 @@ static void add_table(struct document *document, const struct compare_result *co
         table_add_cell(table, TONE_MUTED, "%s",
                        comparison_change_text(row, row->allowed_change).text);
         table_add_cell(table, tone_of_verdict(row->verdict), "%s",
-                       row->verdict == VERDICT_FAIL ? "regression" : verdict_word(row->verdict));
+                       row->verdict == VERDICT_FAIL ? "regression" : verdict_name(row->verdict));
     }
 }
 
@@ -98,7 +121,7 @@ static void add_chart(struct document *document, const struct compare_result *co
         enum verdict verdict;
         enum ink ink;
     } kinds[] = {{"within the tolerance", VERDICT_PASS, INK_GOOD},
-                 {"unsure", VERDICT_INCONCLUSIVE, INK_WARN},
+                 {"inconclusive", VERDICT_INCONCLUSIVE, INK_WARN},
                  {"a regression", VERDICT_FAIL, INK_BAD}};
     struct chart *chart = document_add_chart(document, "How much worse the new runs are");
     chart->is_wide = true;
@@ -143,7 +166,11 @@ void describe_compare(struct document *document, const struct assessment *assess
     for (size_t i = 0; i < assessment->checks->checks.count; i++) {
         const struct check_entry *check = &assessment->checks->checks.items[i];
         if (check->verdict == VERDICT_INCONCLUSIVE) {
-            document_add_note(document, TONE_WARN, "Unsure of %s: %s.", check->id, check->summary);
+            document_add_note(document, TONE_WARN, "%s is inconclusive: %s.", check->id,
+                              check->summary);
+        } else if (check->evidence.expected != NULL) { /* of an ability, which has no row */
+            document_add_note(document, TONE_WARN, "The target lost %s: %s.", check->id,
+                              check->summary);
         }
     }
     add_chart(document, compare);

@@ -2,7 +2,7 @@
 
 #include "lib/base/units.h"
 #include "lib/base/utf8.h"
-#include "reports/formatted.h"
+#include "reports/result/formatted.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ static const struct {
     [VERDICT_WARN] = {"WARN", TONE_WARN},
     [VERDICT_FAIL] = {"FAIL", TONE_BAD},
     [VERDICT_SKIP] = {"SKIP", TONE_MUTED},
-    [VERDICT_INCONCLUSIVE] = {"UNSURE", TONE_WARN},
+    [VERDICT_INCONCLUSIVE] = {"INCONCLUSIVE", TONE_WARN},
 };
 
 enum tone tone_of_verdict(enum verdict verdict)
@@ -22,14 +22,14 @@ enum tone tone_of_verdict(enum verdict verdict)
     return verdicts[verdict].tone;
 }
 
-const char *verdict_label(enum verdict verdict)
+const char *check_label(const struct check_entry *check)
 {
-    return verdicts[verdict].label;
+    return check->known ? "KNOWN" : verdicts[check->verdict].label;
 }
 
-const char *verdict_word(enum verdict verdict)
+enum tone tone_of_check(const struct check_entry *check)
 {
-    return verdict == VERDICT_INCONCLUSIVE ? "unsure" : verdict_name(verdict);
+    return check->known ? TONE_WARN : tone_of_verdict(check->verdict);
 }
 
 enum tone tone_of_status(enum status status)
@@ -137,10 +137,10 @@ static void add_lines(struct text_list *lines, const char *text)
     }
 }
 
-static void keep_ends(struct text_list *lines, size_t most_lines)
+static void keep_ends(struct text_list *lines, size_t max_lines)
 {
     struct text_list kept = {0};
-    size_t head = most_lines / 2;
+    size_t head = max_lines / 2;
     size_t left_out = lines->count - 2 * head;
     for (size_t i = 0; i < lines->count; i++) {
         if (i == head) {
@@ -154,21 +154,22 @@ static void keep_ends(struct text_list *lines, size_t most_lines)
 }
 
 static void add_passage(struct passages *passages, const char *label, enum passage_style style,
-                        const char *text, size_t most_lines)
+                        const char *text, size_t max_lines)
 {
     struct passage passage = {label, style};
     add_lines(&passage.lines, text);
-    if (style == PASSAGE_EXCERPT && passage.lines.count - 1 > most_lines &&
+    if (style == PASSAGE_EXCERPT && passage.lines.count - 1 > max_lines &&
         passage.lines.count > 0) {
-        keep_ends(&passage.lines, most_lines);
+        keep_ends(&passage.lines, max_lines);
     }
     if (passage.lines.count > 0) {
         *ARRAY_ADD(passages) = passage;
     }
 }
 
-struct passages evidence_passages(const struct evidence *evidence, size_t most_lines)
+struct passages evidence_passages(const struct check_entry *check, size_t max_lines)
 {
+    const struct evidence *evidence = &check->evidence;
     struct buffer observed = {0};
     struct buffer timeline = {0};
     text_list_join(&observed, &evidence->observed, "\n");
@@ -177,13 +178,20 @@ struct passages evidence_passages(const struct evidence *evidence, size_t most_l
         buffer_printf(&timeline, "%7s  %s\n", units_duration(entry->at_ns).text, entry->what);
     }
     struct passages passages = {0};
-    add_passage(&passages, "expected", PASSAGE_PROSE, evidence->expected, most_lines);
-    add_passage(&passages, "observed", PASSAGE_PROSE, observed.data, most_lines);
-    add_passage(&passages, "request", PASSAGE_EXCERPT, evidence->request, most_lines);
-    add_passage(&passages, "timeline", PASSAGE_EXCERPT, timeline.data, most_lines);
-    add_passage(&passages, "wire", PASSAGE_EXCERPT, evidence->wire, most_lines);
-    add_passage(&passages, "usually", PASSAGE_PROSE, evidence->usually, most_lines);
-    add_passage(&passages, "repeat", PASSAGE_COMMAND, evidence->repeat, most_lines);
+    add_passage(&passages, "trigger", PASSAGE_PROSE, evidence->trigger, max_lines);
+    add_passage(&passages, "expected", PASSAGE_PROSE, evidence->expected, max_lines);
+    add_passage(&passages, "observed", PASSAGE_PROSE, observed.data, max_lines);
+    add_passage(&passages, "request", PASSAGE_EXCERPT, evidence->request, max_lines);
+    add_passage(&passages, "timeline", PASSAGE_EXCERPT, timeline.data, max_lines);
+    add_passage(&passages, "wire", PASSAGE_EXCERPT, evidence->wire, max_lines);
+    add_passage(&passages, "server", PASSAGE_EXCERPT, evidence->server_output, max_lines);
+    add_passage(&passages, "usually", PASSAGE_PROSE, evidence->usually, max_lines);
+    add_passage(&passages, "repeat", PASSAGE_COMMAND, evidence->repeat, max_lines);
+    add_passage(&passages, "curl", PASSAGE_COMMAND, evidence->curl, max_lines);
+    if (max_lines == SIZE_MAX) {
+        add_passage(&passages, "script", PASSAGE_EXCERPT, evidence->script, max_lines);
+    }
+    add_passage(&passages, "id", PASSAGE_COMMAND, check->finding, max_lines);
     buffer_free(&observed);
     buffer_free(&timeline);
     return passages;

@@ -1,7 +1,5 @@
 #include "reports/file/layout.h"
 
-#include "reports/result.h"
-
 static const char *kind_at(int value)
 {
     return value < RESULT_KIND_COUNT ? result_kind_name(value) : NULL;
@@ -10,20 +8,6 @@ static const char *kind_at(int value)
 static const char *verdict_at(int value)
 {
     return value < VERDICT_COUNT ? verdict_name(value) : NULL;
-}
-
-static const char *ending_at(int value)
-{
-    static const char *const names[PLAN_ENDING_COUNT + 1] = {
-        [PLAN_BRACKETED] = "bracketed",
-        [PLAN_NO_LOAD_MEETS_SLO] = "no_load_meets_slo",
-        [PLAN_HARNESS_GAVE_OUT] = "harness_gave_out",
-        [PLAN_REACHED_LIMIT] = "reached_limit",
-        [PLAN_INTERRUPTED] = "interrupted",
-        [PLAN_TARGET_FAILED] = "target_failed",
-        [PLAN_UNMEASURED] = "unmeasured",
-    };
-    return names[value];
 }
 
 const struct member result_members[] = {
@@ -49,6 +33,18 @@ const struct member check_result_members[] = {
     {"requests", offsetof(struct check_result, requests), MEMBER_OPTIONAL_COUNT},
     {"input_tokens", offsetof(struct check_result, input_tokens), MEMBER_OPTIONAL_COUNT},
     {"output_tokens", offsetof(struct check_result, output_tokens), MEMBER_OPTIONAL_COUNT},
+    {"scenarios", offsetof(struct check_result, scenarios), MEMBER_OPTIONAL_COUNT},
+    {"known_gone", offsetof(struct check_result, known_gone), MEMBER_TEXTS},
+    {"known_unchecked", offsetof(struct check_result, known_unchecked), MEMBER_TEXTS},
+    {NULL},
+};
+
+const struct member coverage_members[] = {
+    {"name", offsetof(struct coverage, name), MEMBER_TEXT},
+    {"tried", offsetof(struct coverage, tried), MEMBER_COUNT},
+    {"total", offsetof(struct coverage, total), MEMBER_COUNT},
+    {"refused", offsetof(struct coverage, refused), MEMBER_TEXTS},
+    {"untried", offsetof(struct coverage, untried), MEMBER_TEXTS},
     {NULL},
 };
 
@@ -57,6 +53,8 @@ const struct member check_members[] = {
     {"verdict", offsetof(struct check_entry, verdict), MEMBER_NAME, verdict_at},
     {"summary", offsetof(struct check_entry, summary), MEMBER_TEXT},
     {"duration_s", offsetof(struct check_entry, duration_ns), MEMBER_SECONDS},
+    {"finding", offsetof(struct check_entry, finding), MEMBER_OPTIONAL_TEXT},
+    {"known", offsetof(struct check_entry, known), MEMBER_FLAG},
     {NULL},
 };
 
@@ -67,6 +65,11 @@ const struct member evidence_members[] = {
     {"repeat", offsetof(struct evidence, repeat), MEMBER_OPTIONAL_TEXT},
     {"request", offsetof(struct evidence, request), MEMBER_OPTIONAL_TEXT},
     {"wire", offsetof(struct evidence, wire), MEMBER_OPTIONAL_TEXT},
+    {"trigger", offsetof(struct evidence, trigger), MEMBER_OPTIONAL_TEXT},
+    {"scenario", offsetof(struct evidence, scenario), MEMBER_OPTIONAL_TEXT},
+    {"curl", offsetof(struct evidence, curl), MEMBER_OPTIONAL_TEXT},
+    {"script", offsetof(struct evidence, script), MEMBER_OPTIONAL_TEXT},
+    {"server_output", offsetof(struct evidence, server_output), MEMBER_OPTIONAL_TEXT},
     {NULL},
 };
 
@@ -81,6 +84,7 @@ const struct member slo_members[] = {
     {"tpot_s", offsetof(struct slo, limit_ns[LATENCY_TPOT]), MEMBER_SECONDS},
     {"itl_s", offsetof(struct slo, limit_ns[LATENCY_ITL]), MEMBER_SECONDS},
     {"e2e_s", offsetof(struct slo, limit_ns[LATENCY_E2E]), MEMBER_SECONDS},
+    {"ttfa_s", offsetof(struct slo, limit_ns[LATENCY_TTFA]), MEMBER_SECONDS},
     {NULL},
 };
 
@@ -90,54 +94,11 @@ const struct member gate_members[] = {
     {NULL},
 };
 
-const struct member ending_members[] = {
-    {"ending", offsetof(struct plan_result, ending), MEMBER_NAME, ending_at},
-    {NULL},
-};
-
-const struct member plan_members[] = {
-    {"attainment", offsetof(struct plan_result, attainment), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member capacity_members[] = {
-    {"requests_per_s", offsetof(struct plan_result, requests_per_s), MEMBER_NUMBER},
-    {"failing_requests_per_s", offsetof(struct plan_result, failing_requests_per_s), MEMBER_NUMBER},
-    {"concurrency", offsetof(struct plan_result, concurrency), MEMBER_NUMBER},
-    {"output_tokens_per_s", offsetof(struct plan_result, output_tokens_per_s), MEMBER_NUMBER},
-    {"input_tokens_per_s", offsetof(struct plan_result, input_tokens_per_s), MEMBER_NUMBER},
-    {"limited_by", offsetof(struct plan_result, limited_by), MEMBER_OPTIONAL_TEXT},
-    {NULL},
-};
-
-const struct member demand_members[] = {
-    {"requests_per_s", offsetof(struct plan_result, demand_per_s), MEMBER_NUMBER},
-    {"headroom", offsetof(struct plan_result, headroom), MEMBER_NUMBER},
-    {"replicas", offsetof(struct plan_result, replicas), MEMBER_NUMBER},
-    {"gpus_per_replica", offsetof(struct plan_result, gpus_per_replica), MEMBER_NUMBER},
-    {"gpus", offsetof(struct plan_result, gpus), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member cost_members[] = {
-    {"gpu_hour_price", offsetof(struct plan_result, gpu_hour_price), MEMBER_NUMBER},
-    {"per_million_output_tokens", offsetof(struct plan_result, cost_per_million_output_tokens),
-     MEMBER_NUMBER},
-    {"per_million_tokens", offsetof(struct plan_result, cost_per_million_tokens), MEMBER_NUMBER},
-    {NULL},
-};
-
-const struct member point_members[] = {
-    {"met", offsetof(struct plan_point, met), MEMBER_FLAG},
-    {"confirmation", offsetof(struct plan_point, confirmation), MEMBER_FLAG},
-    {"limited_by", offsetof(struct plan_point, limited_by), MEMBER_OPTIONAL_TEXT},
-    {NULL},
-};
-
 const struct member compare_members[] = {
     {"base", offsetof(struct compare_result, base_name), MEMBER_TEXT},
     {"new", offsetof(struct compare_result, new_name), MEMBER_TEXT},
     {"tolerance", offsetof(struct compare_result, tolerance), MEMBER_NUMBER},
+    {"paired", offsetof(struct compare_result, is_paired), MEMBER_FLAG},
     {NULL},
 };
 
@@ -156,3 +117,29 @@ const struct member comparison_members[] = {
     {"allowed_change", offsetof(struct comparison, allowed_change), MEMBER_NUMBER},
     {NULL},
 };
+
+const char *layout_runs_key(const cJSON *root, enum result_kind kind)
+{
+    if (kind == RESULT_PLAN) {
+        return "points";
+    }
+    if (json_get(root, "runs") != NULL) {
+        return "runs";
+    }
+    return json_get(root, "loads") != NULL ? "loads" : NULL;
+}
+
+struct run_objects layout_run_objects(const cJSON *root, enum result_kind kind)
+{
+    struct run_objects objects = {0};
+    const char *key = layout_runs_key(root, kind);
+    if (key == NULL) {
+        *ARRAY_ADD(&objects) = root;
+        return objects;
+    }
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach (item, json_get(root, key)) {
+        *ARRAY_ADD(&objects) = item;
+    }
+    return objects;
+}

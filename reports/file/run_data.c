@@ -1,8 +1,10 @@
 #include "reports/file/run_data.h"
 
+#include "reports/file/server_data.h"
+
 #include <math.h>
 
-#define MOST_EVENTS (MEMBER_LIMIT / 1000) /* so that the counts of many shards can be added */
+#define MAX_EVENTS (MEMBER_LIMIT / 1000) /* so that the counts of many shards can be added */
 
 static const char *outcome_at(int value)
 {
@@ -30,15 +32,9 @@ static const struct member run_members[] = {
     {"cpu_ns", offsetof(struct bench_run, cpu_ns), MEMBER_COUNT},
     {"invalid_reasons", offsetof(struct bench_run, invalid_reasons), MEMBER_TEXTS},
     {"notes", offsetof(struct bench_run, notes), MEMBER_TEXTS},
+    {"models", offsetof(struct bench_run, names[BY_MODEL]), MEMBER_TEXTS},
+    {"urls", offsetof(struct bench_run, names[BY_URL]), MEMBER_TEXTS},
     {"token_bin_ns", offsetof(struct bench_run, arrivals.bin_ns), MEMBER_COUNT},
-    {NULL},
-};
-
-static const struct member gauge_members[] = {
-    {"at_s", offsetof(struct gauge_sample, at_ns), MEMBER_SECONDS},
-    {"running", offsetof(struct gauge_sample, gauges.running), MEMBER_NUMBER},
-    {"waiting", offsetof(struct gauge_sample, gauges.waiting), MEMBER_NUMBER},
-    {"kv_usage", offsetof(struct gauge_sample, gauges.kv_usage), MEMBER_NUMBER},
     {NULL},
 };
 
@@ -65,10 +61,9 @@ static cJSON *write_histogram(const struct histogram *histogram)
     return object;
 }
 
-static bool read_histogram(const cJSON *data, const char *key, struct histogram *histogram,
+static bool read_histogram(const cJSON *object, const char *key, struct histogram *histogram,
                            struct error *error)
 {
-    const cJSON *object = json_get(data, key);
     const cJSON *values = members_get_list(object, "values_ns", error);
     const cJSON *counts = members_get_list(object, "counts", error);
     if (values == NULL || counts == NULL) {
@@ -80,13 +75,40 @@ static bool read_histogram(const cJSON *data, const char *key, struct histogram 
         int64_t value_ns = 0;
         int64_t times = 0;
         if (value == NULL || count == NULL || !json_integer(value, &value_ns) ||
-            !json_integer(count, &times) || times < 1 || times > MOST_EVENTS - histogram->count) {
+            !json_integer(count, &times) || times < 1 || times > MAX_EVENTS - histogram->count) {
             return members_refuse(error, key);
         }
         histogram_add_many(histogram, value_ns, times);
     }
     return members_read(object, histogram_members, histogram, error) ||
            error_wrap(error, "%s", key);
+}
+
+static const char *const itl_keys[GROUPING_COUNT] = {
+    [BY_MODEL] = "itl_of_models", [BY_URL] = "itl_of_urls"};
+
+static void write_itl_by(cJSON *data, const struct bench_run *run, enum grouping by)
+{
+    cJSON *list = run->names[by].count > 1 ? cJSON_AddArrayToObject(data, itl_keys[by]) : NULL;
+    for (size_t i = 0; list != NULL && i < run->itl_by[by].count; i++) {
+        cJSON_AddItemToArray(list, write_histogram(&run->itl_by[by].items[i]));
+    }
+}
+
+static bool read_itl_by(const cJSON *data, struct bench_run *run, enum grouping by,
+                        struct error *error)
+{
+    const cJSON *object = NULL;
+    cJSON_ArrayForEach (object, json_get(data, itl_keys[by])) {
+        size_t place = run->itl_by[by].count;
+        if (place == run->names[by].count) {
+            return members_refuse(error, itl_keys[by]);
+        }
+        if (!read_histogram(object, itl_keys[by], bench_run_itl_by(run, by, place), error)) {
+            return false;
+        }
+    }
+    return true;
 }
 
 cJSON *run_data_write(const struct bench_run *run)
@@ -99,11 +121,12 @@ cJSON *run_data_write(const struct bench_run *run)
         cJSON_AddItemToArray(tokens, cJSON_CreateNumber(run->arrivals.tokens.items[i]));
     }
     json_set(data, "failures", MEMBERS_WRITE_LIST(failure_group_members, &run->failures));
-    json_set(data, "gauges", MEMBERS_WRITE_LIST(gauge_members, &run->gauges));
+    server_data_write(data, &run->server);
     json_set(data, "itl", write_histogram(&run->itl));
+    write_itl_by(data, run, BY_MODEL);
+    write_itl_by(data, run, BY_URL);
     json_set(data, "send_lag", write_histogram(&run->send_lag));
     json_set(data, "read_lag", write_histogram(&run->read_lag));
-    json_set(data, "records", record_columns_write(run));
     return data;
 }
 
@@ -132,11 +155,13 @@ bool run_data_read(const cJSON *data, struct bench_run *run, struct error *error
     run->origin_wall_ns = MAX(json_get_integer(data, "origin_wall_ns", 0), 0);
     return offered_load_read(data, &run->load, error) &&
            members_read(data, run_members, run, error) &&
+           (MAX(run->names[BY_MODEL].count, run->names[BY_URL].count) <= INT16_MAX ||
+            error_set(error, "it has more models or URLs than the limit of %d", INT16_MAX)) &&
            read_token_bins(data, &run->arrivals, error) &&
            MEMBERS_READ_LIST(data, "failures", failure_group_members, &run->failures, error) &&
-           MEMBERS_READ_LIST(data, "gauges", gauge_members, &run->gauges, error) &&
-           read_histogram(data, "itl", &run->itl, error) &&
-           read_histogram(data, "send_lag", &run->send_lag, error) &&
-           read_histogram(data, "read_lag", &run->read_lag, error) &&
-           record_columns_read(json_get(data, "records"), run, error);
+           server_data_read(data, &run->server, error) &&
+           read_histogram(json_get(data, "itl"), "itl", &run->itl, error) &&
+           read_itl_by(data, run, BY_MODEL, error) && read_itl_by(data, run, BY_URL, error) &&
+           read_histogram(json_get(data, "send_lag"), "send_lag", &run->send_lag, error) &&
+           read_histogram(json_get(data, "read_lag"), "read_lag", &run->read_lag, error);
 }

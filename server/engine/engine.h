@@ -14,6 +14,7 @@ struct generation;
 struct engine_settings {
     int32_t max_context; /* is clamped to the smallest KV pool */
     bool prefix_cache;
+    int32_t max_drafted; /* guesses for one sequence in one step, up to MAX_DRAFTED */
 };
 
 /* Owns the executors, one for each replica, even when it fails. A generation goes to the least
@@ -42,6 +43,10 @@ struct generation_progress {
     const int32_t *tokens;
     /* If asked for: 1 + top_logprobs entries for each token, the sampled one first. */
     const struct token_logprob *logprobs;
+    /* If asked for, and whole before the first token: for each token of the prompt but the first,
+     * its rank, and 1 + scored_top entries of which its own is the first. */
+    const int32_t *ranks;
+    const struct token_logprob *scores;
     const float *embedding;
 };
 
@@ -71,6 +76,8 @@ struct engine_gauges {
     int64_t generated_tokens;
     int64_t cache_queried_tokens;
     int64_t cache_hit_tokens;
+    int64_t drafted_tokens;
+    int64_t accepted_tokens;
     int64_t stalled_ns; /* the longest that a replica has had work without finishing a step */
 };
 

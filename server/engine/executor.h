@@ -6,6 +6,11 @@
 #include "kernels/step.h"
 #include "lib/base/error.h"
 
+struct start_times {
+    int64_t arrived_ns;
+    int64_t start_ns; /* 0 until the executor sets it */
+};
+
 struct executor {
     char description[160]; /* "cpu, 2 threads, AVX2" */
     int32_t pages;         /* in the KV pool, numbered from 0 */
@@ -14,19 +19,22 @@ struct executor {
     int32_t cache_allowance;
     int32_t max_step_tokens;
     int32_t max_step_spans; /* also the most sequences that run at once */
+    int32_t extra_results;  /* a step has at most max_step_spans results, and so many more */
+    /* So many rows more make a step of one row take twice as long. It says when guesses pay. */
+    int32_t cheap_rows;
     int32_t embedding_size;
     /* Up to STEPS_IN_FLIGHT. 1 where launch does the work itself, so that nothing is gained by
-     * planning ahead; TOKEN_CARRIED is then never used. */
+     * planning ahead; TOKEN_CARRIED and `amend` are then never used. */
     int32_t steps_in_flight;
 
-    /* Left at 0 by a real device. A simulated one keeps a timetable: an admitted sequence holds its
-     * slot for `lead_time_ns` before its first step, and each collect sets `step_ended_ns` to when
-     * that step ended by the timetable. */
-    int64_t lead_time_ns;
-    int64_t step_ended_ns;
+    /* NULL for a device. An executor may keep an admitted sequence in its slot for a while: it is
+     * asked at each plan until it agrees, and after a plan with no step, when to plan again. */
+    bool (*may_start)(struct executor *executor, struct start_times *times);
+    int64_t (*idle_until_ns)(struct executor *executor);
 
-    /* As launch and collect in kernels/backend.h. A failure is final. */
+    /* As launch, amend and collect in kernels/backend.h. A failure is final. */
     bool (*launch)(struct executor *executor, const struct step *step, struct error *error);
+    bool (*amend)(struct executor *executor, const struct step *step, struct error *error);
     bool (*collect)(struct executor *executor, struct span_result *results, struct error *error);
     void (*destroy)(struct executor *executor);
 };

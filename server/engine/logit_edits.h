@@ -9,6 +9,7 @@ struct logit_edits;
 
 /* NULL when the request needs none, as most do. */
 struct logit_edits *logit_edits_create(const struct generation_request *request);
+struct logit_edits *logit_edits_copy(const struct logit_edits *edits); /* which may be NULL */
 void logit_edits_destroy(struct logit_edits *edits);
 
 /* Whether the edits for a token depend on the token before it. */
@@ -16,7 +17,7 @@ bool logit_edits_need_tokens(const struct logit_edits *edits);
 
 void logit_edits_count_token(struct logit_edits *edits, int32_t token);
 
-/* Gives `span` the edits for sampling the token that follows `generated` others. */
-void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct span *span);
+/* Gives `rules` the edits for sampling the token that follows `generated` others. */
+void logit_edits_attach(struct logit_edits *edits, int32_t generated, struct logit_rules *rules);
 
 #endif

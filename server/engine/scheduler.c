@@ -15,14 +15,16 @@ enum {
     MAX_STEP_CACHED_TOKENS = 1 << 18,
 };
 
-struct passenger {
+struct batch_entry {
     struct sequence *sequence;
+    int32_t scored;
+    int32_t result_count;
     bool has_output;
 };
 
-/* A step in flight: one passenger for each span. */
-struct flight {
-    struct passenger *passengers;
+/* A step in flight: one entry for each span. */
+struct batch {
+    struct batch_entry *entries;
     int32_t count;
 };
 
@@ -31,11 +33,14 @@ struct scheduler {
     struct page_pool *pool;
     struct sequence *lists[PLACE_GONE];
     int32_t list_lengths[PLACE_GONE];
-    struct flight flights[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
+    struct batch batches[STEPS_IN_FLIGHT]; /* step n is at n % STEPS_IN_FLIGHT */
     struct span *spans;
-    struct step step; /* the one being planned */
-    int64_t last_plan_ns;
-    int64_t ready_ns;
+    struct step step; /* the one being planned, or the latest */
+    int32_t result_count;
+    bool has_late_rules;
+    /* Of the next step: what the running sequences need with their guesses so far, and leave. */
+    int64_t rows_needed;
+    int32_t spare_pages;
     struct scheduler_counts counts;
 };
 
@@ -45,10 +50,9 @@ struct scheduler *scheduler_create(const struct scheduler_settings *settings)
     scheduler->settings = *settings;
     scheduler->pool = page_pool_create(settings->pages, settings->cache_allowance);
     scheduler->spans = MEMORY_NEW(struct span, (size_t)settings->max_running);
-    scheduler->ready_ns = INT64_MAX;
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        scheduler->flights[index].passengers =
-            MEMORY_NEW(struct passenger, (size_t)settings->max_running);
+        scheduler->batches[index].entries =
+            MEMORY_NEW(struct batch_entry, (size_t)settings->max_running);
     }
     return scheduler;
 }
@@ -62,7 +66,7 @@ void scheduler_destroy(struct scheduler *scheduler)
         sequence_destroy(sequence);
     }
     for (size_t index = 0; index < STEPS_IN_FLIGHT; index++) {
-        free(scheduler->flights[index].passengers);
+        free(scheduler->batches[index].entries);
     }
     free(scheduler->spans);
     page_pool_destroy(scheduler->pool);
@@ -99,14 +103,17 @@ static int32_t available_pages(const struct scheduler *scheduler)
     return pages.free + pages.cached;
 }
 
-static int32_t missing_pages(const struct sequence *sequence)
+/* It may have more than it needs, from guesses that were wrong. */
+static int32_t missing_pages(const struct sequence *sequence, int32_t drafted)
 {
-    return howmany(sequence_length(sequence), KV_PAGE_TOKENS) - (int32_t)sequence->pages.count;
+    int32_t needed = howmany(sequence_length(sequence) + drafted, KV_PAGE_TOKENS);
+    return MAX(0, needed - (int32_t)sequence->pages.count);
 }
 
-static void take_missing_pages(struct scheduler *scheduler, struct sequence *sequence)
+static void take_missing_pages(struct scheduler *scheduler, struct sequence *sequence,
+                               int32_t drafted)
 {
-    while (missing_pages(sequence) > 0) {
+    while (missing_pages(sequence, drafted) > 0) {
         *ARRAY_ADD(&sequence->pages) = page_pool_take(scheduler->pool);
     }
 }
@@ -143,16 +150,15 @@ void scheduler_release(struct scheduler *scheduler, struct sequence *sequence)
 }
 
 /* Preempts from the newest until every running sequence can have its next page. False when the step
- * in flight must land first: a penalty needs its token, or pages are short and it may free some. */
+ * in flight must end first, since pages are short and it may free some. */
 static bool make_room(struct scheduler *scheduler)
 {
     int32_t needed = 0;
+    scheduler->rows_needed = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        if (sequence_awaits_token(sequence)) {
-            return false;
-        }
-        needed += missing_pages(sequence);
+        needed += missing_pages(sequence, 0);
+        scheduler->rows_needed += sequence_length(sequence) - sequence->planned;
     }
     while (needed > available_pages(scheduler)) {
         if (scheduler->counts.steps_in_flight > 0) {
@@ -160,50 +166,106 @@ static bool make_room(struct scheduler *scheduler)
         }
         assert(scheduler->list_lengths[PLACE_RUNNING] > 1);
         struct sequence *newest = scheduler->lists[PLACE_RUNNING]->prev;
-        needed -= missing_pages(newest);
+        needed -= missing_pages(newest, 0);
         release_pages(scheduler, newest);
         move(scheduler, newest, PLACE_WAITING);
         scheduler->counts.preemptions++;
     }
+    scheduler->spare_pages = available_pages(scheduler) - needed;
     return true;
 }
 
-static struct flight *flight_being_planned(struct scheduler *scheduler)
+/* Guesses take only the rows and pages that no running sequence needs. */
+static int32_t draft(struct scheduler *scheduler, struct sequence *sequence)
+{
+    const struct scheduler_settings *settings = &scheduler->settings;
+    if (settings->max_drafted == 0 || scheduler->rows_needed > settings->cheap_rows ||
+        !sequence_decodes(sequence)) {
+        return 0;
+    }
+    int32_t rows = (int32_t)scheduler->rows_needed;
+    int32_t most_rows =
+        MIN(settings->max_step_tokens, settings->max_running + settings->extra_results);
+    int32_t pages = (int32_t)sequence->pages.count + missing_pages(sequence, 0) +
+                    MIN(scheduler->spare_pages, howmany(MAX_DRAFTED, KV_PAGE_TOKENS));
+    int32_t room = MIN(most_rows - rows, pages * KV_PAGE_TOKENS - sequence_length(sequence));
+    return sequence_draft(sequence, (struct draft_terms){MIN(settings->max_drafted, room), rows,
+                                                         settings->cheap_rows});
+}
+
+/* Where a sequence goes on after its guesses is known only once they are checked, and new ones need
+ * the token that is in flight. */
+static bool guesses_await_step(struct scheduler *scheduler)
+{
+    if (scheduler->counts.steps_in_flight == 0 || scheduler->settings.max_drafted == 0) {
+        return false;
+    }
+    struct sequence *sequence = NULL;
+    DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
+        if (sequence->drafted > 0 || (sequence->unseen > 0 && draft(scheduler, sequence) > 0)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct batch *batch_being_planned(struct scheduler *scheduler)
 {
     int64_t number = scheduler->counts.steps + scheduler->counts.steps_in_flight;
-    return &scheduler->flights[number % STEPS_IN_FLIGHT];
+    return &scheduler->batches[number % STEPS_IN_FLIGHT];
 }
 
-static int32_t token_budget(const struct scheduler *scheduler)
+static struct step_room room_left(const struct scheduler *scheduler)
 {
-    return scheduler->settings.max_step_tokens - scheduler->step.token_count;
+    const struct scheduler_settings *settings = &scheduler->settings;
+    return (struct step_room){
+        .tokens = settings->max_step_tokens - scheduler->step.token_count,
+        .results = settings->max_running + settings->extra_results - scheduler->result_count,
+        .first_result = scheduler->result_count,
+    };
 }
 
-/* Gives a running sequence a span, if the budget and its lead time allow. */
-static void board(struct scheduler *scheduler, struct sequence *sequence, int64_t now_ns)
+static bool step_is_full(const struct scheduler *scheduler)
 {
-    if (sequence->ready_ns > now_ns) {
-        scheduler->ready_ns = MIN(scheduler->ready_ns, sequence->ready_ns);
+    struct step_room room = room_left(scheduler);
+    return room.tokens == 0 || room.results == 0;
+}
+
+/* Gives a running sequence a span, if it may start and the budget allows. */
+static void add_span(struct scheduler *scheduler, struct sequence *sequence, int32_t drafted)
+{
+    const struct scheduler_settings *settings = &scheduler->settings;
+    if (!sequence->started && settings->may_start != NULL &&
+        !settings->may_start(settings->context, sequence)) {
         return;
     }
-    int32_t budget = token_budget(scheduler);
-    if (budget == 0) {
+    sequence->started = true;
+    if (step_is_full(scheduler)) {
         return;
     }
-    take_missing_pages(scheduler, sequence);
+    scheduler->spare_pages -= missing_pages(sequence, drafted) - missing_pages(sequence, 0);
+    take_missing_pages(scheduler, sequence, drafted);
     int32_t index = scheduler->step.span_count++;
     struct span *span = &scheduler->spans[index];
-    sequence_plan_span(sequence, budget, index, span);
+    sequence_plan_span(sequence, room_left(scheduler), drafted, span);
+    scheduler->rows_needed += span->drafted;
+    scheduler->counts.drafted_tokens += span->drafted;
     scheduler->step.token_count += span->length;
-    flight_being_planned(scheduler)->passengers[index] =
-        (struct passenger){.sequence = sequence, .has_output = span->output != SPAN_NO_OUTPUT};
+    scheduler->result_count += span_result_count(span);
+    scheduler->has_late_rules |= span->rules_are_late;
+    batch_being_planned(scheduler)->entries[index] = (struct batch_entry){
+        .sequence = sequence,
+        .scored = span->scored,
+        .result_count = span_result_count(span),
+        .has_output = span->output != SPAN_NO_OUTPUT,
+    };
 }
 
 /* Lists the cached pages that the prompt starts with, without holding them, and returns how many of
- * them nobody holds. The last token is always computed, since its logits are needed. */
+ * them nobody holds. */
 static int32_t find_cached_pages(const struct scheduler *scheduler, struct sequence *sequence)
 {
-    int32_t usable = MIN(sequence->prompt_length, sequence_length(sequence) - 1) / KV_PAGE_TOKENS;
+    int32_t usable = sequence_cacheable_tokens(sequence) / KV_PAGE_TOKENS;
     int32_t idle = 0;
     sequence->prefix = EMPTY_PREFIX;
     for (int32_t index = 0; index < usable; index++) {
@@ -224,7 +286,7 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     int32_t idle = find_cached_pages(scheduler, sequence);
     bool alone = scheduler->lists[PLACE_RUNNING] == NULL;
     int32_t watermark = alone ? 0 : howmany(scheduler->settings.pages, WATERMARK_DIVISOR);
-    if (idle + missing_pages(sequence) + watermark > available_pages(scheduler)) {
+    if (idle + missing_pages(sequence, 0) + watermark > available_pages(scheduler)) {
         sequence->pages.count = 0;
         return false;
     }
@@ -233,20 +295,14 @@ static bool reserve_pages(struct scheduler *scheduler, struct sequence *sequence
     }
     sequence->published_pages = (int32_t)sequence->pages.count;
     sequence->planned = sequence->published_pages * KV_PAGE_TOKENS;
-    take_missing_pages(scheduler, sequence);
+    take_missing_pages(scheduler, sequence, 0);
     return true;
 }
 
-static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence,
-                                 int64_t now_ns)
+static void note_first_admission(struct scheduler *scheduler, struct sequence *sequence)
 {
     const struct scheduler_settings *settings = &scheduler->settings;
     sequence->admitted_before = true;
-    if (settings->lead_time_ns > 0) {
-        /* One that never had to queue is not charged for arriving in the middle of a step. */
-        bool queued = sequence->arrived_ns <= scheduler->last_plan_ns;
-        sequence->ready_ns = (queued ? now_ns : sequence->arrived_ns) + settings->lead_time_ns;
-    }
     scheduler->counts.prompt_tokens += sequence->prompt_length;
     scheduler->counts.cache_queried_tokens += settings->prefix_cache ? sequence->prompt_length : 0;
     scheduler->counts.cache_hit_tokens += sequence->planned;
@@ -256,11 +312,11 @@ static void note_first_admission(struct scheduler *scheduler, struct sequence *s
                                                  .cached_tokens = sequence->planned});
 }
 
-static void admit(struct scheduler *scheduler, int64_t now_ns)
+static void admit(struct scheduler *scheduler)
 {
     int64_t cached_tokens = 0;
     while (scheduler->lists[PLACE_WAITING] != NULL && cached_tokens < MAX_STEP_CACHED_TOKENS &&
-           token_budget(scheduler) > 0 &&
+           !step_is_full(scheduler) &&
            scheduler->list_lengths[PLACE_RUNNING] < scheduler->settings.max_running) {
         struct sequence *sequence = scheduler->lists[PLACE_WAITING];
         if (!reserve_pages(scheduler, sequence)) {
@@ -269,9 +325,9 @@ static void admit(struct scheduler *scheduler, int64_t now_ns)
         cached_tokens += sequence->planned;
         move(scheduler, sequence, PLACE_RUNNING);
         if (!sequence->admitted_before) {
-            note_first_admission(scheduler, sequence, now_ns);
+            note_first_admission(scheduler, sequence);
         }
-        board(scheduler, sequence, now_ns);
+        add_span(scheduler, sequence, 0);
     }
 }
 
@@ -288,12 +344,12 @@ static void publish_pages(struct scheduler *scheduler, struct sequence *sequence
 }
 
 /* Steps run in order, so the next one may already read this step's pages and reuse its slots. */
-static void depart(struct scheduler *scheduler)
+static void commit_step(struct scheduler *scheduler)
 {
-    struct flight *flight = flight_being_planned(scheduler);
-    flight->count = scheduler->step.span_count;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
+    struct batch *batch = batch_being_planned(scheduler);
+    batch->count = scheduler->step.span_count;
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
         if (scheduler->settings.prefix_cache) {
             publish_pages(scheduler, sequence);
         }
@@ -304,27 +360,26 @@ static void depart(struct scheduler *scheduler)
     scheduler->counts.steps_in_flight++;
 }
 
-const struct step *scheduler_plan(struct scheduler *scheduler, int64_t now_ns)
+const struct step *scheduler_plan(struct scheduler *scheduler)
 {
-    assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT);
+    assert(scheduler->counts.steps_in_flight < STEPS_IN_FLIGHT && !scheduler->has_late_rules);
     int64_t preemptions_before = scheduler->counts.preemptions;
-    if (!make_room(scheduler)) {
+    if (!make_room(scheduler) || guesses_await_step(scheduler)) {
         return NULL;
     }
     scheduler->step = (struct step){.spans = scheduler->spans};
-    scheduler->ready_ns = INT64_MAX;
+    scheduler->result_count = 0;
     struct sequence *sequence = NULL;
     DL_FOREACH (scheduler->lists[PLACE_RUNNING], sequence) {
-        board(scheduler, sequence, now_ns);
+        add_span(scheduler, sequence, sequence->unseen == 0 ? draft(scheduler, sequence) : 0);
     }
     if (scheduler->counts.preemptions == preemptions_before) {
-        admit(scheduler, now_ns);
+        admit(scheduler);
     }
-    scheduler->last_plan_ns = now_ns;
     if (scheduler->step.span_count == 0) {
         return NULL;
     }
-    depart(scheduler);
+    commit_step(scheduler);
     return &scheduler->step;
 }
 
@@ -339,27 +394,56 @@ static void deliver(struct scheduler *scheduler, struct sequence *sequence,
         &(struct scheduler_event){.sequence = sequence, .state = state, .result = result});
 }
 
-void scheduler_complete(struct scheduler *scheduler, const struct span_result *results)
+static void take_results(struct scheduler *scheduler, const struct batch_entry *entry,
+                         const struct span_result *results)
 {
-    assert(scheduler->counts.steps_in_flight > 0);
-    const struct flight *flight = &scheduler->flights[scheduler->counts.steps % STEPS_IN_FLIGHT];
-    scheduler->counts.steps++;
-    scheduler->counts.steps_in_flight--;
-    for (int32_t index = 0; index < flight->count; index++) {
-        struct sequence *sequence = flight->passengers[index].sequence;
-        sequence->steps_holding--;
-        if (flight->passengers[index].has_output && !sequence->ended) {
+    struct sequence *sequence = entry->sequence;
+    for (int32_t index = 0; index < entry->result_count && !sequence->ended; index++) {
+        if (index < entry->scored) {
+            scheduler->settings.listener(scheduler->settings.context,
+                                         &(struct scheduler_event){.sequence = sequence,
+                                                                   .state = GENERATION_RUNNING,
+                                                                   .result = &results[index],
+                                                                   .is_score = true});
+        } else if (entry->has_output && sequence->unseen > 0) {
+            scheduler->counts.accepted_tokens += index > entry->scored;
             deliver(scheduler, sequence, &results[index]);
-        }
-        if (sequence->ended) {
-            retire(scheduler, sequence);
         }
     }
 }
 
-int64_t scheduler_ready_ns(const struct scheduler *scheduler)
+void scheduler_complete(struct scheduler *scheduler, const struct span_result *results)
 {
-    return scheduler->ready_ns;
+    assert(scheduler->counts.steps_in_flight > 0);
+    const struct batch *batch = &scheduler->batches[scheduler->counts.steps % STEPS_IN_FLIGHT];
+    scheduler->counts.steps++;
+    scheduler->counts.steps_in_flight--;
+    for (int32_t index = 0; index < batch->count; index++) {
+        const struct batch_entry *entry = &batch->entries[index];
+        entry->sequence->steps_holding--;
+        take_results(scheduler, entry, results);
+        results += entry->result_count;
+        if (entry->sequence->ended) {
+            retire(scheduler, entry->sequence);
+        }
+    }
+}
+
+const struct step *scheduler_amend(struct scheduler *scheduler)
+{
+    if (!scheduler->has_late_rules) {
+        return NULL;
+    }
+    assert(scheduler->counts.steps_in_flight == 1);
+    scheduler->has_late_rules = false;
+    const struct batch *batch = &scheduler->batches[scheduler->counts.steps % STEPS_IN_FLIGHT];
+    for (int32_t index = 0; index < batch->count; index++) {
+        struct sequence *sequence = batch->entries[index].sequence;
+        if (scheduler->spans[index].rules_are_late && !sequence->ended) {
+            token_rules_attach(sequence->rules, &scheduler->spans[index]);
+        }
+    }
+    return &scheduler->step;
 }
 
 struct scheduler_counts scheduler_counts(const struct scheduler *scheduler)

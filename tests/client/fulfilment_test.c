@@ -1,5 +1,5 @@
-#include "lib/client/reply.h"
-#include "lib/client/schema.h"
+#include "lib/client/reply/schema.h"
+#include "lib/client/target/target.h"
 #include "tests/support/chunks.h"
 #include "tests/support/testing.h"
 
@@ -21,19 +21,26 @@
 static void assert_shortfall(const char *members, int32_t least_input, const char *stream,
                              const char *expected)
 {
-    char *text = text_format("{\"stream\":true,\"max_tokens\":50,%s}", members);
+    char *text = text_format("{%s}", members);
     cJSON *body = must_parse(text);
-    struct reply_expectation expectation = reply_expect(&chat_dialect, body);
-    expectation.demands.least_input_tokens = least_input;
-    struct reply *reply = reply_create(&expectation, NULL, NULL);
+    struct encoded_request encoded = {0};
+    assert_true(
+        request_encode(&(struct request){&chat_dialect, true, .max_tokens = 50, .members = body},
+                       &(struct target){0}, &encoded, &(struct error){0}));
+    encoded.expect.demands.min_input_tokens = least_input;
+    struct reply *reply = reply_create(&encoded.expect, NULL, NULL);
     reply_feed(reply, stream, strlen(stream), 1);
     reply_end(reply, true, 2);
     const char *shortfall = reply_facts(reply)->shortfall;
+    if (shortfall == NULL && reply_account(reply, 0, -1).doubt == DOUBT_WORK_UNDONE) {
+        shortfall = "in doubt";
+    }
     if (expected == NULL ? shortfall != NULL : shortfall == NULL || !strstr(shortfall, expected)) {
         fail_msg("%s, for %s and:\n%s", shortfall != NULL ? shortfall : "fulfilled", members,
                  stream);
     }
     reply_destroy(reply);
+    encoded_request_free(&encoded);
     cJSON_Delete(body);
     free(text);
 }
@@ -48,6 +55,8 @@ TEST(tool_arguments_must_be_json_unless_they_were_cut)
         {CALL("{" QUOTE "a") FINISH("tool_calls") USAGE("\"completion_tokens\":9"), "not JSON"},
         {CALL("{}") MORE("{}") FINISH("stop"), "not JSON"},
         {CALL("city is Paris") FINISH("length"), "not JSON"},
+        {CALL("{a:1}") FINISH("function_call"), "not JSON"},
+        {MORE("{}") FINISH("tool_calls"), "has no name"},
         {TEXT("No need.") FINISH("stop"), NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -55,6 +64,9 @@ TEST(tool_arguments_must_be_json_unless_they_were_cut)
     }
     const char *required = "\"tools\":[],\"tool_choice\":\"required\"";
     assert_shortfall(required, 0, TEXT("No need.") END, "none came");
+    assert_shortfall(required, 0, TEXT("No need.") FINISH("eos"), "none came");
+    assert_shortfall("\"tools\":[],\"tool_choice\":\"required\",\"stop\":\"!\"", 0,
+                     TEXT("No need.") END, "in doubt");
     assert_shortfall(required, 0, TEXT("Let me") FINISH("length"), NULL);
 }
 
@@ -65,7 +77,15 @@ TEST(an_answer_to_a_schema_must_have_its_shape_unless_it_was_cut)
         {SCHEMA, TEXT(" {" QUOTE "a") FINISH("length"), NULL},
         {SCHEMA, TEXT("{") FINISH("content_filter"), NULL},
         {SCHEMA, FINISH("length"), NULL},
-        {SCHEMA ",\"stop\":[\":\"]", TEXT("{" QUOTE "a" QUOTE) END, NULL},
+        {SCHEMA ",\"stop\":[\":\"]", TEXT("{" QUOTE "a" QUOTE) END, "in doubt"},
+        {SCHEMA ",\"stop\":[\":\"]",
+         TEXT("{") CHOICE("\"finish_reason\":\"stop\",\"stop_reason\":\":\""), NULL},
+        {SCHEMA ",\"stop\":[\"!\"]", TEXT("{" QUOTE "a" QUOTE ":1}") END, NULL},
+        {SCHEMA ",\"stop\":[\":\"]", TEXT("Prose") END, "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("end_turn"), "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("STOP"), "is not JSON"},
+        {SCHEMA, TEXT("{") FINISH("recitation"), "in doubt"},
+        {SCHEMA, TEXT("{") FINISH("max_tokens") USAGE("\"completion_tokens\":50"), NULL},
         {SCHEMA, DELTA("\"refusal\":\"No.\"") END, NULL},
         {SCHEMA, CALL("{}") FINISH("tool_calls"), NULL},
         {SCHEMA, TEXT("Sure, here it is") END, "is not JSON"},

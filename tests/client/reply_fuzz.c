@@ -1,7 +1,7 @@
 /* The SSE parser, the dialects and the validator. The first two bytes choose how to read the rest,
  * which must get the same outcome whole and in pieces. */
-#include "lib/client/gauges.h"
-#include "lib/client/reply.h"
+#include "lib/client/reply/reply.h"
+#include "lib/client/target/gauges.h"
 
 #include <assert.h>
 
@@ -9,7 +9,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static enum outcome judge(uint8_t mode, const char *body, size_t length, size_t piece)
 {
-    struct reply_expectation expectation = {dialects[mode % 5], mode & 8, mode >> 6};
+    struct reply_expectation expectation = {dialects[MIN(mode % 8, 6)], mode & 8, mode >> 6};
     expectation.demands = (struct demands){.json_arguments = true, .json_answer = mode & 32};
     struct reply *reply = reply_create(&expectation, NULL, NULL);
     for (size_t at = 0; at < length; at += piece) {

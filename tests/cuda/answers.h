@@ -8,11 +8,13 @@ enum {
     ANSWER_TOKENS = 4,
     ANSWER_TOP = 2,
     MAX_ANSWERS = 160,
+    SCORED_TOKENS = 12, /* the end of the first prompt, or all of it */
 };
 
 /* For each token, the one that was sampled and then the likeliest. */
 struct answer {
     struct token_logprob logprobs[ANSWER_TOKENS][1 + ANSWER_TOP];
+    struct token_logprob scores[SCORED_TOKENS]; /* from the last backwards, with ranks for tokens */
 };
 
 struct prompts {
@@ -26,6 +28,7 @@ struct schedule {
     int32_t step_tokens; /* likewise */
     bool looks_ahead;    /* launches a step before it collects the last, with TOKEN_CARRIED */
     bool preempts;       /* computes each sequence anew before its last token */
+    bool guesses;        /* then only the generated tokens, as guesses that are right */
 };
 
 /* Each writes a config.json in the scratch folder, and returns that. `type` is a model_type. */

@@ -53,14 +53,17 @@ static void check_schedule(const struct job *alone, struct schedule schedule, bo
     assert_same_answers(&job, alone);
 }
 
-TEST(the_first_logprobs_are_near_the_cpus)
+static void check_near_the_cpu(struct job alone)
 {
-    struct job alone = job_alone(answers_tiny_model("qwen3"), (struct prompts){3, 40, 9}, 64);
     struct job cpu = alone;
     cpu.settings.backend = &cpu_backend;
     setenv("WEIR_CPU_KERNELS", "portable", 1);
     run_job(&cpu);
     must_succeed(cpu.succeeded, &cpu.error);
+    for (int32_t i = 0; i < SCORED_TOKENS; i++) {
+        assert_true(cpu.answers[0].scores[i].logprob < 0);
+        assert_near(alone.answers[0].scores[i].logprob, cpu.answers[0].scores[i].logprob, 0.05);
+    }
     for (int32_t i = 0; i < alone.prompts.count; i++) {
         for (int32_t token = 0; token < ANSWER_TOKENS; token++) {
             const struct token_logprob *actual = alone.answers[i].logprobs[token];
@@ -72,6 +75,25 @@ TEST(the_first_logprobs_are_near_the_cpus)
             }
         }
     }
+}
+
+TEST(the_first_logprobs_are_near_the_cpus)
+{
+    check_near_the_cpu(job_alone(answers_tiny_model("qwen3"), (struct prompts){3, 40, 9}, 64));
+}
+
+/* Random weights are quantised as the config says, the table and the head included. */
+TEST(quantised_weights_with_yarn)
+{
+    scratch_file("config.json",
+                 "{\"model_type\": \"qwen2\", \"num_hidden_layers\": 2, \"hidden_size\": 64,"
+                 " \"num_attention_heads\": 1, \"intermediate_size\": 32, \"vocab_size\": 61,"
+                 " \"quantization_config\": {\"quant_method\": \"awq\"},"
+                 " \"rope_scaling\": {\"type\": \"yarn\", \"factor\": 4,"
+                 " \"original_max_position_embeddings\": 64}, \"max_position_embeddings\": 256}");
+    struct job alone = job_alone(scratch_path("."), (struct prompts){3, 40, 9}, 64);
+    check_near_the_cpu(alone);
+    check_schedule(&alone, (struct schedule){3, 13, true, true}, true);
 }
 
 TEST(any_batch_with_and_without_graphs)
@@ -94,6 +116,12 @@ TEST(chunks_and_preemption_across_a_split)
     struct job alone = job_alone(answers_tiny_model("qwen3"), (struct prompts){3, 255, 20}, 256);
     check_schedule(&alone, (struct schedule){3, 100, true, true}, false);
     check_schedule(&alone, (struct schedule){3, 256, false}, true);
+}
+
+TEST(guesses_in_a_graph_and_across_a_split)
+{
+    struct job alone = job_alone(answers_tiny_model("qwen2"), (struct prompts){2, 254, 9}, 256);
+    check_schedule(&alone, (struct schedule){2, 256, true, true, true}, true);
 }
 
 TEST(two_back_ends_share_a_device_on_two_threads)
@@ -153,6 +181,7 @@ static void check_real_model(const char *folder)
     check_schedule(&alone, (struct schedule){40, 700, true, true}, false);
     check_schedule(&alone, (struct schedule){13, 97, true, true}, true);
     check_schedule(&alone, (struct schedule){2, 2048, true}, true);
+    check_schedule(&alone, (struct schedule){5, 2048, true, true, true}, true);
     check_one_kernel_at_a_time(&alone);
 
     struct model_settings default_sizes = alone.settings;
@@ -178,9 +207,11 @@ int main(int argc, char **argv)
     }
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_logprobs_are_near_the_cpus),
+        cmocka_unit_test(quantised_weights_with_yarn),
         cmocka_unit_test(any_batch_with_and_without_graphs),
         cmocka_unit_test(rope_in_the_product_for_several_wide_heads),
         cmocka_unit_test(chunks_and_preemption_across_a_split),
+        cmocka_unit_test(guesses_in_a_graph_and_across_a_split),
         cmocka_unit_test(two_back_ends_share_a_device_on_two_threads),
         cmocka_unit_test(the_shapes_of_real_models),
     };

@@ -96,7 +96,7 @@ TEST(only_sm_90_fuses_swiglu_and_only_in_full_tiles)
 TEST(an_algorithm_that_splits_sums_is_passed_over)
 {
     enum {
-        TRIALS = 4 * 2,         /* shapes, at 32 and 48 rows */
+        TRIALS = 5 * 2,         /* shapes with the head's, at 32 and 48 rows */
         LAYER_PRODUCTS = 4 + 1, /* after the last attention, one row goes on */
     };
     emulator.library = LIBRARY_FIRST_CHOICE_SPLITS;
@@ -107,7 +107,7 @@ TEST(an_algorithm_that_splits_sums_is_passed_over)
 TEST(a_size_that_differs_costs_only_that_size)
 {
     enum {
-        TRIALS = 4 * 3,         /* shapes: once at 32 rows, and both algorithms at 48 */
+        TRIALS = 5 * 3,         /* shapes: once at 32 rows, and both algorithms at 48 */
         LAYER_PRODUCTS = 4 + 1, /* after the last attention, one row goes on */
     };
     emulator.library = LIBRARY_SPLITS_ABOVE_32;

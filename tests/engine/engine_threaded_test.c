@@ -17,9 +17,12 @@ static struct engine *start(struct mock_settings first, struct mock_settings sec
     struct executor *executors[] = {mock_device_create(&first, &totals[0]),
                                     mock_device_create(&second, &totals[1])};
     struct error error;
-    struct engine *engine = engine_create(
-        executors, COUNT_OF(executors),
-        &(struct engine_settings){.max_context = MOCK_MAX_CONTEXT, .prefix_cache = true}, &error);
+    struct engine *engine =
+        engine_create(executors, COUNT_OF(executors),
+                      &(struct engine_settings){.max_context = MOCK_MAX_CONTEXT,
+                                                .prefix_cache = true,
+                                                .max_drafted = first.max_drafted},
+                      &error);
     assert_non_null(engine);
     return engine;
 }
@@ -30,7 +33,7 @@ static struct generation *submit_long(struct engine *engine)
                                          .prompt_length = 3,
                                          .max_tokens = INT32_MAX,
                                          .sampling.repetition_penalty = 1.0F};
-    return engine_submit(engine, &request, ignore_news, NULL);
+    return engine_submit(engine, &request, ignore_progress, NULL);
 }
 
 struct client {
@@ -59,6 +62,13 @@ static void check_so_far(const struct mock_job *job, const struct generation_pro
             assert_true(progress->logprobs[index * entries + rank].logprob ==
                         mock_logprob(job->answer[index], rank));
         }
+    }
+    bool scored = job->request.scores && progress->token_count > 0;
+    for (int32_t index = 0; scored && index < job->request.prompt_length - 1; index++) {
+        int32_t top = job->request.scored_top;
+        assert_int_equal(progress->ranks[index], job->ranks[index]);
+        assert_true(progress->scores[index * (1 + top) + top].logprob ==
+                    mock_logprob(job->prompt[index + 1], top));
     }
     if (progress->state > GENERATION_RUNNING) {
         assert_int_equal(progress->state, job->ending);
@@ -107,7 +117,9 @@ TEST(listeners_submit_and_release_while_two_replicas_run)
     synchronous.steps_in_flight = 1;
     synchronous.pages = 7;
     struct crowd *crowd = MEMORY_NEW(struct crowd, 1);
-    crowd->engine = start(tight, synchronous, totals);
+    struct mock_settings guessing = tight;
+    guessing.max_drafted = 5;
+    crowd->engine = start(guessing, synchronous, totals);
     crowd->random = random_stream(1, "crowd");
     assert_int_equal(engine_max_context(crowd->engine), 7 * KV_PAGE_TOKENS);
     for (size_t index = 0; index < CLIENTS; index++) {

@@ -16,7 +16,8 @@ struct client {
     struct mock_job job;
     struct sequence *sequence; /* NULL when there is no request */
     int64_t number;            /* in order of arrival */
-    int64_t last_news_turn;
+    int64_t last_event_turn;
+    int32_t scored;
     int32_t received;
     int32_t cached_tokens;
     bool admitted;
@@ -30,9 +31,13 @@ struct world {
     int32_t max_context;
     struct client clients[MAX_CLIENTS];
     int64_t turn; /* is also the time */
+    int64_t lead_turns;
     int64_t arrivals;
     int64_t last_admitted;
     int64_t finished;
+    int64_t scores;
+    int64_t ruled_guesses; /* that were right, under a grammar */
+    int64_t constrained;   /* of those that finished */
 };
 
 static void hear(void *context, const struct scheduler_event *event)
@@ -43,7 +48,7 @@ static void hear(void *context, const struct scheduler_event *event)
     assert_ptr_equal(client->sequence, event->sequence);
     assert_false(client->ended);
     assert_int_equal(client->admitted, event->result != NULL);
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
     if (event->result == NULL) {
         assert_true(client->number > world->last_admitted);
         assert_true(event->cached_tokens < job->request.prompt_length);
@@ -52,20 +57,40 @@ static void hear(void *context, const struct scheduler_event *event)
         client->cached_tokens = event->cached_tokens;
         return;
     }
+    assert_true(world->turn >= event->sequence->times.start_ns);
+    if (event->is_score) {
+        assert_int_equal(event->result->rank, job->ranks[client->scored++]);
+        assert_int_equal(event->result->sampled.token, job->prompt[client->scored]);
+        world->scores++;
+        return;
+    }
+    assert_int_equal(client->scored, job->request.scores ? job->request.prompt_length - 1 : 0);
     if (job->request.embed) {
         assert_true(*event->result->embedding == job->embedding);
     } else {
         assert_int_equal(event->result->sampled.token, job->answer[client->received++]);
     }
+    world->ruled_guesses += job->request.grammar != NULL && event->sequence->drafted > 0;
     client->ended = client->received == job->answer_length;
     world->finished += client->ended;
+    world->constrained += client->ended && job->request.grammar != NULL;
     assert_int_equal(event->state, client->ended ? job->ending : GENERATION_RUNNING);
+}
+
+static bool may_start(void *context, struct sequence *sequence)
+{
+    const struct world *world = context;
+    if (sequence->times.start_ns == 0) {
+        sequence->times.start_ns = world->turn + world->lead_turns;
+    }
+    return world->turn >= sequence->times.start_ns;
 }
 
 static struct world *world_create(struct mock_settings device, bool prefix_cache,
                                   int64_t lead_turns)
 {
     struct world *world = MEMORY_NEW(struct world, 1);
+    world->lead_turns = lead_turns;
     world->device = mock_device_create(&device, &world->totals);
     world->max_context = MIN(MOCK_MAX_CONTEXT, device.pages * KV_PAGE_TOKENS);
     world->scheduler = scheduler_create(&(struct scheduler_settings){
@@ -73,7 +98,10 @@ static struct world *world_create(struct mock_settings device, bool prefix_cache
         .cache_allowance = device.cache_allowance,
         .max_step_tokens = device.max_step_tokens,
         .max_running = device.max_running,
-        .lead_time_ns = lead_turns,
+        .extra_results = device.extra_results,
+        .cheap_rows = MOCK_CHEAP_ROWS,
+        .max_drafted = device.max_drafted,
+        .may_start = lead_turns > 0 ? may_start : NULL,
         .prefix_cache = prefix_cache,
         .listener = hear,
         .context = world,
@@ -86,7 +114,8 @@ static void submit(struct world *world, struct client *client)
     client->sequence =
         sequence_create(&client->job.request, world->max_context, world->turn, client);
     client->number = ++world->arrivals;
-    client->last_news_turn = world->turn;
+    client->last_event_turn = world->turn;
+    client->scored = 0;
     client->received = 0;
     client->admitted = false;
     client->ended = false;
@@ -106,15 +135,18 @@ static void take_turn(struct world *world)
 {
     struct executor *device = world->device;
     struct error error;
-    const struct step *step = scheduler_plan(world->scheduler, ++world->turn);
+    world->turn++;
+    const struct step *step = scheduler_plan(world->scheduler);
     if (step != NULL) {
         assert_true(device->launch(device, step, &error));
     }
-    int32_t flying = scheduler_counts(world->scheduler).steps_in_flight;
-    if (flying == device->steps_in_flight || (flying > 0 && step == NULL)) {
-        struct span_result results[MOCK_MAX_SPANS];
+    int32_t in_flight = scheduler_counts(world->scheduler).steps_in_flight;
+    if (in_flight == device->steps_in_flight || (in_flight > 0 && step == NULL)) {
+        struct span_result results[MOCK_MAX_RESULTS];
         assert_true(device->collect(device, results, &error));
         scheduler_complete(world->scheduler, results);
+        step = scheduler_amend(world->scheduler);
+        assert_true(step == NULL || device->amend(device, step, &error));
     }
 }
 
@@ -164,7 +196,7 @@ static void check_pages(const struct world *world)
     }
 }
 
-/* The oldest request gets news within the time that recomputing all of it takes. Each request
+/* The oldest request gets an event within the time that recomputing all of it takes. Each request
  * becomes the oldest after the finitely many before it, so each finishes in bounded time. */
 static void check_progress(const struct world *world, int64_t *oldest_number, int64_t *since_turn)
 {
@@ -184,7 +216,7 @@ static void check_progress(const struct world *world, int64_t *oldest_number, in
         *since_turn = world->turn;
     }
     int64_t chunks = howmany(world->max_context, world->device->max_step_tokens);
-    assert_in_range(world->turn - MAX(*since_turn, oldest->last_news_turn), 0,
+    assert_in_range(world->turn - MAX(*since_turn, oldest->last_event_turn), 0,
                     STEPS_IN_FLIGHT * (chunks + 2) + LONGEST_LEAD_TURNS);
 }
 
@@ -209,6 +241,9 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     struct scheduler_counts sum = {0};
     struct mock_totals totals = {0};
     int64_t finished = 0;
+    int64_t scores = 0;
+    int64_t ruled_guesses = 0;
+    int64_t constrained = 0;
     for (uint64_t seed = 0; seed < WORLDS; seed++) {
         struct random random = random_stream(seed, "world");
         struct mock_settings device = {.steps_in_flight = 1 + (int32_t)(seed % 2)};
@@ -216,6 +251,8 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
         device.max_step_tokens = (int32_t)random_between(&random, 1, seed % 3 == 0 ? 8 : 150);
         device.cache_allowance = seed % 11 == 0 ? 2 : 0;
         device.max_running = (int32_t)random_between(&random, 1, MOCK_MAX_SPANS);
+        device.extra_results = seed % 4 == 0 ? 0 : (int32_t)(seed % MOCK_MAX_EXTRA_RESULTS);
+        device.max_drafted = seed % 6 < 4 ? (int32_t)random_between(&random, 1, MAX_DRAFTED) : 0;
         struct world *world =
             world_create(device, seed % 7 != 0, seed % 5 == 0 ? LONGEST_LEAD_TURNS : 0);
         size_t client_count = (size_t)random_between(&random, 2, MAX_CLIENTS);
@@ -229,11 +266,17 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
             check_progress(world, &oldest, &since_turn);
         }
         struct scheduler_counts counts = scheduler_counts(world->scheduler);
+        sum.drafted_tokens += counts.drafted_tokens;
+        sum.accepted_tokens += counts.accepted_tokens;
+        ruled_guesses += world->ruled_guesses;
         sum.preemptions += counts.preemptions;
         sum.cache_hit_tokens += counts.cache_hit_tokens;
         totals.carried_spans += world->totals.carried_spans;
         totals.mixed_steps += world->totals.mixed_steps;
+        totals.amended_spans += world->totals.amended_spans;
         finished += world->finished;
+        scores += world->scores;
+        constrained += world->constrained;
         world_destroy(world);
     }
     /* The run must have been through all that it claims to test. */
@@ -241,6 +284,12 @@ TEST(a_million_steps_of_arrivals_cancels_and_preemptions)
     assert_true(sum.preemptions > 5000);
     assert_true(sum.cache_hit_tokens > 100000);
     assert_true(totals.carried_spans > 100000);
+    assert_true(totals.amended_spans > 20000);
+    assert_true(constrained > 3000);
+    assert_true(sum.accepted_tokens > 100000);
+    assert_true(sum.drafted_tokens - sum.accepted_tokens > 100000);
+    assert_true(ruled_guesses > 1000);
+    assert_true(scores > 100000);
     assert_true(totals.mixed_steps > 20000);
 }
 
@@ -278,6 +327,50 @@ TEST(a_long_prefill_shares_its_steps_with_decoding)
     }
     assert_int_equal(turns, 120 / (roomy.max_step_tokens - 1) + 1);
     world_destroy(world);
+}
+
+TEST(a_penalty_keeps_two_steps_in_flight)
+{
+    struct world *world = world_create(roomy, true, 0);
+    ask(world, 0, 1, 4, 100);
+    struct client *penalised = ask(world, 1, 2, 4, 100);
+    leave(world, penalised);
+    penalised->job.request.frequency_penalty = 0.25F;
+    mock_job_solve(&penalised->job, world->max_context);
+    submit(world, penalised);
+    run_until_idle(world);
+    assert_int_equal(scheduler_counts(world->scheduler).steps, 100);
+    assert_int_equal(world->totals.overlapped_steps, 99);
+    world_destroy(world);
+}
+
+/* With an even seed the mock's answer mostly repeats, and with an odd one it is random. */
+static struct scheduler_counts guess(uint64_t seed, size_t clients)
+{
+    struct mock_settings guessing = {
+        200, 0, 64, MOCK_MAX_SPANS, STEPS_IN_FLIGHT, .extra_results = 20, .max_drafted = 7};
+    struct world *world = world_create(guessing, false, 0);
+    for (size_t index = 0; index < clients; index++) {
+        struct client *client = ask(world, index, (int32_t)index, 4, 120);
+        leave(world, client);
+        client->job.request.sampling.seed = seed;
+        mock_job_solve(&client->job, world->max_context);
+        submit(world, client);
+    }
+    run_until_idle(world);
+    struct scheduler_counts counts = scheduler_counts(world->scheduler);
+    world_destroy(world);
+    return counts;
+}
+
+TEST(guesses_are_made_only_where_they_pay)
+{
+    struct scheduler_counts repeating = guess(2, 1);
+    assert_true(repeating.steps < 80);
+    assert_int_equal(repeating.steps + repeating.accepted_tokens, 120);
+    assert_true(guess(1, 1).drafted_tokens < 12);
+    assert_true(guess(2, MOCK_MAX_SPANS).drafted_tokens <
+                MOCK_MAX_SPANS * repeating.drafted_tokens);
 }
 
 TEST(the_cache_holds_whole_prompt_pages_and_no_generated_ones)
@@ -358,6 +451,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_long_prefill_shares_its_steps_with_decoding),
+        cmocka_unit_test(a_penalty_keeps_two_steps_in_flight),
+        cmocka_unit_test(guesses_are_made_only_where_they_pay),
         cmocka_unit_test(the_cache_holds_whole_prompt_pages_and_no_generated_ones),
         cmocka_unit_test(pages_are_reused_from_the_lowest),
         cmocka_unit_test(a_cache_past_its_allowance_touches_no_new_pages),

@@ -23,13 +23,15 @@ def smollm2_gguf(smollm2, tmp_path_factory):
         shutil.copy(smollm2 / name, folder)
     config = json.loads((smollm2 / "config.json").read_bytes())
     config.update(hidden_size=WIDTH, intermediate_size=WIDTH, num_hidden_layers=1)
-    config.update(num_attention_heads=1, num_key_value_heads=1)
+    config.update(num_attention_heads=1, num_key_value_heads=1, tie_word_embeddings=False)
     (folder / "config.json").write_text(json.dumps(config))
     weights = {
         name: tensor[tuple(slice(n if n == config["vocab_size"] else WIDTH) for n in tensor.shape)]
         for name, tensor in load_file(smollm2 / "model.safetensors").items()
         if ".layers." not in name or ".layers.0." in name
     }
+    # With its embeddings as its head, it would only repeat the line break that ends the prompt.
+    weights["lm_head.weight"] = weights["model.embed_tokens.weight"].roll(1000, 0)
     save_file({n: t.contiguous() for n, t in weights.items()}, folder / "model.safetensors")
     export(folder, folder / "tiny.gguf")
     return folder / "tiny.gguf"
@@ -44,7 +46,8 @@ def test_only_known_defects_fail(weir, llama_server):
     runs = {}
     for name, options in servers.items():
         url = llama_server("--ctx-size", 8192, "--threads", 1, *options)
-        runs[name] = subprocess.Popen([weir, "check", url, "--json", "-"], stdout=subprocess.PIPE)
+        command = [weir, "check", url, "--explore", "0", "--json", "-"]
+        runs[name] = subprocess.Popen(command, stdout=subprocess.PIPE)
     for name, run in runs.items():
         checks = json.loads(run.communicate(timeout=CHECK_TIMEOUT_S)[0])["checks"]
         failed = [check for check in checks if check["verdict"] == "fail"]

@@ -38,14 +38,6 @@ def running_sequences(url):
     return float(re.search(r"^vllm:num_requests_running\{.*\} (\S+)$", page, re.MULTILINE)[1])
 
 
-@pytest.fixture(params=["simulated", SMOLLM2])
-def target(request, serve):
-    """The URL and the model's name."""
-    if request.param == SMOLLM2:
-        return request.getfixturevalue("smollm2_server"), SMOLLM2
-    return serve("--itl", "1ms"), request.param
-
-
 def test_chat_streamed_and_plain(target):
     url, model = target
     with connect(url) as client:
@@ -158,7 +150,7 @@ def test_errors_become_the_right_exceptions(serve):
         with pytest.raises(openai.NotFoundError):
             create(model="other", messages=HELLO)
         with pytest.raises(openai.BadRequestError) as refusal:
-            create(**request, response_format={"type": "json_object"})
+            create(**request, response_format={"type": "structural_tag"})
         assert refusal.value.param == "response_format"
         with pytest.raises(openai.APIError, match="generation failed"):
             list(create(**request, stream=True, extra_headers={"X-Weir-Fault": "error-mid-stream"}))

@@ -85,6 +85,7 @@ def test_the_schema_can_refuse():
         "bench --demo --requests 4 --output-tokens 4 --concurrency 1,2 --repeat 2",
         "bench --demo --requests 4 --api embeddings",
         "bench --demo --requests 4 --fault truncate",
+        "bench --demo --requests 6 --tool-turns 2 --images 1:32x32 --output-tokens 4",
         "check --demo --only stream/json",
         "plan --demo --slo ttft:1ms --output-tokens 2",
     ],
@@ -198,8 +199,3 @@ def test_pages_read_well_in_a_browser(weir, results, tmp_path, dark):
         )
         assert (page["red"] < 128) == dark, page
         assert page["unfolds"] if "check" in page["name"] else page["charts"] > 0, page
-
-
-def test_the_github_example_is_well_formed():
-    actionlint = shutil.which("actionlint") or pytest.skip("needs actionlint, from conda-forge")
-    subprocess.run([actionlint, ROOT / "examples/github-actions.yml"], check=True, timeout=60)

@@ -1,5 +1,5 @@
-#include "reports/assessment.h"
 #include "reports/file/result_file.h"
+#include "reports/result/assessment.h"
 #include "tests/reports/made_up.h"
 #include "tests/support/testing.h"
 
@@ -207,7 +207,7 @@ TEST(checks_give_their_exit_codes)
 {
     struct result *result = made_up_result(RESULT_CHECK);
     check_result_add(&result->check, "a/skipped", VERDICT_SKIP, "down");
-    check_result_add(&result->check, "a/unsure", VERDICT_INCONCLUSIVE, "no pressure");
+    check_result_add(&result->check, "a/inconclusive", VERDICT_INCONCLUSIVE, "no pressure");
     assert_int_equal(result_status(result), STATUS_NO_VERDICT);
     check_result_add(&result->check, "a/odd", VERDICT_WARN, "odd");
     assert_int_equal(result_status(result), STATUS_PASSED);
@@ -228,6 +228,7 @@ TEST(plans_give_their_exit_codes)
         [PLAN_INTERRUPTED] = STATUS_NO_VERDICT,
         [PLAN_TARGET_FAILED] = STATUS_FAILED,
         [PLAN_UNMEASURED] = STATUS_NO_VERDICT,
+        [PLAN_PREDICTED] = STATUS_PASSED,
     };
     struct result *result = made_up_result(RESULT_PLAN);
     result->plan.requests_per_s = 10;
@@ -276,6 +277,24 @@ TEST(what_could_not_be_measured_neither_passes_nor_fails)
     result_destroy(saved);
 }
 
+TEST(the_empty_gaps_of_buffered_blocks_pass_no_gate)
+{
+    const struct {
+        const char *requirement;
+        enum status status;
+    } cases[] = {{"itl.p90<1ms", STATUS_NO_VERDICT},
+                 {"itl.p90<20ms", STATUS_PASSED},
+                 {"itl.max<1ms", STATUS_FAILED}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct result *result = made_up_bench(1, 100, 10);
+        result->bench.runs.items->records.items->flags |= REQUEST_BUFFERED;
+        histogram_add_many(&result->bench.runs.items->itl, 0, 190);
+        text_list_add(&result->bench.gate.requirements, "%s", cases[i].requirement);
+        assert_int_equal(result_status(result), cases[i].status);
+        result_destroy(result);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +311,7 @@ int main(void)
         cmocka_unit_test(checks_give_their_exit_codes),
         cmocka_unit_test(plans_give_their_exit_codes),
         cmocka_unit_test(what_could_not_be_measured_neither_passes_nor_fails),
+        cmocka_unit_test(the_empty_gaps_of_buffered_blocks_pass_no_gate),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,12 +4,13 @@
 #include "lib/base/random.h"
 #include "tests/server/call.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 enum {
     VOCABULARY = 1000,
     SHARED_PREFIX = 40,
-    MOST_ROUNDS = 50,
+    MAX_ROUNDS = 50,
 };
 
 /* Around the edges of a KV page, and of the blocks that attention works in. */
@@ -18,9 +19,16 @@ static const int prompt_lengths[] = {1, 16, 63, 257};
 static const char *const samplings[] = {
     "\"temperature\": 0",
     "\"temperature\": 1, \"seed\": 7",
+    /* Two tokens take turns, so that guesses are right, under a penalty. */
+    ("\"temperature\": 0.1, \"seed\": 3, \"frequency_penalty\": 1, \"logit_bias\": {\"301\": 100, "
+     "\"302\": 100}"),
+    "\"temperature\": 1, \"seed\": 5, \"echo\": true, \"prompt_logprobs\": 1",
     "\"temperature\": 0.8, \"seed\": 8, \"top_p\": 0.9, \"top_k\": 50, \"min_p\": 0.01",
     "\"temperature\": 1.5, \"seed\": 6, \"min_tokens\": 20, \"logit_bias\": {\"300\": 0.5}",
     "\"temperature\": 0.7, \"seed\": 9, \"repetition_penalty\": 1.2, \"frequency_penalty\": 0.5",
+    ("\"temperature\": 1, \"seed\": 4, \"presence_penalty\": 0.5, \"response_format\": {\"type\": "
+     "\"json_schema\", \"json_schema\": {\"schema\": {\"type\": \"array\", \"minItems\": 4, "
+     "\"items\": {\"type\": \"string\", \"maxLength\": 12}}}}"),
 };
 
 /* A shape that every back end takes, with three query heads to a KV head. */
@@ -37,6 +45,8 @@ struct arrangement {
 
 static const struct arrangement arrangements[] = {
     {"--no-prefix-cache"},
+    {"--max-running 2 --speculate 9", "vllm:spec_decode_num_accepted_tokens_total"},
+    {"--max-running 4 --speculate 3 --kv-tokens 400", "vllm:spec_decode_num_accepted_tokens_total"},
     {"--no-prefix-cache --max-step-tokens 7"},
     {"--max-step-tokens 100 --max-running 3"},
     {"", "vllm:prefix_cache_hits_total"},
@@ -90,13 +100,31 @@ static struct text_list ask_all(const struct test_server *server)
     return choices;
 }
 
-static void compare(const char *model, struct arrangement arrangement,
+struct device {
+    const char *options;
+    const char *defaults[2]; /* each for an arrangement that does not give that option itself */
+};
+
+static struct test_server serve(struct device device, const char *options)
+{
+    for (size_t i = 0; i < COUNT_OF(device.defaults); i++) {
+        const char *option = device.defaults[i];
+        if (option == NULL ||
+            memmem(options, strlen(options), option, strcspn(option, " ")) != NULL) {
+            device.defaults[i] = "";
+        }
+    }
+    return test_server_start("%s %s %s %s", device.options, device.defaults[0], device.defaults[1],
+                             options);
+}
+
+static void compare(struct device device, struct arrangement arrangement,
                     const struct text_list *alone)
 {
     print_message("  options: [%s]\n", arrangement.options);
-    struct test_server server = test_server_start("%s %s", model, arrangement.options);
+    struct test_server server = serve(device, arrangement.options);
     bool proven = false;
-    for (int round = 0; round < MOST_ROUNDS && !proven; round++) {
+    for (int round = 0; round < MAX_ROUNDS && !proven; round++) {
         struct text_list choices = ask_all(&server);
         for (size_t index = 0; index < choices.count; index++) {
             assert_string_equal(choices.items[index], alone->items[index]);
@@ -112,39 +140,39 @@ static void compare(const char *model, struct arrangement arrangement,
 }
 
 /* `variants` are further options that this device has, ended by NULL. */
-static void check_device(const char *model, const char *const *variants)
+static void check_device(struct device device, const char *const *variants)
 {
-    struct test_server server = test_server_start("%s --max-running 1 --no-prefix-cache", model);
+    struct test_server server = serve(device, "--max-running 1 --no-prefix-cache --speculate 0");
     struct text_list alone = ask_all(&server);
     stop_server(&server);
     for (size_t index = 0; index < COUNT_OF(arrangements); index++) {
-        compare(model, arrangements[index], &alone);
+        compare(device, arrangements[index], &alone);
     }
     for (; *variants != NULL; variants++) {
-        compare(model, (struct arrangement){*variants}, &alone);
+        compare(device, (struct arrangement){*variants}, &alone);
     }
     text_list_free(&alone);
 }
 
-/* An arrangement's own --kv-tokens comes later, and so overrides this one. */
-static void check_model(const char *device, const char *const *variants)
+static void check_model(const char *device, const char *threads, const char *const *variants)
 {
     mkdir(scratch_path("model"), S_IRWXU);
     scratch_file("model/config.json", config);
-    char *model = text_format("%s --random-weights --kv-tokens 16384 --device %s",
-                              scratch_path("model"), device);
-    check_device(model, variants);
+    char *model = text_format("%s --random-weights --device %s", scratch_path("model"), device);
+    check_device((struct device){model, {"--kv-tokens 16384", threads}}, variants);
     free(model);
 }
 
 TEST(on_the_simulator)
 {
-    check_device("--ttft 0 --itl 0", (const char *[]){"--gpus 0,0", "--ttft 5ms --itl 1ms", NULL});
+    check_device((struct device){"", {"--ttft 0", "--itl 0"}},
+                 (const char *[]){"--gpus 0,0", "--ttft 5ms --itl 1ms", NULL});
 }
 
 TEST(on_the_cpu)
 {
-    check_model("cpu --threads 1", (const char *[]){"--threads 3", NULL});
+    check_model("cpu", "--threads 1", (const char *[]){"--threads 3", NULL});
+    check_model("cpu --quantize int4", "--threads 1", (const char *[]){NULL});
 }
 
 TEST(on_a_gpu)
@@ -155,8 +183,9 @@ TEST(on_a_gpu)
     if (backend_find_cuda(&operations, &gpus, &error) == GPU_ABSENT) {
         skip();
     }
-    check_model("cuda",
+    check_model("cuda", NULL,
                 (const char *[]){"--no-graphs", "--no-graphs --kv-tokens 400", "--gpus 0,0", NULL});
+    check_model("cuda --quantize int4", NULL, (const char *[]){"--no-graphs", NULL});
 }
 
 int main(void)

@@ -28,11 +28,11 @@ static char *transcript(const char *path, int32_t turns)
     struct turn turn = {0};
     for (int64_t item = 0; item < workload_size(workload); item++) {
         struct conversation *conversation = conversation_create(workload, item, 1);
-        while (conversation_turns_left(conversation) > 0) {
+        for (int32_t left = workload_turns(workload, item); left > 0; left--) {
             conversation_next(conversation, &target, "ANSWER", &turn);
             buffer_printf(&out, "%g %d %d %s\n", clock_to_ms(workload_arrival_ns(workload, item)),
-                          turn.input_tokens, turn.expect.max_tokens,
-                          turn.input_is_requested ? "-" : turn.body.data);
+                          turn.input_tokens, turn.request.expect.max_tokens,
+                          turn.input_is_requested ? "-" : turn.request.body.data);
         }
         conversation_destroy(conversation);
     }
@@ -83,6 +83,8 @@ TEST(a_bad_row_gets_its_line_and_cause)
         {"a.csv", AZURE "01/02/2024 10:00:00,2,3\n", "the day or the month first"},
         {"a.csv", AZURE "1,2,\"3\n2,3,4\n", "line 2: a quote is never closed"},
         {"a.csv", AZURE, "has no rows"},
+        {"a.csv", "prompt,Temperature\na,n/a\n", "line 2: `temperature` is a column of numbers"},
+        {"a.csv", "prompt,typical_p\na,1\nb,#DIV/0!\nc,\nd,0.5\n", "line 3: `typical_p`"},
         {"a.csv", "when,in,out\n1,2,3\n", "needs the columns ContextTokens"},
         {"a.jsonl", "{\"prompt\":\"a\"}\n{\"prompt\":\"b\"\n{\"prompt\":\"c\"}\n",
          "line 2: not JSON"},
@@ -119,9 +121,9 @@ TEST(rows_of_text_become_requests)
          "\"a\"}],\"max_tokens\":2,\"stream\":true,\"stream_options\":{\"include_usage\":true},"
          "\"ignore_eos\":true,\"temperature\":0.50}"},
         {"{\"url\":\"/v1/embeddings\",\"body\":{\"model\":\"x\",\"input\":[\"a\",\"b\"]}}",
-         "{\"model\":\"m\",\"input\":[\"a\",\"b\"]}"},
+         "{\"model\":\"x\",\"input\":[\"a\",\"b\"]}"},
         {"{\"body\":{\"prompt\":\"a\",\"max_completion_tokens\":3}}",
-         "true},\"max_completion_tokens\":3}"},
+         "\"a\",\"max_completion_tokens\":3,\"stream\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *read = transcript(scratch_file("rows", cases[i][0]), 0);
@@ -227,7 +229,7 @@ TEST(every_member_of_a_row_is_sent)
          "{\"role\":\"assistant\",\"content\":\"b\"}]}",
          "\"assistant\",\"content\":\"b\"}]"},
         {"a.jsonl", "{\"prompt\":\"a\",\"max_completion_tokens\":3}",
-         "true},\"max_completion_tokens\":3}"},
+         "}],\"max_completion_tokens\":3,\"stream\""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         char *read = transcript(scratch_file(cases[i][0], cases[i][1]), 0);
@@ -238,6 +240,11 @@ TEST(every_member_of_a_row_is_sent)
 
 TEST(what_cannot_be_sent_is_refused_by_name)
 {
+    const char *spoken =
+        "{\"conversations\":[{\"from\":\"human\",\"value\":\"a\",\"image\":\"b\",\"weight\":1}]}";
+    const char *batch = "{\"url\":\"/v1/chat/"
+                        "completions\",\"priority\":1,\"body\":{\"messages\":[{\"role\":\"user\","
+                        "\"content\":\"a\"}]}}";
     const char *picture = "{\"prompt\":\"a\"}\n{\"messages\":[{\"role\":\"user\",\"content\":"
                           "[{\"type\":\"image_url\",\"image_url\":{\"url\":\"data:,\"}}]}]}";
     const struct {
@@ -247,20 +254,77 @@ TEST(what_cannot_be_sent_is_refused_by_name)
         const char *said;
     } cases[] = {
         {picture, "", 0, ""},
+        {spoken, "", 2, "`image` cannot be sent"},
+        {spoken, "--extra-body '{\"image\":null}'", 0, "not sending the rows' weight"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\",\"images\":[\"b\"]}]}",
+         "--api triton", 2, "cannot carry `images`"},
+        {batch, "", 0, "not sending the rows' priority"},
+        {batch, "--api chat", 0, ""},
+        {batch, "--api completions", 2, "line 1: the row is for the chat API"},
+        {"{\"body\":{\"input\":\"a\"}}", "--api responses", 0, ""},
+        {"prompt,title,answer,input_tokens,output_tokens\na,1984,1,1,1\nb,Dune,2,1,1\nc,Emma,none,"
+         "1,1",
+         "", 0, "sending the rows' title"},
         {picture, "--api completions", 2, "line 2: the completions API cannot carry `image_url`"},
+        {"{\"prompt\":\"a\",\"stop\":\"b\"}", "--api responses", 2,
+         "the responses API cannot carry `stop`"},
+        {"{\"prompt\":\"a\",\"n\":2}", "--api messages", 2, "`n`"},
+        {"{\"prompt\":\"a\",\"n\":1,\"logprobs\":false,\"top_k\":3}", "--api messages", 0, ""},
+        {"{\"prompt\":\"a\",\"presence_penalty\":1}", "--api messages", 2, "`presence_penalty`"},
+        {"{\"prompt\":\"a\",\"logit_bias\":{\"1\":1}}", "--api responses", 2, "`logit_bias`"},
+        {"{\"prompt\":\"a\",\"tools\":[{\"type\":\"custom\"}]}", "--api responses", 2,
+         "`tools` has a value"},
+        {"{\"prompt\":\"a\",\"response_format\":{\"type\":\"json_object\"}}", "--api messages", 2,
+         "`json_object`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\",\"name\":\"b\"}]}", "--api responses",
+         2, "`name`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":[{\"type\":\"input_audio\"}]}]}",
+         "--api messages", 2, "`input_audio`"},
+        {"{\"messages\":[{\"role\":\"user\",\"content\":\"a\"},{\"role\":\"system\",\"content\":"
+         "\"b\"}]}",
+         "--api messages", 2, "`system`"},
+        {"timestamp,input_tokens,output_tokens,Model,max_tokens\n1,2,3,x,4", "", 0,
+         "not sending the rows' Model, max_tokens"},
+        {"{\"prompt\":\"a\",\"stop\":\"b\"}", "--api responses --extra-body '{\"stop\":null}'", 0,
+         ""},
         {picture, "--api embeddings", 2, "`image_url`"},
         {"{\"prompt\":\"a\",\"tools\":[{}]}", "--api triton", 2, "`tools`"},
         {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "", 2, "`image` cannot be sent"},
         {"{\"prompt\":\"a\",\"image\":\"cat.png\"}", "--extra-body '{\"image\":null}'", 0, ""},
         {"{\"turns\":[{\"text\":\"a\",\"delay\":5}]}", "", 2, "`delay`"},
-        {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "", 0, "not sending the rows' model, id"},
+        {"{\"prompt\":\"a\",\"model\":\"x\",\"id\":1}", "--model m", 0,
+         "not sending the rows' model, id"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct program run =
-            program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
-                        scratch_file("rows.jsonl", cases[i].rows), cases[i].options);
+        struct program run = program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s %s",
+                                         scratch_file("rows", cases[i].rows), cases[i].options);
         assert_status(&run, cases[i].status);
         assert_contains(run.err, cases[i].said);
+        program_free(&run);
+    }
+}
+
+TEST(a_chat_row_is_converted_for_other_apis)
+{
+    static const char *const cases[][3] = {
+        {"{\"prompt\":\"a\",\"system\":\"b\",\"stop\":\"c\"}", "messages",
+         "\"system\":\"b\",\"messages\":[{\"role\":\"user\",\"content\":\"a\"}],\"max_tokens\":256,"
+         "\"stop_sequences\":[\"c\"]"},
+        {"{\"prompt\":\"a\",\"user\":\"b\",\"top_k\":3}", "messages",
+         "\"metadata\":{\"user_id\":\"b\"},\"top_k\":3}"},
+        {"{\"prompt\":\"a\",\"max_completion_tokens\":9,\"reasoning_effort\":\"low\"}", "responses",
+         "\"max_output_tokens\":9,\"stream\":true,\"store\":false,\"reasoning\":{\"effort\":"
+         "\"low\"}}"},
+        {"{\"prompt\":\"a\",\"response_format\":{\"type\":\"json_object\"},\"verbosity\":\"low\"}",
+         "responses", "\"text\":{\"format\":{\"type\":\"json_object\"},\"verbosity\":\"low\"}"},
+        {"{\"url\":\"/v1/responses\",\"body\":{\"input\":\"a\",\"max_output_tokens\":9}}",
+         "responses", "\"input\":\"a\",\"max_output_tokens\":9,"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct program run = program_run("weir bench 127.0.0.1:0 --dry-run --dataset %s --api %s",
+                                         scratch_file("rows", cases[i][0]), cases[i][1]);
+        assert_status(&run, 0);
+        assert_contains(run.out, cases[i][2]);
         program_free(&run);
     }
 }
@@ -275,6 +339,7 @@ int main(void)
         cmocka_unit_test(rows_survive_every_window_boundary),
         cmocka_unit_test(public_samples_load),
         cmocka_unit_test(every_member_of_a_row_is_sent),
+        cmocka_unit_test(a_chat_row_is_converted_for_other_apis),
         cmocka_unit_test(what_cannot_be_sent_is_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
