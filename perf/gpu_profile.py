@@ -11,6 +11,7 @@ from pathlib import Path
 # The first pattern that a kernel's name matches gives its part.
 PARTS = {
     "products": r"_product(?<!end_product)|nvjet|gemm|cutlass",
+    "expanding weights": r"expand_weights",
     "prompt attention": r"prefill",
     "generated attention": r"decode|merge_splits",
     "norms": r"normalise",

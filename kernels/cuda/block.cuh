@@ -95,6 +95,12 @@ DEVICE_FUNCTION void store_chunk(bf16 *target, const float (&values)[CHUNK_VALUE
                                   pack_bf16(values[4], values[5]), pack_bf16(values[6], values[7]));
 }
 
+DEVICE_FUNCTION void store_floats(float *target, const float (&values)[CHUNK_VALUES])
+{
+    *(float4 *)target = make_float4(values[0], values[1], values[2], values[3]);
+    *(float4 *)(target + 4) = make_float4(values[4], values[5], values[6], values[7]);
+}
+
 /* A tile's rows are a multiple of 128 bytes apart, so the same chunk of every row would lie in the
  * same banks. Each row therefore permutes its chunks, eight at a time, by its own number. */
 constexpr int SWIZZLE_CHUNKS = 8;

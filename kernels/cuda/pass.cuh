@@ -34,6 +34,8 @@ struct pass {
     activation_buffer output_attention;
     bf16 *normalised; /* the residual stream, as the input of a product */
     void *scratch;    /* sums on their way to an ending; at the end, edited logits */
+    bf16 *expanded;   /* one quantised matrix, for a large step */
+    bf16 *reordered;  /* the input of one whose columns have an order of their own */
     float *partials;
     slice_winners *slices;
     int32_t *sampled;

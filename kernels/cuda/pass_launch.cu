@@ -82,23 +82,35 @@ static void run_stream(launcher &step, const product_task &task, const row_norm 
 {
     stream_extras extras = {norm, NULL, step.pass->start.rotations, next_weights(step, current)};
     attention_task attention;
-    if (plain_rope_follows(step, current)) {
+    if (task.rows <= STREAM_MAX_ROWS && plain_rope_follows(step, current)) {
         attention = attention_task_of(step, current[1].attention);
         extras.attention = &attention;
         step.rotated = true;
     }
-    product_stream(step.gpu, task, extras);
+    (is_quantised(task.weights) ? quantised_stream : product_stream)(step.gpu, task, extras);
 }
 
-static void run_product(launcher &step, const product_task &task, const operation *current)
+static bool streams(const product_task &task)
 {
-    if (is_quantised(task.weights)) {
-        quantised_multiply(step.gpu, task);
-        return;
+    return is_quantised(task.weights)
+               ? task.rows <=
+                         (getenv("X_ROWS") ? atoi(getenv("X_ROWS")) : QUANTISED_STREAM_MAX_ROWS) ||
+                     task.ending == ENDING_LOGITS
+               : task.rows <= STREAM_MAX_ROWS;
+}
+
+static void run_product(launcher &step, product_task task, const operation *current)
+{
+    if (task.weights.quantised.inputs != NULL) {
+        quantised_reorder(step.gpu, task, step.pass->reordered);
+        task.input = step.pass->reordered;
     }
-    if (task.rows <= STREAM_MAX_ROWS) {
+    if (streams(task)) {
         run_stream(step, task, NULL, current);
         return;
+    }
+    if (is_quantised(task.weights)) {
+        task.weights = quantised_expand(step.gpu, task.weights, step.pass->expanded);
     }
     if (product_gated(step.gpu, task)) {
         return;
@@ -117,7 +129,7 @@ static void run_product(launcher &step, const product_task &task, const operatio
 static void run_normalised(launcher &step, product_task task, const operation *current)
 {
     row_norm norm = hidden_norm(step, current->product.norm);
-    if (task.rows <= STREAM_MAX_NORM_ROWS && !is_quantised(task.weights)) {
+    if (task.rows <= STREAM_MAX_NORM_ROWS && task.weights.quantised.inputs == NULL) {
         run_stream(step, task, &norm, current);
         return;
     }

@@ -1,11 +1,34 @@
 /* Gets a recorded pass ready to run: its memory, its products and the KV pool. Host code only. */
 #include "kernels/cuda/attention.cuh"
 #include "kernels/cuda/pass.cuh"
+#include "kernels/cuda/quantised.cuh"
 
 #include <algorithm>
 
 /* Left free for what the driver allocates later: graphs, and kernels at their first launch. */
 constexpr size_t DRIVER_RESERVE_BYTES = 512 * MIB;
+
+static void allocate_for_quantised(struct gpu *gpu, struct pass *pass, size_t rows)
+{
+    size_t expanded = 0;
+    size_t reordered = 0;
+    for (const operation &operation : pass->operations) {
+        const matrix *weights = operation.product.matrix;
+        if (weights != NULL && weights->quantised.inputs != NULL) {
+            reordered = std::max(reordered, rows * weights->columns);
+        }
+        if (operation.kind == OPERATION_MULTIPLY && is_quantised(*weights) &&
+            rows > QUANTISED_STREAM_MAX_ROWS) {
+            expanded = std::max(expanded, (size_t)weights->rows * weights->columns);
+        }
+    }
+    auto allocate = [gpu](size_t count) {
+        return count > 0 ? (bf16 *)gpu_allocate(gpu, count * sizeof(bf16), "the activations")
+                         : NULL;
+    };
+    pass->expanded = allocate(expanded);
+    pass->reordered = allocate(reordered);
+}
 
 void pass_allocate(struct gpu *gpu, struct pass *pass, const struct staging *staging,
                    const float *rope_frequencies)
@@ -34,6 +57,7 @@ void pass_allocate(struct gpu *gpu, struct pass *pass, const struct staging *sta
     pass->slices = (slice_winners *)allocate(results * howmany(shape->vocabulary, SLICE_LOGITS) *
                                              sizeof(slice_winners));
     pass->sampled = (int32_t *)allocate(results * sizeof(int32_t));
+    allocate_for_quantised(gpu, pass, rows);
 
     size_t frequency_count = head_size / 2;
     float *frequencies = (float *)allocate(frequency_count * sizeof(float));
@@ -67,7 +91,7 @@ void pass_verify_products(struct gpu *gpu, struct pass *pass,
     library_open(gpu, &pass->library);
     for (const operation &operation : pass->operations) {
         const struct matrix *weights = operation.product.matrix;
-        if (operation.kind == OPERATION_FINISH) {
+        if (operation.kind == OPERATION_FINISH && !is_quantised(*weights)) {
             library_add_shape(gpu, &pass->library, *weights, true,
                               padded_rows((int)max_step_results(settings)));
         } else if (operation.kind == OPERATION_MULTIPLY) {

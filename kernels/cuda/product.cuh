@@ -32,7 +32,7 @@ struct product_task {
 };
 
 /* What the streaming kernel does for its neighbours. With `norm`, the input is the residual stream.
- * With `attention`, it takes the place of attention_rope. */
+ * With `attention`, for up to STREAM_MAX_ROWS rows, it takes the place of attention_rope. */
 struct stream_extras {
     const row_norm *norm;            /* or NULL */
     const attention_task *attention; /* or NULL */

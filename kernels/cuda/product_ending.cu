@@ -17,12 +17,6 @@ DEVICE_FUNCTION void add_floats(float (&values)[CHUNK_VALUES], const float *adde
     }
 }
 
-DEVICE_FUNCTION void store_floats(float *target, const float (&values)[CHUNK_VALUES])
-{
-    *(float4 *)target = make_float4(values[0], values[1], values[2], values[3]);
-    *(float4 *)(target + 4) = make_float4(values[4], values[5], values[6], values[7]);
-}
-
 static __global__ void __launch_bounds__(ENDING_THREADS)
     end_product(product_task task, const bf16 *sums)
 {

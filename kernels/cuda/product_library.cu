@@ -246,7 +246,7 @@ static const library_shape *find_shape(const product_library *library, const mat
 void library_add_shape(struct gpu *gpu, product_library *library, const matrix &weights,
                        bool logits, int max_rows)
 {
-    if (gpu->failed || is_quantised(weights) || max_rows <= STREAM_MAX_ROWS || gpu->tiled_only ||
+    if (gpu->failed || max_rows <= STREAM_MAX_ROWS || gpu->tiled_only ||
         find_shape(library, weights, logits) != NULL) {
         return;
     }

@@ -89,6 +89,33 @@ DEVICE_FUNCTION uint32_t pack_bf16(float first, float second)
     return pair;
 }
 
+/* a * b + c for each of two bf16 values, rounded once. */
+DEVICE_FUNCTION uint32_t pairs_multiply_add(uint32_t a, uint32_t b, uint32_t c)
+{
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+    return a;
+}
+
+/* In this form the assembler folds them into the instruction that uses them. */
+DEVICE_FUNCTION uint32_t first_twice(uint32_t pair)
+{
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low};}" : "+r"(pair));
+    return pair;
+}
+
+DEVICE_FUNCTION uint32_t second_twice(uint32_t pair)
+{
+    asm("{.reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high};}" : "+r"(pair));
+    return pair;
+}
+
+/* (bits & MASK) ^ FLIP, for which the compiler would take two instructions. */
+template <uint32_t MASK, uint32_t FLIP> DEVICE_FUNCTION uint32_t mask_and_flip(uint32_t bits)
+{
+    asm("lop3.b32 %0, %0, %1, %2, 0x6A;" : "+r"(bits) : "n"(MASK), "n"(FLIP));
+    return bits;
+}
+
 DEVICE_FUNCTION float widen_f16(uint16_t bits)
 {
     float value;

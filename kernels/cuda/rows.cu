@@ -28,8 +28,7 @@ static __global__ void __launch_bounds__(NORM_THREADS)
          column += CHUNK_VALUES * NORM_THREADS) {
         float values[CHUNK_VALUES];
         load_chunk(values, source + column);
-        *(float4 *)(target + column) = make_float4(values[0], values[1], values[2], values[3]);
-        *(float4 *)(target + column + 4) = make_float4(values[4], values[5], values[6], values[7]);
+        store_floats(target + column, values);
     }
 }
 

@@ -10,13 +10,13 @@
 constexpr int WEIGHT_TILE_ROWS = 16;
 constexpr int HALF_TILE_ROWS = WEIGHT_TILE_ROWS / 2;
 
-/* As struct quantisation. */
+/* As struct quantisation, but laid out as quantised_layout.cuh says. */
 struct quantised_weights {
-    uint8_t *codes; /* [rows][columns]; of two in a byte, the first is the low one */
+    number_format format;
+    int32_t group_shift; /* a group has two to this power of columns */
+    uint32_t *codes;
     uint32_t *scalings;
     const int32_t *inputs;
-    number_format format;
-    int32_t group;
 };
 
 struct matrix {

@@ -102,6 +102,8 @@ static struct grid best_grid(const struct quantising *job, const float *weights)
 static uint32_t quantise_group(const struct quantising *job, const float *weights, uint8_t *codes)
 {
     struct grid grid = best_grid(job, weights);
+    /* A GPU holds scales in bf16, so the codes are chosen for one that it holds exactly. */
+    grid.scale = float_from_bits((uint32_t)format_round_to_bf16(grid.scale) << 16);
     for (int32_t i = 0; i < job->group; i += LANES) {
         floats levels = levels_of(load(weights + i), grid, job->last_code);
         integers whole = __builtin_convertvector(levels + grid.zero, integers);

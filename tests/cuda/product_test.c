@@ -166,12 +166,13 @@ TEST(the_widest_norms)
 static void check_quantised(const struct model_shape *shape, struct product product,
                             const struct code_kind *kind)
 {
-    const int32_t most_rows = 40; /* two blocks */
+    const int32_t two_blocks = 40; /* of the streaming kernel; for the most rows it is expanded */
     struct side pair[SIDES];
     load(pair, shape, product, product.ending == PRODUCT_STORE, ORACLE_ROWS, kind);
-    float *expected = compute(&pair[ORACLE], shape, most_rows);
-    float *actual = compute(&pair[DEVICE], shape, most_rows);
-    assert_rows_near(actual, expected, most_rows, width_of(shape, product.output), TOLERANCE);
+    float *expected = compute(&pair[ORACLE], shape, two_blocks);
+    float *actual = compute(&pair[DEVICE], shape, ORACLE_ROWS);
+    assert_rows_near(actual, expected, two_blocks, width_of(shape, product.output), TOLERANCE);
+    assert_same_bits(&pair[DEVICE], shape, two_blocks, actual);
     for (size_t i = 1; i < COUNT_OF(row_counts); i++) {
         assert_same_bits(&pair[DEVICE], shape, row_counts[i], actual);
     }
@@ -190,6 +191,11 @@ TEST(every_kind_of_quantised_weights)
     }
 }
 
+TEST(quantised_weights_that_outlast_the_ring_and_end_inside_a_piece)
+{
+    check_quantised(SHAPE(368, 1, 1, 64, 2336), down, &code_kinds[0]);
+}
+
 TEST(the_sizes_of_real_models)
 {
     if (!device_is_fast()) {
@@ -202,6 +208,7 @@ TEST(the_sizes_of_real_models)
         check_rows(shapes[i], gate_and_up, false, MOST_ROWS);
         check_product(shapes[i], down, false);
         check_quantised(shapes[i], down, &code_kinds[1 + i]);
+        check_quantised(shapes[i], gate_and_up, &code_kinds[4 * i]);
     }
 }
 
@@ -256,6 +263,7 @@ int main(void)
         cmocka_unit_test(an_odd_number_of_tiles),
         cmocka_unit_test(the_widest_norms),
         cmocka_unit_test(every_kind_of_quantised_weights),
+        cmocka_unit_test(quantised_weights_that_outlast_the_ring_and_end_inside_a_piece),
         cmocka_unit_test(the_sizes_of_real_models),
         cmocka_unit_test(every_format_loads_from_any_address),
     };

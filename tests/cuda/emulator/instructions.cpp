@@ -177,6 +177,16 @@ uint32_t pack_bf16(float first, float second)
     return round_to_nearest_even(first) | round_to_nearest_even(second) << 16;
 }
 
+/* The kernels' sums and products are exact in a float, so this too rounds once. */
+uint32_t pairs_multiply_add(uint32_t a, uint32_t b, uint32_t c)
+{
+    auto half = [=](int shift) {
+        auto widen = [=](uint32_t pair) { return __uint_as_float(pair >> shift << 16); };
+        return fmaf(widen(a), widen(b), widen(c));
+    };
+    return pack_bf16(half(0), half(16));
+}
+
 float widen_f16(uint16_t bits)
 {
     int exponent = bits >> 10 & 0x1F;
