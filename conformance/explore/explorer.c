@@ -3,6 +3,7 @@
 #include "conformance/reproducer/handover.h"
 #include "conformance/runner/selection.h"
 #include "lib/base/units.h"
+#include "lib/launch/launch.h"
 
 /* Time on a fault that turns out true is not exploring, and has these limits of its own. */
 #define SHRINKING_NS (90 * NS_PER_S)
@@ -44,6 +45,18 @@ int32_t session_report(struct session *session, enum rule_id rule, const char *k
     return (int32_t)index;
 }
 
+int32_t session_report_anomaly(struct session *session, struct judgement *judgement,
+                               const char *key, const struct anomaly *anomaly,
+                               struct scenario *scenario)
+{
+    struct check_entry *entry = &judgement->latest->entry;
+    entry->evidence.server_output =
+        launch_output(session->check->settings->launch, session->check->output_mark);
+    scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
+                                                  text_copy(anomaly->detail)};
+    return session_report(session, judgement->rule, key, entry, scenario);
+}
+
 static void learn(struct session *session, const struct outline *outline, const struct trial *trial)
 {
     bool refused[MAX_CALLERS] = {0};
@@ -53,30 +66,7 @@ static void learn(struct session *session, const struct outline *outline, const 
                           record->facts->content_chunks == 0;
     }
     generator_learn(session->generator, outline, refused);
-    for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
-        int32_t step = trial->anomalies.kept_by[promise];
-        struct outline *keeper =
-            step != 0 ? &session->accounts[trial_route(session, trial, step)][promise].keeper
-                      : NULL;
-        if (keeper != NULL && keeper->caller_count == 0) {
-            *keeper = outline_isolate(outline, step - trial->written.first_caller);
-        }
-    }
-    for (size_t index = 0; index < trial->anomalies.all.count; index++) {
-        const struct anomaly *anomaly = &trial->anomalies.all.items[index];
-        if (anomaly->promise != NULL &&
-            (anomaly->strength == STRENGTH_PLAIN || !session->varies_alone)) {
-            size_t route = trial_route(session, trial, anomaly->step);
-            struct promise_account *account =
-                &session->accounts[route][anomaly->promise - promises];
-            int32_t caller = anomaly->step - trial->written.first_caller;
-            account->breaches++;
-            if (account->breaker.caller_count + account->keeper.caller_count == 0 && caller >= 0 &&
-                anomaly->promise->option != NULL) {
-                account->breaker = outline_isolate(outline, caller);
-            }
-        }
-    }
+    honour_learn(session, outline, trial);
 }
 
 struct suspicions {
@@ -165,22 +155,6 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     return has_found;
 }
 
-/* A broken promise is no suspicion until it has been seen kept, and then gets its turn again. */
-static struct outline next_outline(struct session *session, int32_t *novel)
-{
-    for (size_t route = 0; route < MAX_ROUTES; route++) {
-        for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
-            struct promise_account *account = &session->accounts[route][promise];
-            if (account->keeper.caller_count > 0 && account->breaker.caller_count > 0) {
-                struct outline breaker = account->breaker;
-                account->breaker.caller_count = 0;
-                return breaker;
-            }
-        }
-    }
-    return generator_next(session->generator, novel);
-}
-
 static int64_t count_tokens(const struct check_context *check)
 {
     return check->totals->input_tokens + check->totals->output_tokens;
@@ -207,27 +181,15 @@ static void try_outlines(struct session *session)
                         text_plural(session->findings->all.count),
                         units_duration(roundup(until_ns - started_ns, NS_PER_S)).text);
         int32_t novel = 0;
-        struct outline outline = next_outline(session, &novel);
+        struct outline outline;
+        if (!honour_take_breaker(session, &outline)) {
+            outline = generator_next(session->generator, &novel);
+        }
         if (try_outline(session, &outline, novel, &previous)) {
             until_ns += clock_now_ns() - started_ns;
         }
         mixes += novel < 0;
         previous = outline;
-    }
-}
-
-/* One breach may be a near tie, or a model's whim. An option is warned of on one route only. */
-static void warn_of_ignored(struct session *session)
-{
-    for (size_t index = 0; promises[index].name != NULL; index++) {
-        for (size_t route = 0; route < MAX_ROUTES; route++) {
-            const struct promise_account *account = &session->accounts[route][index];
-            if (account->keeper.caller_count == 0 && account->breaker.caller_count > 0 &&
-                account->breaches > 1) {
-                investigate_ignored(session, &account->breaker, &promises[index], route);
-                break;
-            }
-        }
     }
 }
 
@@ -289,7 +251,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     if (is_surveyed) {
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);
         try_outlines(session);
-        warn_of_ignored(session);
+        honour_warn_of_ignored(session);
         session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
         give_verdicts(session, all);
         generator_report(session->generator, check->totals);

@@ -2,7 +2,6 @@
  * control, until it has recurred more often than chance or a near tie could explain. */
 #include "conformance/explore/session.h"
 #include "conformance/judges/blame.h"
-#include "lib/launch/launch.h"
 
 enum {
     REPLAYS = 3,
@@ -47,6 +46,11 @@ static bool is_about_text(enum claim claim)
     return claim == CLAIM_SAME || claim == CLAIM_KEPT;
 }
 
+static bool reads_text(const struct promise *promise)
+{
+    return promise != NULL && !(promise->flags & PROMISE_APART_FROM_TEXT);
+}
+
 static bool costs_deadline(const struct suspicion *suspicion)
 {
     return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
@@ -76,12 +80,12 @@ static bool is_known(const struct session *session, const struct outline *outlin
                        text_equal(known->signature.detail, suspicion->signature.detail) &&
                        (suspicion->signature.only_warns || !known->signature.only_warns);
         /* Wrong text breaks every promise about text. */
-        bool follows = known->signature.claim == CLAIM_SAME &&
-                       known->signature.strength != STRENGTH_PLAIN &&
-                       is_about_text(suspicion->signature.claim) &&
-                       (outline_has_company(&known->outline)
-                            ? suspicion->had_company
-                            : suspicion->signature.strength != STRENGTH_PLAIN);
+        bool follows =
+            known->signature.claim == CLAIM_SAME && known->signature.strength != STRENGTH_PLAIN &&
+            (suspicion->signature.claim == CLAIM_SAME || reads_text(suspicion->promise)) &&
+            (outline_has_company(&known->outline)
+                 ? suspicion->had_company
+                 : suspicion->signature.strength != STRENGTH_PLAIN);
         if ((is_same || follows) && outline_covers(outline, &known->outline)) {
             return true;
         }
@@ -103,7 +107,7 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     if (fails(session, suspicion->fixed_rule) || is_warned_of(session, suspicion) ||
         is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
-         session->accounts[suspicion->route][promise - promises].keeper.caller_count == 0)) {
+         !honour_was_seen(session, promise, suspicion->route))) {
         return false;
     }
     /* Where finish reasons are wrong, an answer that was cut cannot be told from a whole one. */
@@ -114,7 +118,7 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
     /* Wrong text breaks every promise about text. */
     bool garbles = fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS);
     bool is_of_text = suspicion->signature.strength < STRENGTH_PLAIN;
-    if ((garbles && (is_of_text || promise != NULL)) ||
+    if ((garbles && (is_of_text || reads_text(promise))) ||
         (is_of_text && had_company && is_explained(session, SYMPTOM_WRONG_TEXT))) {
         return false;
     }
@@ -252,20 +256,6 @@ static struct burden choose_burden(const struct inquiry *inquiry)
     }
 }
 
-/* A server that may ignore an option must be seen to honour it in another request. */
-static bool keeper_keeps(struct inquiry *inquiry, int32_t variant)
-{
-    struct session *session = inquiry->session;
-    size_t promise = (size_t)(inquiry->suspicion->promise - promises);
-    struct outline keeper = session->accounts[inquiry->suspicion->route][promise].keeper;
-    keeper.variant = variant;
-    struct trial trial;
-    trial_run(session, &keeper, 0, &trial);
-    bool keeps = trial.anomalies.kept_by[promise] != 0;
-    trial_end(session, &trial);
-    return keeps;
-}
-
 /* Other words count in whichever part of the answer they come, and from wherever on. */
 static bool control_shows(const struct inquiry *inquiry, const struct outline *control)
 {
@@ -295,7 +285,8 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
             (!is_of_text || control_shows(inquiry, &control))) {
             break;
         }
-        lapses += has_keeper && !keeper_keeps(inquiry, *rounds);
+        lapses += has_keeper && !honour_shows_again(inquiry->session, promise,
+                                                    inquiry->suspicion->route, *rounds);
         *hits += shows_once(inquiry, &subject);
         ++*rounds;
     }
@@ -374,13 +365,9 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
         session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN) {
         entry->verdict = VERDICT_WARN;
     }
-    entry->evidence.server_output =
-        launch_output(session->check->settings->launch, session->check->output_mark);
-    scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
-                                                  text_copy(anomaly->detail)};
     char *values = outline_key(&fault->outline, usual);
     char *key = text_format("%s:%s", anomaly->detail, values);
-    fault->finding = session_report(session, judgement.rule, key, entry, scenario);
+    fault->finding = session_report_anomaly(session, &judgement, key, anomaly, scenario);
     free(key);
     free(values);
 }
@@ -469,33 +456,4 @@ bool investigate(struct session *session, const struct outline *outline,
         session->unconfirmed += !is_weak;
     }
     return is_proven;
-}
-
-void investigate_ignored(struct session *session, const struct outline *outline,
-                         const struct promise *promise, size_t route)
-{
-    const char *path = route > 0 ? session->scope.routes[route]->plain_path : "";
-    bool is_reported = false;
-    for (int32_t tries = 0; !is_reported && tries < REPLAYS && session_goes_on(session); tries++) {
-        struct trial trial;
-        trial_run(session, outline, 0, &trial);
-        const struct anomaly *anomaly =
-            trial_find(&trial, &(struct signature){CLAIM_KEPT, promise->name});
-        is_reported = anomaly != NULL;
-        if (is_reported) {
-            struct judgement judgement = {RULE_EXPLORE_OPTIONS, session->check->target};
-            verdict_warn(&judgement, anomaly->record, "accepted, and never honoured: %s%s%s",
-                         promise->option, route > 0 ? " on " : "", path);
-            verdict_observe(&judgement, "%s", anomaly->what.text);
-            struct scenario *scenario = &trial.written.scenario;
-            scenario->trigger = outline_describe(outline, session->scope.routes[0]);
-            scenario->failure = (struct scenario_failure){CLAIM_KEPT, anomaly->step, anomaly->other,
-                                                          text_copy(promise->name)};
-            char *key = text_format("ignored:%s%s%s", route > 0 ? path + 1 : "",
-                                    route > 0 ? "+" : "", promise->name);
-            session_report(session, judgement.rule, key, &judgement.latest->entry, scenario);
-            free(key);
-        }
-        trial_end(session, &trial);
-    }
 }

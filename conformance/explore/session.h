@@ -5,6 +5,7 @@
 #include "conformance/explore/explorer.h"
 #include "conformance/explore/generator.h"
 #include "conformance/probes/context.h"
+#include "conformance/promises/promise.h"
 
 enum {
     /* After this many, other words in company are the target's nature, and no suspicion. */
@@ -51,8 +52,7 @@ struct session {
     bool varies_alone; /* the same lone, greedy request gets different answers */
     int32_t near_ties; /* differences in company that were not borne out as faults */
     int32_t unconfirmed;
-    struct promise_account accounts[MAX_ROUTES]
-                                   [MAX_PROMISES]; /* a route may lack what another has */
+    struct promise_account accounts[MAX_ROUTES][MAX_PROMISES];
     bool has_lasting_change;
 
     /* Set when an outline has left the target down, until that has been dealt with. */
@@ -125,9 +125,21 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion);
 
-/* Warns of an option that was never honoured on that route, if `outline` shows so again. */
-void investigate_ignored(struct session *session, const struct outline *outline,
-                         const struct promise *promise, size_t route);
+/* Notes which options the trial showed to be honoured, and which not. */
+void honour_learn(struct session *session, const struct outline *outline,
+                  const struct trial *trial);
+
+/* Whether the promise's option was seen to be honoured, so that it binds that route. */
+bool honour_was_seen(const struct session *session, const struct promise *promise, size_t route);
+
+/* Sends the request that showed so again, with another prompt. */
+bool honour_shows_again(struct session *session, const struct promise *promise, size_t route,
+                        int32_t variant);
+
+/* An outline that broke a promise before its option was seen to be honoured. False if none did. */
+bool honour_take_breaker(struct session *session, struct outline *outline);
+
+void honour_warn_of_ignored(struct session *session);
 
 /* For a target that is down. `previous` ran before the fatal outline. */
 void investigate_death(struct session *session, const struct outline *previous);
@@ -136,6 +148,11 @@ void investigate_death(struct session *session, const struct outline *previous);
  * tells it from others of its rule. */
 int32_t session_report(struct session *session, enum rule_id rule, const char *key,
                        struct check_entry *entry, struct scenario *scenario);
+
+/* The same for the judgement's latest verdict, with the anomaly as the scenario's failure. */
+int32_t session_report_anomaly(struct session *session, struct judgement *judgement,
+                               const char *key, const struct anomaly *anomaly,
+                               struct scenario *scenario);
 
 /* Judges the speed of lone streams over the whole run. */
 void session_judge_pace(struct session *session, struct judgement *judgement);

@@ -1,6 +1,7 @@
 /* Whether each step was answered, and well formed; then its promises and its relation. */
 #include "conformance/judges/anomalies.h"
 
+#include "conformance/promises/promise.h"
 #include "lib/base/http_status.h"
 #include "lib/base/utf8.h"
 
@@ -141,12 +142,13 @@ static void judge_form(const struct exchange_view *view, struct anomalies *anoma
 
 static void judge_promises(const struct exchange_view *view, struct anomalies *anomalies)
 {
-    for (const struct promise *promise = promises; promise->name != NULL; promise++) {
-        enum keeping keeping = view->step->validity == VALID || promise->binds_once_accepted
-                                   ? promise->judge(view)
-                                   : KEEPING_UNTOLD;
-        if (keeping == KEEPING_KEPT && anomalies->kept_by[promise - promises] == 0) {
-            anomalies->kept_by[promise - promises] = view->number;
+    for (size_t index = 0; promise_at(index) != NULL; index++) {
+        const struct promise *promise = promise_at(index);
+        bool binds =
+            view->step->validity == VALID || (promise->flags & PROMISE_BINDS_ONCE_ACCEPTED);
+        enum keeping keeping = binds ? promise->judge(view) : KEEPING_UNTOLD;
+        if (keeping == KEEPING_KEPT && anomalies->kept_by[index] == 0) {
+            anomalies->kept_by[index] = view->number;
         } else if (keeping == KEEPING_BROKEN) {
             struct anomaly *anomaly = anomalies_add(anomalies, view, CLAIM_KEPT, promise->name,
                                                     "the answer %s", promise->breach);

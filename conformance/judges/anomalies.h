@@ -44,7 +44,7 @@ struct anomaly {
 };
 
 enum {
-    MAX_PROMISES = 40
+    MAX_PROMISES = 48
 };
 
 struct anomalies {
@@ -88,27 +88,5 @@ void judge_relation(const struct exchange_view *view, struct anomalies *anomalie
 
 /* How the first choice's text and reasoning depart from the other's. */
 enum strength view_departure(const struct exchange_view *view);
-
-enum keeping {
-    KEEPING_UNTOLD, /* it was not made, or this answer cannot show it */
-    KEEPING_KEPT,
-    KEEPING_BROKEN,
-};
-
-/* What a server promises by accepting a request. */
-struct promise {
-    const char *name;
-    const char *breach; /* follows "the answer" */
-    enum keeping (*judge)(const struct exchange_view *view);
-    /* The option that makes it, where a server may ignore that one altogether. It is then at fault
-     * only if it keeps the promise for some requests and not for others. Else NULL. */
-    const char *option;
-    enum strength strength;
-    enum rule_id fixed_rule;
-    bool binds_once_accepted; /* also for a request that a server may refuse */
-};
-
-/* Ends with a row that has no name. */
-extern const struct promise promises[];
 
 #endif

@@ -155,6 +155,11 @@ const struct reply_finding *record_first_failure(const struct record *record)
     return NULL;
 }
 
+int32_t record_choices(const struct record *record)
+{
+    return MIN(record->choices_seen, MAX_RECORDED_CHOICES);
+}
+
 const char *record_text(const struct record *record)
 {
     return buffer_text(&record->choices[0].text);

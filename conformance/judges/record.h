@@ -126,6 +126,9 @@ const struct reply_finding *record_finding(const struct record *record, enum fin
 /* The first finding that fails the reply, or NULL. Later ones may only follow from it. */
 const struct reply_finding *record_first_failure(const struct record *record);
 
+/* How many of `choices` it has. */
+int32_t record_choices(const struct record *record);
+
 const char *record_text(const struct record *record);
 int64_t record_duration_ns(const struct record *record);
 

@@ -394,7 +394,7 @@ void judge_relation(const struct exchange_view *view, struct anomalies *anomalie
     bool is_same_request = relation == RELATION_TWIN || relation == RELATION_REPEAT;
     /* What a sampled answer should be is a promise of its seed, or of an option that narrows it. */
     bool is_fixed = !view_samples(view) && relation != RELATION_OTHER;
-    int32_t choices = is_same_request ? MIN(view->other->choices_seen, MAX_RECORDED_CHOICES) : 1;
+    int32_t choices = is_same_request ? record_choices(view->other) : 1;
     bool is_same = is_fixed;
     for (int32_t index = 0; is_same && index < choices; index++) {
         is_same = compare_choice(view, (size_t)index, is_same_request, anomalies);

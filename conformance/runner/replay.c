@@ -1,4 +1,5 @@
 #include "conformance/runner/replay.h"
+#include "conformance/promises/promise.h"
 
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/playback.h"

@@ -80,7 +80,7 @@ enum claim {
     /* Its member `detail` is as its relation to `other` demands: "text", "reasoning", "calls",
      * "logprobs", "finish" or "usage". */
     CLAIM_SAME,
-    CLAIM_KEPT,  /* its answer keeps the promise `detail`: see conformance/judges/promises.c */
+    CLAIM_KEPT,  /* its answer keeps the promise `detail`: see conformance/promises/ */
     CLAIM_PACE,  /* it is about as fast as `other` */
     CLAIM_CHECK, /* only the check that `id` names can tell */
     CLAIM_COUNT,
