@@ -27,6 +27,9 @@ enum value_flag {
     VALUE_RESPELT = 1 << 9,      /* the body has white space between its members */
 };
 
+/* In `raw`, a number that no other request of the scenario has. */
+#define OWN_NUMBER "{{own}}"
+
 /* In its strings, ' stands for " and @ for the topic's prompt. # is the number of the step that
  * asks the same with no value. The members $cap, $stop and $prompt have the API's own names, and
  * one whose value is '-' is taken out. */

@@ -109,16 +109,25 @@ static void set_members(cJSON *body, const struct value *value, const struct dia
     cJSON_Delete(members);
 }
 
+/* What the signs in a value stand for. */
+struct signs {
+    int32_t variant;
+    int32_t reference;
+    int32_t caller;
+};
+
 static void fill_in_signs(struct buffer *out, const char *text, const char *topic,
-                          int32_t reference)
+                          struct signs signs)
 {
     for (; *text != '\0'; text++) {
         if (*text == '@') {
             buffer_append_text(out, topic);
         } else if (text_starts_with(text, "{{slice #")) {
-            buffer_printf(out, "{{slice %d", reference);
-            text += strlen("{{slice");
-            text++;
+            buffer_printf(out, "{{slice %d", signs.reference);
+            text += strlen("{{slice #") - 1;
+        } else if (text_starts_with(text, OWN_NUMBER)) {
+            buffer_printf(out, "%d", 1 + signs.caller + MAX_CALLERS * signs.variant);
+            text += strlen(OWN_NUMBER) - 1;
         } else {
             buffer_append_char(out, *text);
         }
@@ -126,9 +135,9 @@ static void fill_in_signs(struct buffer *out, const char *text, const char *topi
 }
 
 static char *write_body(const struct question *question, bool stream, const struct sizing *sizing,
-                        int32_t variant, int32_t reference)
+                        struct signs signs)
 {
-    cJSON *body = write_typed(question, stream, sizing, variant);
+    cJSON *body = write_typed(question, stream, sizing, signs.variant);
     const char *raw = "";
     const char *whole = NULL;
     for (int32_t index = 0; index < question->value_count; index++) {
@@ -142,8 +151,8 @@ static char *write_body(const struct question *question, bool stream, const stru
     buffer_truncate(&text, (size_t)(strrchr(text.data, '}') - text.data));
     buffer_printf(&text, "%s}", raw);
     struct buffer filled = {0};
-    char *topic = write_topic(question, variant);
-    fill_in_signs(&filled, whole != NULL ? whole : text.data, topic, reference);
+    char *topic = write_topic(question, signs.variant);
+    fill_in_signs(&filled, whole != NULL ? whole : text.data, topic, signs);
     free(topic);
     buffer_free(&text);
     cJSON_Delete(body);
@@ -208,9 +217,10 @@ static void write_reference(struct writer *writer, int32_t caller)
     struct question plain = {question->dialect, question->topic};
     struct scenario *scenario = &writer->written.scenario;
     *reference = scenario_add(
-        scenario, (struct step){question->dialect, stream,
-                                write_body(&plain, stream, writer->sizing, outline->variant, 0),
-                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+        scenario,
+        (struct step){question->dialect, stream,
+                      write_body(&plain, stream, writer->sizing, (struct signs){outline->variant}),
+                      .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
 }
 
 static struct moment write_start(enum joining joins, int32_t previous,
@@ -299,8 +309,9 @@ struct written outline_write(const struct outline *outline, const struct sizing 
         const struct question *question = outline_question(outline, index);
         bool stream = (caller->stream || sizing->lacks_plain) && can_ask_for_stream(question);
         struct step step = {question->dialect, stream,
-                            write_body(question, stream, sizing, outline->variant,
-                                       writer.references[caller->question]),
+                            write_body(question, stream, sizing,
+                                       (struct signs){outline->variant,
+                                                      writer.references[caller->question], index}),
                             .copies = caller->copies,
                             .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
                                                  (int32_t)scenario->steps.count, scenario)};

@@ -4,6 +4,7 @@
 #include "lib/base/utf8.h"
 
 #include <ctype.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -153,6 +154,19 @@ const struct reply_finding *record_first_failure(const struct record *record)
         }
     }
     return NULL;
+}
+
+double choice_cosine(const struct choice *left, const struct choice *right)
+{
+    double product = 0;
+    double squares[2] = {0};
+    for (size_t at = 0; at < left->vector.count && left->vector.count == right->vector.count;
+         at++) {
+        product += (double)left->vector.items[at] * right->vector.items[at];
+        squares[0] += (double)left->vector.items[at] * left->vector.items[at];
+        squares[1] += (double)right->vector.items[at] * right->vector.items[at];
+    }
+    return squares[0] * squares[1] > 0 ? product / sqrt(squares[0] * squares[1]) : 0;
 }
 
 int32_t record_choices(const struct record *record)

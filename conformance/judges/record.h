@@ -6,6 +6,9 @@
 #include "conformance/judges/ask.h"
 #include "conformance/judges/score.h"
 
+/* Batching leaves two embeddings of one text within a few thousandths of each other. */
+#define SAME_EMBEDDING_COSINE 0.98
+
 enum {
     MAX_RECORDED_CHOICES = 4,
     MAX_RECORDED_TOOLS = 8,
@@ -117,6 +120,9 @@ bool record_hit_cap(const struct record *record);
 
 /* It says that it ended at its cap, or gives a reason that no API lists. */
 bool choice_may_be_cut(const struct choice *choice);
+
+/* Of their embeddings; 0 if those differ in length. */
+double choice_cosine(const struct choice *left, const struct choice *right);
 
 /* Its usage counts some output, and is not known to be wrong. */
 bool record_has_true_usage(const struct record *record);

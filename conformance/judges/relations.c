@@ -10,8 +10,6 @@
  * that are within a factor of 1.6, and never one of 1 in 3,000. */
 #define NEAR_TIE_NATS 0.5
 #define UNLIKELY_NATS 8.0
-/* Likewise it leaves two embeddings of one text within a few thousandths of each other. */
-#define SAME_EMBEDDING_COSINE 0.98
 
 enum {
     /* Shorter texts are lost, added to or periodic by chance. */
@@ -279,16 +277,7 @@ static void compare_logprobs(const struct exchange_view *view, size_t index,
 static void compare_vectors(const struct exchange_view *view, size_t index,
                             struct anomalies *anomalies)
 {
-    const struct choice *due = &view->other->choices[index];
-    const struct choice *got = &view->record->choices[index];
-    double product = 0;
-    double squares[2] = {0};
-    for (size_t at = 0; at < due->vector.count && due->vector.count == got->vector.count; at++) {
-        product += (double)due->vector.items[at] * got->vector.items[at];
-        squares[0] += (double)due->vector.items[at] * due->vector.items[at];
-        squares[1] += (double)got->vector.items[at] * got->vector.items[at];
-    }
-    double cosine = squares[0] * squares[1] > 0 ? product / sqrt(squares[0] * squares[1]) : 0;
+    double cosine = choice_cosine(&view->other->choices[index], &view->record->choices[index]);
     if (!(cosine >= SAME_EMBEDDING_COSINE)) {
         anomalies_add(anomalies, view, CLAIM_SAME, "embedding",
                       "%s has another embedding than %s: their cosine is %.2f", name_answer(view),

@@ -3,6 +3,9 @@
 
 #include <string.h>
 
+/* Only a copy comes this near to another text's embedding. */
+#define COPIED_COSINE 0.99999
+
 static enum keeping keeps_echo(const struct exchange_view *view)
 {
     const char *prompt = json_get_text(view->body, "prompt");
@@ -52,6 +55,37 @@ static enum keeping keeps_own_answer(const struct exchange_view *view)
     return is_same ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
+/* NULL unless the request has one prompt for each choice, or one for all. */
+static const cJSON *prompt_of(const struct exchange_view *view, int32_t choice)
+{
+    const cJSON *prompt = json_get(view->body, view->dialect->prompt_member);
+    const cJSON *list = view_member(view, FEATURE_BATCH);
+    if (!cJSON_IsString(cJSON_GetArrayItem(list, 0))) {
+        return view_member(view, FEATURE_CHOICES) != NULL && !cJSON_IsArray(list) ? prompt : NULL;
+    }
+    return view_member(view, FEATURE_CHOICES) == NULL ? cJSON_GetArrayItem(list, choice) : NULL;
+}
+
+/* Within one reply, equal prompts get equal greedy answers, and only they get equal embeddings. */
+static enum keeping keeps_choices_apart(const struct exchange_view *view)
+{
+    const struct choice *first = &view->record->choices[0];
+    bool is_right = true;
+    for (int32_t index = 1; index < record_choices(view->record) &&
+                            prompt_of(view, index) != NULL && !view_samples(view);
+         index++) {
+        const struct choice *choice = &view->record->choices[index];
+        bool has_same_prompt = cJSON_Compare(prompt_of(view, 0), prompt_of(view, index), true);
+        if (view->dialect->generates) {
+            is_right &= !has_same_prompt || buffer_equal(&first->text, &choice->text);
+        } else {
+            double cosine = choice_cosine(first, choice);
+            is_right &= has_same_prompt ? cosine >= SAME_EMBEDDING_COSINE : cosine < COPIED_COSINE;
+        }
+    }
+    return is_right ? KEEPING_UNTOLD : KEEPING_BROKEN;
+}
+
 const struct promise identity_promises[] = {
     {"echo", "does not hold its prompt once", keeps_echo, "echo", STRENGTH_PLAIN, RULE_COUNT},
     {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT,
@@ -59,5 +93,7 @@ const struct promise identity_promises[] = {
     {"isolation", "holds a name that only another request's prompt has", keeps_to_itself, NULL,
      STRENGTH_PLAIN, RULE_ORDER_ISOLATION, PROMISE_BINDS_ONCE_ACCEPTED},
     {"own-answer", "is that to another prompt", keeps_own_answer, NULL, STRENGTH_LATE, RULE_COUNT},
+    {"own-choices", "has unlike choices for one prompt, or the same one for two",
+     keeps_choices_apart, NULL, STRENGTH_LATE, RULE_ORDER_INDICES},
     {NULL},
 };

@@ -44,9 +44,15 @@ static bool is_free_to_vary(const struct exchange_view *view)
            !view_has_any(view, GRAMMARS NARROWING " tools logit_bias allowed_token_ids echo ");
 }
 
+static bool shares_seed(const struct exchange_view *view)
+{
+    const cJSON *seed = view_member(view, FEATURE_SEED);
+    return seed != NULL && cJSON_Compare(seed, json_get(view->other_body, seed->string), true);
+}
+
 static enum keeping keeps_seed(const struct exchange_view *view)
 {
-    return is_same_request(view) && is_free_to_vary(view) && view_member(view, FEATURE_SEED) != NULL
+    return is_same_request(view) && is_free_to_vary(view) && shares_seed(view)
                ? kept_if(view_departure(view) == STRENGTH_NONE)
                : KEEPING_UNTOLD;
 }
@@ -61,7 +67,7 @@ static enum keeping keeps_varied(const struct exchange_view *view)
         return kept_if(!buffer_equal(&choices[0].text, &choices[1].text) ||
                        !buffer_equal(&choices[0].reasoning, &choices[1].reasoning));
     }
-    return is_same_request(view) && json_get(view->body, "seed") == NULL
+    return is_same_request(view) && !shares_seed(view)
                ? kept_if(!text_equal(view->record->answer, view->other->answer))
                : KEEPING_UNTOLD;
 }

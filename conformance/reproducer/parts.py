@@ -421,11 +421,14 @@ def unlike_logprobs(request: Request, other: Request) -> str:
     return ""
 
 
+def cosine(left: list[float], right: list[float]) -> float:
+    product = sum(left[at] * right[at] for at in range(len(left))) if len(left) == len(right) else 0
+    return product / (math.hypot(*left) * math.hypot(*right) or 1)
+
+
 def unlike_embedding(request: Request, other: Request) -> str:
-    due, got = other.parts[0, "embedding"][0], request.parts[0, "embedding"][0]
-    product = sum(due[at] * got[at] for at in range(len(due))) if len(due) == len(got) else 0
-    cosine = product / (math.hypot(*due) * math.hypot(*got) or 1)
-    return "" if cosine >= 0.98 else f"the cosine of the two embeddings is {cosine:.2f}"
+    likeness = cosine(other.parts[0, "embedding"][0], request.parts[0, "embedding"][0])
+    return "" if likeness >= 0.98 else f"the cosine of the two embeddings is {likeness:.2f}"
 
 
 def slower(request: Request, other: Request) -> str:
@@ -681,6 +684,19 @@ def broken_varied(request: Request, other: Request) -> str:
 def broken_own_answer(request: Request, other: Request) -> str:
     is_same = request.get("text") == other.get("text") and usage(request) == usage(other)
     return f"two prompts got one answer and one usage: {request.get('text')!r}" if is_same else ""
+
+
+def broken_own_choices(request: Request) -> str:
+    prompts = asked(request).get("prompt") or asked(request).get("input")
+    for choice in choices(request)[1:]:
+        is_same = not isinstance(prompts, list) or prompts[choice] == prompts[0]
+        if request.parts[0, "embedding"]:
+            likeness = cosine(*(request.parts[at, "embedding"][0] for at in (0, choice)))
+            if likeness < 0.98 if is_same else likeness >= 0.99999:
+                return f"embeddings 0 and {choice} have a cosine of {likeness:.5f}"
+        elif is_same and request.get("text") != request.get("text", choice):
+            return contrast(f"choice {choice}", request.get("text"), request.get("text", choice))
+    return ""
 
 
 def broken_dimensions(request: Request) -> str:
