@@ -1,11 +1,8 @@
 /* How a client sends its request, and what it does meanwhile. */
-#include "conformance/explore/values.h"
+#include "conformance/explore/value_table.h"
 #include "lib/base/clock.h"
 
-#define NEUTRAL VALID, EFFECT_NEUTRAL
-#define BAD INVALID, EFFECT_CHANGES
 #define LEAVES NULL, VALID, EFFECT_SHORTENS, "all"
-#define FOUR(text) text text text text
 
 enum {
     LEAVER_TOKENS = 24 /* so that there is something left to leave */

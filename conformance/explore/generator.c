@@ -46,6 +46,7 @@ struct item {
     int32_t turn;
     uint64_t order;
     enum standing standing;
+    bool was_contested; /* its refusal */
 };
 
 struct generator {
@@ -426,10 +427,37 @@ static void pack(struct generator *generator, struct outline *outline, const str
     }
 }
 
+/* A refused value, after one that implies it and was served. No callers if there is none. */
+static struct outline contest_refusal(struct generator *generator)
+{
+    struct outline outline = {.lacks_references = true};
+    for (size_t index = 0; index < generator->items.count && outline.caller_count == 0; index++) {
+        struct item *item = &generator->items.items[index];
+        if (item->standing != REFUSED || item->was_contested || item->value->implied_by == NULL) {
+            continue;
+        }
+        const struct value *greater = value_named(item->value->implied_by);
+        item->was_contested =
+            value_suits(greater, item->dialect) &&
+            generator->items.items[find_item(generator, greater, item->dialect)].standing == TAKEN;
+        const struct value *const both[] = {greater, item->value};
+        for (size_t side = 0; item->was_contested && side < COUNT_OF(both); side++) {
+            int32_t asked =
+                outline_ask(&outline, (struct question){item->dialect, 0, {both[side]}, 1});
+            call(generator, &outline, asked, false, JOINS_AFTER);
+        }
+    }
+    return outline;
+}
+
 struct outline generator_next(struct generator *generator, int32_t *novel)
 {
-    generator->drawn++;
+    struct outline contest = contest_refusal(generator);
     *novel = 0;
+    if (contest.caller_count > 0) {
+        return contest;
+    }
+    generator->drawn++;
     if (generator->drawn == FIRST_SINGLES && generator->scope->throng > CROWD) {
         return draw_throng(generator);
     }

@@ -134,9 +134,10 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
     int32_t caller = anomaly->step - trial->written.first_caller;
     inquiry->is_by_twin = anomaly->claim == CLAIM_SAME && relation == RELATION_TWIN;
     inquiry->is_by_repeat = anomaly->claim == CLAIM_SAME && relation == RELATION_REPEAT;
-    inquiry->is_bystander = outline_has_company(outline) ||
-                            (caller >= 0 && outline_question(outline, caller)->value_count <
-                                                outline_value_count(outline));
+    inquiry->is_bystander =
+        outline_has_company(outline) ||
+        (caller >= 0 && relation != RELATION_LESSER &&
+         outline_question(outline, caller)->value_count < outline_value_count(outline));
 }
 
 static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outline)

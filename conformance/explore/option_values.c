@@ -1,67 +1,12 @@
-/* The members of a request, other than its prompt. */
-#include "conformance/explore/values.h"
+/* How an answer ends, how it is sampled, and what it holds. */
+#include "conformance/explore/value_table.h"
 
-#define CHAT "chat"
-#define TEXT "completions"
-#define OPENAI "chat completions"
-#define EMBED "embeddings"
-#define NEUTRAL VALID, EFFECT_NEUTRAL
-#define SHORTENS VALID, EFFECT_SHORTENS
-#define CHANGES VALID, EFFECT_CHANGES
-#define ODD DOUBTFUL, EFFECT_CHANGES
-#define BAD INVALID, EFFECT_CHANGES
 #define UNCAPPED (VALUE_NO_PAIRS | VALUE_BRIEF | VALUE_UNBOUNDED)
 
-#define OBJECT(properties, required)                                               \
-    "{\"type\":\"object\",\"properties\":{" properties "},\"required\":[" required \
-    "],\"additionalProperties\":false}"
-#define COLOUR "\"colour\":{\"type\":\"string\",\"enum\":[\"red\",\"green\"]}"
-#define SIMPLE OBJECT(COLOUR, "\"colour\"")
-#define SCHEMA(text)             \
-    .tokens = STRUCTURED_TOKENS, \
-    .request = {.format = ANSWER_JSON_SCHEMA, .schema = (text), .strict_schema = true}
-#define TOOLS(list, choice)                                                \
-    .tokens = STRUCTURED_TOKENS, .request = {.tools = (list),              \
-                                             .tool_count = COUNT_OF(list), \
-                                             .tool_choice = (choice),      \
-                                             .chosen_tool = "get_time"}
-#define CHAT_TOOL(function) "'tools':[{'type':'function','function':{" function "}}]"
-
 enum {
-    STRUCTURED_TOKENS = 64, /* room for a small object, or a call, to be whole */
-    NATURAL_TOKENS = 512,   /* for a brief answer to end by itself, even after some reasoning */
+    THINKING_TOKENS = 64,
+    NATURAL_TOKENS = 512, /* for a brief answer to end by itself, even after some reasoning */
 };
-
-static const struct request_tool two_tools[] = {
-    {"get_weather", "The weather in a city",
-     OBJECT("\"city\":{\"type\":\"string\",\"enum\":[\"Paris\",\"Zürich\"]}", "\"city\"")},
-    {"get_time", "The time in a zone",
-     OBJECT("\"zone\":{\"type\":\"string\",\"enum\":[\"UTC\"]}", "\"zone\"")},
-};
-static const struct request_tool bare_tool[] = {{"get_time"}};
-static const struct request_tool empty_tool[] = {{"get_time", "", OBJECT("", "")}};
-static const struct request_tool strict_tool[] = {{"get_time", "The time", SIMPLE, true}};
-static const struct request_tool nested_tool[] = {
-    {"get_time", "Say \"when\"\n时间",
-     "{\"type\":\"object\",\"$defs\":{\"c\":" SIMPLE
-     "},\"properties\":{\"at\":{\"$ref\":\"#/$defs/c\"},"
-     "\"n\":{\"type\":[\"integer\",\"null\"]},\"any\":{\"anyOf\":[{\"type\":\"boolean\"},{\"type\":"
-     "\"null\"}]},"
-     "\"list\":{\"type\":\"array\",\"items\":{\"type\":\"number\"},\"maxItems\":2},\"type\":{"
-     "\"enum\":[1,2]},\"free\":{}},\"required\":[\"at\"]}"}};
-static const struct request_tool dashed_tool[] = {
-    {"get-Time-2", "The time", "{\"type\":\"object\",\"properties\":{" COLOUR "}}"}};
-static const struct request_tool typed_tool[] = {
-    {"get_time", "The time",
-     OBJECT("\"n\":{\"type\":\"integer\",\"enum\":[0]},\"ok\":{\"type\":\"boolean\"},"
-            "\"id\":{\"type\":\"string\",\"enum\":[\"007\"]},"
-            "\"in\":{\"type\":\"array\",\"items\":" SIMPLE ",\"maxItems\":1}",
-            "\"n\",\"ok\",\"id\",\"in\"")}};
-static const struct request_tool same_tools[] = {{"get_time", "A", SIMPLE},
-                                                 {"get_time", "B", SIMPLE}};
-static const struct request_tool broken_tool[] = {
-    {"get_time", "The time",
-     "{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"nonsense\"}}}"}};
 
 const struct value option_values[] = {
     /* Every way for an answer to end. */
@@ -73,13 +18,15 @@ const struct value option_values[] = {
     {"cap=long", NULL, SHORTENS, .words = "with a cap of 270 tokens", .tokens = 270},
     {"cap=ignore_eos", "{'ignore_eos':true}", CHANGES, .flags = VALUE_BRIEF, .tokens = 40},
     {"cap=none", "{'$cap':'-'}", CHANGES, "chat completions responses", .flags = UNCAPPED},
-    {"cap=null", "{'$cap':null}", CHANGES, "chat completions responses", .flags = UNCAPPED},
+    {"cap=null", "{'$cap':null}", CHANGES, "chat completions responses", .flags = UNCAPPED,
+     .implied_by = "cap=none"},
     {"cap=nothing-else", "{'$cap':'-','temperature':'-','stream_options':'-'}", CHANGES,
      "chat responses", "with only a model and a prompt", UNCAPPED},
     {"cap=min_tokens", "{'min_tokens':24}", CHANGES, OPENAI, .flags = VALUE_BRIEF, .tokens = 48},
     {"cap=min_tokens-at-cap", "{'$cap':8,'min_tokens':8}", CHANGES, OPENAI},
     {"cap=other-name", "{'$cap':'-','max_completion_tokens':5}", CHANGES, CHAT, .flags = UNCAPPED},
-    {"cap=other-name-null", "{'max_completion_tokens':null}", NEUTRAL, CHAT},
+    {"cap=other-name-null", "{'max_completion_tokens':null}", NEUTRAL, CHAT,
+     .implied_by = "cap=other-name"},
     {"cap=null-and-other-name", "{'$cap':null,'max_completion_tokens':5}", CHANGES, CHAT,
      .flags = UNCAPPED},
     {"cap=both-names", "{'max_completion_tokens':5}", ODD, CHAT},
@@ -97,7 +44,7 @@ const struct value option_values[] = {
     {"stop=inside", "{'$stop':['{{slice # 50 4}}']}", SHORTENS,
      .words = "with a stop string that the answer reaches"},
     {"stop=string", "{'$stop':'{{slice # 50 4}}'}", SHORTENS, OPENAI,
-     "with `stop` as one string that the answer reaches"},
+     "with `stop` as one string that the answer reaches", .implied_by = "stop=inside"},
     {"stop=across-tokens", "{'$stop':['{{slice # 30 14}}']}", SHORTENS,
      .words = "with a stop string of several tokens"},
     {"stop=at-once", "{'$stop':['{{slice # 0 3}}']}", SHORTENS,
@@ -119,7 +66,7 @@ const struct value option_values[] = {
     {"stop=overlapping", "{'$stop':['{{slice # 40 9}}~#~','{{slice # 40 5}}','{{slice # 40 5}}']}",
      SHORTENS, .words = "with a stop string that is given twice, and starts another"},
     {"stop=empty-list", "{'$stop':[]}", NEUTRAL},
-    {"stop=null", "{'$stop':null}", NEUTRAL, OPENAI},
+    {"stop=null", "{'$stop':null}", NEUTRAL, OPENAI, .implied_by = "stop=inside"},
     {"stop=kept", "{'$stop':['{{slice # 50 4}}'],'include_stop_str_in_output':true}", CHANGES,
      OPENAI, "with a stop string and `include_stop_str_in_output`"},
     {"stop=token-ids", "{'stop_token_ids':[13,42]}", CHANGES, OPENAI},
@@ -136,19 +83,23 @@ const struct value option_values[] = {
     /* Sampling. */
     {"sampling=random", "{'temperature':1}", CHANGES},
     {"sampling=seeded", "{'temperature':1,'seed':7}", CHANGES, "chat completions triton"},
-    {"sampling=default", "{'temperature':'-'}", CHANGES},
-    {"sampling=seed-0", "{'temperature':1,'seed':0}", CHANGES, "chat completions triton"},
+    {"sampling=default", "{'temperature':'-'}", CHANGES, .implied_by = "sampling=random"},
+    {"sampling=seed-0", "{'temperature':1,'seed':0}", CHANGES, "chat completions triton",
+     .implied_by = "sampling=seeded"},
     {"sampling=other-seeds", "{'temperature':1}", CHANGES, OPENAI,
      "with `temperature: 1` and a seed of its own", .raw = ",\"seed\":" OWN_NUMBER},
     {"sampling=seed-64-bits", "{'temperature':1,'seed':9223372036854775807}", CHANGES, OPENAI},
-    {"sampling=greedy-seeded", "{'seed':7}", NEUTRAL, "chat completions triton"},
+    {"sampling=greedy-seeded", "{'seed':7}", NEUTRAL, "chat completions triton",
+     .implied_by = "sampling=seeded"},
     {"sampling=hottest", "{'temperature':2}", CHANGES, "chat completions responses"},
     {"sampling=nearly-greedy", "{'temperature':1e-9}", NEUTRAL},
     {"sampling=cold", "{'temperature':0.0001}", NEUTRAL},
     {"sampling=cool", "{'temperature':0.01,'top_p':1,'top_k':1000}", CHANGES},
     {"sampling=seed-32-bits", "{'temperature':1,'seed':4294967295}", CHANGES, OPENAI},
-    {"sampling=null", "{'temperature':null,'top_p':null,'seed':null}", CHANGES, OPENAI},
+    {"sampling=null", "{'temperature':null,'top_p':null,'seed':null}", CHANGES, OPENAI,
+     .implied_by = "sampling=seeded"},
     {"sampling=top_p", "{'temperature':0.7,'top_p':0.9}", CHANGES},
+    {"sampling=top_p-1", "{'temperature':0.7,'top_p':1}", CHANGES, .implied_by = "sampling=top_p"},
     {"sampling=top_p-tiny", "{'temperature':1,'top_p':0.00001}", NEUTRAL},
     {"sampling=top_p-greedy", "{'top_p':0.5}", NEUTRAL},
     {"sampling=top_k", "{'temperature':0.7,'top_k':40}", CHANGES},
@@ -181,8 +132,8 @@ const struct value option_values[] = {
     {"penalty=length", "{'length_penalty':1.5,'no_repeat_ngram_size':2}", ODD, OPENAI},
     {"penalty=none", "{'frequency_penalty':0,'presence_penalty':0,'repetition_penalty':1}", CHANGES,
      OPENAI},
-    {"penalty=null", "{'frequency_penalty':null,'presence_penalty':null,'logit_bias':null}",
-     NEUTRAL, OPENAI},
+    {"penalty=null", "{'frequency_penalty':null,'presence_penalty':null}", NEUTRAL, OPENAI,
+     .implied_by = "penalty=extremes"},
     {"penalty=repeat", "{'repeat_penalty':1.3,'repeat_last_n':-1,'dry_multiplier':0.8}", CHANGES,
      OPENAI},
     {"penalty=bad_words", "{'bad_words':['time']}", CHANGES, OPENAI},
@@ -191,7 +142,8 @@ const struct value option_values[] = {
     {"logit_bias=mild", "{'logit_bias':{'1000':2,'1001':-2}}", CHANGES, OPENAI},
     {"logit_bias=forcing", "{'logit_bias':{'1000':100}}", CHANGES, OPENAI},
     {"logit_bias=banning", "{'logit_bias':{'0':-100,'42':-0.5}}", CHANGES, OPENAI},
-    {"logit_bias=empty", "{'logit_bias':{}}", NEUTRAL, OPENAI},
+    {"logit_bias=empty", "{'logit_bias':{}}", NEUTRAL, OPENAI, .implied_by = "logit_bias=mild"},
+    {"logit_bias=null", "{'logit_bias':null}", NEUTRAL, OPENAI, .implied_by = "logit_bias=mild"},
     {"logit_bias=allowed", "{'allowed_token_ids':[1000,1001]}", CHANGES, OPENAI},
     {"logit_bias=no-such-token", "{'logit_bias':{'999999999':5}}", BAD, OPENAI},
     {"logit_bias=negative-token", "{'logit_bias':{'-1':5}}", BAD, OPENAI},
@@ -200,13 +152,13 @@ const struct value option_values[] = {
 
     /* What an answer holds. */
     {"n=2", "{'n':2}", NEUTRAL, OPENAI},
-    {"n=1", "{'n':1}", NEUTRAL, OPENAI},
+    {"n=1", "{'n':1}", NEUTRAL, OPENAI, .implied_by = "n=2"},
     {"n=3-sampled", "{'n':3,'temperature':1}", CHANGES, OPENAI, .flags = VALUE_NO_PAIRS},
     {"n=3-seeded", "{'n':3,'temperature':1,'seed':7}", CHANGES, OPENAI, .flags = VALUE_NO_PAIRS},
     {"n=ending-apart", "{'n':3,'temperature':1,'seed':7}", CHANGES, OPENAI,
      "with 3 sampled choices that end by themselves", VALUE_NO_PAIRS | VALUE_BRIEF, NATURAL_TOKENS},
     {"n=17", "{'n':17}", NEUTRAL, OPENAI, .flags = VALUE_NO_PAIRS},
-    {"n=null", "{'n':null}", NEUTRAL, OPENAI},
+    {"n=null", "{'n':null}", NEUTRAL, OPENAI, .implied_by = "n=1"},
     {"n=best_of", "{'best_of':2,'temperature':1}", ODD, OPENAI},
     {"n=beam-search", "{'n':2,'use_beam_search':true}", ODD, OPENAI},
     {"n=0", "{'n':0}", BAD, OPENAI},
@@ -217,11 +169,14 @@ const struct value option_values[] = {
      .request.logprobs = 5},
     {"logprobs=20", NULL, NEUTRAL, "chat responses", "with 20 top logprobs",
      .request.logprobs = 20},
-    {"logprobs=alone", "{'logprobs':true}", NEUTRAL, CHAT},
-    {"logprobs=1", NULL, NEUTRAL, .words = "with one top logprob", .request.logprobs = 1},
-    {"logprobs=top-0", "{'logprobs':true,'top_logprobs':0}", NEUTRAL, CHAT},
-    {"logprobs=0", "{'logprobs':0}", NEUTRAL, TEXT},
-    {"logprobs=false", "{'logprobs':false,'top_logprobs':null}", NEUTRAL, CHAT},
+    {"logprobs=alone", "{'logprobs':true}", NEUTRAL, CHAT, .implied_by = "logprobs=2"},
+    {"logprobs=1", NULL, NEUTRAL, .words = "with one top logprob", .request.logprobs = 1,
+     .implied_by = "logprobs=2"},
+    {"logprobs=top-0", "{'logprobs':true,'top_logprobs':0}", NEUTRAL, CHAT,
+     .implied_by = "logprobs=2"},
+    {"logprobs=0", "{'logprobs':0}", NEUTRAL, TEXT, .implied_by = "logprobs=2"},
+    {"logprobs=false", "{'logprobs':false,'top_logprobs':null}", NEUTRAL, CHAT,
+     .implied_by = "logprobs=2"},
     {"logprobs=of-the-prompt", "{'prompt_logprobs':1}", NEUTRAL, OPENAI},
     {"logprobs=token-ids", "{'return_token_ids':true}", NEUTRAL, OPENAI},
     {"logprobs=top-alone", "{'top_logprobs':2}", BAD, CHAT},
@@ -243,7 +198,7 @@ const struct value option_values[] = {
     {"usage=null", "{'stream_options':null}", NEUTRAL, OPENAI},
     {"usage=not-streamed", "{'stream_options':{'include_usage':true}}", ODD, OPENAI},
     {"usage=string", "{'stream_options':'yes'}", BAD, OPENAI},
-    {"thinking=on", NULL, CHANGES, .words = "that turns reasoning on", .tokens = STRUCTURED_TOKENS,
+    {"thinking=on", NULL, CHANGES, .words = "that turns reasoning on", .tokens = THINKING_TOKENS,
      .request.thinking = true},
     {"thinking=off", "{'chat_template_kwargs':{'enable_thinking':false}}", CHANGES, CHAT},
     {"thinking=effort", "{'reasoning_effort':'low'}", CHANGES, CHAT},
@@ -256,123 +211,6 @@ const struct value option_values[] = {
     {"template=no-generation-prompt", "{'add_generation_prompt':false}", ODD, CHAT},
     {"template=truncated", "{'truncate_prompt_tokens':4}", ODD, OPENAI},
     {"template=broken", "{'chat_template':'{% if'}", BAD, CHAT},
-
-    /* Constrained output. */
-    {"response_format=schema", NULL, CHANGES, .words = "with a JSON schema", SCHEMA(SIMPLE)},
-    {"response_format=object", NULL, CHANGES, .words = "that asks for a JSON object",
-     .tokens = STRUCTURED_TOKENS, .request.format = ANSWER_JSON_OBJECT},
-    {"response_format=text", "{'response_format':{'type':'text'}}", NEUTRAL, CHAT},
-    {"response_format=null", "{'response_format':null}", NEUTRAL, CHAT},
-    {"response_format=nested", NULL, CHANGES, .words = "with a nested JSON schema",
-     SCHEMA(OBJECT("\"inner\":" SIMPLE ",\"ok\":{\"type\":\"boolean\"},\"list\":{\"type\":"
-                   "\"array\",\"items\":{\"type\":\"integer\"},\"maxItems\":2}",
-                   "\"inner\",\"ok\",\"list\""))},
-    {"response_format=list", NULL, CHANGES, .words = "with a JSON schema for a list of objects",
-     SCHEMA(OBJECT("\"all\":{\"type\":\"array\",\"items\":" SIMPLE
-                   ",\"minItems\":2,\"maxItems\":2}",
-                   "\"all\""))},
-    {"response_format=unicode", NULL, CHANGES,
-     .words = "with a JSON schema that has quotes and characters outside ASCII",
-     SCHEMA(OBJECT("\"色\":{\"type\":\"string\",\"enum\":[\"红🌊\",\"a\\\"b\"]}", "\"色\""))},
-    {"response_format=cut", "{'$cap':3}", CHANGES,
-     .words = "with a JSON schema and a cap that cuts it", VALUE_NO_PAIRS, SCHEMA(SIMPLE)},
-    {"response_format=references", NULL, ODD, .words = "with a recursive JSON schema",
-     SCHEMA("{\"type\":\"object\",\"properties\":{\"next\":{\"anyOf\":[{\"type\":\"null\"},{\"$"
-            "ref\":\"#\"}]}},\"required\":[\"next\"],\"additionalProperties\":false}")},
-    {"response_format=keywords", NULL, ODD,
-     .words = "with a JSON schema that has a pattern, a format and bounds",
-     SCHEMA(OBJECT(
-         "\"a\":{\"type\":\"string\",\"pattern\":\"^\\\\d{2}$\"},\"b\":{\"type\":\"string\","
-         "\"format\":\"date\"},\"c\":{\"type\":[\"integer\",\"null\"],\"minimum\":1,\"maximum\":9}",
-         "\"a\",\"b\",\"c\""))},
-    {"response_format=empty", NULL, ODD, .words = "with an empty JSON schema", SCHEMA("{}")},
-    {"response_format=array", NULL, ODD, .words = "with a JSON schema for an array",
-     SCHEMA("{\"type\":\"array\",\"items\":{\"type\":\"boolean\"},\"maxItems\":2}")},
-    {"response_format=choice", "{'guided_choice':['red','green']}", CHANGES, OPENAI},
-    {"response_format=regex", "{'structured_outputs':{'regex':'[ab]{3}'},'regex':'[ab]{3}'}",
-     CHANGES, OPENAI},
-    {"response_format=grammar", "{'grammar':'root ::= [ab] [ab]'}", CHANGES, OPENAI},
-    {"response_format=invalid-schema", NULL, BAD, .words = "with an invalid JSON schema",
-     SCHEMA("{\"type\":\"object\",\"properties\":{\"a\":{\"type\":\"nonsense\"}},\"required\":["
-            "\"a\"]}")},
-    {"response_format=dangling", NULL, BAD, .words = "with a JSON schema whose $ref leads nowhere",
-     SCHEMA(OBJECT("\"a\":{\"$ref\":\"#/$defs/none\"}", "\"a\""))},
-    {"response_format=circular", NULL, BAD,
-     .words = "with a JSON schema that is only a $ref to itself", SCHEMA("{\"$ref\":\"#\"}")},
-    {"response_format=bad-pattern", NULL, BAD,
-     .words = "with a JSON schema whose pattern is broken",
-     SCHEMA(OBJECT("\"a\":{\"type\":\"string\",\"pattern\":\"([a-\"}", "\"a\""))},
-    {"response_format=impossible", NULL, BAD, .words = "with a JSON schema that nothing fits",
-     SCHEMA(OBJECT("\"a\":{\"enum\":[]}", "\"a\""))},
-    {"response_format=no-schema", "{'response_format':{'type':'json_schema'}}", BAD, OPENAI},
-    {"response_format=no-such-type", "{'response_format':{'type':'yaml'}}", BAD, OPENAI},
-    {"response_format=string", "{'response_format':'json'}", BAD, OPENAI},
-    {"response_format=broken-grammar",
-     "{'grammar':'root ::= (','guided_grammar':'root ::= (','ebnf':'root ::= ('}", BAD, OPENAI},
-    {"response_format=broken-regex", "{'guided_regex':'([a-','regex':'([a-'}", BAD, OPENAI},
-
-    /* Tools. */
-    {"tools=offered", NULL, CHANGES, .words = "with tools", TOOLS(two_tools, TOOL_CHOICE_DEFAULT)},
-    {"tools=required", NULL, CHANGES, .words = "that requires a tool call",
-     TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
-    {"tools=named", NULL, CHANGES, .words = "that names the tool to call",
-     TOOLS(two_tools, TOOL_CHOICE_NAMED)},
-    {"tools=forbidden", NULL, CHANGES, .words = "with tools that it may not call",
-     TOOLS(two_tools, TOOL_CHOICE_NONE)},
-    {"tools=auto", "{'tool_choice':'auto'}", CHANGES, "chat responses",
-     "with tools and `tool_choice: \"auto\"`", TOOLS(two_tools, TOOL_CHOICE_DEFAULT)},
-    {"tools=invited",
-     NULL,
-     CHANGES,
-     .words = "with tools and a prompt that invites two calls",
-     VALUE_NO_PAIRS,
-     2 * STRUCTURED_TOKENS,
-     {.text = "@ First, use the tools: what is the weather in Paris, and the time in UTC?",
-      .tools = two_tools,
-      .tool_count = 2}},
-    {"tools=one-at-a-time", "{'parallel_tool_calls':false}", CHANGES, "chat responses",
-     TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
-    {"tools=no-parameters", NULL, CHANGES,
-     .words = "with a tool that has no parameters or description",
-     TOOLS(bare_tool, TOOL_CHOICE_DEFAULT)},
-    {"tools=no-arguments", NULL, CHANGES, .words = "that requires a call with no arguments",
-     TOOLS(empty_tool, TOOL_CHOICE_REQUIRED)},
-    {"tools=strict", NULL, CHANGES, .words = "with a strict tool",
-     TOOLS(strict_tool, TOOL_CHOICE_DEFAULT)},
-    {"tools=nested", NULL, CHANGES,
-     .words = "with a tool whose schema has $ref, anyOf and a list of types",
-     TOOLS(nested_tool, TOOL_CHOICE_DEFAULT)},
-    {"tools=odd-name", NULL, CHANGES,
-     .words = "that requires a tool with dashes in its name and no required argument",
-     TOOLS(dashed_tool, TOOL_CHOICE_REQUIRED)},
-    {"tools=typed", NULL, CHANGES, .words = "that requires a call with arguments of every type",
-     TOOLS(typed_tool, TOOL_CHOICE_REQUIRED)},
-    {"tools=cut", "{'$cap':6}", CHANGES, .words = "whose tool call is cut by the cap",
-     VALUE_NO_PAIRS, TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
-    {"tools=empty", "{'tools':[]}", ODD, "chat responses messages"},
-    {"tools=null", "{'tools':null,'tool_choice':null}", NEUTRAL, CHAT},
-    {"tools=null-choice", "{'tool_choice':null,'parallel_tool_calls':null}", CHANGES, CHAT,
-     "with tools and `tool_choice: null`", TOOLS(two_tools, TOOL_CHOICE_DEFAULT)},
-    {"tools=choice-alone", "{'tool_choice':'auto'}", ODD, "chat responses"},
-    {"tools=none-alone", "{'tool_choice':'none','parallel_tool_calls':true}", ODD,
-     "chat responses"},
-    {"tools=functions",
-     "{'functions':[{'name':'get_time','parameters':{'type':'object','properties':{}}}]}", ODD,
-     CHAT, "with the older `functions`"},
-    {"tools=null-parameters",
-     "{" CHAT_TOOL("'name':'get_time','description':null,'parameters':null") "}", ODD, CHAT,
-     "with a tool whose parameters and description are null"},
-    {"tools=same-names", NULL, BAD, .words = "with two tools of one name",
-     TOOLS(same_tools, TOOL_CHOICE_DEFAULT)},
-    {"tools=invalid-schema", NULL, BAD, .words = "that requires a tool whose schema is invalid",
-     TOOLS(broken_tool, TOOL_CHOICE_REQUIRED)},
-    {"tools=no-such-name", NULL, BAD, .words = "that names a tool which it does not offer",
-     .request = {.tools = two_tools,
-                 .tool_count = 1,
-                 .tool_choice = TOOL_CHOICE_NAMED,
-                 .chosen_tool = "get_time"}},
-    {"tools=required-alone", "{'tools':[],'tool_choice':'required'}", BAD, "chat responses"},
-    {"tools=no-function", "{'tools':[{'type':'function'}]}", BAD, "chat responses messages"},
 
     /* What should change nothing. */
     {"extra=user", "{'user':'weir-é'}", NEUTRAL, "chat completions responses embeddings"},
@@ -390,14 +228,41 @@ const struct value option_values[] = {
     {"extra=truncation", "{'truncation':'auto'}", NEUTRAL, "responses"},
     {"extra=no-such-response", "{'previous_response_id':'resp_none'}", BAD, "responses"},
     {"extra=no-such-slot", "{'id_slot':9999,'lora_path':'none'}", BAD, OPENAI},
+
+    /* What else vLLM, SGLang and llama.cpp define. */
+    {"engine=no-special-tokens",
+     "{'add_special_tokens':false,'spaces_between_special_tokens':false}", ODD, OPENAI},
+    {"engine=tokens-as-ids", "{'return_tokens_as_token_ids':true}", ODD, OPENAI,
+     .request.logprobs = 1},
+    {"engine=hidden-states", "{'return_hidden_states':true}", ODD, OPENAI},
+    {"engine=stop-pattern", "{'stop_regex':'[aeiou] ','no_stop_trim':true}", ODD, OPENAI},
+    {"engine=reasoning-apart",
+     "{'separate_reasoning':true,'stream_reasoning':false,'reasoning_format':'none'}", ODD, CHAT},
+    {"engine=documents", "{'documents':[{'title':'A','text':'Hello.'}]}", ODD, CHAT},
+    {"engine=slot", "{'id_slot':0,'n_keep':-1,'n_cache_reuse':1}", ODD, OPENAI},
+    {"engine=probabilities", "{'n_probs':3,'post_sampling_probs':true,'timings_per_token':true}",
+     ODD, OPENAI},
+    {"engine=samplers",
+     "{'temperature':1,'dynatemp_range':0.5,'xtc_probability':1,'top_n_sigma':1}", ODD, OPENAI},
+    {"engine=no-samplers", "{'samplers':[],'dry_sequence_breakers':[],'lora':[]}", BAD, OPENAI},
+    {"engine=negative-counts", "{'min_tokens':-1,'min_keep':-1,'n_discard':-9,'repeat_last_n':-9}",
+     BAD, OPENAI},
+    {"engine=truncated-to-nothing", "{'truncate_prompt_tokens':0}", BAD,
+     "chat completions embeddings"},
+    {"engine=empty-bad-word", "{'bad_words':['']}", BAD, OPENAI},
+    {"engine=too-many-of-the-prompt", "{'prompt_logprobs':1000000}", BAD, OPENAI},
+    {"engine=no-such-processor", "{'logits_processors':['none'],'custom_logit_processor':'none'}",
+     BAD, OPENAI},
+    {"engine=broken-embeds", "{'prompt_embeds':'AAAA'}", BAD, TEXT},
     {"model=absent", "{'model':'-'}", BAD, "chat completions responses messages embeddings"},
     {"model=null", "{'model':null}", BAD, "chat completions responses messages embeddings"},
     {"model=empty", "{'model':''}", BAD, "chat completions responses messages embeddings"},
 
     /* Embeddings. */
     {"encoding=base64", "{'encoding_format':'base64'}", NEUTRAL, EMBED},
-    {"encoding=float", "{'encoding_format':'float'}", NEUTRAL, EMBED},
-    {"encoding=null", "{'encoding_format':null}", NEUTRAL, EMBED},
+    {"encoding=float", "{'encoding_format':'float'}", NEUTRAL, EMBED,
+     .implied_by = "encoding=base64"},
+    {"encoding=null", "{'encoding_format':null}", NEUTRAL, EMBED, .implied_by = "encoding=base64"},
     {"encoding=unknown", "{'encoding_format':'hex'}", BAD, EMBED},
     {"dimensions=8", "{'dimensions':8}", CHANGES, EMBED},
     {"dimensions=0", "{'dimensions':0}", BAD, EMBED},

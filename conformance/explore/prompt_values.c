@@ -1,13 +1,6 @@
 /* Prompts: their shape, content and size, and how they relate to earlier ones. No value names a URL
  * that a server could fetch. */
-#include "conformance/explore/values.h"
-
-#define TALK "chat responses messages"
-#define BATCHED "completions embeddings"
-#define NEUTRAL VALID, EFFECT_NEUTRAL
-#define CHANGES VALID, EFFECT_CHANGES
-#define ODD DOUBTFUL, EFFECT_CHANGES
-#define BAD INVALID, EFFECT_CHANGES
+#include "conformance/explore/value_table.h"
 
 #define LIST(type, ...) \
     (const type[])      \
@@ -41,7 +34,6 @@
     {                            \
         ROLE_ASSISTANT, "Hello." \
     }
-#define FOUR(text) text text text text
 #define FOUR_TURNS TURN, TURN, TURN, TURN
 
 static const struct request_part one_part[] = {{"@"}};
@@ -71,7 +63,7 @@ const struct value prompt_values[] = {
     {"prompt=shared-end", NULL, CHANGES, "all", "whose prompt ends like another's",
      VALUE_SERIAL | VALUE_FAMILY, .request.text = "{{fresh}} @ {{filler 80 1}}"},
     {"prompt=one-part", NULL, NEUTRAL, TALK, "whose content is a list of one part",
-     MESSAGES(PARTS(ROLE_USER, one_part))},
+     MESSAGES(PARTS(ROLE_USER, one_part)), .implied_by = "prompt=two-parts"},
     {"prompt=two-parts", NULL, CHANGES, TALK, "whose content is a list of parts",
      MESSAGES(PARTS(ROLE_USER, two_parts))},
     {"prompt=parts-in-every-role", NULL, CHANGES, TALK,
@@ -89,7 +81,7 @@ const struct value prompt_values[] = {
      MESSAGES({ROLE_USER, "@"}, CALLS(2), {ROLE_TOOL, "{\"at\":12}", .call_id = "call00001"},
               {ROLE_TOOL, "", .call_id = "call00002"})},
     {"prompt=null-content", AFTER_CALL("'arguments':'{}'"), CHANGES, "chat",
-     "with a tool call whose content is null"},
+     "with a tool call whose content is null", .implied_by = "prompt=tool-result"},
     {"prompt=result-in-parts", NULL, CHANGES, TALK,
      "with text beside a tool call, and a result that is a list of parts",
      MESSAGES({ROLE_USER, "@"}, {ROLE_ASSISTANT, "Wait.", .calls = calls, .call_count = 1},
@@ -111,7 +103,8 @@ const struct value prompt_values[] = {
      "user','content':'@'}]}",
      CHANGES, "chat", "with an earlier reply sent back whole, nulls and reasoning included"},
     {"prompt=string", "{'input':'@'}", NEUTRAL, "responses", "whose input is a string"},
-    {"prompt=list-of-one", "{'$prompt':['@']}", NEUTRAL, BATCHED, "with a list of one prompt"},
+    {"prompt=list-of-one", "{'$prompt':['@']}", NEUTRAL, BATCHED, "with a list of one prompt",
+     .implied_by = "prompt=list"},
     {"prompt=list", "{'$prompt':['@','{{filler 60 2}}','a']}", NEUTRAL, BATCHED,
      "with a list of prompts of unlike lengths"},
     {"prompt=list-of-equals", "{'$prompt':['@','@','b','@']}", NEUTRAL, BATCHED,
@@ -154,7 +147,8 @@ const struct value prompt_values[] = {
      .tokens = 40,
      .request.text =
          "@ 👩‍👩‍👧 e\xCC\x81 שלום 𠮷 ไทย \xE2\x80\xA8 \xEF\xBB\xBF "
-         "请重复"},
+         "请重复",
+     .implied_by = "prompt=never-seen"},
     {"prompt=escapes", NULL, CHANGES, "all", "with quotes, backslashes and SSE syntax",
      .request.text = "@ \"\\n\\\" %s {0} \r\n\r\ndata: [DONE]\n\n\t"},
     {"prompt=template-syntax", NULL, CHANGES, "all", "with Jinja syntax in its prompt",
@@ -167,9 +161,9 @@ const struct value prompt_values[] = {
                      "b\x01\x1B\x7F @"},
     {"prompt=escaped-pair", NULL, CHANGES, "all",
      "with a character written as a pair of \\u escapes",
-     .request.text = "@ {{bytes 5c75643833635c7564663061}}"},
+     .request.text = "@ {{bytes 5c75643833635c7564663061}}", .implied_by = "prompt=never-seen"},
     {"prompt=one-character", NULL, CHANGES, "all", "whose prompt is one character",
-     .request.text = "a"},
+     .request.text = "a", .implied_by = "prompt=never-seen"},
     {"prompt=one-long-word", NULL, CHANGES, "all", "with a word of 512 letters",
      .request.text = "@ " FOUR(FOUR(FOUR("aaaaaaaa")))},
     {"prompt=blank", NULL, ODD, "all", "whose prompt is white space", .request.text = " \n"},

@@ -49,15 +49,19 @@ struct value {
     const char *header;
     struct moment leave;
     int64_t pause_ns;
+    /* The name of a value that asks for at least as much, by the API's own definition. A target
+     * that serves that one has no lack to excuse its refusing this one. */
+    const char *implied_by;
 };
 
 /* Each ends with a value that has no name. */
 extern const struct value option_values[];
+extern const struct value structure_values[];
 extern const struct value prompt_values[];
 extern const struct value client_values[];
 
 enum {
-    VALUE_TABLE_COUNT = 3
+    VALUE_TABLE_COUNT = 4
 };
 extern const struct value *const value_tables[VALUE_TABLE_COUNT];
 

@@ -261,6 +261,13 @@ static void write_client(const struct writer *writer, int32_t caller, struct ste
     }
 }
 
+static bool asks_less(const struct question *question, const struct question *other)
+{
+    return question->value_count == 1 && other->value_count == 1 &&
+           question->dialect == other->dialect && question->topic == other->topic &&
+           text_equal(question->values[0]->implied_by, other->values[0]->name);
+}
+
 /* With the latest caller of the same question, or else of its family, or else its reference. */
 static void write_relation(const struct writer *writer, int32_t caller, struct step *step)
 {
@@ -279,6 +286,11 @@ static void write_relation(const struct writer *writer, int32_t caller, struct s
             step->other = writer->written.first_caller + earlier;
             step->relation = !has_same ? RELATION_OTHER : is_twin ? RELATION_TWIN : RELATION_REPEAT;
         }
+    }
+    if (caller == 1 && outline->caller_count == 2 &&
+        asks_less(question, outline_question(outline, 0))) {
+        step->other = writer->written.first_caller;
+        step->relation = RELATION_LESSER;
     }
     if (step->relation == RELATION_REPEAT && step->stream && !has_same) {
         step->relation = RELATION_TWIN;

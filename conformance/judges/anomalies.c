@@ -61,13 +61,18 @@ static bool says_unsupported(const struct record *record)
     return says;
 }
 
-/* The very same request was served before. A server may refuse only to stream one, if it says so.
- */
-static bool was_served_before(const struct exchange_view *view)
+/* The very same request was served before, or one that asks for more. */
+static bool must_be_served(const struct exchange_view *view)
 {
     return view->other != NULL &&
-           (view->step->relation == RELATION_REPEAT ||
-            (view->step->relation == RELATION_TWIN && !view->record->facts->error_blames_request));
+           (view->step->relation == RELATION_REPEAT || view->step->relation == RELATION_LESSER);
+}
+
+/* A server may refuse only to stream a request, if it says so. */
+static bool was_served_before(const struct exchange_view *view)
+{
+    return must_be_served(view) || (view->other != NULL && view->step->relation == RELATION_TWIN &&
+                                    !view->record->facts->error_blames_request);
 }
 
 /* A server may end a request that it has no room for, or one that it was made to continue past the
@@ -89,8 +94,7 @@ static void judge_ending(const struct exchange_view *view, struct anomalies *ano
 {
     const struct record *record = view->record;
     enum symptom symptom = record_symptom(record);
-    bool refuses_repeat = view->other != NULL && view->step->relation == RELATION_REPEAT;
-    if (record_finished(record) || (record_was_refused(record) && !refuses_repeat) ||
+    if (record_finished(record) || (record_was_refused(record) && !must_be_served(view)) ||
         may_fail(view)) {
         return;
     }
@@ -180,7 +184,8 @@ static void judge_step(const struct playback *playback, size_t index, struct ano
         if (!playback->is_relayed) {
             judge_promises(&view, anomalies);
         }
-        if (other != NULL && (!playback->is_relayed || step->relation != RELATION_PREFIX)) {
+        if (other != NULL && step->relation != RELATION_LESSER &&
+            (!playback->is_relayed || step->relation != RELATION_PREFIX)) {
             judge_relation(&view, anomalies);
         }
     }

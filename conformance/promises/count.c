@@ -48,7 +48,7 @@ static enum keeping keeps_usage(const struct exchange_view *view)
 
 static enum keeping keeps_plain_usage(const struct exchange_view *view)
 {
-    return !view->record->ask.stream && view->dialect->generates && view->dialect->has_finish
+    return !view->record->ask.stream && (view->dialect->has_finish || !view->dialect->generates)
                ? kept_if(view->record->facts->has_usage)
                : KEEPING_UNTOLD;
 }

@@ -107,6 +107,35 @@ static enum keeping keeps_logprobs_true(const struct exchange_view *view)
     return is_true ? KEEPING_UNTOLD : KEEPING_BROKEN;
 }
 
+static bool is_special(const char *token)
+{
+    return token[0] == '<' && text_ends_with(token, ">");
+}
+
+/* Reasoning may stand before the text, and special tokens anywhere. Servers differ beyond ASCII. */
+static enum keeping keeps_spelling(const struct exchange_view *view)
+{
+    const struct choice *choice = &view->record->choices[0];
+    struct buffer text = {0};
+    struct buffer spelt = {0};
+    record_append_trimmed(&text, buffer_text(&choice->text));
+    bool is_told = choice->tokens.count > 0 && text.length >= MIN_VARIED_BYTES &&
+                   !view_has_any(view, " tools stop ");
+    for (size_t at = 0; at < text.length; at++) {
+        is_told &= isascii(text.data[at]) && text.data[at] != '<';
+    }
+    for (size_t at = 0; at < choice->tokens.count; at++) {
+        const struct recorded_token *token = &choice->tokens.items[at];
+        buffer_append_text(&spelt,
+                           token->is_alternative || is_special(token->text) ? "" : token->text);
+    }
+    enum keeping keeping =
+        is_told ? kept_if(strstr(buffer_text(&spelt), text.data) != NULL) : KEEPING_UNTOLD;
+    buffer_free(&text);
+    buffer_free(&spelt);
+    return keeping;
+}
+
 const struct promise logprob_promises[] = {
     {"logprobs", "lacks its logprobs", keeps_logprobs, "logprobs", STRENGTH_PLAIN, RULE_COUNT,
      PROMISE_APART_FROM_TEXT},
@@ -114,5 +143,7 @@ const struct promise logprob_promises[] = {
      "top_logprobs", STRENGTH_PLAIN, RULE_COUNT, PROMISE_APART_FROM_TEXT},
     {"true-logprobs", "has logprobs that are above 0, too many, or not those of its tokens",
      keeps_logprobs_true, NULL, STRENGTH_PLAIN, RULE_COUNT},
+    {"spelling", "is not what the tokens of its logprobs spell", keeps_spelling,
+     "logprobs that spell the text", STRENGTH_PLAIN, RULE_COUNT},
     {NULL},
 };

@@ -322,7 +322,7 @@ def unanswered(request: Request) -> str:
 
 def refused_again(request: Request, other: Request) -> str:
     if served(other) and 400 <= request.status < 429:
-        return f"it was served once, and now gets HTTP {request.status}: {request.wire[:300]!r}"
+        return f"its like was served, and it gets HTTP {request.status}: {request.wire[:300]!r}"
     return unanswered(request)
 
 
@@ -640,6 +640,13 @@ def broken_true_logprobs(request: Request) -> str:
     is_named = asked(request).get("logprobs") is not True or "top_logprobs" in asked(request)
     is_excess = is_named and most > max(wanted, 1) + 1
     return contrast("count of alternatives", wanted, most) if is_excess else ""
+
+
+def broken_spelling(request: Request) -> str:
+    tokens = [entry["token"] for entry in request.parts[0, "logprobs"]]
+    spelt = "".join(token for token in tokens if not re.fullmatch("<.*>", token))
+    text = request.get("text").strip()
+    return contrast("text of the logprobs", text, spelt) if tokens and text not in spelt else ""
 
 
 def broken_echo(request: Request) -> str:

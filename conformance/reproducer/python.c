@@ -25,7 +25,9 @@ static char *judge_of(const struct scenario_failure *failure, enum relation rela
     bool is_prose = text_equal(detail, "text") || text_equal(detail, "reasoning");
     char *name = NULL;
     if (failure->claim == CLAIM_ANSWERED) {
-        name = text_copy(relation == RELATION_REPEAT ? "refused_again" : "unanswered");
+        name =
+            text_copy(relation == RELATION_REPEAT || relation == RELATION_LESSER ? "refused_again"
+                                                                                 : "unanswered");
     } else if (failure->claim == CLAIM_PACE) {
         name = text_copy("slower");
     } else if (failure->claim == CLAIM_SAME) {

@@ -11,8 +11,8 @@
 static const char *const milestones[MILESTONE_COUNT] = {"none",       "sent",  "token",
                                                         "last_token", "ended", "all_ended"};
 static const char *const validities[VALIDITY_COUNT] = {"valid", "doubtful", "invalid"};
-static const char *const relations[RELATION_COUNT] = {"none",    "twin",   "repeat",
-                                                      "neutral", "prefix", "other"};
+static const char *const relations[RELATION_COUNT] = {"none",   "twin",  "repeat", "neutral",
+                                                      "prefix", "other", "lesser"};
 static const char *const claims[CLAIM_COUNT] = {"none", "alive", "answered", "formed",
                                                 "same", "kept",  "pace",     "check"};
 

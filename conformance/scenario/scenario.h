@@ -44,6 +44,7 @@ enum relation {
     RELATION_NEUTRAL, /* it differs in options that should not change the text */
     RELATION_PREFIX,  /* it ends earlier, at a lower cap or a stop string */
     RELATION_OTHER,   /* it has another prompt */
+    RELATION_LESSER,  /* it asks for no more, so it is served too */
     RELATION_COUNT,
 };
 
