@@ -10,7 +10,7 @@ enum {
 
 const struct value client_values[] = {
     {"client=closes-in-decode", LEAVES, "whose client leaves after its first tokens", 0,
-     LEAVER_TOKENS, .leave = {AT_TOKEN, .tokens = 2}},
+     LEAVER_TOKENS, .leave = {AT_TOKEN, .tokens = 2}, .is_common = true},
     {"client=closes-in-prefill", LEAVES, "whose client leaves in prefill", 0, LEAVER_TOKENS,
      .leave = {AT_SENT, .delay_ns = 3 * NS_PER_MS}},
     {"client=closes-at-the-end", LEAVES, "whose client leaves at its last token",

@@ -9,7 +9,8 @@ enum {
     /* Swarm testing: most faults need one or two features together, and many hide each other. */
     MOST_VALUES_DRAWN = 4,
     MOST_QUESTIONS_DRAWN = 4,
-    CANDIDATES = 8, /* of which the one with the most new pairs is taken */
+    CANDIDATES = 8,        /* of which the one with the most new pairs is taken */
+    COMMON_PAIR_WORTH = 8, /* more than all the other pairs of a question */
     /* One outline in so many has long answers, which the others would only wait for; a crowd of
      * copies; or an invalid request. */
     LONG_ONE_IN = 8,
@@ -229,7 +230,7 @@ static uint8_t *count_of(uint8_t *counts, const struct generator *generator, siz
     return &counts[MIN(left, right) * generator->items.count + MAX(left, right)];
 }
 
-/* Walks the pairs of two questions, or within one. Returns how novel they are: most for two usual
+/* Walks the pairs of two questions, or within one. Returns how novel they are: most for two common
  * values that have never met. */
 static int64_t visit_pairs(struct generator *generator, const struct question *left,
                            const struct question *right, bool marks)
@@ -242,8 +243,8 @@ static int64_t visit_pairs(struct generator *generator, const struct question *l
             size_t other = find_item(generator, right->values[second], right->dialect);
             uint8_t *count = count_of(left == right ? generator->within : generator->between,
                                       generator, one, other);
-            int32_t ranks = generator->items.items[one].rank + generator->items.items[other].rank;
-            novelty += *count == 0 ? 1 + MOST_VALUES_DRAWN * MOST_VALUES_DRAWN / (1 + ranks) : 0;
+            bool is_common = left->values[first]->is_common && right->values[second]->is_common;
+            novelty += *count != 0 ? 0 : is_common ? COMMON_PAIR_WORTH : 1;
             *count |= marks;
         }
     }
@@ -285,6 +286,33 @@ static const struct item *draw_item(struct generator *generator, const struct qu
     return chosen;
 }
 
+static bool can_meet(const struct item *left, const struct item *right)
+{
+    return can_pair(left) && can_pair(right) && left->dialect == right->dialect;
+}
+
+/* Gives the question two common values that have never been in one request, if any are left. */
+static void draw_common_pair(struct generator *generator, struct question *question,
+                             bool may_be_long)
+{
+    const struct item *items = generator->items.items;
+    int64_t seen = 0;
+    for (size_t left = 0; left < generator->items.count; left++) {
+        bool may_start = items[left].value->is_common && items[left].dialect == question->dialect;
+        for (size_t right = left; may_start && right < generator->items.count; right++) {
+            const struct value *pair[] = {items[left].value, items[right].value};
+            if (pair[1]->is_common && can_meet(&items[left], &items[right]) &&
+                items[left].row != items[right].row &&
+                (is_long(pair[0]) || is_long(pair[1])) <= may_be_long &&
+                *count_of(generator->within, generator, left, right) == 0 &&
+                draw(generator, ++seen) == 0) {
+                *question =
+                    (struct question){question->dialect, question->topic, {pair[0], pair[1]}, 2};
+            }
+        }
+    }
+}
+
 static struct question draw_question(struct generator *generator, const struct outline *outline,
                                      bool may_be_long)
 {
@@ -295,10 +323,14 @@ static struct question draw_question(struct generator *generator, const struct o
                                      ? 1 + draw(generator, MAX_ROUTES - 1)
                                      : 0];
     int64_t wanted = 2 + draw(generator, MOST_VALUES_DRAWN - 1);
+    struct question start = plain_question(generator, outline->question_count + generator->drawn);
+    start.dialect = route != NULL ? route : start.dialect;
+    /* A pair that the target refuses never counts as met, and must not take every turn. */
+    if (draw(generator, MOST_QUESTIONS_DRAWN) > 0) {
+        draw_common_pair(generator, &start, may_be_long);
+    }
     for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {
-        struct question question =
-            plain_question(generator, outline->question_count + generator->drawn);
-        question.dialect = route != NULL ? route : question.dialect;
+        struct question question = start;
         for (int32_t tries = 0; tries < MAX_ROWS && question.value_count < wanted; tries++) {
             const struct item *item = draw_item(generator, &question, may_be_long);
             if (item != NULL) {
@@ -513,15 +545,16 @@ void generator_avoid(struct generator *generator, const struct outline *outline)
 
 /* Among the values of the target's own API that it takes. */
 static struct coverage cover_pairs(const struct generator *generator, uint8_t *counts,
-                                   const char *name)
+                                   bool only_common, const char *name)
 {
     struct coverage coverage = {text_copy(name)};
     const struct item *items = generator->items.items;
     for (size_t left = 0; left < generator->items.count; left++) {
         for (size_t right = left; right < generator->items.count && can_pair(&items[left]);
              right++) {
-            if (can_pair(&items[right]) && items[left].dialect == generator->scope->routes[0] &&
-                items[right].dialect == items[left].dialect &&
+            bool is_common = items[left].value->is_common && items[right].value->is_common;
+            if (can_meet(&items[left], &items[right]) && is_common >= only_common &&
+                items[left].dialect == generator->scope->routes[0] &&
                 (counts == generator->between || items[left].row != items[right].row)) {
                 coverage.total++;
                 coverage.tried += *count_of(counts, generator, left, right);
@@ -546,7 +579,9 @@ void generator_report(const struct generator *generator, struct check_result *re
         }
     }
     *ARRAY_ADD(&result->coverage) = values;
-    *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->within, "pairs in a request");
+    *ARRAY_ADD(&result->coverage) = cover_pairs(generator, generator->within, true, "common pairs");
     *ARRAY_ADD(&result->coverage) =
-        cover_pairs(generator, generator->between, "pairs of neighbours");
+        cover_pairs(generator, generator->within, false, "pairs in a request");
+    *ARRAY_ADD(&result->coverage) =
+        cover_pairs(generator, generator->between, false, "pairs of neighbours");
 }

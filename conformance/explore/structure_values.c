@@ -71,9 +71,10 @@ static const struct request_tool broken_tool[] = {
 
 const struct value structure_values[] = {
     /* Constrained output. */
-    {"response_format=schema", NULL, CHANGES, .words = "with a JSON schema", SCHEMA(SIMPLE)},
+    {"response_format=schema", NULL, CHANGES, .words = "with a JSON schema", SCHEMA(SIMPLE),
+     .is_common = true},
     {"response_format=object", NULL, CHANGES, .words = "that asks for a JSON object",
-     .tokens = STRUCTURED_TOKENS, .request.format = ANSWER_JSON_OBJECT},
+     .tokens = STRUCTURED_TOKENS, .request.format = ANSWER_JSON_OBJECT, .is_common = true},
     {"response_format=text", "{'response_format':{'type':'text'}}", NEUTRAL, CHAT,
      .implied_by = "response_format=object"},
     {"response_format=null", "{'response_format':null}", NEUTRAL, CHAT,
@@ -150,13 +151,14 @@ const struct value structure_values[] = {
     {"response_format=broken-regex", "{'guided_regex':'([a-','regex':'([a-'}", BAD, OPENAI},
 
     /* Tools. */
-    {"tools=offered", NULL, CHANGES, .words = "with tools", TOOLS(two_tools, TOOL_CHOICE_DEFAULT)},
+    {"tools=offered", NULL, CHANGES, .words = "with tools", TOOLS(two_tools, TOOL_CHOICE_DEFAULT),
+     .is_common = true},
     {"tools=required", NULL, CHANGES, .words = "that requires a tool call",
-     TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
+     TOOLS(two_tools, TOOL_CHOICE_REQUIRED), .is_common = true},
     {"tools=named", NULL, CHANGES, .words = "that names the tool to call",
-     TOOLS(two_tools, TOOL_CHOICE_NAMED)},
+     TOOLS(two_tools, TOOL_CHOICE_NAMED), .is_common = true},
     {"tools=forbidden", NULL, CHANGES, .words = "with tools that it may not call",
-     TOOLS(two_tools, TOOL_CHOICE_NONE)},
+     TOOLS(two_tools, TOOL_CHOICE_NONE), .is_common = true},
     {"tools=auto", "{'tool_choice':'auto'}", CHANGES, "chat responses",
      "with tools and `tool_choice: \"auto\"`", TOOLS(two_tools, TOOL_CHOICE_DEFAULT),
      .implied_by = "tools=offered"},

@@ -52,6 +52,7 @@ struct value {
     /* The name of a value that asks for at least as much, by the API's own definition. A target
      * that serves that one has no lack to excuse its refusing this one. */
     const char *implied_by;
+    bool is_common; /* among real clients, so it is to meet every other such value */
 };
 
 /* Each ends with a value that has no name. */

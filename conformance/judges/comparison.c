@@ -106,6 +106,18 @@ int mismatched_topics(const struct mismatches *mismatches)
     return __builtin_popcount(mismatches->topics);
 }
 
+/* A model may give several prompts one answer, or fall into a loop that it has for another too. */
+static bool has_answer_of_another(const struct record *record)
+{
+    int32_t owners = 0;
+    struct ask question = record->ask;
+    for (question.topic = 0; question.topic < TOPIC_COUNT; question.topic++) {
+        owners += text_equal(reference_of(record->history, question).later_text, record->answer);
+    }
+    return owners == 1 && strlen(record->answer) >= MIN_DISTINCT_BYTES &&
+           text_period(record->answer) == 0;
+}
+
 static void compare(struct comparison *comparison, const struct record *record)
 {
     struct reference reference = reference_of(record->history, record->ask);
@@ -126,6 +138,9 @@ static void compare(struct comparison *comparison, const struct record *record)
     } else if (kind != DIFFERENCE_NONE) {
         mismatches_add(kind == DIFFERENCE_CHANGED ? &comparison->changed : &comparison->characters,
                        record);
+    }
+    if (kind == DIFFERENCE_CHANGED && has_answer_of_another(record)) {
+        mismatches_add(&comparison->foreign, record);
     }
 }
 

@@ -7,7 +7,8 @@
 
 enum {
     /* The first answer may differ from those after it, which hit a cache. */
-    CONFIRMING_ANSWERS = 3
+    CONFIRMING_ANSWERS = 3,
+    MIN_DISTINCT_BYTES = 20, /* two answers that are shorter may well be the same by chance */
 };
 
 struct reference {
@@ -57,6 +58,7 @@ struct comparison {
     const struct record *unserved; /* the latest answer that could not be compared */
     struct mismatches structural;
     struct mismatches changed;
+    struct mismatches foreign; /* of the changed, those that are the answer to another prompt */
     struct mismatches characters;
 };
 

@@ -52,7 +52,13 @@ void judge_order_under_load(const struct history *history, struct judgement *jud
     if (!judge_compared(judgement, &streams)) {
         return;
     }
-    if (streams.structural.count > 0) {
+    if (mismatched_topics(&streams.foreign) > RECURRING_TOPICS &&
+        2 * streams.foreign.count > streams.changed.count) {
+        verdict_give(judgement, VERDICT_FAIL, SYMPTOM_WRONG_TEXT, streams.foreign.first,
+                     "%d of %d streams under load got the answer to another's prompt",
+                     streams.foreign.count, streams.compared);
+        observe_difference(judgement, streams.foreign.first);
+    } else if (streams.structural.count > 0) {
         bool proven =
             plain.compared > 0 && plain.structural.count == 0 &&
             (plain.changed.count == 0 || comparison_stands_out(&streams)) &&

@@ -1,4 +1,5 @@
 /* That an answer is the one to its own prompt. */
+#include "conformance/judges/comparison.h"
 #include "conformance/promises/promise.h"
 
 #include <string.h>
@@ -48,7 +49,7 @@ static enum keeping keeps_own_answer(const struct exchange_view *view)
     if (view->other == NULL || view->step->relation != RELATION_OTHER) {
         return KEEPING_UNTOLD;
     }
-    bool is_same = strlen(record->answer) >= MIN_VARIED_BYTES &&
+    bool is_same = strlen(record->answer) >= MIN_DISTINCT_BYTES &&
                    text_equal(record->answer, view->other->answer) &&
                    record->facts->usage.input > 0 &&
                    record->facts->usage.input == view->other->facts->usage.input;

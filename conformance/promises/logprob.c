@@ -1,4 +1,5 @@
 /* That logprobs come, and are those of the answer. */
+#include "conformance/judges/comparison.h"
 #include "conformance/promises/promise.h"
 
 #include <ctype.h>
@@ -119,7 +120,7 @@ static enum keeping keeps_spelling(const struct exchange_view *view)
     struct buffer text = {0};
     struct buffer spelt = {0};
     record_append_trimmed(&text, buffer_text(&choice->text));
-    bool is_told = choice->tokens.count > 0 && text.length >= MIN_VARIED_BYTES &&
+    bool is_told = choice->tokens.count > 0 && text.length >= MIN_DISTINCT_BYTES &&
                    !view_has_any(view, " tools stop ");
     for (size_t at = 0; at < text.length; at++) {
         is_told &= isascii(text.data[at]) && text.data[at] != '<';

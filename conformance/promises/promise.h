@@ -48,10 +48,6 @@ size_t promise_index(const struct promise *promise);
     " stop stop_sequences stop_token_ids ignore_eos min_tokens logit_bias allowed_token_ids echo "
 #define NARROWING " top_k top_p min_p typical_p mirostat best_of use_beam_search "
 
-enum {
-    MIN_VARIED_BYTES = 20 /* two sampled answers that are shorter may well be the same */
-};
-
 /* Whether one of those members is neither null nor false. `names` has a space around each. */
 bool view_has_any(const struct exchange_view *view, const char *names);
 

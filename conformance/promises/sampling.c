@@ -1,5 +1,5 @@
 /* How tokens are chosen. */
-#include "conformance/judges/difference.h"
+#include "conformance/judges/comparison.h"
 #include "conformance/promises/promise.h"
 
 #include <string.h>
@@ -40,7 +40,7 @@ static bool is_same_request(const struct exchange_view *view)
 static bool is_free_to_vary(const struct exchange_view *view)
 {
     return json_get_number(view->body, "temperature", 0) >= 1 &&
-           strlen(view->record->answer) >= MIN_VARIED_BYTES &&
+           strlen(view->record->answer) >= MIN_DISTINCT_BYTES &&
            !view_has_any(view, GRAMMARS NARROWING " tools logit_bias allowed_token_ids echo ");
 }
 
