@@ -37,7 +37,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_ORDER_UNDER_LOAD] =
         {"order/under-load", "no text is lost, doubled or swapped while other streams run",
          "chunks are sent from several threads or tasks, with nothing to keep their order",
-         .fails_on = "swap-under-load"},
+         .fails_on = "swap-under-load,swap-prompts"},
     [RULE_ORDER_SLOW_READER] =
         {"order/slow-reader", "no text is lost, doubled or swapped when the client reads slowly",
          "a full queue drops or overwrites chunks, or a short write is not continued",
@@ -256,7 +256,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_EXPLORE_REPLIES] =
         {"explore/replies", "every reply is whole and well formed, or is a 4xx",
          "a member is used before it is checked, or a path that few requests take was never run",
-         .fails_on = "option-500"},
+         .fails_on = "option-500,null-refused"},
     [RULE_EXPLORE_BYSTANDERS] =
         {"explore/bystanders", "no request harms or changes another, beside it or after it",
          "one request's settings are applied to a whole batch, or outlive it in a slot",
@@ -267,7 +267,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_EXPLORE_OPTIONS] =
         {"explore/options", "an option that is accepted is honoured, and changes nothing else",
          "the option is not passed on, or a value such as 0 is taken for its absence",
-         .fails_on = "option-derails", .warns_on = "option-ignored"},
+         .fails_on = "option-derails,seeds-alike", .warns_on = "option-ignored"},
     [RULE_EXPLORE_REPEATS] = {"explore/repeats",
                               "a first answer equals its repeats, up to near ties",
                               "a prompt cache restores the wrong state, or the wrong positions",

@@ -6,6 +6,13 @@
     "],\"additionalProperties\":false}"
 #define COLOUR "\"colour\":{\"type\":\"string\",\"enum\":[\"red\",\"green\"]}"
 #define SIMPLE OBJECT(COLOUR, "\"colour\"")
+#define REFERENCE(section, name) "{\"$ref\":\"#/" section "/" name "\"}"
+#define DEFINING(section)                                                              \
+    "{\"type\":\"object\",\"properties\":{\"a\":" REFERENCE(                           \
+        section, "B") "},\"required\":[\"a\"],"                                        \
+                      "\"additionalProperties\":false,\"" section "\":{\"B\":" OBJECT( \
+                          "\"c\":" REFERENCE(section, "D"),                            \
+                          "\"c\"") ",\"D\":{\"type\":\"string\",\"enum\":[\"red\",\"green\"]}}}"
 #define SCHEMA(text)             \
     .tokens = STRUCTURED_TOKENS, \
     .request = {.format = ANSWER_JSON_SCHEMA, .schema = (text), .strict_schema = true}
@@ -87,10 +94,11 @@ const struct value structure_values[] = {
      SCHEMA(OBJECT("\"all\":{\"type\":\"array\",\"items\":" SIMPLE
                    ",\"minItems\":2,\"maxItems\":2}",
                    "\"all\""))},
-    {"response_format=defs", NULL, CHANGES, .words = "with a JSON schema that has `$defs`",
-     SCHEMA("{\"type\":\"object\",\"$defs\":{\"c\":" SIMPLE
-            "},\"properties\":{\"a\":{\"$ref\":\"#/$defs/"
-            "c\"}},\"required\":[\"a\"],\"additionalProperties\":false}")},
+    {"response_format=defs", NULL, CHANGES,
+     .words = "with a JSON schema whose `$defs` refer to each other", SCHEMA(DEFINING("$defs"))},
+    {"response_format=definitions", NULL, ODD,
+     .words = "with a JSON schema whose `definitions` refer to each other",
+     SCHEMA(DEFINING("definitions"))},
     {"response_format=loose", NULL, CHANGES,
      .words = "with a JSON schema that is not strict, and requires nothing",
      .tokens = STRUCTURED_TOKENS,

@@ -48,7 +48,7 @@ void judge_order_under_load(const struct history *history, struct judgement *jud
 {
     struct comparison streams = comparison_of(history, PURPOSE_SUBJECT);
     struct comparison plain = comparison_of(history, PURPOSE_CONTROL);
-    judgement->suspects = comparison_stands_out(&streams);
+    judgement->suspects = comparison_stands_out(&streams) || streams.foreign.count > 0;
     if (!judge_compared(judgement, &streams)) {
         return;
     }

@@ -76,6 +76,13 @@ static enum keeping keeps_dimensions(const struct exchange_view *view)
                      : KEEPING_UNTOLD;
 }
 
+static enum keeping keeps_base64(const struct exchange_view *view)
+{
+    bool is_asked = text_equal(cJSON_GetStringValue(view_member(view, FEATURE_BASE64)), "base64");
+    return view->dialect->generates || !is_asked ? KEEPING_UNTOLD
+                                                 : kept_if(view->record->choices[0].came_as_base64);
+}
+
 /* Events are counted, and not timed, so no load can feign this. */
 static enum keeping keeps_flowing(const struct exchange_view *view)
 {
@@ -102,6 +109,8 @@ const struct promise count_promises[] = {
      STRENGTH_PLAIN, RULE_ORDER_INDICES, PROMISE_APART_FROM_TEXT},
     {"dimensions", "has other dimensions than were asked for", keeps_dimensions, "dimensions",
      STRENGTH_PLAIN, RULE_COUNT, PROMISE_APART_FROM_TEXT},
+    {"base64", "is a list of numbers", keeps_base64, "base64", STRENGTH_PLAIN, RULE_COUNT,
+     PROMISE_APART_FROM_TEXT},
     {"incremental", "comes in one event, where others are streamed", keeps_flowing, NULL,
      STRENGTH_PLAIN, RULE_STREAM_INCREMENTAL},
     {NULL},

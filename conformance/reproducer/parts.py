@@ -711,6 +711,11 @@ def broken_dimensions(request: Request) -> str:
     return contrast("length of the embedding", asked(request)["dimensions"], length)
 
 
+def broken_base64(request: Request) -> str:
+    is_text = isinstance(request.events[0]["data"][0]["embedding"], str)
+    return "" if is_text else "base64 was asked for, and numbers came"
+
+
 def broken_id(request: Request, other: Request) -> str:
     other = Request(request.path, request.read, request.body) if other is request else other
     wait("ended", other)

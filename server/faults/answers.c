@@ -24,6 +24,18 @@ static void scramble_under_load(struct injection *injection)
     }
 }
 
+static void take_earlier_prompt(struct injection *injection, cJSON *body)
+{
+    struct faults *faults = injection->faults;
+    cJSON *earlier = faults->last_messages;
+    faults->last_messages = cJSON_Duplicate(json_get(body, "messages"), true);
+    if (earlier != NULL && faults_working_count(faults) >= injection->fault.n) {
+        json_set(body, "messages", earlier);
+    } else {
+        cJSON_Delete(earlier);
+    }
+}
+
 static void scramble_on_cache_hit(struct injection *injection)
 {
     const struct token_list *prompt = &injection->proxy->request->prompts.items->tokens;
@@ -113,6 +125,9 @@ const struct fault_row answer_faults[] = {
     {"wrong-tokens-under-load", "n=3",
      "A request that makes at least `n` open ones gets wrong tokens.", HAS_STREAMS,
      .admit = scramble_under_load},
+    {"swap-prompts", "n=2",
+     "A request that finds `n` others running is given the prompt of the one before.", HAS_ROLES,
+     .body = take_earlier_prompt},
     {"wrong-tokens-on-cache-hit", "size=256",
      "A prompt that came before, or whose first `size` tokens did, gets wrong tokens.", HAS_STREAMS,
      .admit = scramble_on_cache_hit},

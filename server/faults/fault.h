@@ -138,6 +138,7 @@ struct faults {
     bool cache_stuck;
     int64_t leaked_slots;
     struct buffer stale_text;
+    cJSON *last_messages;
     struct engine_gauges old_gauges;
     int64_t old_gauges_ns;
 };

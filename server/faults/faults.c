@@ -174,6 +174,7 @@ struct faults *faults_create(void)
 void faults_destroy(struct faults *faults)
 {
     buffer_free(&faults->stale_text);
+    cJSON_Delete(faults->last_messages);
     free(faults->chosen.items);
     free(faults);
 }

@@ -25,6 +25,26 @@ static void drop_member(struct injection *injection, cJSON *body)
     cJSON_DeleteItemFromObjectCaseSensitive(body, injection->fault.member);
 }
 
+static void note_null_member(struct injection *injection, cJSON *body)
+{
+    injection->has_member =
+        cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(body, injection->fault.member));
+}
+
+static void refuse_for_member(struct injection *injection)
+{
+    if (injection->has_member) {
+        proxy_fail(injection->proxy, HTTP_STATUS_BAD_REQUEST, "A member may not be null.");
+    }
+}
+
+static void replace_seed(struct injection *injection UNUSED, cJSON *body)
+{
+    if (json_get(body, "seed") != NULL) {
+        json_set(body, "seed", cJSON_CreateNumber(1));
+    }
+}
+
 static void derail_for_member(struct injection *injection)
 {
     if (injection->has_member) {
@@ -66,6 +86,9 @@ const struct fault_row option_faults[] = {
      HAS_CHOICES, .body = note_member, .admit = fail_for_member},
     {"option-ignored", "member=top_logprobs", "`member` is accepted, and has no effect.", HAS_ROLES,
      .body = drop_member},
+    {"null-refused", "member=stop", "A request whose `member` is null gets HTTP 400.", HAS_CHOICES,
+     .body = note_null_member, .admit = refuse_for_member},
+    {"seeds-alike", NULL, "Every seed gives the same answer.", HAS_CHOICES, .body = replace_seed},
     {"option-derails", "member=user", "A request that has `member` gets wrong tokens.", HAS_CHOICES,
      .body = note_member, .admit = derail_for_member},
     {"mixed-batch-wedges", "member=frequency_penalty",

@@ -97,9 +97,40 @@ TEST(every_value_is_tried_and_all_that_is_drawn_can_be_sent_and_saved)
         struct check_result result = {0};
         generator_report(drawing.generator, &result);
         assert_int_equal(result.coverage.items[0].tried, result.coverage.items[0].total);
-        assert_true(result.coverage.items[1].tried > 30);
+        assert_true(result.coverage.items[2].tried > 30);
         check_result_free(&result);
         generator_stop(drawing.generator);
+    }
+}
+
+TEST(a_default_run_makes_every_two_common_values_meet)
+{
+    for (uint64_t seed = 1; seed <= 3; seed++) {
+        struct drawing drawing;
+        start_drawing(&drawing, &chat_dialect, seed);
+        for (int32_t mixes = 0, novel = 0; mixes < 150; mixes += novel < 0) {
+            draw(&drawing, &novel);
+        }
+        struct check_result result = {0};
+        generator_report(drawing.generator, &result);
+        assert_true(result.coverage.items[1].total > 400);
+        assert_int_equal(result.coverage.items[1].tried, result.coverage.items[1].total);
+        check_result_free(&result);
+        generator_stop(drawing.generator);
+    }
+}
+
+TEST(a_value_is_implied_by_a_valid_one_of_its_row)
+{
+    for (size_t table = 0; table < VALUE_TABLE_COUNT; table++) {
+        for (const struct value *value = value_tables[table]; value->name != NULL; value++) {
+            assert_ptr_equal(value_named(value->name), value);
+            if (value->implied_by != NULL) {
+                assert_true(values_share_row(value, value_named(value->implied_by)));
+                assert_int_equal(value_named(value->implied_by)->validity, VALID);
+                assert_int_equal(value->validity, VALID);
+            }
+        }
     }
 }
 
@@ -195,6 +226,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_value_is_tried_and_all_that_is_drawn_can_be_sent_and_saved),
+        cmocka_unit_test(a_default_run_makes_every_two_common_values_meet),
+        cmocka_unit_test(a_value_is_implied_by_a_valid_one_of_its_row),
         cmocka_unit_test(a_seed_fixes_the_order),
         cmocka_unit_test(a_mix_shrinks_to_the_values_that_its_fault_needs),
         cmocka_unit_test(placeholders_are_filled_in_and_other_braces_are_left),

@@ -37,6 +37,8 @@ static const struct example {
     {OPTIONS, "neighbour-derails", "explore/bystanders", "`frequency_penalty"},
     {OPTIONS, "stream-loses-logprobs", "explore/twins", "logprobs"},
     {OPTIONS, "end-token-in-stream", "explore/twins", "ends by itself"},
+    {OPTIONS, "null-refused", "explore/replies", "`stop: null"},
+    {OPTIONS, "seeds-alike", "explore/options:varied", "a seed of its own"},
     {OPTIONS, "option-derails", "explore/options", "`user"},
     {OPTIONS, "option-ignored", "explore/options:ignored:top-logprobs", "logprobs"},
     {LOAD, "wrong-tokens-under-load", "explore/bystanders:text", "joined"},
