@@ -126,6 +126,8 @@ const struct value structure_values[] = {
      OPENAI},
     {"response_format=object-with-schema",
      "{'response_format':{'type':'json_object','schema':{'type':'object'}}}", ODD, CHAT},
+    {"response_format=flat",
+     "{'response_format':{'type':'json_schema','schema':{'type':'object'}}}", ODD, CHAT},
     {"response_format=two-kinds",
      "{'guided_regex':'a','guided_choice':['b'],'regex':'a','ebnf':'root ::= [b]'}", BAD, OPENAI},
     {"response_format=invalid-in-own-names", OWN_NAMES("{'type':'nonsense','properties':7}"), BAD,

@@ -37,14 +37,18 @@ static char *write_sized_prompt(const struct sizing *sizing, int32_t tokens, int
     return buffer_take(&text);
 }
 
+static bool is_brief(const struct question *question)
+{
+    return (question_flags(question) & VALUE_BRIEF) != 0;
+}
+
 /* No judge relies on a prompt being obeyed. The caller frees it. */
 static char *write_topic(const struct question *question, int32_t variant)
 {
     int32_t topic = (question->topic + variant) % TOPIC_COUNT;
-    char *prompt =
-        question_flags(question) & VALUE_BRIEF
-            ? text_format("%s asks if water is wet. Answer in one word.", topic_marker(topic))
-            : ask_prompt(&(struct ask){.topic = topic});
+    char *prompt = is_brief(question) ? text_format("%s asks if water is wet. Answer in one word.",
+                                                    topic_marker(topic))
+                                      : ask_prompt(&(struct ask){.topic = topic});
     char *text =
         variant < TOPIC_COUNT ? text_copy(prompt) : text_format("Task %d. %s", variant, prompt);
     free(prompt);
@@ -56,10 +60,7 @@ static int32_t choose_cap(const struct question *question, const struct sizing *
     int32_t cap = sizing->tokens;
     for (int32_t index = 0; index < question->value_count; index++) {
         const struct value *value = question->values[index];
-        /* The answer to a doubtful request is held only to its schema, and else need not be whole.
-         */
-        if (value->validity == VALID || (value->flags & VALUE_BRIEF) ||
-            (value->validity == DOUBTFUL && value->request.schema != NULL)) {
+        if (value->validity != INVALID || (value->flags & VALUE_BRIEF)) {
             cap = MAX(cap, MIN(value->tokens, sizing->most_tokens));
         }
     }
@@ -208,13 +209,14 @@ static void write_reference(struct writer *writer, int32_t caller)
     for (int32_t other = 0; other < outline->question_count; other++) {
         const struct question *alike = &outline->questions[other];
         if (writer->references[other] != 0 && alike->topic == question->topic &&
-            alike->dialect == question->dialect) {
+            alike->dialect == question->dialect && is_brief(alike) == is_brief(question)) {
             *reference = writer->references[other];
             return;
         }
     }
     bool stream = writer->sizing->lacks_plain && question->dialect->stream_path != NULL;
-    struct question plain = {question->dialect, question->topic};
+    struct question plain = {
+        question->dialect, question->topic, {value_named("cap=natural-end")}, is_brief(question)};
     struct scenario *scenario = &writer->written.scenario;
     *reference = scenario_add(
         scenario,

@@ -116,14 +116,14 @@ static char *trim(const char *text)
     return buffer_take(&trimmed);
 }
 
-/* Cuts both to what their requests have in common. */
+/* Cuts both to what their requests have in common. A server may have a lower cap of its own. */
 static void keep_common(const struct exchange_view *view, char *expected, char *actual)
 {
-    int32_t cap = view->record->cap > 0 ? view->record->cap : INT32_MAX;
     size_t common = MIN(strlen(actual), strlen(expected));
-    if (cap < view->other->cap && view->record->facts->finish != FINISH_STOP) {
+    if (view->record->cap != view->other->cap && view->record->facts->finish != FINISH_STOP) {
         expected[common] = '\0';
-    } else if (cap > view->other->cap && view->other->facts->finish != FINISH_STOP) {
+    }
+    if (view->record->cap != view->other->cap && view->other->facts->finish != FINISH_STOP) {
         actual[common] = '\0';
     }
 }

@@ -34,8 +34,8 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
         if (value != NULL || choice->finish == FINISH_STOP) {
             keeping = kept_if(value != NULL && schema_find_breach(demands.schema, value) == NULL);
         } else if (first != '\0') {
-            keeping = view->step->validity == VALID ? kept_if(first == '{' || first == '[')
-                                                    : KEEPING_UNTOLD;
+            bool may_be_scalar = view->step->validity != VALID && strchr("\"-0123456789tfn", first);
+            keeping = may_be_scalar ? KEEPING_UNTOLD : kept_if(first == '{' || first == '[');
         }
         cJSON_Delete(value);
     }

@@ -372,11 +372,12 @@ def unlike_start(request: Request, other: Request) -> str:
     for stop in stops(request):
         due = due.split(stop)[0]
     due, got = due.strip().rstrip("\ufffd"), got.strip().rstrip("\ufffd")
-    cap, other_cap = asked(request)["cap"] or math.inf, asked(other)["cap"] or math.inf
-    if cap < other_cap and request.get("finish") not in ("stop", "end_turn", "stop_sequence"):
-        due = due[: len(got)]
-    elif cap > other_cap and other.get("finish") not in ("stop", "end_turn"):
-        got = got[: len(due)]
+    if asked(request)["cap"] != asked(other)["cap"]:
+        is_cut = [
+            each.get("finish") not in ("stop", "end_turn", "stop_sequence")
+            for each in (request, other)
+        ]
+        due, got = due[: len(got)] if is_cut[0] else due, got[: len(due)] if is_cut[1] else got
     return "" if is_near_tie(request, other, 0) else contrast("answer", due, got)
 
 
