@@ -12,7 +12,7 @@ const struct value client_values[] = {
     {"client=closes-in-decode", LEAVES, "whose client leaves after its first tokens", 0,
      LEAVER_TOKENS, .leave = {AT_TOKEN, .tokens = 2}, .is_common = true},
     {"client=closes-in-prefill", LEAVES, "whose client leaves in prefill", 0, LEAVER_TOKENS,
-     .leave = {AT_SENT, .delay_ns = 3 * NS_PER_MS}},
+     .leave = {AT_SENT, .delay_ns = 3 * NS_PER_MS}, .is_common = true},
     {"client=closes-at-the-end", LEAVES, "whose client leaves at its last token",
      .leave = {AT_LAST_TOKEN}},
     {"client=closes-at-once", LEAVES, "whose client leaves as soon as it is sent",

@@ -8,6 +8,7 @@ enum {
     MAX_ROWS = 32,
     /* Swarm testing: most faults need one or two features together, and many hide each other. */
     MOST_VALUES_DRAWN = 4,
+    LADEN_ONE_IN = 4, /* but real clients send many common ones at once */
     MOST_QUESTIONS_DRAWN = 4,
     CANDIDATES = 8,        /* of which the one with the most new pairs is taken */
     COMMON_PAIR_WORTH = 8, /* more than all the other pairs of a question */
@@ -21,6 +22,8 @@ enum {
      * never get to them. */
     FIRST_SINGLES = 36,
     MIX_ONE_IN = 5,
+    RIVALS_ONE_IN = 4, /* of the mixes, until each common value has had its rivals */
+    RIVALS = 3,
     OTHER_ROUTE_DELAYS = 4,
     DELAY_TURNS = 6,
     ROW_TURNS = 100, /* over which the values of each row are spread */
@@ -55,6 +58,8 @@ struct generator {
     struct random random;
     ARRAY_OF(struct item) items; /* in the order in which they are tried */
     size_t next;
+    size_t next_rival;
+    int32_t mixes;
     int32_t row_count;
     int32_t drawn;
     /* How often two items have been in one request, and in two requests that overlapped. */
@@ -263,27 +268,43 @@ static bool can_pair(const struct item *item)
            !(item->value->flags & (VALUE_NO_PAIRS | VALUE_FAMILY));
 }
 
-/* Rows are drawn alike, however many values they have, and their earlier values more often. */
-static const struct item *draw_item(struct generator *generator, const struct question *question,
-                                    bool may_be_long)
+/* Which items may be drawn. */
+struct pool {
+    const struct dialect *dialect;
+    bool has_long;
+    bool is_common;
+};
+
+/* The earlier values of a row are drawn more often. NULL if it has none in the pool. */
+static const struct value *draw_value(struct generator *generator, int32_t row, struct pool pool)
 {
-    int32_t row = (int32_t)draw(generator, generator->row_count);
-    const struct item *chosen = NULL;
+    const struct value *chosen = NULL;
     double total = 0;
     for (size_t index = 0; index < generator->items.count; index++) {
         const struct item *item = &generator->items.items[index];
-        if (item->row == row && item->dialect == question->dialect && can_pair(item) &&
-            (may_be_long || !is_long(item->value))) {
-            double weight = (is_long(item->value) ? MOST_VALUES_DRAWN : 1.0) /
-                            (2 + item->rank + 2 * (int32_t)item->value->validity);
+        if (item->row == row && item->dialect == pool.dialect && can_pair(item) &&
+            (pool.has_long || !is_long(item->value)) &&
+            (item->value->is_common || !pool.is_common)) {
+            int32_t rank = pool.is_common ? 0 : item->rank + 2 * (int32_t)item->value->validity;
+            double weight = (is_long(item->value) ? MOST_VALUES_DRAWN : 1.0) / (2 + rank);
             total += weight;
-            chosen = random_unit(&generator->random) * total <= weight ? item : chosen;
+            chosen = random_unit(&generator->random) * total <= weight ? item->value : chosen;
         }
     }
-    for (int32_t index = 0; chosen != NULL && index < question->value_count; index++) {
-        chosen = values_share_row(question->values[index], chosen->value) ? NULL : chosen;
-    }
     return chosen;
+}
+
+/* Rows are drawn alike, however many values they have. */
+static void fill_question(struct generator *generator, struct question *question, int64_t wanted,
+                          struct pool pool)
+{
+    for (int32_t tries = 0; tries < MAX_ROWS && question->value_count < wanted; tries++) {
+        const struct value *value =
+            draw_value(generator, (int32_t)draw(generator, generator->row_count), pool);
+        if (value != NULL && question_value_in_row(question, value) == NULL) {
+            question->values[question->value_count++] = value;
+        }
+    }
 }
 
 static bool can_meet(const struct item *left, const struct item *right)
@@ -322,7 +343,8 @@ static struct question draw_question(struct generator *generator, const struct o
         generator->scope->routes[draw(generator, (int64_t)4 * MAX_ROUTES) == 0
                                      ? 1 + draw(generator, MAX_ROUTES - 1)
                                      : 0];
-    int64_t wanted = 2 + draw(generator, MOST_VALUES_DRAWN - 1);
+    bool is_laden = draw(generator, LADEN_ONE_IN) == 0;
+    int64_t wanted = is_laden ? MAX_QUESTION_VALUES : 2 + draw(generator, MOST_VALUES_DRAWN - 1);
     struct question start = plain_question(generator, outline->question_count + generator->drawn);
     start.dialect = route != NULL ? route : start.dialect;
     /* A pair that the target refuses never counts as met, and must not take every turn. */
@@ -331,12 +353,8 @@ static struct question draw_question(struct generator *generator, const struct o
     }
     for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {
         struct question question = start;
-        for (int32_t tries = 0; tries < MAX_ROWS && question.value_count < wanted; tries++) {
-            const struct item *item = draw_item(generator, &question, may_be_long);
-            if (item != NULL) {
-                question.values[question.value_count++] = item->value;
-            }
-        }
+        fill_question(generator, &question, wanted,
+                      (struct pool){start.dialect, may_be_long, is_laden});
         int64_t novelty = visit_pairs(generator, &question, &question, false);
         if (novelty > most) {
             best = question;
@@ -394,6 +412,32 @@ static struct outline draw_mix(struct generator *generator)
         add_invalid(generator, &outline);
     }
     call(generator, &outline, witness, true, JOINS_AFTER);
+    return outline;
+}
+
+/* A value that changes the answer has no reference, and what a neighbour does to it shows in both
+ * twins alike. So it is asked alone first, and then beside others of its row. No callers if every
+ * common value that was tried has been. */
+static struct outline draw_rivals(struct generator *generator)
+{
+    struct outline outline = {0};
+    while (outline.question_count == 0 && generator->next_rival < generator->next) {
+        const struct item *item = &generator->items.items[generator->next_rival++];
+        if (!item->value->is_common || item->value->effect != EFFECT_CHANGES || !can_pair(item) ||
+            is_repetition(generator->scope, item)) {
+            continue;
+        }
+        const struct value *other = draw_value(generator, item->row, (struct pool){item->dialect});
+        for (int32_t rival = 0; rival < RIVALS; rival++) {
+            const struct value *value = rival == 0 && other != NULL ? other : item->value;
+            int32_t asked =
+                outline_ask(&outline, (struct question){item->dialect, rival, {value}, 1});
+            call(generator, &outline, asked, false, JOINS_AFTER);
+        }
+    }
+    for (int32_t asked = 0; asked < outline.question_count; asked++) {
+        call(generator, &outline, asked, true, asked == 0 ? JOINS_AFTER : JOINS_PREFILL);
+    }
     return outline;
 }
 
@@ -509,7 +553,9 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
     }
     *novel = -1;
     for (int32_t tries = 0; tries < MAX_ROWS; tries++) {
-        struct outline outline = draw_mix(generator);
+        bool has_rivals = generator->scope->together > 1 && ++generator->mixes % RIVALS_ONE_IN == 0;
+        struct outline outline = has_rivals ? draw_rivals(generator) : (struct outline){0};
+        outline = outline.caller_count > 0 ? outline : draw_mix(generator);
         if (!is_avoided(generator, &outline)) {
             return outline;
         }

@@ -1,6 +1,10 @@
 /* How an answer ends, how it is sampled, and what it holds. */
 #include "conformance/explore/value_table.h"
 
+#define WRONG_TYPE(member, kind, json, apis)                          \
+    {                                                                 \
+        "type=" member "-" kind, "{'" member "':" json "}", BAD, apis \
+    }
 #define UNCAPPED (VALUE_NO_PAIRS | VALUE_BRIEF | VALUE_UNBOUNDED)
 
 enum {
@@ -72,7 +76,7 @@ const struct value option_values[] = {
     {"stop=null", "{'$stop':null}", NEUTRAL, OPENAI, .implied_by = "stop=inside"},
     {"stop=kept", "{'$stop':['{{slice # 50 4}}'],'include_stop_str_in_output':true}", CHANGES,
      OPENAI, "with a stop string and `include_stop_str_in_output`"},
-    {"stop=token-ids", "{'stop_token_ids':[13,42]}", CHANGES, OPENAI},
+    {"stop=token-ids", "{'stop_token_ids':[13,42]}", CHANGES, OPENAI, .is_common = true},
     {"stop=empty-string", "{'$stop':['']}", ODD},
     {"stop=many",
      "{'$stop':['~a','~b','~c','~d','~e','~f','~g','~h','~i','~j','~k','~l','~m','~n','~o','~p','~"
@@ -95,7 +99,7 @@ const struct value option_values[] = {
      "with `temperature: 1` and a seed of its own", .raw = ",\"seed\":" OWN_NUMBER},
     {"sampling=seed-64-bits", "{'temperature':1,'seed':9223372036854775807}", CHANGES, OPENAI},
     {"sampling=greedy-seeded", "{'seed':7}", NEUTRAL, "chat completions triton",
-     .implied_by = "sampling=seeded"},
+     .implied_by = "sampling=seeded", .is_common = true},
     {"sampling=hottest", "{'temperature':2}", CHANGES, "chat completions responses"},
     {"sampling=nearly-greedy", "{'temperature':1e-9}", NEUTRAL},
     {"sampling=cold", "{'temperature':0.0001}", NEUTRAL},
@@ -133,7 +137,8 @@ const struct value option_values[] = {
      .is_common = true},
     {"penalty=frequency", "{'frequency_penalty':0.5}", CHANGES, "chat completions responses",
      .is_common = true},
-    {"penalty=presence", "{'presence_penalty':0.5}", CHANGES, "chat completions responses"},
+    {"penalty=presence", "{'presence_penalty':0.5}", CHANGES, "chat completions responses",
+     .is_common = true},
     {"penalty=extremes", "{'frequency_penalty':-2,'presence_penalty':2}", CHANGES, OPENAI},
     {"penalty=rewarding", "{'repetition_penalty':0.5,'frequency_penalty':2}", CHANGES, OPENAI},
     {"penalty=length", "{'length_penalty':1.5,'no_repeat_ngram_size':2}", ODD, OPENAI},
@@ -142,12 +147,12 @@ const struct value option_values[] = {
     {"penalty=null", "{'frequency_penalty':null,'presence_penalty':null}", NEUTRAL, OPENAI,
      .implied_by = "penalty=extremes"},
     {"penalty=repeat", "{'repeat_penalty':1.3,'repeat_last_n':-1,'dry_multiplier':0.8}", CHANGES,
-     OPENAI},
-    {"penalty=bad_words", "{'bad_words':['time']}", CHANGES, OPENAI},
+     OPENAI, .is_common = true},
+    {"penalty=bad_words", "{'bad_words':['time']}", CHANGES, OPENAI, .is_common = true},
     {"penalty=repetition-0", "{'repetition_penalty':0}", BAD, OPENAI},
     {"penalty=too-large", "{'frequency_penalty':1e30,'presence_penalty':-3}", BAD, OPENAI},
     {"logit_bias=mild", "{'logit_bias':{'1000':2,'1001':-2}}", CHANGES, OPENAI, .is_common = true},
-    {"logit_bias=forcing", "{'logit_bias':{'1000':100}}", CHANGES, OPENAI},
+    {"logit_bias=forcing", "{'logit_bias':{'1000':100}}", CHANGES, OPENAI, .is_common = true},
     {"logit_bias=banning", "{'logit_bias':{'0':-100,'42':-0.5}}", CHANGES, OPENAI},
     {"logit_bias=empty", "{'logit_bias':{}}", NEUTRAL, OPENAI, .implied_by = "logit_bias=mild"},
     {"logit_bias=null", "{'logit_bias':null}", NEUTRAL, OPENAI, .implied_by = "logit_bias=mild"},
@@ -196,7 +201,7 @@ const struct value option_values[] = {
     {"echo=tokens", "{'echo':true,'logprobs':1,'$prompt':[100,200,300]}", CHANGES, TEXT,
      .flags = VALUE_NO_PAIRS},
     {"echo=in-chat", "{'echo':true}", ODD, CHAT},
-    {"echo=suffix", "{'suffix':' The end.'}", CHANGES, TEXT},
+    {"echo=suffix", "{'suffix':' The end.'}", CHANGES, TEXT, .is_common = true},
     {"echo=only", "{'echo':true,'$cap':0,'logprobs':1}", ODD, TEXT, .flags = UNCAPPED},
     {"usage=not-asked", "{'stream_options':'-'}", NEUTRAL, OPENAI, .is_common = true},
     {"usage=false", "{'stream_options':{'include_usage':false}}", NEUTRAL, OPENAI},
@@ -209,7 +214,7 @@ const struct value option_values[] = {
     {"thinking=on", NULL, CHANGES, .words = "that turns reasoning on", .tokens = THINKING_TOKENS,
      .request.thinking = true, .is_common = true},
     {"thinking=off", "{'chat_template_kwargs':{'enable_thinking':false}}", CHANGES, CHAT},
-    {"thinking=effort", "{'reasoning_effort':'low'}", CHANGES, CHAT},
+    {"thinking=effort", "{'reasoning_effort':'low'}", CHANGES, CHAT, .is_common = true},
     {"thinking=no-effort", "{'reasoning_effort':'none'}", CHANGES, CHAT},
     {"thinking=hidden", "{'include_reasoning':false}", CHANGES, CHAT},
     {"thinking=disabled", "{'thinking':{'type':'disabled'}}", CHANGES, "messages"},
@@ -221,7 +226,8 @@ const struct value option_values[] = {
     {"template=broken", "{'chat_template':'{% if'}", BAD, CHAT},
 
     /* What should change nothing. */
-    {"extra=user", "{'user':'weir-é'}", NEUTRAL, "chat completions responses embeddings"},
+    {"extra=user", "{'user':'weir-é'}", NEUTRAL, "chat completions responses embeddings",
+     .is_common = true},
     {"extra=metadata", "{'metadata':{'user_id':'weir'}}", NEUTRAL, "chat responses messages"},
     {"extra=unknown", "{'weir_unknown':{'a':[1,null]}}", DOUBTFUL, EFFECT_NEUTRAL, "all"},
     {"extra=service", "{'store':false,'service_tier':'auto','modalities':['text']}", NEUTRAL, CHAT},
@@ -265,6 +271,28 @@ const struct value option_values[] = {
     {"model=absent", "{'model':'-'}", BAD, "chat completions responses messages embeddings"},
     {"model=null", "{'model':null}", BAD, "chat completions responses messages embeddings"},
     {"model=empty", "{'model':''}", BAD, "chat completions responses messages embeddings"},
+
+    /* A member of another type than its own. */
+    WRONG_TYPE("messages", "object", "{'role':'user','content':'@'}", "chat messages"),
+    WRONG_TYPE("messages", "string", "'@'", "chat messages"),
+    WRONG_TYPE("prompt", "object", "{'text':'@'}", TEXT),
+    WRONG_TYPE("prompt", "number", "7", TEXT),
+    WRONG_TYPE("input", "object", "{'text':'@'}", "responses embeddings"),
+    WRONG_TYPE("input", "number", "7", "responses embeddings"),
+    WRONG_TYPE("model", "list", "['a']", "chat completions responses messages embeddings"),
+    WRONG_TYPE("tools", "object", "{'type':'function'}", TALK),
+    WRONG_TYPE("tools", "strings", "['get_time']", TALK),
+    WRONG_TYPE("tool_choice", "word", "'always'", TALK),
+    WRONG_TYPE("tool_choice", "object", "{'type':'function'}", TALK),
+    WRONG_TYPE("stop", "object", "{'a':1}", OPENAI),
+    WRONG_TYPE("stop", "number", "7", OPENAI),
+    WRONG_TYPE("n", "string", "'two'", OPENAI),
+    WRONG_TYPE("seed", "string", "'a'", OPENAI),
+    WRONG_TYPE("seed", "fraction", "0.5", OPENAI),
+    WRONG_TYPE("top_p", "list", "[1]", NULL),
+    WRONG_TYPE("logit_bias", "list", "[[1000,false]]", OPENAI),
+    WRONG_TYPE("logprobs", "string", "'yes'", OPENAI),
+    WRONG_TYPE("user", "number", "7", OPENAI),
 
     /* Embeddings. */
     {"encoding=base64", "{'encoding_format':'base64'}", NEUTRAL, EMBED},

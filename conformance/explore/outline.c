@@ -34,6 +34,17 @@ void question_drop_value(struct question *question, int32_t index)
     }
 }
 
+const struct value *question_value_in_row(const struct question *question,
+                                          const struct value *value)
+{
+    for (int32_t index = 0; index < question->value_count; index++) {
+        if (values_share_row(question->values[index], value)) {
+            return question->values[index];
+        }
+    }
+    return NULL;
+}
+
 unsigned question_flags(const struct question *question)
 {
     unsigned flags = 0;

@@ -7,7 +7,7 @@
 #include "conformance/judges/ask.h"
 
 enum {
-    MAX_QUESTION_VALUES = 6,
+    MAX_QUESTION_VALUES = 8,
     MAX_CALLERS = 12,
 };
 
@@ -76,6 +76,11 @@ int32_t outline_call(struct outline *outline, struct caller caller);
 
 void outline_drop_caller(struct outline *outline, int32_t index);
 void question_drop_value(struct question *question, int32_t index);
+
+/* Its value of the row that `value` is in; or NULL. */
+const struct value *question_value_in_row(const struct question *question,
+                                          const struct value *value);
+
 unsigned question_flags(const struct question *question);
 const struct question *outline_question(const struct outline *outline, int32_t caller);
 

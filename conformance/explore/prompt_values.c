@@ -46,7 +46,7 @@ static const struct request_call calls[] = {{"call00001", "get_time", "{\"zone\"
 const struct value prompt_values[] = {
     /* Shapes. */
     {"prompt=system", NULL, CHANGES, TALK, "with a system message",
-     MESSAGES({ROLE_SYSTEM, FILLER}, {ROLE_USER, "@"}), .is_common = true},
+     MESSAGES({ROLE_SYSTEM, FILLER "@"}, {ROLE_USER, "@"}), .is_common = true},
     {"prompt=never-seen", NULL, CHANGES, "all", "whose prompt is new to the server", VALUE_SERIAL,
      .request.text = "{{fresh}}: @"},
     {"prompt=continued", NULL, CHANGES, TALK, "that continues an earlier conversation",
@@ -82,6 +82,12 @@ const struct value prompt_values[] = {
      "with two tool calls, one without arguments and with an empty result",
      MESSAGES({ROLE_USER, "@"}, CALLS(2), {ROLE_TOOL, "{\"at\":12}", .call_id = "call00001"},
               {ROLE_TOOL, "", .call_id = "call00002"})},
+    {"prompt=agent", NULL, CHANGES, TALK,
+     "with a long system message, a tool's result and a later turn",
+     MESSAGES({ROLE_SYSTEM, "{{filler 560 6}}"}, {ROLE_USER, "Hello."}, CALLS(1),
+              {ROLE_TOOL, "noon", .call_id = "call00001"}, {ROLE_ASSISTANT, "Noon."},
+              {ROLE_USER, "@"}),
+     .is_common = true},
     {"prompt=null-content", AFTER_CALL("'arguments':'{}'"), CHANGES, "chat",
      "with a tool call whose content is null", .implied_by = "prompt=tool-result"},
     {"prompt=result-in-parts", NULL, CHANGES, TALK,
@@ -98,7 +104,7 @@ const struct value prompt_values[] = {
     {"prompt=developer",
      "{'$prompt':[{'role':'developer','content':'{{filler 120 "
      "4}}'},{'role':'user','content':'@'}]}",
-     CHANGES, "chat responses", "with a developer message"},
+     CHANGES, "chat responses", "with a developer message", .is_common = true},
     {"prompt=sent-back",
      "{'messages':[{'role':'user','content':'Hello.'},{'role':'assistant','content':'Hi.','"
      "reasoning_content':'Greet.','tool_calls':null,'refusal':null,'function_call':null},{'role':'"
@@ -111,11 +117,14 @@ const struct value prompt_values[] = {
      "with a list of prompts of unlike lengths", .is_common = true},
     {"prompt=list-of-equals", "{'$prompt':['@','@','b','@']}", NEUTRAL, BATCHED,
      "with a list that has one prompt three times"},
+    {"prompt=list-partly-seen", "{'$prompt':['{{fresh}} a','@','{{fresh}} b b','a']}", CHANGES,
+     BATCHED, "with a list of new prompts and earlier ones", VALUE_SERIAL},
     {"prompt=long-list", "{'$prompt':['@'," FOUR("'a','b','c','d','e','f','g','h',") "'z']}",
      NEUTRAL, BATCHED, "with a list of 34 prompts", VALUE_NO_PAIRS},
     {"prompt=tokens", "{'$prompt':[100,200,300]}", CHANGES, BATCHED, .is_common = true},
     {"prompt=token-lists", "{'$prompt':[[100,200],[0]]}", CHANGES, BATCHED},
-    {"prompt=image", NULL, ODD, TALK, "with an image", MESSAGES(PARTS(ROLE_USER, image))},
+    {"prompt=image", NULL, ODD, TALK, "with an image", MESSAGES(PARTS(ROLE_USER, image)),
+     .is_common = true},
     {"prompt=assistant-last", NULL, ODD, TALK, "whose last message is the assistant's",
      MESSAGES({ROLE_USER, "@"}, {ROLE_ASSISTANT, "Once upon"}), .is_common = true},
     {"prompt=assistant-last-in-parts", NULL, ODD, TALK,

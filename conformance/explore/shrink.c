@@ -48,16 +48,6 @@ static void drop_callers(struct shrinker *shrinker)
     }
 }
 
-static bool has_other_of_row(const struct question *question, const struct value *own,
-                             const struct value *row)
-{
-    bool has = false;
-    for (int32_t index = 0; index < question->value_count; index++) {
-        has |= question->values[index] != own && values_share_row(question->values[index], row);
-    }
-    return has;
-}
-
 /* A value may matter only for the longer answer or the new prompt that it brings. One that must
  * stay gives way to the usual one of its row, so that one fault has one name. */
 static void drop_values(struct shrinker *shrinker, int32_t question)
@@ -71,8 +61,9 @@ static void drop_values(struct shrinker *shrinker, int32_t question)
         const struct question *asked = &shrinker->outline->questions[question];
         const struct value *own = asked->values[index];
         const struct value *longer = value_named("cap=longer");
+        const struct value *cap = question_value_in_row(asked, longer);
         const struct value *const simpler[] = {
-            own->tokens > 0 && !has_other_of_row(asked, own, longer) ? longer : own,
+            own->tokens > 0 && (cap == NULL || cap == own) ? longer : own,
             own->flags & VALUE_FAMILY ? value_named("prompt=never-seen") : own,
             value_usual(own, asked->dialect),
         };

@@ -29,7 +29,7 @@
  * a schema of its own, for an answer and for a tool. */
 #define HOLDING(schema) OBJECT("\"a\":" schema, "\"a\"")
 #define KEYWORD(name, what, schema)                                                              \
-    {"response_format=" name, NULL, ODD, .words = "with a JSON schema that has " what,           \
+    {"response_format=" name, NULL, ODD, TALK, "with a JSON schema that has " what,              \
      SCHEMA(HOLDING(schema))},                                                                   \
     {                                                                                            \
         "tools=" name, NULL, ODD,                                                                \
@@ -182,14 +182,14 @@ const struct value structure_values[] = {
       .tools = two_tools,
       .tool_count = 2}},
     {"tools=one-at-a-time", "{'parallel_tool_calls':false}", CHANGES, "chat responses",
-     TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
+     TOOLS(two_tools, TOOL_CHOICE_REQUIRED), .is_common = true},
     {"tools=no-parameters", NULL, CHANGES,
      .words = "with a tool that has no parameters or description",
      TOOLS(bare_tool, TOOL_CHOICE_DEFAULT), .implied_by = "tools=offered"},
     {"tools=no-arguments", NULL, CHANGES, .words = "that requires a call with no arguments",
      TOOLS(empty_tool, TOOL_CHOICE_REQUIRED), .implied_by = "tools=required"},
     {"tools=strict", NULL, CHANGES, .words = "with a strict tool",
-     TOOLS(strict_tool, TOOL_CHOICE_DEFAULT)},
+     TOOLS(strict_tool, TOOL_CHOICE_DEFAULT), .is_common = true},
     {"tools=nested", NULL, CHANGES,
      .words = "with a tool whose schema has $ref, anyOf and a list of types",
      TOOLS(nested_tool, TOOL_CHOICE_DEFAULT)},

@@ -113,18 +113,21 @@ static bool is_special(const char *token)
     return token[0] == '<' && text_ends_with(token, ">");
 }
 
-/* Reasoning may stand before the text, and special tokens anywhere. Servers differ beyond ASCII. */
+/* Reasoning may stand before the text, and special tokens anywhere. Servers differ on how to
+ * spell a part of a character, so only the text before the first beyond ASCII is held. */
 static enum keeping keeps_spelling(const struct exchange_view *view)
 {
     const struct choice *choice = &view->record->choices[0];
     struct buffer text = {0};
     struct buffer spelt = {0};
     record_append_trimmed(&text, buffer_text(&choice->text));
-    bool is_told = choice->tokens.count > 0 && text.length >= MIN_DISTINCT_BYTES &&
-                   !view_has_any(view, " tools stop ");
-    for (size_t at = 0; at < text.length; at++) {
-        is_told &= isascii(text.data[at]) && text.data[at] != '<';
+    size_t length = 0;
+    while (length < text.length && isascii(text.data[length]) && text.data[length] != '<') {
+        length++;
     }
+    buffer_truncate(&text, length);
+    bool is_told = choice->tokens.count > 0 && length >= MIN_DISTINCT_BYTES &&
+                   !view_has_any(view, " tools stop ");
     for (size_t at = 0; at < choice->tokens.count; at++) {
         const struct recorded_token *token = &choice->tokens.items[at];
         buffer_append_text(&spelt,

@@ -646,7 +646,7 @@ def broken_true_logprobs(request: Request) -> str:
 def broken_spelling(request: Request) -> str:
     tokens = [entry["token"] for entry in request.parts[0, "logprobs"]]
     spelt = "".join(token for token in tokens if not re.fullmatch("<.*>", token))
-    text = request.get("text").strip()
+    text = re.split(r"[^\0-;=-\x7f]", request.get("text").strip())[0]
     return contrast("text of the logprobs", text, spelt) if tokens and text not in spelt else ""
 
 

@@ -118,8 +118,12 @@ TEST(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request)
 TEST(a_refusal_is_legal_unless_the_same_request_was_served)
 {
     struct sketch refusal = {.outcome = OUTCOME_HTTP_ERROR, .http_status = 400, .body = "{}"};
-    struct pair pair = make_pair(RELATION_TWIN, GREEDY, refusal);
+    struct pair pair = make_pair(RELATION_NEUTRAL, GREEDY, refusal);
     assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    pair = make_pair(RELATION_TWIN, GREEDY, refusal);
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    pair = make_pair(RELATION_LESSER, GREEDY, refusal);
+    assert_anomaly(&pair, "error", STRENGTH_PLAIN);
     pair = make_pair(RELATION_REPEAT, GREEDY, refusal);
     assert_anomaly(&pair, "error", STRENGTH_PLAIN);
     refusal.http_status = 500;
