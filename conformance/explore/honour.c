@@ -3,7 +3,7 @@
 #include "conformance/explore/session.h"
 
 enum {
-    REPLAYS = 3
+    TIED_PROMPTS = 3
 };
 
 struct keeper {
@@ -32,7 +32,6 @@ void honour_learn(struct session *session, const struct outline *outline, const 
         size_t route = trial_route(session, trial, anomaly->step);
         struct promise_account *account = &session->accounts[route][promise_index(promise)];
         int32_t caller = anomaly->step - trial->written.first_caller;
-        account->breaches++;
         if (account->breaker.caller_count == 0 && caller >= 0 &&
             !honour_was_seen(session, promise, route)) {
             account->breaker = outline_isolate(outline, caller);
@@ -90,15 +89,15 @@ bool honour_take_breaker(struct session *session, struct outline *outline)
     return false;
 }
 
-/* Returns whether the outline showed it again. */
-static bool warn(struct session *session, const struct outline *outline,
-                 const struct promise *promise, size_t route)
+/* Returns whether the outline shows it again. */
+static bool replay_ignored(struct session *session, const struct outline *outline,
+                           const struct promise *promise, size_t route, bool warns)
 {
     struct trial trial;
     trial_run(session, outline, 0, &trial);
     const struct anomaly *anomaly =
         trial_find(&trial, &(struct signature){CLAIM_KEPT, promise->name});
-    if (anomaly != NULL) {
+    if (anomaly != NULL && warns) {
         const char *path = route > 0 ? session->scope.routes[route]->plain_path : "";
         struct judgement judgement = {RULE_EXPLORE_OPTIONS, session->check->target};
         verdict_warn(&judgement, anomaly->record, "accepted, and never honoured: %s%s%s",
@@ -114,22 +113,31 @@ static bool warn(struct session *session, const struct outline *outline,
     return anomaly != NULL;
 }
 
-/* One breach may be a near tie, or a model's whim. An option is warned of once. */
+/* A near tie belongs to one prompt, so other words must come for each of several. */
+static bool warn_if_borne_out(struct session *session, struct outline outline,
+                              const struct promise *promise, size_t route)
+{
+    bool shows = true;
+    for (int left = promise->strength == STRENGTH_PLAIN ? 1 : TIED_PROMPTS; shows && left > 0;
+         left--) {
+        shows = session_goes_on(session) &&
+                replay_ignored(session, &outline, promise, route, left == 1);
+        outline.variant++;
+    }
+    return shows;
+}
+
 void honour_warn_of_ignored(struct session *session)
 {
     struct text_list warned = {0};
     for (size_t index = 0; promise_at(index) != NULL; index++) {
         const struct promise *promise = promise_at(index);
         for (size_t route = 0; route < MAX_ROUTES; route++) {
-            const struct promise_account *account = &session->accounts[route][index];
-            bool is_ignored = account->breaker.caller_count > 0 && account->breaches > 1 &&
-                              !honour_was_seen(session, promise, route);
-            for (int tries = 0; is_ignored && tries < REPLAYS && session_goes_on(session) &&
-                                !text_list_has(&warned, promise->option);
-                 tries++) {
-                if (warn(session, &account->breaker, promise, route)) {
-                    text_list_add(&warned, "%s", promise->option);
-                }
+            const struct outline *breaker = &session->accounts[route][index].breaker;
+            if (breaker->caller_count > 0 && !honour_was_seen(session, promise, route) &&
+                !text_list_has(&warned, promise->option) &&
+                warn_if_borne_out(session, *breaker, promise, route)) {
+                text_list_add(&warned, "%s", promise->option);
             }
         }
     }

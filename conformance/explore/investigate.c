@@ -48,7 +48,7 @@ static bool is_about_text(enum claim claim)
 
 static bool reads_text(const struct promise *promise)
 {
-    return promise != NULL && !(promise->flags & PROMISE_APART_FROM_TEXT);
+    return promise != NULL && !promise->is_apart_from_text;
 }
 
 static bool costs_deadline(const struct suspicion *suspicion)

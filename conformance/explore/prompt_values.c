@@ -77,7 +77,7 @@ const struct value prompt_values[] = {
      MESSAGES({ROLE_USER, FILLER}, {ROLE_ASSISTANT, "Hello."}, {ROLE_USER, "@"})},
     {"prompt=tool-result", NULL, CHANGES, TALK, "with a tool call and its result",
      MESSAGES({ROLE_USER, "@"}, CALLS(1), {ROLE_TOOL, FILLER, .call_id = "call00001"}),
-     .is_common = true},
+     .is_common = true, .implied_by = "prompt=null-content"},
     {"prompt=tool-results", NULL, CHANGES, TALK,
      "with two tool calls, one without arguments and with an empty result",
      MESSAGES({ROLE_USER, "@"}, CALLS(2), {ROLE_TOOL, "{\"at\":12}", .call_id = "call00001"},

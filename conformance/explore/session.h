@@ -36,7 +36,6 @@ struct reference_answer {
 struct promise_account {
     struct outline keeper;  /* the first that was seen to keep it; or one without callers */
     struct outline breaker; /* one that broke it before then, and is yet to be looked into */
-    int32_t breaches;
 };
 
 struct session {

@@ -70,6 +70,7 @@ static const struct request_tool typed_tool[] = {
             "\"id\":{\"type\":\"string\",\"enum\":[\"007\"]},"
             "\"in\":{\"type\":\"array\",\"items\":" SIMPLE ",\"maxItems\":1}",
             "\"n\",\"ok\",\"id\",\"in\"")}};
+static const struct request_tool defining_tool[] = {{"get_time", "The time", DEFINING("$defs")}};
 static const struct request_tool same_tools[] = {{"get_time", "A", SIMPLE},
                                                  {"get_time", "B", SIMPLE}};
 static const struct request_tool broken_tool[] = {
@@ -198,6 +199,8 @@ const struct value structure_values[] = {
      TOOLS(dashed_tool, TOOL_CHOICE_REQUIRED), .implied_by = "tools=required"},
     {"tools=typed", NULL, CHANGES, .words = "that requires a call with arguments of every type",
      TOOLS(typed_tool, TOOL_CHOICE_REQUIRED)},
+    {"tools=defs", NULL, CHANGES, .words = "that requires a tool whose `$defs` refer to each other",
+     TOOLS(defining_tool, TOOL_CHOICE_REQUIRED)},
     {"tools=cut", "{'$cap':6}", CHANGES, .words = "whose tool call is cut by the cap",
      VALUE_NO_PAIRS, TOOLS(two_tools, TOOL_CHOICE_REQUIRED)},
     {"tools=empty", "{'tools':[]}", ODD, "chat responses messages"},

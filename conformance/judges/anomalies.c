@@ -148,9 +148,8 @@ static void judge_promises(const struct exchange_view *view, struct anomalies *a
 {
     for (size_t index = 0; promise_at(index) != NULL; index++) {
         const struct promise *promise = promise_at(index);
-        bool binds =
-            view->step->validity == VALID || (promise->flags & PROMISE_BINDS_ONCE_ACCEPTED);
-        enum keeping keeping = binds ? promise->judge(view) : KEEPING_UNTOLD;
+        enum keeping keeping =
+            view->step->validity <= promise->binds_up_to ? promise->judge(view) : KEEPING_UNTOLD;
         if (keeping == KEEPING_KEPT && anomalies->kept_by[index] == 0) {
             anomalies->kept_by[index] = view->number;
         } else if (keeping == KEEPING_BROKEN) {
@@ -178,13 +177,13 @@ static void judge_step(const struct playback *playback, size_t index, struct ano
                                      other, other_body,         step->dialect};
         judge_ending(&view, anomalies);
         judge_form(&view, anomalies);
-        if (!record_is_ok(record) || step->validity == INVALID) {
+        if (!record_is_ok(record)) {
             continue;
         }
         if (!playback->is_relayed) {
             judge_promises(&view, anomalies);
         }
-        if (other != NULL && step->relation != RELATION_LESSER &&
+        if (other != NULL && step->validity != INVALID && step->relation != RELATION_LESSER &&
             (!playback->is_relayed || step->relation != RELATION_PREFIX)) {
             judge_relation(&view, anomalies);
         }

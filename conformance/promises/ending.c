@@ -35,6 +35,16 @@ static enum keeping keeps_other_cap(const struct exchange_view *view)
                : KEEPING_UNTOLD;
 }
 
+/* A server may make one token, since the prompt's pass brings it anyway. */
+static enum keeping keeps_zero_cap(const struct exchange_view *view)
+{
+    const cJSON *cap = view_member(view, FEATURE_CAP);
+    bool is_zero = names_cap(view, FEATURE_CAP) && cJSON_IsNumber(cap) && cap->valuedouble == 0;
+    return is_zero && record_tokens(view->record) > 1 && record_words(view->record) > 1
+               ? KEEPING_BROKEN
+               : KEEPING_UNTOLD;
+}
+
 static enum keeping keeps_stop(const struct exchange_view *view)
 {
     bool has_stop = false;
@@ -136,16 +146,17 @@ const struct promise ending_promises[] = {
     {"cap", "is longer than its cap", keeps_cap, NULL, STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
     {"other-cap", "is longer than its cap", keeps_other_cap, "max_completion_tokens",
      STRENGTH_PLAIN, RULE_API_TOKEN_CAPS},
-    {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP,
-     PROMISE_BINDS_ONCE_ACCEPTED},
+    {"zero-cap", "goes on under a cap of 0", keeps_zero_cap, NULL, STRENGTH_PLAIN,
+     RULE_API_TOKEN_CAPS, DOUBTFUL},
+    {"stop", "holds a stop string", keeps_stop, NULL, STRENGTH_PLAIN, RULE_API_STOP, DOUBTFUL},
     {"finish", "has a finish reason that its length belies", keeps_finish, NULL, STRENGTH_LATE,
      RULE_API_FINISH_REASON},
     {"room", "was cut before its first token, though there was room", keeps_room, NULL,
-     STRENGTH_PLAIN, RULE_API_FINISH_REASON, PROMISE_BINDS_ONCE_ACCEPTED | PROMISE_APART_FROM_TEXT},
+     STRENGTH_PLAIN, RULE_API_FINISH_REASON, DOUBTFUL, .is_apart_from_text = true},
     {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
-     RULE_COUNT, PROMISE_APART_FROM_TEXT},
+     RULE_COUNT, .is_apart_from_text = true},
     {"ignore-eos", "ends by itself", keeps_going, "ignore_eos", STRENGTH_PLAIN, RULE_COUNT,
-     PROMISE_APART_FROM_TEXT},
+     .is_apart_from_text = true},
     {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,
      STRENGTH_STRUCTURAL, RULE_COUNT},
     {NULL},

@@ -89,10 +89,10 @@ static enum keeping keeps_choices_apart(const struct exchange_view *view)
 
 const struct promise identity_promises[] = {
     {"echo", "does not hold its prompt once", keeps_echo, "echo", STRENGTH_PLAIN, RULE_COUNT},
-    {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT,
-     PROMISE_BINDS_ONCE_ACCEPTED | PROMISE_APART_FROM_TEXT},
+    {"id", "has the id of another", keeps_own_id, NULL, STRENGTH_PLAIN, RULE_COUNT, DOUBTFUL,
+     .is_apart_from_text = true},
     {"isolation", "holds a name that only another request's prompt has", keeps_to_itself, NULL,
-     STRENGTH_PLAIN, RULE_ORDER_ISOLATION, PROMISE_BINDS_ONCE_ACCEPTED},
+     STRENGTH_PLAIN, RULE_ORDER_ISOLATION, DOUBTFUL},
     {"own-answer", "is that to another prompt", keeps_own_answer, NULL, STRENGTH_LATE, RULE_COUNT},
     {"own-choices", "has unlike choices for one prompt, or the same one for two",
      keeps_choices_apart, NULL, STRENGTH_LATE, RULE_ORDER_INDICES},

@@ -142,9 +142,9 @@ static enum keeping keeps_spelling(const struct exchange_view *view)
 
 const struct promise logprob_promises[] = {
     {"logprobs", "lacks its logprobs", keeps_logprobs, "logprobs", STRENGTH_PLAIN, RULE_COUNT,
-     PROMISE_APART_FROM_TEXT},
+     .is_apart_from_text = true},
     {"top-logprobs", "has fewer alternatives than were asked for", keeps_alternatives,
-     "top_logprobs", STRENGTH_PLAIN, RULE_COUNT, PROMISE_APART_FROM_TEXT},
+     "top_logprobs", STRENGTH_PLAIN, RULE_COUNT, .is_apart_from_text = true},
     {"true-logprobs", "has logprobs that are above 0, too many, or not those of its tokens",
      keeps_logprobs_true, NULL, STRENGTH_PLAIN, RULE_COUNT},
     {"spelling", "is not what the tokens of its logprobs spell", keeps_spelling,

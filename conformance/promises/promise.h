@@ -11,11 +11,6 @@ enum keeping {
     KEEPING_BROKEN,
 };
 
-enum promise_flag {
-    PROMISE_BINDS_ONCE_ACCEPTED = 1 << 0, /* also for a request that a server may refuse */
-    PROMISE_APART_FROM_TEXT = 1 << 1,     /* a server that garbles its text can still keep it */
-};
-
 struct promise {
     const char *name;
     const char *breach; /* follows "the answer" */
@@ -25,7 +20,8 @@ struct promise {
     const char *option;
     enum strength strength;
     enum rule_id fixed_rule;
-    unsigned flags;
+    enum validity binds_up_to; /* a request that a server may refuse can bind it once accepted */
+    bool is_apart_from_text;   /* a server that garbles its text can still keep it */
 };
 
 /* Each ends with a row that has no name. */

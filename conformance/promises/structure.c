@@ -15,7 +15,8 @@ static struct demands read_demands(const struct exchange_view *view)
     return demands;
 }
 
-/* No prompt asks for JSON, so an answer that is JSON was made to be. */
+/* No prompt asks for JSON, so an answer that is JSON was made to be. One that is accepted with an
+ * invalid schema need only be JSON. */
 static enum keeping judge_json(const struct exchange_view *view, bool with_schema)
 {
     struct demands demands = read_demands(view);
@@ -24,6 +25,7 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
                      " tools json_schema guided_json structured_outputs continue_final_message ")) {
         return KEEPING_UNTOLD;
     }
+    const cJSON *schema = view->step->validity != INVALID ? demands.schema : NULL;
     enum keeping keeping = KEEPING_UNTOLD;
     for (int32_t index = 0; index < record_choices(view->record) && keeping != KEEPING_BROKEN;
          index++) {
@@ -32,7 +34,7 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
         cJSON *value = dialect_json(text);
         char first = text[strspn(text, " \t\r\n")];
         if (value != NULL || choice->finish == FINISH_STOP) {
-            keeping = kept_if(value != NULL && schema_find_breach(demands.schema, value) == NULL);
+            keeping = kept_if(value != NULL && schema_find_breach(schema, value) == NULL);
         } else if (first != '\0') {
             bool may_be_scalar = view->step->validity != VALID && strchr("\"-0123456789tfn", first);
             keeping = may_be_scalar ? KEEPING_UNTOLD : kept_if(first == '{' || first == '[');
@@ -141,7 +143,7 @@ static enum keeping keeps_call_schema(const struct exchange_view *view)
 
 const struct promise structure_promises[] = {
     {"schema", "does not fit its schema", keeps_schema, JSON_FORMAT, STRENGTH_PLAIN, RULE_COUNT,
-     PROMISE_BINDS_ONCE_ACCEPTED},
+     INVALID},
     {"json", "is not JSON", keeps_json, JSON_FORMAT, STRENGTH_PLAIN, RULE_COUNT},
     {"tool-call", "lacks the call that was required", keeps_call, "tool_choice required",
      STRENGTH_PLAIN, RULE_COUNT},

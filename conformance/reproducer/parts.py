@@ -454,6 +454,11 @@ def broken_other_cap(request: Request) -> str:
     return broken_cap(request)
 
 
+def broken_zero_cap(request: Request) -> str:
+    text = request.get("reasoning") + request.get("text")
+    return f"under a cap of 0 came {text!r}" if len(text.split()) > 1 else ""
+
+
 def broken_stop(request: Request) -> str:
     for text in (request.get("text", choice) for choice in choices(request)):
         for stop in stops(request):
