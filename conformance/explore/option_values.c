@@ -172,7 +172,7 @@ const struct value option_values[] = {
     {"n=17", "{'n':17}", NEUTRAL, OPENAI, .flags = VALUE_NO_PAIRS},
     {"n=null", "{'n':null}", NEUTRAL, OPENAI, .implied_by = "n=1"},
     {"n=best_of", "{'best_of':2,'temperature':1}", ODD, OPENAI},
-    {"n=beam-search", "{'n':2,'use_beam_search':true}", ODD, OPENAI},
+    {"n=beam-search", "{'n':2,'best_of':2,'use_beam_search':true}", ODD, OPENAI},
     {"n=0", "{'n':0}", BAD, OPENAI},
     {"n=-1", "{'n':-1}", BAD, OPENAI},
     {"n=over-best_of", "{'n':2,'best_of':1}", BAD, OPENAI},

@@ -127,7 +127,8 @@ bool value_suits(const struct value *value, const struct dialect *dialect)
 bool value_stands_for(const struct value *found, const struct value *value,
                       const struct dialect *dialect)
 {
-    if (text_equal(found->name, "cap=longer") && value->tokens >= found->tokens) {
+    if ((text_equal(found->name, "cap=longer") && value->tokens >= found->tokens) ||
+        (found->flags & value->flags & VALUE_FROM_END)) {
         return true;
     }
     if (found == value || !values_share_row(found, value) || found->validity != VALID) {
