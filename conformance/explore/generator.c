@@ -324,7 +324,7 @@ static void draw_common_pair(struct generator *generator, struct question *quest
             const struct value *pair[] = {items[left].value, items[right].value};
             if (pair[1]->is_common && can_meet(&items[left], &items[right]) &&
                 items[left].row != items[right].row &&
-                (is_long(pair[0]) || is_long(pair[1])) <= may_be_long &&
+                (is_long(pair[0]) || is_long(pair[1])) == may_be_long &&
                 *count_of(generator->within, generator, left, right) == 0 &&
                 draw(generator, ++seen) == 0) {
                 *question =
@@ -348,7 +348,7 @@ static struct question draw_question(struct generator *generator, const struct o
     struct question start = plain_question(generator, outline->question_count + generator->drawn);
     start.dialect = route != NULL ? route : start.dialect;
     /* A pair that the target refuses never counts as met, and must not take every turn. */
-    if (draw(generator, MOST_QUESTIONS_DRAWN) > 0) {
+    if (may_be_long || draw(generator, MOST_QUESTIONS_DRAWN) > 0) {
         draw_common_pair(generator, &start, may_be_long);
     }
     for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {

@@ -69,8 +69,8 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
         {GREEDY, STORY, "finish", RELATION_TWIN, FINISH_STOP, STRENGTH_PLAIN},
         {"{\"temperature\":0.7}", "Bread is made of flour", NULL, RELATION_TWIN, FINISH_LENGTH,
          STRENGTH_NONE},
-        {"{\"temperature\":1,\"seed\":0}", "Bread is made of flour", "seed", RELATION_TWIN,
-         FINISH_LENGTH, STRENGTH_LATE},
+        {"{\"max_tokens\":0}", STORY, "zero-cap", RELATION_NONE, FINISH_STOP, STRENGTH_PLAIN},
+        {"{\"max_tokens\":0}", "Once", NULL, RELATION_NONE, FINISH_STOP, STRENGTH_NONE},
         {"{\"temperature\":0,\"stop\":\"a ti\"}", "Once upon ", NULL, RELATION_PREFIX, FINISH_STOP,
          STRENGTH_NONE},
         {"{\"temperature\":0,\"stop\":\"a ti\"}", "Once upon a", "text", RELATION_PREFIX,
@@ -94,6 +94,63 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
             make_pair(cases[index].relation, cases[index].body,
                       (struct sketch){.text = cases[index].text, .finish = cases[index].finish});
         assert_anomaly(&pair, cases[index].detail, cases[index].strength);
+    }
+}
+
+TEST(one_seed_gives_one_answer_and_two_give_two)
+{
+    for (int shares_seed = 0; shares_seed <= 1; shares_seed++) {
+        for (int is_same = 0; is_same <= 1; is_same++) {
+            struct pair pair =
+                make_pair(RELATION_TWIN, "{\"temperature\":1,\"seed\":0}",
+                          (struct sketch){.text = is_same ? STORY : "Bread is made of flour",
+                                          .finish = FINISH_LENGTH});
+            free(pair.records[0]->body);
+            pair.records[0]->body = text_format("{\"temperature\":1,\"seed\":%d}", !shares_seed);
+            const char *broken = shares_seed ? "seed" : "varied";
+            assert_anomaly(&pair, is_same != shares_seed ? broken : NULL,
+                           is_same != shares_seed ? STRENGTH_LATE : STRENGTH_NONE);
+        }
+    }
+}
+
+TEST(greedy_choices_for_one_prompt_are_alike)
+{
+    const char *const seconds[] = {STORY, "Bread is made of flour"};
+    for (size_t differs = 0; differs <= 1; differs++) {
+        struct pair pair = make_pair(RELATION_NONE, "{\"temperature\":0,\"n\":2,\"messages\":[]}",
+                                     (struct sketch){.text = STORY, .finish = FINISH_LENGTH});
+        pair.records[1]->choices_seen = pair.records[1]->choice_count = 2;
+        buffer_append_text(&pair.records[1]->choices[1].text, seconds[differs]);
+        assert_anomaly(&pair, differs ? "own-choices" : NULL,
+                       differs ? STRENGTH_LATE : STRENGTH_NONE);
+    }
+}
+
+TEST(tokens_spell_their_text_but_for_special_ones)
+{
+    const char *const cases[][2] = {{"<|end|>", NULL}, {"\n", "spelling"}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair = make_pair(RELATION_NONE, "{\"logprobs\":true}",
+                                     (struct sketch){.text = STORY, .finish = FINISH_LENGTH});
+        const char *const tokens[] = {"Once upon", cases[index][0], " a time there was"};
+        for (size_t at = 0; at < COUNT_OF(tokens); at++) {
+            *ARRAY_ADD(&pair.records[1]->choices[0].tokens) =
+                (struct recorded_token){text_copy(tokens[at]), -1};
+        }
+        assert_anomaly(&pair, cases[index][1], index > 0 ? STRENGTH_PLAIN : STRENGTH_NONE);
+    }
+}
+
+TEST(an_invalid_schema_that_is_accepted_still_demands_json)
+{
+    static const char *const cases[][2] = {{"[true]", NULL}, {STORY, "schema"}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair =
+            make_pair(RELATION_NONE, "{\"response_format\":{\"schema\":{\"enum\":[]}}}",
+                      (struct sketch){.text = cases[index][0], .finish = FINISH_LENGTH});
+        pair.scenario.steps.items[1].validity = INVALID;
+        assert_anomaly(&pair, cases[index][1], index > 0 ? STRENGTH_PLAIN : STRENGTH_NONE);
     }
 }
 
@@ -147,6 +204,8 @@ TEST(logprobs_tell_a_near_tie_from_corruption)
             (struct recorded_token){text_copy("Bread"), cases[index].rival, .is_alternative = true};
         *ARRAY_ADD(&pair.records[1]->choices->tokens) =
             (struct recorded_token){text_copy("Bread"), -1};
+        *ARRAY_ADD(&pair.records[1]->choices->tokens) =
+            (struct recorded_token){text_copy(" is made of flour"), -1};
         assert_anomaly(&pair, cases[index].strength != STRENGTH_NONE ? "text" : NULL,
                        cases[index].strength);
     }
@@ -275,6 +334,10 @@ int main(void)
         cmocka_unit_test(alternatives_are_too_many_only_for_a_number_that_was_given),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
+        cmocka_unit_test(one_seed_gives_one_answer_and_two_give_two),
+        cmocka_unit_test(greedy_choices_for_one_prompt_are_alike),
+        cmocka_unit_test(tokens_spell_their_text_but_for_special_ones),
+        cmocka_unit_test(an_invalid_schema_that_is_accepted_still_demands_json),
         cmocka_unit_test(a_cap_may_come_inside_a_stop_string),
         cmocka_unit_test(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request),
         cmocka_unit_test(an_answer_is_cut_before_its_first_token_only_for_lack_of_room),

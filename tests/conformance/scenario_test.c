@@ -170,7 +170,7 @@ TEST(a_mix_shrinks_to_the_values_that_its_fault_needs)
     start_drawing(&drawing, &chat_dialect, 5);
     for (int32_t mixes = 0, novel = 0; mixes < 20; mixes += novel < 0) {
         struct outline outline = draw(&drawing, &novel);
-        if (novel >= 0) {
+        if (novel >= 0 || outline.questions[1].value_count < 2) {
             continue;
         }
         struct outline needed = outline_isolate(&outline, outline_first_caller(&outline, 1));

@@ -66,6 +66,8 @@ static const struct example {
     {"option-ignored:member=top_k",
      PLAIN(SHORT, "") "," STEP("chat", PROMPT "," SHORT ",'top_k':1", RELATED("neutral")),
      CLAIM("kept", 2, "top-k")},
+    {"option-ignored:member=max_tokens", STEP("chat", HELLO ",'max_tokens':0", ""),
+     CLAIM("kept", 1, "zero-cap")},
     {"wedge-after-n:n=5",
      PLAIN(SHORT, "") "," PLAIN(SHORT, AFTER(1)) "," PLAIN(SHORT, AFTER(2)) "," PLAIN(
          SHORT, ",'start':{'at':'all_ended','delay_ms':1000}"),
