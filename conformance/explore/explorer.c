@@ -8,9 +8,13 @@
 /* Time on a fault that turns out true is not exploring, and has these limits of its own. */
 #define SHRINKING_NS (90 * NS_PER_S)
 #define MIN_PROVING_NS (240 * NS_PER_S)
+/* A default run is to end within five minutes, its last replays included. On a target so slow that
+ * the fixed checks use those up, exploring still gets enough for the first values of each row. */
+#define BRIEF_RUN_NS (275 * NS_PER_S)
+#define MIN_BRIEF_NS (120 * NS_PER_S)
 
 enum {
-    /* By default: after every value by itself, enough mixes for each two rows to meet a few times;
+    /* By default: after every value by itself, enough mixes for each two common values to meet;
      * and no more tokens than cost cents on a paid API. */
     BRIEF_MIXES = 150,
     BRIEF_TOKENS = 1000000,
@@ -164,7 +168,10 @@ static void try_outlines(struct session *session)
 {
     struct check_context *check = session->check;
     const struct check_settings *settings = check->settings;
-    int64_t until_ns = clock_now_ns() + settings->explore_ns;
+    int64_t left_ns = MAX(check->started_ns + BRIEF_RUN_NS - clock_now_ns(), MIN_BRIEF_NS);
+    int64_t until_ns =
+        clock_now_ns() +
+        (settings->explores_briefly ? MIN(settings->explore_ns, left_ns) : settings->explore_ns);
     int64_t limit_ns = until_ns + MAX(settings->explore_ns, MIN_PROVING_NS);
     int64_t tokens_before = count_tokens(check);
     int32_t mixes = 0;

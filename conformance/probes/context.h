@@ -42,7 +42,8 @@ struct check_context {
     struct traits traits;
     struct pace pace;
     struct attempt attempt;
-    int64_t spent_ns; /* on the same check, in attempts that have ended */
+    int64_t started_ns; /* the run */
+    int64_t spent_ns;   /* on the same check, in attempts that have ended */
 
     char *progress; /* the line that is shown */
     char *stopped;  /* why no more is sent; or NULL */

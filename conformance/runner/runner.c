@@ -380,7 +380,6 @@ void checks_run(const struct target *target, const struct check_settings *settin
         text_list_add(&result->invalid_reasons, "%s", error.message);
         return;
     }
-    int64_t started_ns = clock_now_ns();
     struct target profiled = *target;
     struct run run = {*settings,
                       .context = {.target = &profiled,
@@ -388,6 +387,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
                                   .upstream = upstream,
                                   .totals = &result->check,
                                   .judgements = run.verdicts.judgements,
+                                  .started_ns = clock_now_ns(),
                                   .loop = loop,
                                   .client = client_create(loop, &profiled),
                                   .random = random_stream(random_entropy(), "checks")},
@@ -406,7 +406,7 @@ void checks_run(const struct target *target, const struct check_settings *settin
     if (process_interrupted()) {
         text_list_add(&result->invalid_reasons, "interrupted");
     }
-    result->duration_ns = clock_now_ns() - started_ns;
+    result->duration_ns = clock_now_ns() - run.context.started_ns;
     event_free(run.context.tick);
     client_destroy(run.context.client);
     event_base_free(loop);
