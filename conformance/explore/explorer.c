@@ -19,6 +19,7 @@ enum {
     BRIEF_MIXES = 150,
     BRIEF_TOKENS = 1000000,
     MAX_FINDINGS = 40,
+    QUOTED_TOPICS = 2,
     MAX_SUSPICIONS = 3, /* of one scenario; the rest mostly follow from those */
 };
 
@@ -102,7 +103,7 @@ static void gather_suspicions(const struct session *session, const struct outlin
  * proof.
  */
 static void report_lasting_change(struct session *session, const struct outline *outline,
-                                  int32_t novel)
+                                  int32_t novel, const struct text_list *before)
 {
     struct judgement judgement = {RULE_EXPLORE_BYSTANDERS, session->check->target};
     verdict_fail(&judgement, NULL, "ordinary requests get other answers than before, for good");
@@ -110,6 +111,10 @@ static void report_lasting_change(struct session *session, const struct outline 
                     "each of %d lone, greedy requests had a steady answer before this scenario, "
                     "and has another steady one since",
                     USUAL_TOPICS);
+    for (size_t topic = 0; topic < QUOTED_TOPICS; topic++) {
+        verdict_quote(&judgement, "before", before->items[topic], 0);
+        verdict_quote(&judgement, "since", session->references.items[topic].record->answer, 0);
+    }
     struct written written = outline_write(outline, &session->sizing);
     struct scenario *scenario = &written.scenario;
     novel = outline_value_count(outline) == 1 ? novel : -1;
@@ -140,10 +145,13 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     gather_suspicions(session, outline, &trial, &suspicions);
     trial_end(session, &trial);
     session->until_ns = clock_now_ns() + SHRINKING_NS;
-    if (suspicions.canary_differs && session_answers_have_changed(session)) {
-        if (!session->has_lasting_change) {
-            report_lasting_change(session, outline, novel);
-        }
+    struct text_list before = {0};
+    bool has_changed = suspicions.canary_differs && session_answers_have_changed(session, &before);
+    if (has_changed && !session->has_lasting_change) {
+        report_lasting_change(session, outline, novel, &before);
+    }
+    text_list_free(&before);
+    if (has_changed) {
         return false;
     }
     bool has_found = false;

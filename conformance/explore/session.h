@@ -95,8 +95,8 @@ void session_forget_references(struct session *session);
 bool session_survey(struct session *session);
 
 /* Whether the lone answers that are remembered are no longer those that the target gives. They are
- * asked anew. */
-bool session_answers_have_changed(struct session *session);
+ * asked anew, and the old ones are added to `before`. */
+bool session_answers_have_changed(struct session *session, struct text_list *before);
 
 /* Drops callers and values for as long as `shows` stays true of what is left. */
 void outline_shrink(struct outline *outline, const struct dialect *usual,

@@ -73,20 +73,22 @@ static void remember_topics(struct session *session)
     session->varies_alone |= unsteady > 1;
 }
 
-bool session_answers_have_changed(struct session *session)
+/* A cache that is filled anew, in another batch, may turn a near tie in each answer. It does not
+ * turn the first word of half of them. */
+bool session_answers_have_changed(struct session *session, struct text_list *before)
 {
-    struct text_list before = {0};
     for (size_t index = 0; index < session->references.count; index++) {
-        text_list_add(&before, "%s", session->references.items[index].record->answer);
+        text_list_add(before, "%s", session->references.items[index].record->answer);
     }
     remember_topics(session);
     size_t changed = 0;
-    for (size_t index = 0; index < session->references.count; index++) {
-        changed += !text_list_has(&before, session->references.items[index].record->answer);
+    size_t derailed = 0;
+    for (size_t index = 0; index < MIN(session->references.count, before->count); index++) {
+        const char *answer = session->references.items[index].record->answer;
+        changed += !text_list_has(before, answer);
+        derailed += strncmp(before->items[index], answer, strcspn(answer, " \n")) != 0;
     }
-    bool have_changed = before.count == USUAL_TOPICS && changed == USUAL_TOPICS;
-    text_list_free(&before);
-    return have_changed && !session->varies_alone;
+    return changed == USUAL_TOPICS && 2 * derailed >= USUAL_TOPICS && !session->varies_alone;
 }
 
 struct sample {

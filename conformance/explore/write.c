@@ -59,10 +59,7 @@ static int32_t choose_cap(const struct question *question, const struct sizing *
 {
     int32_t cap = sizing->tokens;
     for (int32_t index = 0; index < question->value_count; index++) {
-        const struct value *value = question->values[index];
-        if (value->validity != INVALID || (value->flags & VALUE_BRIEF)) {
-            cap = MAX(cap, MIN(value->tokens, sizing->most_tokens));
-        }
+        cap = MAX(cap, MIN(question->values[index]->tokens, sizing->most_tokens));
     }
     return cap;
 }

@@ -23,6 +23,7 @@ static int64_t asked_alternatives(const struct exchange_view *view)
                                     : json_get_integer(view->body, "top_logprobs", 0);
 }
 
+/* An answer that is only a part of a character may have none. */
 static enum keeping keeps_logprobs(const struct exchange_view *view)
 {
     bool has_all = true;
@@ -30,8 +31,10 @@ static enum keeping keeps_logprobs(const struct exchange_view *view)
         const struct choice *choice = &view->record->choices[index];
         has_all &= choice->tokens.count > 0 || choice->text.length == 0;
     }
-    return asked_alternatives(view) >= 0 && record_text(view->record)[0] != '\0' ? kept_if(has_all)
-                                                                                 : KEEPING_UNTOLD;
+    return asked_alternatives(view) >= 0 && view->record->answer[0] != '\0' &&
+                   record_text(view->record)[0] != '\0'
+               ? kept_if(has_all)
+               : KEEPING_UNTOLD;
 }
 
 /* The most that any token has. */
