@@ -273,11 +273,11 @@ const struct value option_values[] = {
     {"model=empty", "{'model':''}", BAD, "chat completions responses messages embeddings"},
 
     /* A member of another type than its own. */
-    WRONG_TYPE("messages", "object", "{'role':'user','content':'@'}", "chat messages"),
-    WRONG_TYPE("messages", "string", "'@'", "chat messages"),
-    WRONG_TYPE("prompt", "object", "{'text':'@'}", TEXT),
+    WRONG_TYPE("messages", "object", "{'role':'user','content':'Hello.'}", "chat messages"),
+    WRONG_TYPE("messages", "string", "'Hello.'", "chat messages"),
+    WRONG_TYPE("prompt", "object", "{'text':'Hello.'}", TEXT),
     WRONG_TYPE("prompt", "number", "7", TEXT),
-    WRONG_TYPE("input", "object", "{'text':'@'}", "responses embeddings"),
+    WRONG_TYPE("input", "object", "{'text':'Hello.'}", "responses embeddings"),
     WRONG_TYPE("input", "number", "7", "responses embeddings"),
     WRONG_TYPE("model", "list", "['a']", "chat completions responses messages embeddings"),
     WRONG_TYPE("tools", "object", "{'type':'function'}", TALK),

@@ -237,6 +237,9 @@ const struct value structure_values[] = {
     KEYWORD("oneOf", "`oneOf`",
             "{\"oneOf\":[{\"const\":\"a\"},{\"type\":\"integer\",\"enum\":[1]}]}"),
     KEYWORD("allOf", "`allOf`", "{\"allOf\":[{\"type\":\"boolean\"}]}"),
+    KEYWORD("not", "`not`", "{\"anyOf\":[{\"not\":{}},{\"type\":\"boolean\"}]}"),
+    KEYWORD("if", "`if` and `then`", "{\"type\":\"boolean\",\"if\":{\"const\":true},\"then\":{}}"),
+    KEYWORD("multipleOf", "`multipleOf`", "{\"type\":\"integer\",\"enum\":[4],\"multipleOf\":2}"),
     KEYWORD("const", "`const`", "{\"const\":\"a b\"}"),
     KEYWORD("mixed-enum", "an `enum` of several types", "{\"enum\":[1,\"one\",null,true]}"),
     KEYWORD(

@@ -85,6 +85,14 @@ void judge_indices(const struct history *history, struct judgement *judgement)
                 verdict_of_finding(judgement, SYMPTOM_WRONG_INDEX, record, finding);
             }
         }
+        /* Company is sent only where the same was served alone. */
+        if (record->had_company && !record->ask.stream &&
+            record_symptom(record) == SYMPTOM_FAILED && !record_was_refused(record) &&
+            !record_met_full_cache(record)) {
+            verdict_fail_by_outcome(judgement, record,
+                                    "a request for %s was served alone, and failed beside others",
+                                    record->ask.label);
+        }
         if (record->choices[0].vector.count == 0) {
             judge_two_choices(judgement, record);
         } else if (record_is_ok(record)) {

@@ -146,8 +146,9 @@ void judge_determinism(const struct history *history, struct judgement *judgemen
                      "%d of %d %s (%d%%) changed when sent %d at a time", changed, batched.compared,
                      what, 100 * changed / batched.compared, batched.most_together);
         observe_difference(judgement, example);
-    } else if (grade == VERDICT_FAIL && batched.compared == 0 && batched.lacking.varies) {
-        verdict_fail(judgement, NULL, "%s vary even when asked for alone", what);
+    } else if (batched.compared == 0 && batched.lacking.varies) {
+        verdict_give(judgement, grade, SYMPTOM_OWN, NULL, "%s vary even when asked for alone",
+                     what);
     } else if (judge_compared(judgement, &batched)) {
         int32_t running = judge_batched(judgement, history->traits, &batched);
         if (running > 1 && is_seeded && !was_sampled(history)) {

@@ -98,9 +98,10 @@ TEST(a_target_is_down_only_if_every_request_says_so)
         enum liveness liveness;
         int64_t busy_patience_s;
     } cases[] = {
-        {0, 0, LIVENESS_ALIVE},   {2, 0, LIVENESS_ALIVE},       {99, 0, LIVENESS_WEDGED},
-        {2, 500, LIVENESS_ALIVE}, {99, 500, LIVENESS_FAILING},  {99, 401, LIVENESS_REFUSING},
-        {99, 503, LIVENESS_BUSY}, {4, 503, LIVENESS_ALIVE, 60}, {4, 429, LIVENESS_BUSY, 60},
+        {0, 0, LIVENESS_ALIVE},      {2, 0, LIVENESS_ALIVE},      {99, 0, LIVENESS_WEDGED},
+        {2, 500, LIVENESS_ALIVE},    {99, 500, LIVENESS_FAILING}, {99, 401, LIVENESS_REFUSING},
+        {99, 404, LIVENESS_FAILING}, {99, 503, LIVENESS_BUSY},    {4, 503, LIVENESS_ALIVE, 60},
+        {4, 429, LIVENESS_BUSY, 60},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         bad_requests = cases[i].bad_requests;

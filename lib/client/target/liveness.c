@@ -71,7 +71,8 @@ static enum liveness judge_call(const struct call *call)
     if (status->outcome == OUTCOME_REJECTED) {
         return LIVENESS_BUSY;
     }
-    if (status->http_status / 100 == 4) {
+    /* A route or a model that has gone is not about this client. */
+    if (status->http_status / 100 == 4 && status->http_status != HTTP_STATUS_NOT_FOUND) {
         return LIVENESS_REFUSING;
     }
     return status->sent_ns == 0 ? LIVENESS_DEAD : LIVENESS_FAILING;
