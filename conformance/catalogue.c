@@ -62,10 +62,11 @@ const struct rule rules[RULE_COUNT] = {
         {"order/isolation", "no request gets another's text",
          "tokens are routed by position in the batch, or requests share a streamer or an id",
          .fails_on = "cross-talk"},
-    [RULE_ORDER_INDICES] = {"order/indices",
-                            "indices are right for n > 1, prompt arrays and embeddings",
-                            "the index is a constant, or follows the order in which results finish",
-                            .fails_on = "wrong-index"},
+    [RULE_ORDER_INDICES] =
+        {"order/indices",
+         "indices are right for n > 1, prompt arrays and embeddings, alone and in company",
+         "the index is a constant, or follows the order in which results finish",
+         .fails_on = "wrong-index"},
     [RULE_STREAM_INCREMENTAL] =
         {"stream/incremental", "tokens arrive as they are made",
          "a proxy or a compressor buffers the body, or a wrapper collects the answer first",

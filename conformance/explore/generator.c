@@ -530,7 +530,7 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
 {
     struct outline contest = contest_refusal(generator);
     *novel = 0;
-    if (contest.caller_count > 0) {
+    if (contest.caller_count > 0 && !is_avoided(generator, &contest)) {
         return contest;
     }
     generator->drawn++;

@@ -359,11 +359,9 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
     anomaly_report(anomaly, &judgement);
     verdict_observe(&judgement, "%s", proof);
     struct check_entry *entry = &judgement.latest->entry;
-    /* A server that answers bad requests with a readable 5xx as a rule is only warned, there too.
-     */
+    /* As api/errors only warns of that. */
     if (scenario->steps.items[anomaly->step - 1].validity == INVALID &&
-        record_has_readable_error(anomaly->record) &&
-        session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN) {
+        record_has_readable_error(anomaly->record) && session->has_loose_errors) {
         entry->verdict = VERDICT_WARN;
     }
     char *values = outline_key(&fault->outline, usual);
@@ -418,6 +416,17 @@ static void try_other_texts(struct inquiry *inquiry, struct outline *outline)
     }
 }
 
+static bool differs_only_in_length(const struct outline *outline)
+{
+    bool does = true;
+    for (int32_t caller = 0; caller < outline->caller_count; caller++) {
+        const struct question *question = outline_question(outline, caller);
+        does &= question->value_count ==
+                (question_value_in_row(question, value_named("cap=longer")) != NULL);
+    }
+    return does;
+}
+
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion)
 {
@@ -438,8 +447,10 @@ bool investigate(struct session *session, const struct outline *outline,
             *ARRAY_ADD(&session->known) = fault;
             return false;
         }
-        /* That batching changes words is for determinism/ to say. */
-        is_proven = !(is_ordinary && suspicion->signature.strength == STRENGTH_LATE &&
+        /* That batching changes words is for determinism/ to say. The longer an answer, the surer
+         * it is. */
+        is_proven = !(differs_only_in_length(&fault.outline) &&
+                      suspicion->signature.strength == STRENGTH_LATE &&
                       outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
                     prove(&inquiry, &fault.outline, &hits, &rounds) &&
                     gather_evidence(&inquiry, &fault, hits, rounds);

@@ -298,7 +298,7 @@ const struct value option_values[] = {
     {"encoding=base64", "{'encoding_format':'base64'}", NEUTRAL, EMBED},
     {"encoding=float", "{'encoding_format':'float'}", NEUTRAL, EMBED,
      .implied_by = "encoding=base64"},
-    {"encoding=null", "{'encoding_format':null}", NEUTRAL, EMBED, .implied_by = "encoding=base64"},
+    {"encoding=null", "{'encoding_format':null}", NEUTRAL, EMBED},
     {"encoding=unknown", "{'encoding_format':'hex'}", BAD, EMBED},
     {"dimensions=8", "{'dimensions':8}", CHANGES, EMBED},
     {"dimensions=0", "{'dimensions':0}", BAD, EMBED},

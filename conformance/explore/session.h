@@ -48,8 +48,9 @@ struct session {
     ARRAY_OF(struct reference_answer) references;
     ARRAY_OF(struct known_fault) known;
 
-    bool varies_alone; /* the same lone, greedy request gets different answers */
-    int32_t near_ties; /* differences in company that were not borne out as faults */
+    bool varies_alone;     /* the same lone, greedy request gets different answers */
+    bool has_loose_errors; /* it answers bad requests with a readable 5xx, as a rule */
+    int32_t near_ties;     /* differences in company that were not borne out as faults */
     int32_t unconfirmed;
     struct promise_account accounts[MAX_ROUTES][MAX_PROMISES];
     bool has_lasting_change;

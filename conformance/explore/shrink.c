@@ -48,33 +48,50 @@ static void drop_callers(struct shrinker *shrinker)
     }
 }
 
-/* A value may matter only for the longer answer or the new prompt that it brings. One that must
- * stay gives way to the usual one of its row, so that one fault has one name. */
+static bool give_way(struct shrinker *shrinker, int32_t question, int32_t index,
+                     const struct value *simpler)
+{
+    struct outline candidate = *shrinker->outline;
+    struct question *asked = &candidate.questions[question];
+    const struct value *rival = question_value_in_row(asked, simpler);
+    bool can = simpler != asked->values[index] &&
+               (rival == NULL || rival == asked->values[index]) && simpler->validity == VALID &&
+               value_suits(simpler, asked->dialect);
+    asked->values[index] = simpler;
+    return can && attempt(shrinker, &candidate);
+}
+
+/* A value may matter only for the longer answer or the new prompt that it brings. Else it gives way
+ * to the usual one of its row, or to a common one with some of its options, so that one fault has
+ * one name. */
+static void simplify_value(struct shrinker *shrinker, int32_t question, int32_t index)
+{
+    const struct dialect *dialect = shrinker->outline->questions[question].dialect;
+    const struct value *own = shrinker->outline->questions[question].values[index];
+    const struct value *longer = value_named("cap=longer");
+    const struct value *usual = value_usual(own, dialect);
+    bool is_simpler =
+        (own->tokens > 0 && usual != longer && give_way(shrinker, question, index, longer)) ||
+        ((own->flags & VALUE_FAMILY) &&
+         give_way(shrinker, question, index, value_named("prompt=never-seen"))) ||
+        give_way(shrinker, question, index, usual);
+    for (size_t table = 0; table < VALUE_TABLE_COUNT && !own->is_common; table++) {
+        for (const struct value *other = value_tables[table]; !is_simpler && other->name != NULL;
+             other++) {
+            is_simpler = other->is_common && other != usual &&
+                         value_stands_for(other, own, dialect) &&
+                         give_way(shrinker, question, index, other);
+        }
+    }
+}
+
 static void drop_values(struct shrinker *shrinker, int32_t question)
 {
     for (int32_t index = shrinker->outline->questions[question].value_count; index-- > 0;) {
         struct outline candidate = *shrinker->outline;
         question_drop_value(&candidate.questions[question], index);
-        if (attempt(shrinker, &candidate)) {
-            continue;
-        }
-        const struct question *asked = &shrinker->outline->questions[question];
-        const struct value *own = asked->values[index];
-        const struct value *longer = value_named("cap=longer");
-        const struct value *cap = question_value_in_row(asked, longer);
-        const struct value *const simpler[] = {
-            own->tokens > 0 && (cap == NULL || cap == own) ? longer : own,
-            own->flags & VALUE_FAMILY ? value_named("prompt=never-seen") : own,
-            value_usual(own, asked->dialect),
-        };
-        bool is_simpler = false;
-        for (size_t choice = 0; choice < COUNT_OF(simpler) && !is_simpler; choice++) {
-            candidate = *shrinker->outline;
-            candidate.questions[question].values[index] = simpler[choice];
-            is_simpler = simpler[choice] != own && simpler[choice]->validity == VALID &&
-                         (choice == 0 || simpler[choice] != simpler[0]) &&
-                         value_suits(simpler[choice], asked->dialect) &&
-                         attempt(shrinker, &candidate);
+        if (!attempt(shrinker, &candidate)) {
+            simplify_value(shrinker, question, index);
         }
     }
 }

@@ -168,6 +168,26 @@ static void measure_prompts(struct session *session)
     sizing->word_tokens = is_told ? (double)(many - few) / MEASURED_WORDS : 1;
 }
 
+/* So that the grade of a 5xx does not depend on whether api/errors was chosen. */
+static void try_bad_request(struct session *session)
+{
+    const struct question question = {
+        session->scope.routes[0], 0, {value_named("body=trailing")}, 1};
+    session->has_loose_errors =
+        session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN;
+    if (!session_goes_on(session) ||
+        judgement_fails(&session->judgements[RULE_HANG_AFTER_REFUSAL])) {
+        return;
+    }
+    struct outline outline = ask_alone(question, 1);
+    struct trial trial;
+    trial_run(session, &outline, 0, &trial);
+    const struct record *record = trial_record(&trial, 0);
+    session->has_loose_errors |= record != NULL && record_has_readable_error(record) &&
+                                 !record_was_refused(record) && !record_was_rejected(record);
+    trial_end(session, &trial);
+}
+
 /* OpenAI's other routes are served by the same engine, and may harm it. */
 static void find_routes(struct session *session)
 {
@@ -255,5 +275,6 @@ bool session_survey(struct session *session)
     find_routes(session);
     remember_topics(session);
     look_for_near_ties(session);
+    try_bad_request(session);
     return session->references.count > 0;
 }

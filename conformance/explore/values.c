@@ -124,11 +124,19 @@ bool value_suits(const struct value *value, const struct dialect *dialect)
     return suits;
 }
 
+/* Whether `value` brings along all that `found` is there for. */
+static bool brings_along(const struct value *found, const struct value *value)
+{
+    return (text_equal(found->name, "cap=longer") && value->tokens >= found->tokens) ||
+           (text_equal(found->name, "cap=natural-end") && (value->flags & VALUE_BRIEF)) ||
+           (text_equal(found->name, "logprobs=2") && value->request.logprobs > 0) ||
+           (found->flags & value->flags & VALUE_FROM_END);
+}
+
 bool value_stands_for(const struct value *found, const struct value *value,
                       const struct dialect *dialect)
 {
-    if ((text_equal(found->name, "cap=longer") && value->tokens >= found->tokens) ||
-        (found->flags & value->flags & VALUE_FROM_END)) {
+    if (brings_along(found, value)) {
         return true;
     }
     if (found == value || !values_share_row(found, value) || found->validity != VALID) {

@@ -76,8 +76,8 @@ const struct value *value_usual(const struct value *value, const struct dialect 
 const struct value *value_named(const char *name);
 
 /* Whether a fault that `found` sets off is taken to be one of `value` too: for the usual value of
- * its row, a prompt or a cap that is shorter, another prompt at the end of the context, or a valid
- * value whose options `value` has as well. */
+ * its row, a prompt that is shorter, a cap or an ending that `value` brings along, or a valid value
+ * whose options `value` has as well. */
 bool value_stands_for(const struct value *found, const struct value *value,
                       const struct dialect *dialect);
 

@@ -1,5 +1,4 @@
 /* That logprobs come, and are those of the answer. */
-#include "conformance/judges/comparison.h"
 #include "conformance/promises/promise.h"
 
 #include <ctype.h>
@@ -9,7 +8,8 @@
 #define MOST_LOGPROB 1e-3
 
 enum {
-    USUAL_MOST_ALTERNATIVES = 5 /* that every API which has them allows */
+    MIN_SPELT_SPACES = 3,        /* a server that drops them spells a text without any rightly */
+    USUAL_MOST_ALTERNATIVES = 5, /* that every API which has them allows */
 };
 
 /* -1 where no logprobs are asked for. */
@@ -116,8 +116,8 @@ static bool is_special(const char *token)
     return token[0] == '<' && text_ends_with(token, ">");
 }
 
-/* Reasoning may stand before the text, and special tokens anywhere. Servers differ on how to
- * spell a part of a character, so only the text before the first beyond ASCII is held. */
+/* Reasoning may stand before the text, and special tokens anywhere. Servers differ on how to spell
+ * a byte, so the text is held only as far as it is printable ASCII. */
 static enum keeping keeps_spelling(const struct exchange_view *view)
 {
     const struct choice *choice = &view->record->choices[0];
@@ -125,11 +125,13 @@ static enum keeping keeps_spelling(const struct exchange_view *view)
     struct buffer spelt = {0};
     record_append_trimmed(&text, buffer_text(&choice->text));
     size_t length = 0;
-    while (length < text.length && isascii(text.data[length]) && text.data[length] != '<') {
-        length++;
+    int32_t spaces = 0;
+    while (length < text.length && isprint((unsigned char)text.data[length]) &&
+           text.data[length] != '<') {
+        spaces += text.data[length++] == ' ';
     }
     buffer_truncate(&text, length);
-    bool is_told = choice->tokens.count > 0 && length >= MIN_DISTINCT_BYTES &&
+    bool is_told = choice->tokens.count > 0 && spaces >= MIN_SPELT_SPACES &&
                    !view_has_any(view, " tools stop ");
     for (size_t at = 0; at < choice->tokens.count; at++) {
         const struct recorded_token *token = &choice->tokens.items[at];

@@ -40,8 +40,9 @@ size_t promise_index(const struct promise *promise);
 #define GRAMMARS                                                                              \
     " response_format text output_config json_schema guided_json guided_choice guided_regex " \
     "structured_outputs grammar regex "
-#define ENDINGS \
-    " stop stop_sequences stop_token_ids ignore_eos min_tokens logit_bias allowed_token_ids echo "
+#define ENDINGS                                                                        \
+    " stop stop_sequences stop_regex stop_token_ids ignore_eos min_tokens logit_bias " \
+    "allowed_token_ids echo "
 #define NARROWING " top_k top_p min_p typical_p mirostat best_of use_beam_search "
 
 /* Whether one of those members is neither null nor false. `names` has a space around each. */

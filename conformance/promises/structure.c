@@ -21,8 +21,8 @@ static enum keeping judge_json(const struct exchange_view *view, bool with_schem
 {
     struct demands demands = read_demands(view);
     if (!demands.json_answer || (demands.schema != NULL) != with_schema ||
-        view_has_any(view, ENDINGS
-                     " tools json_schema guided_json structured_outputs continue_final_message ")) {
+        view_has_any(view, ENDINGS " tools json_schema guided_json structured_outputs "
+                                   "continue_final_message reasoning_format ")) {
         return KEEPING_UNTOLD;
     }
     const cJSON *schema = view->step->validity != INVALID ? demands.schema : NULL;

@@ -481,8 +481,8 @@ def broken_room(request: Request) -> str:
 
 def broken_usage_count(request: Request) -> str:
     prompt, answer, _ = usage(request)
-    if answer is None:
-        return ""
+    if answer is None or request.parts[0, "embedding"]:
+        return "the usage counts no prompt tokens" if prompt == 0 else ""
     total = request.parts[0, "usage"][-1].get("total_tokens") or prompt + answer
     capped = sum(request.get("finish", choice).endswith("length") for choice in choices(request))
     least = max(request.tokens - 1, capped * (min(asked(request)["cap"], 16) - 1), 1)
@@ -510,7 +510,7 @@ def broken_whole_prompt(request: Request) -> str:
 
 
 def broken_plain_usage(request: Request) -> str:
-    return broken_usage(request)
+    return "" if any(usage(request)) else "no usage came"
 
 
 def broken_choices(request: Request) -> str:
@@ -529,12 +529,14 @@ def broken_json(request: Request) -> str:
         try:
             json.loads(text)
         except ValueError:
-            if not is_capped(request) or text.lstrip()[:1] not in "{[":
+            if not is_capped(request) or text.lstrip()[:1] not in '{["-0123456789tfn':
                 return f"JSON was asked for, and the answer is {text!r}"
     return ""
 
 
-def fits(value: object, schema: dict[str, Any], root: dict[str, Any]) -> bool:
+def fits(value: object, schema: "dict[str, Any] | bool", root: dict[str, Any]) -> bool:
+    if isinstance(schema, bool) or "prefixItems" in schema:
+        return schema is not False
     if "$ref" in schema:
         path, schema = schema["$ref"].split("/")[1:], root
         for step in path:
@@ -651,8 +653,9 @@ def broken_true_logprobs(request: Request) -> str:
 def broken_spelling(request: Request) -> str:
     tokens = [entry["token"] for entry in request.parts[0, "logprobs"]]
     spelt = "".join(token for token in tokens if not re.fullmatch("<.*>", token))
-    text = re.split(r"[^\0-;=-\x7f]", request.get("text").strip())[0]
-    return contrast("text of the logprobs", text, spelt) if tokens and text not in spelt else ""
+    text = re.split(r"[^ -;=-~]", request.get("text").strip())[0]
+    is_wrong = tokens and text.count(" ") >= 3 and text not in spelt
+    return contrast("text of the logprobs", text, spelt) if is_wrong else ""
 
 
 def broken_echo(request: Request) -> str:

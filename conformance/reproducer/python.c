@@ -19,8 +19,9 @@ enum {
 };
 
 /* The name of the claim's judge, which may not exist. The caller frees it. */
-static char *judge_of(const struct scenario_failure *failure, enum relation relation)
+static char *judge_of(const struct scenario_failure *failure, const struct step *step)
 {
+    enum relation relation = step->relation;
     const char *detail = failure->detail != NULL ? failure->detail : "text";
     bool is_prose = text_equal(detail, "text") || text_equal(detail, "reasoning");
     char *name = NULL;
@@ -32,6 +33,8 @@ static char *judge_of(const struct scenario_failure *failure, enum relation rela
         name = text_copy("slower");
     } else if (failure->claim == CLAIM_SAME) {
         name = text_format("unlike_%s", relation == RELATION_PREFIX && is_prose ? "start" : detail);
+    } else if (step->validity == INVALID && text_equal(detail, "schema")) {
+        name = text_copy("broken_json");
     } else {
         name = text_format("broken_%s", detail);
     }
@@ -64,8 +67,7 @@ static void write_judgement(struct script *script, const char *judge, const char
 static void write_claim(struct script *script)
 {
     const struct scenario_failure *failure = &script->scenario->failure;
-    char *judge =
-        failure->step != 0 ? judge_of(failure, step_at(script, failure->step)->relation) : NULL;
+    char *judge = failure->step != 0 ? judge_of(failure, step_at(script, failure->step)) : NULL;
     PUT(script, "    return ");
     if (failure->claim == CLAIM_ALIVE) {
         PUT(script, "dead()");

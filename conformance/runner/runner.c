@@ -318,10 +318,6 @@ static void run_check(struct run *run, enum rule_id rule)
         perform(run, &pairs);
     }
     if (check->needs & NEEDS_EXPLORING) {
-        /* How a 5xx for an invalid request is graded depends on it. */
-        if (context->stopped == NULL && can_be_control(run, RULE_API_ERRORS)) {
-            run_check(run, RULE_API_ERRORS);
-        }
         run_explorer(run);
         return;
     }

@@ -84,7 +84,7 @@ const struct fault_row option_faults[] = {
      HAS_CHOICES, .body = note_member, .admit = die_of_member},
     {"option-500", "member=presence_penalty", "A request that has `member` gets HTTP 500.",
      HAS_CHOICES, .body = note_member, .admit = fail_for_member},
-    {"option-ignored", "member=top_logprobs", "`member` is accepted, and has no effect.", HAS_ROLES,
+    {"option-ignored", "member=logit_bias", "`member` is accepted, and has no effect.", HAS_CHOICES,
      .body = drop_member},
     {"null-refused", "member=stop", "A request whose `member` is null gets HTTP 400.", HAS_CHOICES,
      .body = note_null_member, .admit = refuse_for_member},

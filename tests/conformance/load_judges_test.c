@@ -33,6 +33,19 @@ TEST(each_symptom_of_a_batch_has_a_report_of_its_own)
     made_up_destroy(made_up);
 }
 
+TEST(what_is_served_alone_is_served_in_company)
+{
+    const struct ask several = {.label = "n = 2", .tokens = 24};
+    struct made_up *made_up = made_up_create(RULE_ORDER_INDICES);
+    made_up_add(made_up, (struct sketch){several, .text = SOME_TEXT});
+    made_up_add(made_up, (struct sketch){several, true, OUTCOME_REJECTED, 429, .body = JSON_ERROR});
+    assert_judged(made_up, judge_indices, VERDICT_PASS, "right for n = 2");
+    made_up_add(made_up,
+                (struct sketch){several, true, OUTCOME_HTTP_ERROR, 500, .body = JSON_ERROR});
+    assert_judged(made_up, judge_indices, VERDICT_FAIL, "failed beside others");
+    made_up_destroy(made_up);
+}
+
 TEST(a_full_cache_is_told_from_a_full_queue_by_the_streams_that_it_ends)
 {
     struct made_up *made_up = made_up_create(RULE_OVERLOAD_BURST);
@@ -355,6 +368,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_symptom_of_a_batch_has_a_report_of_its_own),
         cmocka_unit_test(a_full_cache_is_told_from_a_full_queue_by_the_streams_that_it_ends),
+        cmocka_unit_test(what_is_served_alone_is_served_in_company),
         cmocka_unit_test(the_cache_check_needs_pressure_to_pass),
         cmocka_unit_test(a_slow_reader_must_have_pressed_on_the_server),
         cmocka_unit_test(shedding_load_passes_and_a_rate_limit_does_not),

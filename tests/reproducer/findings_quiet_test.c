@@ -40,7 +40,7 @@ static const struct example {
     {OPTIONS, "null-refused", "explore/replies", "`stop: null"},
     {OPTIONS, "seeds-alike", "explore/options:varied", "a seed of its own"},
     {OPTIONS, "option-derails", "explore/options", "`user"},
-    {OPTIONS, "option-ignored", "explore/options:ignored:top-logprobs", "logprobs"},
+    {OPTIONS, "option-ignored", "explore/options:ignored:bias", "`logit_bias"},
     {LOAD, "wrong-tokens-under-load", "explore/bystanders:text", "joined"},
     {CACHE, "wrong-tokens-on-cache-hit", "explore/repeats", "then the same"},
     {AGE, "ever-slower", "explore/pace", "serving requests"},

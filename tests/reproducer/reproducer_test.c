@@ -58,7 +58,7 @@ static const struct example {
      PLAIN(LONG, "") "," STREAM(LONG ",'stop':'{{slice 1 50 3}}'", ",'start':{'at':'all_ended'}"),
      CLAIM("kept", 2, "stop")},
     {"ignore-max-tokens", PLAIN(SHORT, ""), CLAIM("kept", 1, "cap")},
-    {"option-ignored", PLAIN(SHORT ",'logprobs':true,'top_logprobs':3", ""),
+    {"option-ignored:member=top_logprobs", PLAIN(SHORT ",'logprobs':true,'top_logprobs':3", ""),
      CLAIM("kept", 1, "top-logprobs")},
     {"option-ignored:member=logit_bias", PLAIN(SHORT ",'logit_bias':{'120':100}", ""),
      CLAIM("kept", 1, "bias")},
