@@ -156,7 +156,7 @@ const struct promise ending_promises[] = {
     {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
      RULE_COUNT, .is_apart_from_text = true},
     {"ignore-eos", "ends by itself", keeps_going, "ignore_eos", STRENGTH_PLAIN, RULE_COUNT,
-     .is_apart_from_text = true},
+     DOUBTFUL, .is_apart_from_text = true},
     {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,
      STRENGTH_STRUCTURAL, RULE_COUNT},
     {NULL},

@@ -56,27 +56,20 @@ static enum keeping keeps_own_answer(const struct exchange_view *view)
     return is_same ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
-/* NULL unless the request has one prompt for each choice, or one for all. */
-static const cJSON *prompt_of(const struct exchange_view *view, int32_t choice)
-{
-    const cJSON *prompt = json_get(view->body, view->dialect->prompt_member);
-    const cJSON *list = view_member(view, FEATURE_BATCH);
-    if (!cJSON_IsString(cJSON_GetArrayItem(list, 0))) {
-        return view_member(view, FEATURE_CHOICES) != NULL && !cJSON_IsArray(list) ? prompt : NULL;
-    }
-    return view_member(view, FEATURE_CHOICES) == NULL ? cJSON_GetArrayItem(list, choice) : NULL;
-}
-
-/* Within one reply, equal prompts get equal greedy answers, and only they get equal embeddings. */
+/* Within one list, equal prompts get equal greedy answers, and only they get equal embeddings. */
 static enum keeping keeps_choices_apart(const struct exchange_view *view)
 {
+    const cJSON *list = view_member(view, FEATURE_BATCH);
+    const cJSON *prompt = cJSON_GetArrayItem(list, 0);
+    if (!cJSON_IsString(prompt) || view_member(view, FEATURE_CHOICES) != NULL ||
+        view_samples(view)) {
+        return KEEPING_UNTOLD;
+    }
     const struct choice *first = &view->record->choices[0];
     bool is_right = true;
-    for (int32_t index = 1; index < record_choices(view->record) &&
-                            prompt_of(view, index) != NULL && !view_samples(view);
-         index++) {
+    for (int32_t index = 1; index < record_choices(view->record); index++) {
         const struct choice *choice = &view->record->choices[index];
-        bool has_same_prompt = cJSON_Compare(prompt_of(view, 0), prompt_of(view, index), true);
+        bool has_same_prompt = cJSON_Compare(prompt, cJSON_GetArrayItem(list, index), true);
         if (view->dialect->generates) {
             is_right &= !has_same_prompt || buffer_equal(&first->text, &choice->text);
         } else {

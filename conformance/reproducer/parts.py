@@ -703,9 +703,9 @@ def broken_own_answer(request: Request, other: Request) -> str:
 
 
 def broken_own_choices(request: Request) -> str:
-    prompts = asked(request).get("prompt") or asked(request).get("input")
+    prompts = asked(request).get("prompt") or asked(request)["input"]
     for choice in choices(request)[1:]:
-        is_same = not isinstance(prompts, list) or prompts[choice] == prompts[0]
+        is_same = prompts[choice] == prompts[0]
         if request.parts[0, "embedding"]:
             likeness = cosine(*(request.parts[at, "embedding"][0] for at in (0, choice)))
             if likeness < 0.98 if is_same else likeness >= 0.99999:

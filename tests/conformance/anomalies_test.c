@@ -118,8 +118,9 @@ TEST(greedy_choices_for_one_prompt_are_alike)
 {
     const char *const seconds[] = {STORY, "Bread is made of flour"};
     for (size_t differs = 0; differs <= 1; differs++) {
-        struct pair pair = make_pair(RELATION_NONE, "{\"temperature\":0,\"n\":2,\"messages\":[]}",
+        struct pair pair = make_pair(RELATION_NONE, "{\"temperature\":0,\"prompt\":[\"a\",\"a\"]}",
                                      (struct sketch){.text = STORY, .finish = FINISH_LENGTH});
+        pair.scenario.steps.items[1].dialect = &completions_dialect;
         pair.records[1]->choices_seen = pair.records[1]->choice_count = 2;
         buffer_append_text(&pair.records[1]->choices[1].text, seconds[differs]);
         assert_anomaly(&pair, differs ? "own-choices" : NULL,
