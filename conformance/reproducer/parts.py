@@ -529,7 +529,7 @@ def broken_json(request: Request) -> str:
         try:
             json.loads(text)
         except ValueError:
-            if not is_capped(request) or text.lstrip()[:1] not in '{["-0123456789tfn':
+            if not is_capped(request) or text.lstrip()[:1] not in "{[":
                 return f"JSON was asked for, and the answer is {text!r}"
     return ""
 
