@@ -12,6 +12,8 @@ enum {
     MOST_QUESTIONS_DRAWN = 4,
     CANDIDATES = 8,        /* of which the one with the most new pairs is taken */
     COMMON_PAIR_WORTH = 8, /* more than all the other pairs of a question */
+    /* A common pair that the target refuses never counts as met, and must not take every turn. */
+    UNPAIRED_ONE_IN = 4,
     /* One outline in so many has long answers, which the others would only wait for; a crowd of
      * copies; or an invalid request. */
     LONG_ONE_IN = 8,
@@ -347,8 +349,7 @@ static struct question draw_question(struct generator *generator, const struct o
     int64_t wanted = is_laden ? MAX_QUESTION_VALUES : 2 + draw(generator, MOST_VALUES_DRAWN - 1);
     struct question start = plain_question(generator, outline->question_count + generator->drawn);
     start.dialect = route != NULL ? route : start.dialect;
-    /* A pair that the target refuses never counts as met, and must not take every turn. */
-    if (may_be_long || draw(generator, MOST_QUESTIONS_DRAWN) > 0) {
+    if (may_be_long || draw(generator, UNPAIRED_ONE_IN) > 0) {
         draw_common_pair(generator, &start, may_be_long);
     }
     for (int32_t candidate = 0; candidate < CANDIDATES; candidate++) {
@@ -599,7 +600,7 @@ static struct coverage cover_pairs(const struct generator *generator, uint8_t *c
         for (size_t right = left; right < generator->items.count && can_pair(&items[left]);
              right++) {
             bool is_common = items[left].value->is_common && items[right].value->is_common;
-            if (can_meet(&items[left], &items[right]) && is_common >= only_common &&
+            if (can_meet(&items[left], &items[right]) && (is_common || !only_common) &&
                 items[left].dialect == generator->scope->routes[0] &&
                 (counts == generator->between || items[left].row != items[right].row)) {
                 coverage.total++;

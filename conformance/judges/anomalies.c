@@ -146,8 +146,8 @@ static void judge_form(const struct exchange_view *view, struct anomalies *anoma
 
 static void judge_promises(const struct exchange_view *view, struct anomalies *anomalies)
 {
-    for (size_t index = 0; promise_at(index) != NULL; index++) {
-        const struct promise *promise = promise_at(index);
+    const struct promise *promise = NULL;
+    for (size_t index = 0; (promise = promise_at(index)) != NULL; index++) {
         enum keeping keeping =
             view->step->validity <= promise->binds_up_to ? promise->judge(view) : KEEPING_UNTOLD;
         if (keeping == KEEPING_KEPT && anomalies->kept_by[index] == 0) {

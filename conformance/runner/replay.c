@@ -1,8 +1,8 @@
 #include "conformance/runner/replay.h"
-#include "conformance/promises/promise.h"
 
 #include "conformance/judges/rejections.h"
 #include "conformance/probes/playback.h"
+#include "conformance/promises/promise.h"
 #include "lib/base/units.h"
 #include "lib/launch/launch.h"
 
