@@ -63,6 +63,15 @@ static const struct {
     {DELTA("\"content\":[{\"text\":\"a\"}]") END, OUTCOME_OK, FINDING_CONTENT_ARRAY},
     {DELTA("\"tool_calls\":[{\"index\":0,\"id\":\"c\",\"function\":{\"name\":\"f\"}}]") END,
      OUTCOME_OK, FINDING_INCOMPLETE_CALL},
+    {TOOL("\"index\":0,", "x") TOOL("\"index\":0,", "x") END, OUTCOME_OK, FINDING_CALL_REPEATS},
+    {TOOL("\"index\":0,", "x") DELTA("\"tool_calls\":[{\"index\":0,\"id\":\"y\"}]") END, OUTCOME_OK,
+     FINDING_CALL_REPEATS},
+    {TOOL("\"index\":0,", "x") DELTA("\"tool_calls\":[{\"index\":0,\"id\":\"\"}]")
+         FINISH("tool_calls") DONE,
+     OUTCOME_OK, NO_FINDING},
+    {DELTA("\"tool_calls\":[{\"index\":0,\"function\":{\"name\":\"f\",\"arguments\":\"\"}}]")
+         FINISH("tool_calls") DONE,
+     OUTCOME_OK, FINDING_NO_ARGUMENTS},
     {UTF8_BOM END, OUTCOME_OK, FINDING_BYTE_ORDER_MARK},
     {"retry: 10\n\n" END, OUTCOME_OK, FINDING_EMPTY_EVENT},
     {FINISH("stop") "data: [DONE]\n", OUTCOME_OK, FINDING_UNENDED_EVENT},

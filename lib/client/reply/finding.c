@@ -62,6 +62,14 @@ const struct finding_rule finding_rules[FINDING_COUNT] = {
         {"api/tool-calls", FINDING_WARNS,
          "a call has its `type`, and in a stream its `index`, as clients need",
          "one path builds its calls without the member's default"},
+    [FINDING_CALL_REPEATS] =
+        {"api/tool-calls", FINDING_WARNS,
+         "a call's id and name come once; openai-python joins them if they come again",
+         "each delta is built as if it were the first"},
+    [FINDING_NO_ARGUMENTS] =
+        {"api/tool-calls", FINDING_WARNS,
+         "a call with no arguments has \"{}\", since clients parse them as JSON",
+         "only the members of the object are streamed, and it has none"},
     [FINDING_BYTE_ORDER_MARK] =
         {"stream/framing", FINDING_WARNS,
          "a stream has no byte order mark, which makes openai-python lose the first event",

@@ -217,6 +217,21 @@ static void finish_choice(struct validator *validator, struct choice_state *choi
     validator->facts.last_progress_ns = validator->time_ns;
 }
 
+static bool has_chat_calls(const struct validator *validator)
+{
+    return validator->facts.dialect != NULL && !validator->facts.dialect->has_typed_events;
+}
+
+static void demand_arguments(struct validator *validator, const struct choice_state *choice)
+{
+    for (size_t i = 0; i < choice->calls.count && has_chat_calls(validator); i++) {
+        if (!choice->calls.items[i].has_arguments) {
+            validator_breach(validator, FINDING_NO_ARGUMENTS,
+                             "the arguments of tool call %zu are an empty string", i);
+        }
+    }
+}
+
 static void take_finish(struct validator *validator, struct choice_state *choice,
                         const struct reply_event *event)
 {
@@ -228,6 +243,9 @@ static void take_finish(struct validator *validator, struct choice_state *choice
         }
         choice->finish_hash = hash_text(event->text);
         validator->facts.tokens.stops += event->finish != FINISH_LENGTH;
+        if (event->finish == FINISH_TOOL_CALLS) {
+            demand_arguments(validator, choice);
+        }
         finish_choice(validator, choice);
     } else if (!validator->expectation.stream) {
         validator_breach(validator, FINDING_BAD_CHOICE_INDEX, "two choices have index %d",
@@ -239,13 +257,33 @@ static void take_finish(struct validator *validator, struct choice_state *choice
     }
 }
 
+/* In chat, clients join the strings of a call's deltas, whichever member they are in. */
+static void continue_call(struct validator *validator, struct call_state *call,
+                          const struct reply_event *event)
+{
+    bool named = hash_text(event->tool_name) != 0;
+    uint64_t id_hash = hash_text(event->tool_id);
+    bool has_second_id = id_hash != 0 && call->id_hash != 0;
+    if (named && has_second_id && id_hash != call->id_hash) {
+        validator_breach(validator, FINDING_BAD_TOOL_INDEX, "two tool calls have index %d",
+                         event->tool_index);
+    } else if (has_chat_calls(validator) && (has_second_id || (named && call->has_name))) {
+        validator_breach(validator, FINDING_CALL_REPEATS, "a later delta of tool call %d has %s",
+                         event->tool_index,
+                         !has_second_id             ? "a name too"
+                         : id_hash == call->id_hash ? "its id again"
+                                                    : "another id");
+    }
+    call->has_name |= named;
+    call->has_arguments |= event->length > 0;
+}
+
 /* A call that comes without an index is a new one if it has a name. */
 static void take_tool(struct validator *validator, struct choice_state *choice,
                       struct reply_event *event)
 {
-    int32_t count = (int32_t)choice->tool_id_hashes.count;
+    int32_t count = (int32_t)choice->calls.count;
     bool named = hash_text(event->tool_name) != 0;
-    uint64_t id_hash = hash_text(event->tool_id);
     if (event->tool_index == TOOL_INDEX_ABSENT) {
         event->tool_index = named ? count : count - 1;
     }
@@ -254,14 +292,11 @@ static void take_tool(struct validator *validator, struct choice_state *choice,
                          "a tool call has index %d, where the next new one is %d",
                          event->tool_index, count);
     } else if (event->tool_index == count) {
-        *ARRAY_ADD(&choice->tool_id_hashes) = id_hash;
+        *ARRAY_ADD(&choice->calls) =
+            (struct call_state){hash_text(event->tool_id), named, event->length > 0};
         validator->facts.tokens.tool_calls++;
     } else {
-        uint64_t first_hash = choice->tool_id_hashes.items[event->tool_index];
-        if (named && id_hash != 0 && first_hash != 0 && id_hash != first_hash) {
-            validator_breach(validator, FINDING_BAD_TOOL_INDEX, "two tool calls have index %d",
-                             event->tool_index);
-        }
+        continue_call(validator, &choice->calls.items[event->tool_index], event);
     }
 }
 
@@ -535,7 +570,7 @@ void validator_end(struct validator *validator)
 void validator_free(struct validator *validator)
 {
     for (size_t i = 0; i < validator->choices.count; i++) {
-        free(validator->choices.items[i].tool_id_hashes.items);
+        free(validator->choices.items[i].calls.items);
         choice_work_free(&validator->choices.items[i].work);
     }
     for (size_t i = 0; i < validator->facts.findings.count; i++) {

@@ -10,11 +10,17 @@ enum {
     TOOL_INDEX_ABSENT = INT32_MAX
 };
 
+struct call_state {
+    uint64_t id_hash; /* 0 without an id */
+    bool has_name;
+    bool has_arguments;
+};
+
 struct choice_state {
     bool seen;
     bool finished;
-    uint64_t finish_hash;              /* of the word */
-    ARRAY_OF(uint64_t) tool_id_hashes; /* 0 for a call without an id */
+    uint64_t finish_hash; /* of the word */
+    ARRAY_OF(struct call_state) calls;
     struct choice_pace pace;
     struct choice_work work;
 };
