@@ -257,7 +257,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_EXPLORE_REPLIES] =
         {"explore/replies", "every reply is whole and well formed, or is a 4xx",
          "a member is used before it is checked, or a path that few requests take was never run",
-         .fails_on = "option-500,null-refused"},
+         .fails_on = "option-500,null-refused", .warns_on = "empty-refused"},
     [RULE_EXPLORE_BYSTANDERS] =
         {"explore/bystanders", "no request harms or changes another, beside it or after it",
          "one request's settings are applied to a whole batch, or outlive it in a slot",
@@ -273,9 +273,12 @@ const struct rule rules[RULE_COUNT] = {
                               "a first answer equals its repeats, up to near ties",
                               "a prompt cache restores the wrong state, or the wrong positions",
                               .fails_on = "wrong-tokens-on-cache-hit"},
-    [RULE_EXPLORE_PACE] = {"explore/pace", "the server is as fast at the end as at the start",
-                           "each request leaves something behind that every later step walks",
-                           .fails_on = "ever-slower"},
+    [RULE_EXPLORE_PACE] =
+        {"explore/pace",
+         "the server stays as fast as at the start, and no request holds up another",
+         "each request leaves something behind that every later step walks, or a long prompt or a "
+         "grammar is worked through in one step",
+         .fails_on = "ever-slower", .warns_on = "option-stalls"},
 };
 
 enum rule_id rule_of_finding(enum finding finding)

@@ -72,6 +72,7 @@ static void learn(struct session *session, const struct outline *outline, const 
     }
     generator_learn(session->generator, outline, refused);
     honour_learn(session, outline, trial);
+    refusals_learn(session, trial);
 }
 
 struct suspicions {
@@ -267,6 +268,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);
         try_outlines(session);
         honour_warn_of_ignored(session);
+        refusals_warn(session);
         session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
         give_verdicts(session, all);
         generator_report(session->generator, check->totals);
@@ -284,5 +286,8 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     check_entry_free(&session->death);
     free(session->references.items);
     free(session->known.items);
+    for (size_t route = 0; route < MAX_ROUTES; route++) {
+        text_list_free(&session->served_members[route]);
+    }
     free(session);
 }

@@ -40,6 +40,10 @@ struct outline generator_next(struct generator *generator, int32_t *novel);
 void generator_learn(struct generator *generator, const struct outline *outline,
                      const bool *refused);
 
+/* The next valid value that was refused, plain or streamed, and not yet looked into. False if none
+ * is left. */
+bool generator_take_refused(struct generator *generator, struct question *question);
+
 /* No later outline has all the values of this one. */
 void generator_avoid(struct generator *generator, const struct outline *outline);
 

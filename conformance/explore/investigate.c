@@ -5,6 +5,7 @@
 
 enum {
     REPLAYS = 3,
+    MAX_DELAYS = 2,  /* that are looked into, since each replay of one takes seconds */
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
 };
 
@@ -104,7 +105,9 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
             return false;
         }
     }
-    if (fails(session, suspicion->fixed_rule) || is_warned_of(session, suspicion) ||
+    enum claim claim = suspicion->signature.claim;
+    if (claim == CLAIM_SERVED || (claim == CLAIM_PACE && session->delays >= MAX_DELAYS) ||
+        fails(session, suspicion->fixed_rule) || is_warned_of(session, suspicion) ||
         is_known(session, outline, suspicion) ||
         (promise != NULL && promise->option != NULL &&
          !honour_was_seen(session, promise, suspicion->route))) {
@@ -140,7 +143,7 @@ static void note_hit(struct inquiry *inquiry, const struct outline *outline,
          outline_question(outline, caller)->value_count < outline_value_count(outline));
 }
 
-static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outline)
+static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
 {
     if (!session_goes_on(inquiry->session)) {
         return false;
@@ -156,22 +159,6 @@ static bool shows_as_it_is(struct inquiry *inquiry, const struct outline *outlin
     return anomaly != NULL;
 }
 
-/* A member may differ only while a cache lacks the prompt, which the replay before has put there.
- */
-static bool may_need_cold_prompt(const struct signature *signature)
-{
-    return signature->claim == CLAIM_SAME && signature->strength == STRENGTH_PLAIN;
-}
-
-static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
-{
-    struct outline other = *outline;
-    other.variant += 1 + (int32_t)(inquiry->session->check->totals->scenarios % (TOPIC_COUNT - 1));
-    return shows_as_it_is(inquiry, outline) ||
-           (may_need_cold_prompt(&inquiry->suspicion->signature) &&
-            shows_as_it_is(inquiry, &other));
-}
-
 static bool still_shows(void *context, const struct outline *outline)
 {
     struct inquiry *inquiry = context;
@@ -184,22 +171,36 @@ static bool still_shows(void *context, const struct outline *outline)
     return false;
 }
 
-/* Leaves in `*outline` what showed it again. */
-static bool replay(struct inquiry *inquiry, struct outline *outline)
+/* Leaves in `*outline` what showed it: only the suspect's question, or all of it. */
+static bool recurs(struct inquiry *inquiry, struct outline *outline, int32_t most_replays)
 {
     struct outline alone = outline_isolate(outline, inquiry->suspicion->caller);
-    bool is_weak = inquiry->suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
     if (shows_once(inquiry, &alone)) {
         *outline = alone;
-    } else {
-        int32_t replays = 1;
-        while (replays <= (is_weak ? 1 : REPLAYS) && !shows_once(inquiry, outline)) {
-            replays++;
+        return true;
+    }
+    for (int32_t replays = 1; replays <= most_replays; replays++) {
+        if (shows_once(inquiry, outline)) {
+            inquiry->tries = replays > 1 ? FLAKY_TRIES : 1;
+            return true;
         }
-        if (replays > (is_weak ? 1 : REPLAYS)) {
+    }
+    return false;
+}
+
+/* A fault may need a prompt that the target has not seen, and the first run has shown it this one.
+ * A cache also turns near ties, so what those could explain is not looked for that way. */
+static bool replay(struct inquiry *inquiry, struct outline *outline)
+{
+    const struct signature *signature = &inquiry->suspicion->signature;
+    bool is_weak = signature->strength <= STRENGTH_FIRST_TOKEN;
+    outline->is_fresh = signature->claim == CLAIM_PACE;
+    if (!recurs(inquiry, outline, is_weak ? 1 : REPLAYS)) {
+        bool may_need_fresh = !outline->is_fresh && signature->strength >= STRENGTH_GROSS;
+        outline->is_fresh = true;
+        if (!may_need_fresh || !recurs(inquiry, outline, 1)) {
             return false;
         }
-        inquiry->tries = replays > 1 ? FLAKY_TRIES : 1;
     }
     /* A near tie belongs to one prompt, so another shows cheaply whether to go on. */
     struct outline other = *outline;
@@ -237,6 +238,9 @@ static struct burden choose_burden(const struct inquiry *inquiry)
 {
     const struct suspicion *suspicion = inquiry->suspicion;
     const struct session *session = inquiry->session;
+    if (suspicion->signature.claim == CLAIM_PACE) {
+        return (struct burden){4, 4}; /* a busy machine delays any request now and then */
+    }
     if (suspicion->signature.strength == STRENGTH_PLAIN) {
         /* Beside a fault that strikes any request now and then, it must strike this one always. */
         return is_explained(session, suspicion->symptom) ? (struct burden){6, 6}
@@ -297,6 +301,9 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
 
 static enum rule_id choose_rule(const struct inquiry *inquiry)
 {
+    if (inquiry->suspicion->signature.claim == CLAIM_PACE) {
+        return RULE_EXPLORE_PACE;
+    }
     return inquiry->is_bystander                                 ? RULE_EXPLORE_BYSTANDERS
            : !is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
            : inquiry->is_by_twin                                 ? RULE_EXPLORE_TWINS
@@ -455,10 +462,12 @@ bool investigate(struct session *session, const struct outline *outline,
                     prove(&inquiry, &fault.outline, &hits, &rounds) &&
                     gather_evidence(&inquiry, &fault, hits, rounds);
     }
+    bool is_delay = suspicion->signature.claim == CLAIM_PACE;
+    session->delays += !is_delay ? 0 : is_proven ? MAX_DELAYS : 1;
     if (is_proven) {
         *ARRAY_ADD(&session->known) = fault;
         session->scope.keeps_twins_apart |=
-            outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
+            !is_delay && outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
         if (costs_deadline(suspicion)) {
             generator_avoid(session->generator, &fault.outline);
         }

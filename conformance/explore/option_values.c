@@ -1,10 +1,6 @@
 /* How an answer ends, how it is sampled, and what it holds. */
 #include "conformance/explore/value_table.h"
 
-#define WRONG_TYPE(member, kind, json, apis)                          \
-    {                                                                 \
-        "type=" member "-" kind, "{'" member "':" json "}", BAD, apis \
-    }
 #define UNCAPPED (VALUE_NO_PAIRS | VALUE_BRIEF | VALUE_UNBOUNDED)
 
 enum {
@@ -271,28 +267,6 @@ const struct value option_values[] = {
     {"model=absent", "{'model':'-'}", BAD, "chat completions responses messages embeddings"},
     {"model=null", "{'model':null}", BAD, "chat completions responses messages embeddings"},
     {"model=empty", "{'model':''}", BAD, "chat completions responses messages embeddings"},
-
-    /* A member of another type than its own. */
-    WRONG_TYPE("messages", "object", "{'role':'user','content':'Hello.'}", "chat messages"),
-    WRONG_TYPE("messages", "string", "'Hello.'", "chat messages"),
-    WRONG_TYPE("prompt", "object", "{'text':'Hello.'}", TEXT),
-    WRONG_TYPE("prompt", "number", "7", TEXT),
-    WRONG_TYPE("input", "object", "{'text':'Hello.'}", "responses embeddings"),
-    WRONG_TYPE("input", "number", "7", "responses embeddings"),
-    WRONG_TYPE("model", "list", "['a']", "chat completions responses messages embeddings"),
-    WRONG_TYPE("tools", "object", "{'type':'function'}", TALK),
-    WRONG_TYPE("tools", "strings", "['get_time']", TALK),
-    WRONG_TYPE("tool_choice", "word", "'always'", TALK),
-    WRONG_TYPE("tool_choice", "object", "{'type':'function'}", TALK),
-    WRONG_TYPE("stop", "object", "{'a':1}", OPENAI),
-    WRONG_TYPE("stop", "number", "7", OPENAI),
-    WRONG_TYPE("n", "string", "'two'", OPENAI),
-    WRONG_TYPE("seed", "string", "'a'", OPENAI),
-    WRONG_TYPE("seed", "fraction", "0.5", OPENAI),
-    WRONG_TYPE("top_p", "list", "[1]", NULL),
-    WRONG_TYPE("logit_bias", "list", "[[1000,false]]", OPENAI),
-    WRONG_TYPE("logprobs", "string", "'yes'", OPENAI),
-    WRONG_TYPE("user", "number", "7", OPENAI),
 
     /* Embeddings. */
     {"encoding=base64", "{'encoding_format':'base64'}", NEUTRAL, EMBED},

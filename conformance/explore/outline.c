@@ -178,6 +178,7 @@ char *outline_describe(const struct outline *outline, const struct dialect *usua
         buffer_append_text(&text, index > 0 ? links[outline->callers[index].joins] : "");
         describe_caller(&text, outline, index, usual);
     }
+    buffer_append_text(&text, outline->is_fresh ? ", on prompts that are new to the server" : "");
     return buffer_take(&text);
 }
 

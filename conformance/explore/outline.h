@@ -42,6 +42,7 @@ struct outline {
     struct caller callers[MAX_CALLERS];
     int32_t caller_count;
     bool lacks_references; /* the steps that ask each topic alone first, to compare with */
+    bool is_fresh;         /* its prompts are new in each run */
     int32_t variant;       /* each gives the same outline other prompts */
 };
 

@@ -52,6 +52,8 @@ struct session {
     bool has_loose_errors; /* it answers bad requests with a readable 5xx, as a rule */
     int32_t near_ties;     /* differences in company that were not borne out as faults */
     int32_t unconfirmed;
+    int32_t delays; /* that were looked into */
+    struct text_list served_members[MAX_ROUTES];
     struct promise_account accounts[MAX_ROUTES][MAX_PROMISES];
     bool has_lasting_change;
 
@@ -140,6 +142,12 @@ bool honour_shows_again(struct session *session, const struct promise *promise, 
 bool honour_take_breaker(struct session *session, struct outline *outline);
 
 void honour_warn_of_ignored(struct session *session);
+
+/* Notes the members of the requests that were served. */
+void refusals_learn(struct session *session, const struct trial *trial);
+
+/* Of valid values that are refused, though the target takes each of their members. */
+void refusals_warn(struct session *session);
 
 /* For a target that is down. `previous` ran before the fatal outline. */
 void investigate_death(struct session *session, const struct outline *previous);

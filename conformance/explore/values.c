@@ -5,8 +5,8 @@
 #include <assert.h>
 #include <string.h>
 
-const struct value *const value_tables[VALUE_TABLE_COUNT] = {option_values, structure_values,
-                                                             prompt_values, client_values};
+const struct value *const value_tables[VALUE_TABLE_COUNT] = {
+    option_values, structure_values, prompt_values, client_values, type_values};
 
 const struct value *value_named(const char *name)
 {

@@ -25,6 +25,9 @@ enum value_flag {
     VALUE_BY_NEIGHBOUR = 1 << 7, /* `leave` is a milestone of the next request */
     VALUE_FROM_END = 1 << 8,     /* `prompt_tokens` counts from the end of the context */
     VALUE_RESPELT = 1 << 9,      /* the body has white space between its members */
+    VALUE_HITS_CACHE =
+        1 << 10, /* with a part of its prompt, which an earlier request has put there */
+    VALUE_IN_HISTORY = 1 << 11, /* `prompt_tokens` are those of an earlier turn */
 };
 
 /* In `raw`, a number that no other request of the scenario has. */
@@ -60,9 +63,10 @@ extern const struct value option_values[];
 extern const struct value structure_values[];
 extern const struct value prompt_values[];
 extern const struct value client_values[];
+extern const struct value type_values[];
 
 enum {
-    VALUE_TABLE_COUNT = 4
+    VALUE_TABLE_COUNT = 5
 };
 extern const struct value *const value_tables[VALUE_TABLE_COUNT];
 

@@ -23,13 +23,22 @@ int32_t sizing_prompt_tokens(const struct sizing *sizing, const struct value *va
     return fits && tokens > sizing->bare_tokens ? tokens : 0;
 }
 
-/* The caller frees it. Each variant has other filler. */
-static char *write_sized_prompt(const struct sizing *sizing, int32_t tokens, int32_t seed)
+/* What the signs in a value stand for. */
+struct signs {
+    int32_t variant;
+    const char *opening; /* of every prompt */
+    int32_t reference;
+    int32_t caller;
+};
+
+/* The caller frees it. Each seed has other filler. */
+static char *write_sized_prompt(const struct sizing *sizing, int32_t tokens, const char *opening,
+                                int32_t seed)
 {
     double room = tokens - sizing->bare_tokens;
     int32_t words = (int32_t)(room / sizing->word_tokens) / FILLER_STRIDE * FILLER_STRIDE;
     struct buffer text = {0};
-    buffer_printf(&text, "{{filler %d %d}}", words, seed);
+    buffer_printf(&text, "%s{{filler %d %d}}", opening, words, seed);
     for (long rest = lround(room - words * sizing->word_tokens); rest > 0; rest--) {
         buffer_append_text(&text, "the ");
     }
@@ -43,14 +52,15 @@ static bool is_brief(const struct question *question)
 }
 
 /* No judge relies on a prompt being obeyed. The caller frees it. */
-static char *write_topic(const struct question *question, int32_t variant)
+static char *write_topic(const struct question *question, struct signs signs)
 {
-    int32_t topic = (question->topic + variant) % TOPIC_COUNT;
+    int32_t topic = (question->topic + signs.variant) % TOPIC_COUNT;
     char *prompt = is_brief(question) ? text_format("%s asks if water is wet. Answer in one word.",
                                                     topic_marker(topic))
                                       : ask_prompt(&(struct ask){.topic = topic});
-    char *text =
-        variant < TOPIC_COUNT ? text_copy(prompt) : text_format("Task %d. %s", variant, prompt);
+    char *text = signs.variant < TOPIC_COUNT
+                     ? text_format("%s%s", signs.opening, prompt)
+                     : text_format("%sTask %d. %s", signs.opening, signs.variant, prompt);
     free(prompt);
     return text;
 }
@@ -66,7 +76,7 @@ static int32_t choose_cap(const struct question *question, const struct sizing *
 
 /* What every API spells in its own way, with placeholders and without the user's extra body. */
 static cJSON *write_typed(const struct question *question, bool stream, const struct sizing *sizing,
-                          int32_t variant)
+                          struct signs signs)
 {
     static char model[] = "{{model}}";
     struct target target = {.dialect = sizing->target->dialect, .model = model};
@@ -78,9 +88,17 @@ static cJSON *write_typed(const struct question *question, bool stream, const st
         const struct value *value = question->values[index];
         value_fill_request(value, &request);
         if (sized == NULL && (value->prompt_tokens != 0 || (value->flags & VALUE_FROM_END))) {
-            request.text = sized = write_sized_prompt(sizing, sizing_prompt_tokens(sizing, value),
-                                                      question->topic + variant);
+            request.text = sized =
+                write_sized_prompt(sizing, sizing_prompt_tokens(sizing, value), signs.opening,
+                                   question->topic + signs.variant);
         }
+    }
+    const struct request_message history[] = {
+        {ROLE_USER, sized}, {ROLE_ASSISTANT, "Hello."}, {ROLE_USER, "@"}};
+    if (question_flags(question) & VALUE_IN_HISTORY) {
+        request.text = NULL;
+        request.messages = history;
+        request.message_count = COUNT_OF(history);
     }
     struct encoded_request encoded = {0};
     bool is_carried UNUSED = request_encode(&request, &target, &encoded, &(struct error){0});
@@ -107,13 +125,6 @@ static void set_members(cJSON *body, const struct value *value, const struct dia
     cJSON_Delete(members);
 }
 
-/* What the signs in a value stand for. */
-struct signs {
-    int32_t variant;
-    int32_t reference;
-    int32_t caller;
-};
-
 static void fill_in_signs(struct buffer *out, const char *text, const char *topic,
                           struct signs signs)
 {
@@ -135,7 +146,7 @@ static void fill_in_signs(struct buffer *out, const char *text, const char *topi
 static char *write_body(const struct question *question, bool stream, const struct sizing *sizing,
                         struct signs signs)
 {
-    cJSON *body = write_typed(question, stream, sizing, signs.variant);
+    cJSON *body = write_typed(question, stream, sizing, signs);
     const char *raw = "";
     const char *whole = NULL;
     for (int32_t index = 0; index < question->value_count; index++) {
@@ -149,7 +160,7 @@ static char *write_body(const struct question *question, bool stream, const stru
     buffer_truncate(&text, (size_t)(strrchr(text.data, '}') - text.data));
     buffer_printf(&text, "%s}", raw);
     struct buffer filled = {0};
-    char *topic = write_topic(question, signs.variant);
+    char *topic = write_topic(question, signs);
     fill_in_signs(&filled, whole != NULL ? whole : text.data, topic, signs);
     free(topic);
     buffer_free(&text);
@@ -187,6 +198,12 @@ static bool quotes_reference(const struct question *question)
     return quotes;
 }
 
+static struct signs signs_of(const struct outline *outline, int32_t reference, int32_t caller)
+{
+    return (struct signs){outline->variant, outline->is_fresh ? "{{fresh}}: " : "", reference,
+                          caller};
+}
+
 struct writer {
     const struct outline *outline;
     const struct sizing *sizing;
@@ -216,10 +233,9 @@ static void write_reference(struct writer *writer, int32_t caller)
         question->dialect, question->topic, {value_named("cap=natural-end")}, is_brief(question)};
     struct scenario *scenario = &writer->written.scenario;
     *reference = scenario_add(
-        scenario,
-        (struct step){question->dialect, stream,
-                      write_body(&plain, stream, writer->sizing, (struct signs){outline->variant}),
-                      .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+        scenario, (struct step){question->dialect, stream,
+                                write_body(&plain, stream, writer->sizing, signs_of(outline, 0, 0)),
+                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
 }
 
 static struct moment write_start(enum joining joins, int32_t previous,
@@ -267,6 +283,19 @@ static bool asks_less(const struct question *question, const struct question *ot
            text_equal(question->values[0]->implied_by, other->values[0]->name);
 }
 
+/* Whether it is `other` with one more value, which should change nothing. */
+static bool adds_neutral(const struct question *question, const struct question *other)
+{
+    bool adds = other->value_count > 0 && question->value_count == other->value_count + 1 &&
+                question->dialect == other->dialect && question->topic == other->topic &&
+                question->values[other->value_count]->effect == EFFECT_NEUTRAL &&
+                question->values[other->value_count]->tokens == 0;
+    for (int32_t index = 0; adds && index < other->value_count; index++) {
+        adds = question->values[index] == other->values[index];
+    }
+    return adds;
+}
+
 /* With the latest caller of the same question, or else of its family, or else its reference. */
 static void write_relation(const struct writer *writer, int32_t caller, struct step *step)
 {
@@ -290,6 +319,11 @@ static void write_relation(const struct writer *writer, int32_t caller, struct s
         asks_less(question, outline_question(outline, 0))) {
         step->other = writer->written.first_caller;
         step->relation = RELATION_LESSER;
+    }
+    if (caller > 0 && !outline_has_company(outline) &&
+        adds_neutral(question, outline_question(outline, caller - 1))) {
+        step->other = writer->written.first_caller + caller - 1;
+        step->relation = RELATION_NEUTRAL;
     }
     if (step->relation == RELATION_REPEAT && step->stream && !has_same) {
         step->relation = RELATION_TWIN;
@@ -319,13 +353,13 @@ struct written outline_write(const struct outline *outline, const struct sizing 
         const struct caller *caller = &outline->callers[index];
         const struct question *question = outline_question(outline, index);
         bool stream = (caller->stream || sizing->lacks_plain) && can_ask_for_stream(question);
-        struct step step = {question->dialect, stream,
-                            write_body(question, stream, sizing,
-                                       (struct signs){outline->variant,
-                                                      writer.references[caller->question], index}),
-                            .copies = caller->copies,
-                            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
-                                                 (int32_t)scenario->steps.count, scenario)};
+        struct step step = {
+            question->dialect, stream,
+            write_body(question, stream, sizing,
+                       signs_of(outline, writer.references[caller->question], index)),
+            .copies = caller->copies,
+            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
+                                 (int32_t)scenario->steps.count, scenario)};
         write_client(&writer, index, &step);
         write_relation(&writer, index, &step);
         int32_t number = scenario_add(scenario, step);

@@ -3,10 +3,18 @@
 
 #include "conformance/promises/promise.h"
 #include "lib/base/http_status.h"
+#include "lib/base/units.h"
 #include "lib/base/utf8.h"
 
 #include <stdio.h>
 #include <string.h>
+
+/* A delay that a user notices, and that no sharing of steps with a few others explains. */
+#define HELD_UP_NS NS_PER_S
+
+enum {
+    HELD_UP_TIMES = 10
+};
 
 struct anomaly *anomalies_add(struct anomalies *anomalies, const struct exchange_view *view,
                               enum claim claim, const char *detail, const char *format, ...)
@@ -90,12 +98,27 @@ static bool may_fail(const struct exchange_view *view)
            (is_oversize && record->status->outcome == OUTCOME_CONNECTION_ERROR);
 }
 
+/* It is legal, but a client that keeps to the API does not expect it. */
+static void judge_refusal(const struct exchange_view *view, struct anomalies *anomalies)
+{
+    const struct record *record = view->record;
+    if (view->step->validity == VALID && record->facts->content_chunks == 0 &&
+        !says_unsupported(record)) {
+        anomalies_add(anomalies, view, CLAIM_SERVED, "refused", "a valid %s is refused: %s",
+                      record->ask.stream ? "stream" : "request", record->status->cause)
+            ->only_warns = true;
+    }
+}
+
 static void judge_ending(const struct exchange_view *view, struct anomalies *anomalies)
 {
     const struct record *record = view->record;
     enum symptom symptom = record_symptom(record);
-    if (record_finished(record) || (record_was_refused(record) && !must_be_served(view)) ||
-        may_fail(view)) {
+    if (record_finished(record)) {
+        return;
+    }
+    if ((record_was_refused(record) && !must_be_served(view)) || may_fail(view)) {
+        judge_refusal(view, anomalies);
         return;
     }
     struct description description = record_describe(record);
@@ -157,9 +180,38 @@ static void judge_promises(const struct exchange_view *view, struct anomalies *a
                                                     "the answer %s", promise->breach);
             anomaly->promise = promise;
             anomaly->strength = promise->strength;
-            anomaly->fixed_rule = promise->fixed_rule;
+            anomaly->only_warns = promise->warns_if_invalid && view->step->validity == INVALID;
+            anomaly->fixed_rule = anomaly->only_warns ? RULE_API_ERRORS : promise->fixed_rule;
             anomaly->actual = text_copy(record_text(view->record));
         }
+    }
+}
+
+/* A request that was sent with nothing else open has waited in no queue. With no gain from
+ * batching, each other sequence may still cost it its own time again. */
+static void judge_delay(const struct exchange_view *view, struct anomalies *anomalies)
+{
+    const struct record *record = view->record;
+    const struct step *step = view->step;
+    if (view->other == NULL || view->other->had_company || step->start.at != AT_ALL_ENDED ||
+        step->copies > 1 || step->pause_ns > 0 ||
+        record->history->traits->concurrency.streams == 1 ||
+        (step->relation != RELATION_TWIN && step->relation != RELATION_REPEAT) ||
+        record_tokens(record) > record_tokens(view->other)) {
+        return;
+    }
+    int64_t sequences = 0;
+    FOR_EACH_RECORD (each, record->history) {
+        sequences += MAX(each->choice_count, 1);
+    }
+    int64_t alone_ns = record_duration_ns(view->other);
+    if (record_duration_ns(record) - record->stalled_ns >
+        HELD_UP_NS + MAX(sequences, HELD_UP_TIMES) * alone_ns) {
+        anomalies_add(anomalies, view, CLAIM_PACE, "held-up",
+                      "a request is held up: it took %s, and %s by itself",
+                      units_duration(record_duration_ns(record)).text,
+                      units_duration(alone_ns).text)
+            ->only_warns = true;
     }
 }
 
@@ -183,6 +235,7 @@ static void judge_step(const struct playback *playback, size_t index, struct ano
         if (!playback->is_relayed) {
             judge_promises(&view, anomalies);
         }
+        judge_delay(&view, anomalies);
         if (other != NULL && step->validity != INVALID && step->relation != RELATION_LESSER &&
             (!playback->is_relayed || step->relation != RELATION_PREFIX)) {
             judge_relation(&view, anomalies);

@@ -242,14 +242,26 @@ static char *list_calls(const struct choice *choice)
 }
 
 /* How a part of a character is spelt is up to the server, so only ASCII is kept. */
+static void append_ascii(struct buffer *out, const char *text)
+{
+    for (; *text != '\0'; text++) {
+        buffer_append(out, text, (unsigned char)*text < 0x80);
+    }
+}
+
+/* Each token, and whether it has alternatives: with "+" if it is among them, else "-". */
 static char *list_tokens(const struct choice *choice)
 {
     struct buffer list = {0};
+    const struct recorded_token *tokens = choice->tokens.items;
     for (size_t index = 0; index < choice->tokens.count; index = next_token(choice, index)) {
-        for (const char *at = choice->tokens.items[index].text; *at != '\0'; at++) {
-            buffer_append(&list, at, (unsigned char)*at < 0x80);
+        const char *mark = "|";
+        for (size_t other = index + 1; other < next_token(choice, index) && mark[0] != '+';
+             other++) {
+            mark = text_equal(tokens[other].text, tokens[index].text) ? "+|" : "-|";
         }
-        buffer_append_text(&list, next_token(choice, index) > index + 1 ? "+|" : "|");
+        append_ascii(&list, tokens[index].text);
+        buffer_append_text(&list, mark);
     }
     return buffer_take(&list);
 }

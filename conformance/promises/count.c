@@ -98,7 +98,7 @@ const struct promise count_promises[] = {
     {"usage-count", "has more tokens than its usage counts", keeps_count, NULL, STRENGTH_PLAIN,
      RULE_API_USAGE},
     {"whole-prompt", "is to only a part of its prompt, by its usage", keeps_prompt_whole, NULL,
-     STRENGTH_PLAIN, RULE_API_USAGE, DOUBTFUL, .is_apart_from_text = true},
+     STRENGTH_PLAIN, RULE_API_USAGE, INVALID, .is_apart_from_text = true, .warns_if_invalid = true},
     {"usage", "lacks the usage that was asked for", keeps_usage, "include_usage", STRENGTH_PLAIN,
      RULE_COUNT, .is_apart_from_text = true},
     {"plain-usage", "has no usage", keeps_plain_usage, "usage", STRENGTH_PLAIN, RULE_COUNT,

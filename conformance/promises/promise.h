@@ -22,6 +22,7 @@ struct promise {
     enum rule_id fixed_rule;
     enum validity binds_up_to; /* a request that a server may refuse can bind it once accepted */
     bool is_apart_from_text;   /* a server that garbles its text can still keep it */
+    bool warns_if_invalid;     /* as api/errors does of such a request being served */
 };
 
 /* Each ends with a row that has no name. */

@@ -320,6 +320,12 @@ def unanswered(request: Request) -> str:
     return "" if request.get("finish") else "the reply ended with no finish reason"
 
 
+def refused(request: Request) -> str:
+    if 400 <= request.status < 429:
+        return f"it is valid, and gets HTTP {request.status}: {request.wire[:300]!r}"
+    return unanswered(request)
+
+
 def refused_again(request: Request, other: Request) -> str:
     if served(other) and 400 <= request.status < 429:
         return f"its like was served, and it gets HTTP {request.status}: {request.wire[:300]!r}"
@@ -404,18 +410,17 @@ def unlike_model(request: Request, other: Request) -> str:
     return contrast("model", due, got)
 
 
+def token_form(entry: dict[str, Any]) -> tuple[str, object]:
+    others = [each["token"] for each in entry.get("top_logprobs") or []]
+    return re.sub(r"[^ -~]", "", entry["token"]), entry["token"] in others if others else None
+
+
 def unlike_logprobs(request: Request, other: Request) -> str:
     for choice in choices(other) if request.get("text") == other.get("text") else []:
         due, got = other.parts[choice, "logprobs"], request.parts[choice, "logprobs"]
-        forms = [
-            [
-                (re.sub(r"[^ -~]", "", each["token"]), bool(each.get("top_logprobs")))
-                for each in side
-            ]
-            for side in (due, got)
-        ]
+        forms = [[token_form(each) for each in side] for side in (due, got)]
         if forms[0] != forms[1]:
-            return contrast("list of tokens, and whether they have alternatives,", *forms)
+            return contrast("list of tokens, and whether each is among its alternatives,", *forms)
         for at in range(len(due)):
             if abs((due[at]["logprob"] or 0) - (got[at]["logprob"] or 0)) > 1:
                 return contrast("logprob", due[at], got[at])

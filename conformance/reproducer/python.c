@@ -29,6 +29,8 @@ static char *judge_of(const struct scenario_failure *failure, const struct step 
         name =
             text_copy(relation == RELATION_REPEAT || relation == RELATION_LESSER ? "refused_again"
                                                                                  : "unanswered");
+    } else if (failure->claim == CLAIM_SERVED) {
+        name = text_copy("refused");
     } else if (failure->claim == CLAIM_PACE) {
         name = text_copy("slower");
     } else if (failure->claim == CLAIM_SAME) {

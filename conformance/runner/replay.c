@@ -20,7 +20,7 @@ enum {
 static bool matches(const struct scenario_failure *failure, const struct anomaly *anomaly)
 {
     if (failure->claim == CLAIM_NONE) {
-        return anomaly->strength >= STRENGTH_STRUCTURAL &&
+        return anomaly->strength >= STRENGTH_STRUCTURAL && anomaly->claim != CLAIM_SERVED &&
                (anomaly->promise == NULL || anomaly->promise->option == NULL);
     }
     return anomaly->claim == failure->claim &&
@@ -32,7 +32,8 @@ static bool matches(const struct scenario_failure *failure, const struct anomaly
 static void judge_pace(const struct playback *playback, struct judgement *judgement)
 {
     const struct scenario_failure *failure = &playback->scenario->failure;
-    if (failure->claim != CLAIM_PACE || failure->step == 0 || failure->other == 0) {
+    if (failure->claim != CLAIM_PACE || failure->detail != NULL || failure->step == 0 ||
+        failure->other == 0) {
         return;
     }
     const struct record *late = playback->records[failure->step - 1];

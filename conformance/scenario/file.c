@@ -13,7 +13,7 @@ static const char *const milestones[MILESTONE_COUNT] = {"none",       "sent",  "
 static const char *const validities[VALIDITY_COUNT] = {"valid", "doubtful", "invalid"};
 static const char *const relations[RELATION_COUNT] = {"none",   "twin",  "repeat", "neutral",
                                                       "prefix", "other", "lesser"};
-static const char *const claims[CLAIM_COUNT] = {"none", "alive", "answered", "formed",
+static const char *const claims[CLAIM_COUNT] = {"none", "alive", "answered", "served", "formed",
                                                 "same", "kept",  "pace",     "check"};
 
 static void add_number(cJSON *object, const char *key, double value)

@@ -77,6 +77,7 @@ enum claim {
     CLAIM_NONE,
     CLAIM_ALIVE,    /* after the steps, a request for one token is answered */
     CLAIM_ANSWERED, /* `step` gets a whole answer or a 4xx: no 5xx, hang, error event or cut */
+    CLAIM_SERVED,   /* it is not refused, unless for something that the target says it lacks */
     CLAIM_FORMED,   /* its reply keeps the validator's rule `detail`, such as "stream/json" */
     /* Its member `detail` is as its relation to `other` demands: "text", "reasoning", "calls",
      * "logprobs", "finish" or "usage". */

@@ -134,6 +134,7 @@ struct faults {
     int64_t admitted_count;
     int64_t last_end_ns; /* of any request */
     uint64_t prompt_hashes[REMEMBERED_PROMPTS];
+    int64_t stalled_until_ns;
     bool wedged;
     bool cache_stuck;
     int64_t leaked_slots;

@@ -1,4 +1,5 @@
 /* Faults that one member of a request sets off, in that request or in its neighbours. */
+#include "lib/base/clock.h"
 #include "server/faults/fault.h"
 
 static void note_member(struct injection *injection, cJSON *body)
@@ -31,10 +32,16 @@ static void note_null_member(struct injection *injection, cJSON *body)
         cJSON_IsNull(cJSON_GetObjectItemCaseSensitive(body, injection->fault.member));
 }
 
+static void note_empty_member(struct injection *injection, cJSON *body)
+{
+    const cJSON *member = json_get(body, injection->fault.member);
+    injection->has_member = cJSON_IsArray(member) && member->child == NULL;
+}
+
 static void refuse_for_member(struct injection *injection)
 {
     if (injection->has_member) {
-        proxy_fail(injection->proxy, HTTP_STATUS_BAD_REQUEST, "A member may not be null.");
+        proxy_fail(injection->proxy, HTTP_STATUS_BAD_REQUEST, "A member needs a value.");
     }
 }
 
@@ -79,6 +86,18 @@ static void derail_beside_member(struct injection *injection)
     }
 }
 
+static void stall_for_member(struct injection *injection)
+{
+    if (injection->has_member) {
+        injection->faults->stalled_until_ns = clock_now_ns() + injection->fault.delay_ns;
+    }
+}
+
+static bool is_stalled(struct injection *injection)
+{
+    return clock_now_ns() < injection->faults->stalled_until_ns;
+}
+
 const struct fault_row option_faults[] = {
     {"option-crashes", "member=top_k", "The process dies of a request that has `member`.",
      HAS_CHOICES, .body = note_member, .admit = die_of_member},
@@ -88,6 +107,8 @@ const struct fault_row option_faults[] = {
      .body = drop_member},
     {"null-refused", "member=stop", "A request whose `member` is null gets HTTP 400.", HAS_CHOICES,
      .body = note_null_member, .admit = refuse_for_member},
+    {"empty-refused", "member=stop", "A request whose `member` is an empty list gets HTTP 400.",
+     HAS_CHOICES, .body = note_empty_member, .admit = refuse_for_member},
     {"seeds-alike", NULL, "Every seed gives the same answer.", HAS_CHOICES, .body = replace_seed},
     {"option-derails", "member=user", "A request that has `member` gets wrong tokens.", HAS_CHOICES,
      .body = note_member, .admit = derail_for_member},
@@ -97,5 +118,8 @@ const struct fault_row option_faults[] = {
     {"neighbour-derails", "member=frequency_penalty",
      "A request that joins one that has `member`, and has none itself, gets wrong tokens.",
      HAS_CHOICES, .body = note_member, .admit = derail_beside_member},
+    {"option-stalls", "member=user,delay=2s",
+     "Every request stands still for `delay` when one that has `member` arrives.", HAS_CHOICES,
+     .body = note_member, .admit = stall_for_member, .holds = is_stalled},
     {NULL},
 };

@@ -169,16 +169,22 @@ TEST(an_error_inside_a_stream_is_a_refusal_only_if_it_blames_the_request)
         struct pair pair =
             make_pair(RELATION_TWIN, GREEDY, (struct sketch){.outcome = OUTCOME_STREAM_ERROR});
         ((struct reply_facts *)pair.records[1]->facts)->error_blames_request = blames;
-        assert_anomaly(&pair, blames ? NULL : "error", blames ? STRENGTH_NONE : STRENGTH_PLAIN);
+        assert_anomaly(&pair, blames ? "refused" : "error", STRENGTH_PLAIN);
     }
 }
 
-TEST(a_refusal_is_legal_unless_the_same_request_was_served)
+TEST(a_refusal_only_warns_unless_the_same_request_was_served)
 {
     struct sketch refusal = {.outcome = OUTCOME_HTTP_ERROR, .http_status = 400, .body = "{}"};
     struct pair pair = make_pair(RELATION_NEUTRAL, GREEDY, refusal);
-    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    assert_anomaly(&pair, "refused", STRENGTH_PLAIN);
     pair = make_pair(RELATION_TWIN, GREEDY, refusal);
+    assert_anomaly(&pair, "refused", STRENGTH_PLAIN);
+    pair = make_pair(RELATION_NONE, GREEDY, refusal);
+    pair.scenario.steps.items[1].validity = DOUBTFUL;
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    refusal.body = "{\"error\":\"It is not supported.\"}";
+    pair = make_pair(RELATION_NONE, GREEDY, refusal);
     assert_anomaly(&pair, NULL, STRENGTH_NONE);
     pair = make_pair(RELATION_LESSER, GREEDY, refusal);
     assert_anomaly(&pair, "error", STRENGTH_PLAIN);
@@ -187,6 +193,28 @@ TEST(a_refusal_is_legal_unless_the_same_request_was_served)
     refusal.http_status = 500;
     pair = make_pair(RELATION_NONE, GREEDY, refusal);
     assert_anomaly(&pair, "error", STRENGTH_PLAIN);
+}
+
+TEST(a_request_is_held_up_only_if_it_did_not_queue)
+{
+    static const struct {
+        enum milestone start;
+        int64_t delay_ns;
+        int64_t own_pause_ns;
+        bool is_held;
+    } cases[] = {{AT_ALL_ENDED, 3 * NS_PER_S, 0, true},
+                 {AT_ALL_ENDED, NS_PER_S, 0, false},
+                 {AT_ALL_ENDED, 3 * NS_PER_S, 2 * NS_PER_S, false},
+                 {AT_SENT, 3 * NS_PER_S, 0, false}};
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+        struct pair pair = make_pair(RELATION_REPEAT, GREEDY,
+                                     (struct sketch){.text = STORY, .finish = FINISH_LENGTH});
+        pair.scenario.steps.items[1].start.at = cases[index].start;
+        status_of(pair.records[1])->ended_ns += cases[index].delay_ns;
+        pair.records[1]->stalled_ns = cases[index].own_pause_ns;
+        assert_anomaly(&pair, cases[index].is_held ? "held-up" : NULL,
+                       cases[index].is_held ? STRENGTH_PLAIN : STRENGTH_NONE);
+    }
 }
 
 TEST(logprobs_tell_a_near_tie_from_corruption)
@@ -329,7 +357,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_answer_is_held_to_its_relation_and_its_promises),
-        cmocka_unit_test(a_refusal_is_legal_unless_the_same_request_was_served),
+        cmocka_unit_test(a_refusal_only_warns_unless_the_same_request_was_served),
+        cmocka_unit_test(a_request_is_held_up_only_if_it_did_not_queue),
         cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
         cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
         cmocka_unit_test(alternatives_are_too_many_only_for_a_number_that_was_given),

@@ -13,6 +13,7 @@ enum run {
     LOAD,
     CACHE,
     AGE,
+    STALL,
     REST,
     RUN_COUNT,
 };
@@ -22,6 +23,7 @@ static const char *const run_options[RUN_COUNT] = {
     [LOAD] = "--only explore/bystanders --explore 20s",
     [CACHE] = "--only explore/repeats --explore 20s",
     [AGE] = "--only explore/pace --explore 20s",
+    [STALL] = "--only explore/pace --explore 10s --strict",
     [REST] = "--only explore/idle --idle 1500ms",
 };
 
@@ -38,12 +40,14 @@ static const struct example {
     {OPTIONS, "stream-loses-logprobs", "explore/twins", "logprobs"},
     {OPTIONS, "end-token-in-stream", "explore/twins", "ends by itself"},
     {OPTIONS, "null-refused", "explore/replies", "`stop: null"},
+    {OPTIONS, "empty-refused", "explore/replies:refused", "`stop: []"},
     {OPTIONS, "seeds-alike", "explore/options:varied", "a seed of its own"},
     {OPTIONS, "option-derails", "explore/options", "`user"},
     {OPTIONS, "option-ignored", "explore/options:ignored:bias", "`logit_bias"},
     {LOAD, "wrong-tokens-under-load", "explore/bystanders:text", "joined"},
     {CACHE, "wrong-tokens-on-cache-hit", "explore/repeats", "then the same"},
     {AGE, "ever-slower", "explore/pace", "serving requests"},
+    {STALL, "option-stalls", "explore/pace:held-up", "`user"},
     {REST, "idle-death:delay=1s", "explore/idle", "idleness"},
 };
 

@@ -1,0 +1,102 @@
+/* Valid requests that the target refuses. It may lack an option altogether, so a refusal is news
+ * only where it has served each member of the request in another. */
+#include "conformance/explore/session.h"
+
+struct warning {
+    const struct value *value;
+    int32_t finding;
+};
+
+void refusals_learn(struct session *session, const struct trial *trial)
+{
+    for (size_t index = 0; index < trial->written.scenario.steps.count; index++) {
+        const struct record *record = trial->playback.records[index];
+        struct text_list *served =
+            &session->served_members[trial_route(session, trial, (int32_t)index + 1)];
+        cJSON *body =
+            record != NULL && record_was_served(record) ? dialect_json(record->body) : NULL;
+        const cJSON *member = NULL;
+        cJSON_ArrayForEach (member, body) {
+            if (member->string != NULL && !cJSON_IsNull(member) &&
+                !text_list_has(served, member->string)) {
+                text_list_add(served, "%s", member->string);
+            }
+        }
+        cJSON_Delete(body);
+    }
+}
+
+static bool has_every_member(const struct session *session, const struct trial *trial,
+                             const struct anomaly *anomaly)
+{
+    const struct text_list *served =
+        &session->served_members[trial_route(session, trial, anomaly->step)];
+    cJSON *body = dialect_json(anomaly->record->body);
+    bool has = true;
+    const cJSON *member = NULL;
+    cJSON_ArrayForEach (member, body) {
+        has &= text_list_has(served, member->string);
+    }
+    cJSON_Delete(body);
+    return has;
+}
+
+static int32_t report(struct session *session, const struct outline *outline, struct trial *trial,
+                      const struct anomaly *anomaly, const struct warning *earlier)
+{
+    struct scenario *scenario = &trial->written.scenario;
+    scenario->trigger = outline_describe(outline, session->scope.routes[0]);
+    if (earlier != NULL) {
+        text_list_add(&session->findings->all.items[earlier->finding].entry.evidence.observed,
+                      "also %s: %s", scenario->trigger, anomaly->record->status->cause);
+        return earlier->finding;
+    }
+    struct judgement judgement = {RULE_EXPLORE_REPLIES, session->check->target};
+    anomaly_report(anomaly, &judgement);
+    char *values = outline_key(outline, session->scope.routes[0]);
+    char *key = text_format("%s:%s", anomaly->detail, values);
+    int32_t finding = session_report_anomaly(session, &judgement, key, anomaly, scenario);
+    free(key);
+    free(values);
+    return finding;
+}
+
+/* Asks again, alone. Returns the finding; or -1. `earlier` is one of the same row, or NULL. */
+static int32_t warn_if_refused(struct session *session, struct question question,
+                               const struct warning *earlier)
+{
+    int32_t finding = -1;
+    for (int streams = 0; streams <= session->scope.streams && finding < 0; streams++) {
+        struct outline outline = {.lacks_references = true};
+        outline_call(&outline, (struct caller){outline_ask(&outline, question), streams});
+        struct trial trial;
+        trial_run(session, &outline, 0, &trial);
+        const struct anomaly *anomaly =
+            trial_find(&trial, &(struct signature){CLAIM_SERVED, .only_warns = true});
+        if (anomaly != NULL && anomaly->step == trial.written.first_caller &&
+            has_every_member(session, &trial, anomaly)) {
+            finding = report(session, &outline, &trial, anomaly, earlier);
+        }
+        trial_end(session, &trial);
+    }
+    return finding;
+}
+
+void refusals_warn(struct session *session)
+{
+    ARRAY_OF(struct warning) warnings = {0};
+    struct question question;
+    while (session_goes_on(session) && generator_take_refused(session->generator, &question)) {
+        const struct warning *earlier = NULL;
+        for (size_t index = 0; index < warnings.count; index++) {
+            earlier = values_share_row(warnings.items[index].value, question.values[0])
+                          ? &warnings.items[index]
+                          : earlier;
+        }
+        int32_t finding = warn_if_refused(session, question, earlier);
+        if (finding >= 0 && earlier == NULL) {
+            *ARRAY_ADD(&warnings) = (struct warning){question.values[0], finding};
+        }
+    }
+    free(warnings.items);
+}
