@@ -46,12 +46,12 @@ const struct value client_values[] = {
      .header = "traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"},
 
     {"body=spaced", NULL, NEUTRAL, "all", "with line breaks in its JSON", VALUE_RESPELT},
-    {"body=list", NULL, BAD, "all", "whose body is a JSON list", .whole = "[]"},
-    {"body=null", NULL, BAD, "all", "whose body is null", .whole = "null"},
-    {"body=empty", NULL, BAD, "all", "whose body is empty", .whole = ""},
-    {"body=empty-object", NULL, BAD, "all", "whose body is {}", .whole = "{}"},
-    {"body=deep", NULL, BAD, "all", "with a member that is nested 1,024 deep",
+    {"body=list", NULL, BAD, "all", "whose body is a JSON list", VALUE_NO_PAIRS, .whole = "[]"},
+    {"body=null", NULL, BAD, "all", "whose body is null", VALUE_NO_PAIRS, .whole = "null"},
+    {"body=empty", NULL, BAD, "all", "whose body is empty", VALUE_NO_PAIRS, .whole = ""},
+    {"body=empty-object", NULL, BAD, "all", "whose body is {}", VALUE_NO_PAIRS, .whole = "{}"},
+    {"body=deep", NULL, BAD, "all", "with a member that is nested 1,024 deep", VALUE_NO_PAIRS,
      .raw = ",\"weir\":" FOUR(FOUR(FOUR(FOUR("[[[[")))) FOUR(FOUR(FOUR(FOUR("]]]]"))))},
-    {"body=trailing", NULL, BAD, "all", "with more after its JSON", .raw = "} {"},
+    {"body=trailing", NULL, BAD, "all", "with more after its JSON", VALUE_NO_PAIRS, .raw = "} {"},
     {NULL},
 };

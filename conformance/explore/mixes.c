@@ -155,7 +155,7 @@ static void add_refused_crowd(struct stock *stock, struct outline *outline)
 static void add_unchecked(struct stock *stock, struct outline *outline)
 {
     const struct item *item = draw_invalid(stock, TAKEN);
-    if (item != NULL) {
+    if (item != NULL && !(item->value->flags & VALUE_NO_PAIRS)) {
         struct question question =
             complete_question(stock, &(struct question){item->dialect, 0, {item->value}, 1},
                               MAX_QUESTION_VALUES, (struct pool){item->dialect, .is_common = true});

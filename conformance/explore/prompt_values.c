@@ -250,8 +250,8 @@ const struct value prompt_values[] = {
     {"prompt=broken-image", NULL, BAD, TALK, "with an image that is broken",
      MESSAGES(PARTS(ROLE_USER, broken_image))},
     {"prompt=half-pair", NULL, BAD, "all", "with half of a surrogate pair in its prompt",
-     .request.text = "@ {{bytes 5c7564383363}}"},
+     .request.text = "@ {{bytes 5c7564383363}}", .flags = VALUE_NO_PAIRS},
     {"prompt=not-utf8", NULL, BAD, "all", "whose prompt is not UTF-8",
-     .request.text = "@ {{bytes fffe}}"},
+     .request.text = "@ {{bytes fffe}}", .flags = VALUE_NO_PAIRS},
     {NULL},
 };

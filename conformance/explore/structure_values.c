@@ -234,6 +234,8 @@ const struct value structure_values[] = {
             "{\"anyOf\":[{\"type\":\"boolean\"},{\"type\":\"null\"}],\"default\":null}"),
     KEYWORD("oneOf", "`oneOf`",
             "{\"oneOf\":[{\"const\":\"a\"},{\"type\":\"integer\",\"enum\":[1]}]}"),
+    KEYWORD("pointer", "a `$ref` to a part of another property",
+            "{\"anyOf\":[{\"type\":\"boolean\"},{\"$ref\":\"#/properties/a/anyOf/0\"}]}"),
     KEYWORD("allOf", "`allOf`", "{\"allOf\":[{\"type\":\"boolean\"}]}"),
     KEYWORD("not", "`not`", "{\"anyOf\":[{\"not\":{}},{\"type\":\"boolean\"}]}"),
     KEYWORD("if", "`if` and `then`", "{\"type\":\"boolean\",\"if\":{\"const\":true},\"then\":{}}"),

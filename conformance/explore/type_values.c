@@ -60,7 +60,7 @@ const struct value type_values[] = {
                  "{'name':'a','schema':{'type':'object','properties':['a'],'required':'a'}}"),
     WRONG_FUNCTION("function-string", "'get_time'"),
     WRONG_FUNCTION("function-nameless", "{'parameters':{'type':'object'}}"),
-    WRONG_FUNCTION("name-number", "{'name':7,'description':7}"),
+    WRONG_FUNCTION("description-number", "{'name':'get_time','description':7}"),
     WRONG_FUNCTION("parameters-string", "{'name':'get_time','parameters':'{}'}"),
     WRONG_FUNCTION(
         "property-string",

@@ -103,6 +103,7 @@ static void judge_refusal(const struct exchange_view *view, struct anomalies *an
 {
     const struct record *record = view->record;
     if (view->step->validity == VALID && record->facts->content_chunks == 0 &&
+        (record_was_refused(record) || record->facts->error_blames_request) &&
         !says_unsupported(record)) {
         anomalies_add(anomalies, view, CLAIM_SERVED, "refused", "a valid %s is refused: %s",
                       record->ask.stream ? "stream" : "request", record->status->cause)

@@ -5,7 +5,9 @@
 #include <string.h>
 
 enum {
-    SMALLEST_CONTEXT = 2048 /* that a server has by default */
+    /* That a server has by default. Any lower cap, such as the 16 of /completions, is round. */
+    SMALLEST_CONTEXT = 2048,
+    SMALLEST_DEFAULT_CAP = 64,
 };
 
 static bool names_cap(const struct exchange_view *view, enum feature feature)
@@ -72,14 +74,14 @@ static enum keeping keeps_finish(const struct exchange_view *view)
 {
     const struct record *record = view->record;
     const struct usage *usage = &record->facts->usage;
-    if (!record_has_true_usage(record) || record->cap == 0 || record->choices_seen != 1 ||
+    if (!record_has_true_usage(record) || record->choices_seen != 1 ||
         view_has_any(view, " tools echo ")) {
         return KEEPING_UNTOLD;
     }
     if (record_hit_cap(record)) {
         bool is_round = usage->output % TOKENS_MIN_OWN_CAP == 0 || usage->output % 10 == 0;
-        bool is_early =
-            4 * usage->output < 3 * (int64_t)record->cap && !is_round && had_room(record);
+        int64_t cap = record->cap > 0 ? record->cap : SMALLEST_DEFAULT_CAP;
+        bool is_early = 4 * usage->output < 3 * cap && !is_round && had_room(record);
         return is_early ? KEEPING_BROKEN : KEEPING_UNTOLD;
     }
     bool has_stop = view_member(view, FEATURE_STOPS) != NULL &&

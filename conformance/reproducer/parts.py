@@ -474,7 +474,7 @@ def broken_stop(request: Request) -> str:
 
 def broken_finish(request: Request) -> str:
     cap, tokens, finish = asked(request)["cap"], usage(request)[1], request.get("finish")
-    if tokens and (4 * tokens < 3 * cap if is_capped(request) else tokens == cap):
+    if tokens and (4 * tokens < 3 * (cap or 64) if is_capped(request) else tokens == cap):
         return f"after {tokens} tokens under a cap of {cap}, the finish is {finish!r}"
     return ""
 
