@@ -3,11 +3,13 @@
 #include "conformance/explore/session.h"
 
 enum {
-    TIED_PROMPTS = 3
+    TIED_PROMPTS = 3,
+    MAX_LAPSES = 3, /* after which the option is taken to work only by chance */
 };
 
 struct keeper {
     const struct outline *outline; /* NULL if there is none */
+    size_t route;
     size_t promise;
 };
 
@@ -15,11 +17,10 @@ void honour_learn(struct session *session, const struct outline *outline, const 
 {
     for (size_t promise = 0; promise < MAX_PROMISES; promise++) {
         int32_t step = trial->anomalies.kept_by[promise];
-        struct outline *keeper =
-            step != 0 ? &session->accounts[trial_route(session, trial, step)][promise].keeper
-                      : NULL;
-        if (keeper != NULL && keeper->caller_count == 0) {
-            *keeper = outline_isolate(outline, step - trial->written.first_caller);
+        struct promise_account *account =
+            step != 0 ? &session->accounts[trial_route(session, trial, step)][promise] : NULL;
+        if (account != NULL && account->keeper.caller_count == 0 && account->lapses < MAX_LAPSES) {
+            account->keeper = outline_isolate(outline, step - trial->written.first_caller);
         }
     }
     for (size_t index = 0; index < trial->anomalies.all.count; index++) {
@@ -49,7 +50,7 @@ static struct keeper find_keeper(const struct session *session, const struct pro
             const struct outline *outline = &session->accounts[other][index].keeper;
             if (outline->caller_count > 0 &&
                 text_equal(promise_at(index)->option, promise->option)) {
-                return (struct keeper){outline, index};
+                return (struct keeper){outline, other, index};
             }
         }
     }
@@ -72,6 +73,16 @@ bool honour_shows_again(struct session *session, const struct promise *promise, 
     bool keeps = trial.anomalies.kept_by[keeper.promise] != 0;
     trial_end(session, &trial);
     return keeps;
+}
+
+void honour_drop_keeper(struct session *session, const struct promise *promise, size_t route,
+                        const struct outline *breaker)
+{
+    struct keeper keeper = find_keeper(session, promise, route);
+    struct promise_account *account = &session->accounts[keeper.route][keeper.promise];
+    account->keeper.caller_count = 0;
+    account->lapses++;
+    session->accounts[route][promise_index(promise)].breaker = *breaker;
 }
 
 bool honour_take_breaker(struct session *session, struct outline *outline)
@@ -100,8 +111,10 @@ static bool replay_ignored(struct session *session, const struct outline *outlin
     if (anomaly != NULL && warns) {
         const char *path = route > 0 ? session->scope.routes[route]->plain_path : "";
         struct judgement judgement = {RULE_EXPLORE_OPTIONS, session->check->target};
-        verdict_warn(&judgement, anomaly->record, "accepted, and never honoured: %s%s%s",
-                     promise->option, route > 0 ? " on " : "", path);
+        bool was_kept = session->accounts[route][promise_index(promise)].lapses > 0;
+        verdict_warn(&judgement, anomaly->record, "accepted, and %s honoured: %s%s%s",
+                     was_kept ? "only now and then" : "never", promise->option,
+                     route > 0 ? " on " : "", path);
         verdict_observe(&judgement, "%s", anomaly->what.text);
         trial.written.scenario.trigger = outline_describe(outline, session->scope.routes[0]);
         char *key = text_format("ignored:%s%s%s", route > 0 ? path + 1 : "", route > 0 ? "+" : "",

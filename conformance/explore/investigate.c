@@ -296,7 +296,11 @@ static bool prove(struct inquiry *inquiry, const struct outline *outline, int32_
         ++*rounds;
     }
     *inquiry = seen;
-    return *hits >= burden.hits && 4 * lapses < *rounds;
+    bool is_steady = 4 * lapses < *rounds;
+    if (*hits >= burden.hits && !is_steady) {
+        honour_drop_keeper(inquiry->session, promise, inquiry->suspicion->route, outline);
+    }
+    return *hits >= burden.hits && is_steady;
 }
 
 static enum rule_id choose_rule(const struct inquiry *inquiry)

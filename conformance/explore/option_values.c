@@ -10,9 +10,9 @@ enum {
 
 const struct value option_values[] = {
     /* Every way for an answer to end. */
-    {"cap=longer", NULL, SHORTENS, .words = "with a cap of 40 tokens", .tokens = 40},
-    {"cap=natural-end", NULL, CHANGES, .words = "whose answer ends by itself", VALUE_BRIEF,
-     NATURAL_TOKENS, .is_common = true},
+    {"cap=longer", NULL, SHORTENS, .words = "with a cap of 40 tokens", VALUE_CARRIER, 40},
+    {"cap=natural-end", NULL, CHANGES, .words = "whose answer ends by itself",
+     VALUE_BRIEF | VALUE_CARRIER, NATURAL_TOKENS, .is_common = true},
     {"cap=1", "{'$cap':1}", SHORTENS, .is_common = true},
     {"cap=2", "{'$cap':2}", SHORTENS},
     {"cap=long", NULL, SHORTENS, .words = "with a cap of 270 tokens", .tokens = 270},
@@ -175,7 +175,7 @@ const struct value option_values[] = {
     {"n=0", "{'n':0}", BAD, OPENAI},
     {"n=-1", "{'n':-1}", BAD, OPENAI},
     {"n=over-best_of", "{'n':2,'best_of':1}", BAD, OPENAI},
-    {"logprobs=2", NULL, NEUTRAL, .words = "with logprobs", .request.logprobs = 2},
+    {"logprobs=2", NULL, NEUTRAL, .words = "with logprobs", VALUE_CARRIER, .request.logprobs = 2},
     {"logprobs=5", NULL, NEUTRAL, .words = "with 5 top logprobs", .tokens = 40,
      .request.logprobs = 5, .is_common = true},
     {"logprobs=20", NULL, NEUTRAL, "chat responses", "with 20 top logprobs",

@@ -36,6 +36,7 @@ struct reference_answer {
 struct promise_account {
     struct outline keeper;  /* the first that was seen to keep it; or one without callers */
     struct outline breaker; /* one that broke it before then, and is yet to be looked into */
+    int32_t lapses;         /* keepers that did not keep it with other prompts */
 };
 
 struct session {
@@ -137,6 +138,11 @@ bool honour_was_seen(const struct session *session, const struct promise *promis
 /* Sends the request that showed so again, with another prompt. */
 bool honour_shows_again(struct session *session, const struct promise *promise, size_t route,
                         int32_t variant);
+
+/* That request kept it only for some prompts, so it proves nothing against `breaker`, which waits
+ * for a steadier one. */
+void honour_drop_keeper(struct session *session, const struct promise *promise, size_t route,
+                        const struct outline *breaker);
 
 /* An outline that broke a promise before its option was seen to be honoured. False if none did. */
 bool honour_take_breaker(struct session *session, struct outline *outline);

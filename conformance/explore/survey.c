@@ -175,7 +175,7 @@ static void try_bad_request(struct session *session)
         session->scope.routes[0], 0, {value_named("body=trailing")}, 1};
     session->has_loose_errors =
         session->judgements[RULE_API_ERRORS].reports[SYMPTOM_OWN].entry.verdict == VERDICT_WARN;
-    if (!session_goes_on(session) ||
+    if (session->has_loose_errors || !session_goes_on(session) ||
         judgement_fails(&session->judgements[RULE_HANG_AFTER_REFUSAL])) {
         return;
     }
@@ -183,8 +183,8 @@ static void try_bad_request(struct session *session)
     struct trial trial;
     trial_run(session, &outline, 0, &trial);
     const struct record *record = trial_record(&trial, 0);
-    session->has_loose_errors |= record != NULL && record_has_readable_error(record) &&
-                                 !record_was_refused(record) && !record_was_rejected(record);
+    session->has_loose_errors = record != NULL && record_has_readable_error(record) &&
+                                !record_was_refused(record) && !record_was_rejected(record);
     trial_end(session, &trial);
 }
 

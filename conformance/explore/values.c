@@ -127,10 +127,12 @@ bool value_suits(const struct value *value, const struct dialect *dialect)
 /* Whether `value` brings along all that `found` is there for. */
 static bool brings_along(const struct value *found, const struct value *value)
 {
-    return (text_equal(found->name, "cap=longer") && value->tokens >= found->tokens) ||
-           (text_equal(found->name, "cap=natural-end") && (value->flags & VALUE_BRIEF)) ||
-           (text_equal(found->name, "logprobs=2") && value->request.logprobs > 0) ||
-           (found->flags & value->flags & VALUE_FROM_END);
+    if (found->flags & VALUE_CARRIER) {
+        return found->request.logprobs > 0  ? value->request.logprobs > 0
+               : found->flags & VALUE_BRIEF ? (value->flags & VALUE_BRIEF) != 0
+                                            : value->tokens >= found->tokens;
+    }
+    return (found->flags & value->flags & VALUE_FROM_END) != 0;
 }
 
 bool value_stands_for(const struct value *found, const struct value *value,

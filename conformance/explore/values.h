@@ -28,6 +28,7 @@ enum value_flag {
     VALUE_HITS_CACHE =
         1 << 10, /* with a part of its prompt, which an earlier request has put there */
     VALUE_IN_HISTORY = 1 << 11, /* `prompt_tokens` are those of an earlier turn */
+    VALUE_CARRIER = 1 << 12, /* it has only logprobs, a brief prompt or a cap, as others have too */
 };
 
 /* In `raw`, a number that no other request of the scenario has. */

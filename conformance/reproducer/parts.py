@@ -809,6 +809,77 @@ def broken_order_final_text(request: Request) -> str:
     return ""
 
 
+def objects(value: object) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else []:
+        yield from objects(item)
+
+
+def is_misshapen(choice: dict[str, Any], member: str) -> bool:
+    said, logprobs = choice.get(member), choice.get("logprobs") or {}
+    if member == "text":
+        lists = [logprobs.get(key) for key in ("token_logprobs", "top_logprobs", "text_offset")]
+        is_uneven = any(each and len(each) != len(logprobs.get("tokens") or []) for each in lists)
+        return is_uneven or (said is None and bool({"message", "delta"} & set(choice)))
+    if not isinstance(said, dict):
+        return member == "message" or any(choice.get(key) for key in ("delta", "message", "text"))
+    return (said.get("role") or "assistant") != "assistant" or "tokens" in logprobs
+
+
+def broken_api_shape(request: Request) -> str:
+    api, events = request.read.__name__, request.events
+    if request.problem or request.status != 200:
+        return unanswered(request)
+    if api == "read_embeddings":
+        vectors = [
+            request.parts[at, "embedding"] for at in range(len(events[0].get("data") or [0]))
+        ]
+        is_whole = all(each and all(type(x) in (int, float) for x in each[0]) for each in vectors)
+        return "" if is_whole else f"an embedding is missing: {request.wire[:300]!r}"
+    if api not in ("read_chat", "read_completions"):
+        return cannot_judge(request)
+    kind = "chat.completion" + ".chunk" * request.streams
+    member = "delta" if request.streams else "message"
+    kind, member = (kind, member) if api == "read_chat" else ("text_completion", "text")
+    finishes = (None, "stop", "length", "tool_calls", "function_call", "content_filter")
+    for event in events:
+        listed = event.get("choices") or []
+        said = objects([{**each, "logprobs": None} for each in listed])
+        texts = [each.get(key) for each in said for key in ("content", "text", "name", "arguments")]
+        if (
+            any(not isinstance(text, (str, type(None))) for text in texts)
+            or any(is_misshapen(each, member) for each in listed)
+            or any(each.get("finish_reason") not in finishes for each in listed)
+            or (event.get("id") or None, event.get("object")) != (events[0].get("id") or "", kind)
+        ):
+            return f"this has a wrong type, id, object, role or finish reason: {event}"
+    return ""
+
+
+def broken_api_tool_calls(request: Request) -> str:
+    if request.read.__name__ != "read_chat":
+        return broken_whole_calls(request)
+    for choice in range(len(choices(request))):
+        listed = [each for event in request.events for each in event.get("choices") or []]
+        said = objects([each for each in listed if each.get("index") == choice])
+        calls = [call for each in said for call in each.get("tool_calls") or []]
+        heads = [call for call in calls if call.get("id") or call.get("function", {}).get("name")]
+        numbers = [call.get("index") for call in heads] if request.streams else range(len(heads))
+        is_empty = request.get("finish", choice) == "tool_calls" and not request.get(
+            "calls", choice
+        )
+        if (
+            list(numbers) != list(range(len(heads)))
+            or any("type" not in call for call in heads)
+            or any("index" not in call for call in calls if request.streams)
+            or (is_empty and heads)
+        ):
+            return f"a call needs its own index, one id, a type and arguments: {calls}"
+    return ""
+
+
 def broken_api_token_caps(request: Request) -> str:
     return broken_cap(request)
 

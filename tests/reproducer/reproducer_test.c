@@ -13,6 +13,8 @@
 #define STREAM(body, more) STEP("chat", HELLO ",'stream':true," body, ",'stream':true" more)
 #define SHORT "'max_tokens':12"
 #define LONG "'max_tokens':60,'ignore_eos':true"
+#define TOOL(name) "{'type':'function','function':{'name':'" name "'}}"
+#define TWO_CALLS "'tool_choice':'required','tools':[" TOOL("f") "," TOOL("g") "]"
 #define AFTER(step) ",'start':{'at':'ended','step':" #step "}"
 #define BESIDE(step) ",'start':{'at':'token','tokens':1,'step':" #step "}"
 #define RELATED(relation) AFTER(1) ",'relation':'" relation "','other':1"
@@ -79,6 +81,9 @@ static const struct example {
     {"bad-json", STREAM(SHORT, ""), CLAIM("formed", 1, "stream/json")},
     {"no-done", STREAM(SHORT, ""), CLAIM("formed", 1, "stream/ending")},
     {"text-after-finish", STREAM(SHORT, ""), CLAIM("formed", 1, "order/events")},
+    {"echo-user-choice", PLAIN(SHORT, ""), CLAIM("formed", 1, "api/shape")},
+    {"tool-index-zero", STREAM(TWO_CALLS, ""), CLAIM("formed", 1, "api/tool-calls")},
+    {"empty-refused", PLAIN(SHORT ",'stop':[]", ""), CLAIM("served", 1, "refused")},
     {"event-numbering", TYPED("responses", INPUT), CLAIM("formed", 1, "order/numbering")},
     {"part-lifecycle", TYPED("messages", HELLO), CLAIM("formed", 1, "order/lifecycle")},
     {"final-text-differs", TYPED("responses", INPUT), CLAIM("formed", 1, "order/final-text")},
