@@ -397,6 +397,7 @@ static bool gather_evidence(struct inquiry *inquiry, struct known_fault *fault, 
         const struct anomaly *anomaly = trial_find(&trial, &fault->signature);
         is_reported = anomaly != NULL;
         if (is_reported) {
+            trial.written.scenario.is_flaky = hits < rounds || tries > 0 || inquiry->tries > 1;
             report(inquiry, fault, &trial, anomaly, proof);
         }
         trial_end(session, &trial);

@@ -95,6 +95,11 @@ const struct value prompt_values[] = {
      "with text beside a tool call, and a result that is a list of parts",
      MESSAGES({ROLE_USER, "@"}, {ROLE_ASSISTANT, "Wait.", .calls = calls, .call_count = 1},
               {ROLE_TOOL, .parts = two_parts, .part_count = 2, .call_id = "call00001"})},
+    {"prompt=parts-beside-call", NULL, CHANGES, TALK, "with a list of parts beside a tool call",
+     MESSAGES(
+         {ROLE_USER, "@"},
+         {ROLE_ASSISTANT, .parts = two_parts, .part_count = 2, .calls = calls, .call_count = 1},
+         {ROLE_TOOL, "noon", .call_id = "call00001"})},
     {"prompt=empty-system", NULL, CHANGES, TALK, "with an empty system message",
      MESSAGES({ROLE_SYSTEM, ""}, {ROLE_USER, "@"})},
     {"prompt=marked-part",

@@ -127,7 +127,7 @@ static int rounds_for(const struct script *script)
 {
     const struct scenario *scenario = script->scenario;
     bool is_long = scenario->failure.claim == CLAIM_PACE;
-    bool races = !script->is_serial;
+    bool races = !script->is_serial || scenario->is_flaky;
     for (size_t i = 0; i < scenario->steps.count; i++) {
         const struct step *step = &scenario->steps.items[i];
         is_long |= step->start.delay_ns >= NS_PER_S;
