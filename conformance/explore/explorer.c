@@ -40,6 +40,7 @@ int32_t session_report(struct session *session, enum rule_id rule, const char *k
         return (int32_t)index;
     }
     entry->id = id;
+    scenario->only_warns = entry->verdict == VERDICT_WARN;
     entry->evidence.repeat = text_format("%s --only explore/", settings->command);
     handover_attach(entry, scenario, session->check->target);
     if (check_is_chosen(settings, rule) || rule == RULE_EXPLORE_SURVIVES) {
@@ -64,13 +65,16 @@ int32_t session_report_anomaly(struct session *session, struct judgement *judgem
 
 static void learn(struct session *session, const struct outline *outline, const struct trial *trial)
 {
-    bool refused[MAX_CALLERS] = {0};
+    enum reception receptions[MAX_CALLERS] = {0};
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct record *record = trial_record(trial, caller);
-        refused[caller] = record != NULL && record_symptom(record) != SYMPTOM_OWN &&
-                          record->facts->content_chunks == 0;
+        if (record != NULL && record_symptom(record) != SYMPTOM_OWN &&
+            record->facts->content_chunks == 0) {
+            receptions[caller] =
+                record_blames_request(record) ? RECEPTION_REFUSED : RECEPTION_FAILED;
+        }
     }
-    generator_learn(session->generator, outline, refused);
+    generator_learn(session->generator, outline, receptions);
     honour_learn(session, outline, trial);
     refusals_learn(session, trial);
 }
@@ -135,6 +139,17 @@ static void report_lasting_change(struct session *session, const struct outline 
     free(key);
 }
 
+/* A target that stays down is explained once. */
+static void explain_any_death(struct session *session, const struct outline *previous)
+{
+    if (session->is_down && session->death.verdict == VERDICT_FAIL) {
+        session->until_ns = clock_now_ns() + SHRINKING_NS;
+        investigate_death(session, previous);
+        check_entry_free(&session->death);
+        session->death = (struct check_entry){0};
+    }
+}
+
 /* Returns whether it found a fault. */
 static bool try_outline(struct session *session, const struct outline *outline, int32_t novel,
                         const struct outline *previous)
@@ -160,11 +175,8 @@ static bool try_outline(struct session *session, const struct outline *outline, 
         has_found |= suspicion_is_new(session, outline, &suspicions.items[index]) &&
                      investigate(session, outline, &suspicions.items[index]);
     }
-    if (session->is_down) {
-        session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, previous);
-        return true;
-    }
+    has_found |= session->is_down;
+    explain_any_death(session, previous);
     return has_found;
 }
 
@@ -260,15 +272,13 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     session->findings = findings;
     session->scope.clients_leave = bears_drops(check, all);
     bool is_surveyed = session_survey(session);
-    if (session->is_down) {
-        session->until_ns = clock_now_ns() + SHRINKING_NS;
-        investigate_death(session, &(struct outline){0});
-    }
+    explain_any_death(session, &(struct outline){0});
     if (is_surveyed) {
         session->generator = generator_start(&session->scope, (uint64_t)check->settings->seed);
         try_outlines(session);
         honour_warn_of_ignored(session);
         refusals_warn(session);
+        explain_any_death(session, &(struct outline){0});
         session_judge_pace(session, &all[RULE_EXPLORE_PACE]);
         give_verdicts(session, all);
         generator_report(session->generator, check->totals);

@@ -206,18 +206,20 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
 }
 
 void generator_learn(struct generator *generator, const struct outline *outline,
-                     const bool *refused)
+                     const enum reception *receptions)
 {
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct question *question = outline_question(outline, caller);
+        bool is_taken = receptions[caller] == RECEPTION_TAKEN;
         if (question->value_count == 1) {
             struct item *item =
                 stock_find(&generator->stock, question->values[0], question->dialect);
-            item->standing = refused[caller] && item->standing != TAKEN ? REFUSED : TAKEN;
-            item->was_refused |= refused[caller];
+            item->standing = is_taken || item->standing == TAKEN ? TAKEN : REFUSED;
+            item->was_refused |= receptions[caller] == RECEPTION_REFUSED;
         }
-        for (int32_t other = 0; other <= caller && !refused[caller]; other++) {
-            if (!refused[other] && (other == caller || outline_has_company(outline))) {
+        for (int32_t other = 0; other <= caller && is_taken; other++) {
+            if (receptions[other] == RECEPTION_TAKEN &&
+                (other == caller || outline_has_company(outline))) {
                 stock_visit_pairs(&generator->stock, outline_question(outline, other), question,
                                   true);
             }
@@ -234,7 +236,10 @@ bool generator_take_refused(struct generator *generator, struct question *questi
             item->value->prompt_tokens == 0) {
             item->was_contested = true;
             *question = (struct question){item->dialect, 0, {item->value}, 1};
-            return true;
+            struct outline outline = surround(generator, *question);
+            if (!is_avoided(generator, &outline)) {
+                return true;
+            }
         }
     }
     return false;

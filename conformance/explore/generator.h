@@ -36,9 +36,15 @@ void generator_stop(struct generator *generator);
 /* `*novel` is the first question that was never asked before, or -1 in a mix. */
 struct outline generator_next(struct generator *generator, int32_t *novel);
 
-/* For each caller of that outline, whether the target refused it. */
+enum reception {
+    RECEPTION_TAKEN,
+    RECEPTION_REFUSED,
+    RECEPTION_FAILED, /* before its first token */
+};
+
+/* `receptions` has one for each caller. */
 void generator_learn(struct generator *generator, const struct outline *outline,
-                     const bool *refused);
+                     const enum reception *receptions);
 
 /* The next valid value that was refused, plain or streamed, and not yet looked into. False if none
  * is left. */

@@ -82,7 +82,9 @@ void honour_drop_keeper(struct session *session, const struct promise *promise, 
     struct promise_account *account = &session->accounts[keeper.route][keeper.promise];
     account->keeper.caller_count = 0;
     account->lapses++;
-    session->accounts[route][promise_index(promise)].breaker = *breaker;
+    account = &session->accounts[route][promise_index(promise)];
+    account->breaker = *breaker;
+    account->is_erratic = true;
 }
 
 bool honour_take_breaker(struct session *session, struct outline *outline)
@@ -111,7 +113,7 @@ static bool replay_ignored(struct session *session, const struct outline *outlin
     if (anomaly != NULL && warns) {
         const char *path = route > 0 ? session->scope.routes[route]->plain_path : "";
         struct judgement judgement = {RULE_EXPLORE_OPTIONS, session->check->target};
-        bool was_kept = session->accounts[route][promise_index(promise)].lapses > 0;
+        bool was_kept = session->accounts[route][promise_index(promise)].is_erratic;
         verdict_warn(&judgement, anomaly->record, "accepted, and %s honoured: %s%s%s",
                      was_kept ? "only now and then" : "never", promise->option,
                      route > 0 ? " on " : "", path);

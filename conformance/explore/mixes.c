@@ -21,6 +21,9 @@ enum {
     RIVALS = 3,
 };
 
+_Static_assert(2 * MOST_QUESTIONS_DRAWN + 4 <= MAX_CALLERS,
+               "twins, a witness, a canary, and two invalid requests");
+
 /* Which items may be drawn. */
 struct pool {
     const struct dialect *dialect;
@@ -194,7 +197,9 @@ struct outline mix_draw(struct stock *stock, int32_t number)
     if (stock_draw(stock, REFUSED_ONE_IN) == 0) {
         add_refused_crowd(stock, &outline);
     }
-    add_unchecked(stock, &outline);
+    if (!is_apart) {
+        add_unchecked(stock, &outline);
+    }
     stock_call(stock, &outline, witness, true, JOINS_AFTER);
     return outline;
 }

@@ -37,6 +37,7 @@ struct promise_account {
     struct outline keeper;  /* the first that was seen to keep it; or one without callers */
     struct outline breaker; /* one that broke it before then, and is yet to be looked into */
     int32_t lapses;         /* keepers that did not keep it with other prompts */
+    bool is_erratic;        /* its breaker lost such a keeper */
 };
 
 struct session {

@@ -11,7 +11,8 @@
 
 enum {
     /* Filler comes in fours, which are whole tokens even where a token is four letters. */
-    FILLER_STRIDE = 4
+    FILLER_STRIDE = 4,
+    FRESH_TOKENS = 12, /* at the most, so that a prompt which fits the context still does */
 };
 
 int32_t sizing_prompt_tokens(const struct sizing *sizing, const struct value *value)
@@ -35,7 +36,7 @@ struct signs {
 static char *write_sized_prompt(const struct sizing *sizing, int32_t tokens, const char *opening,
                                 int32_t seed)
 {
-    double room = tokens - sizing->bare_tokens;
+    double room = MAX(tokens - sizing->bare_tokens - (opening[0] != '\0' ? FRESH_TOKENS : 0), 0);
     int32_t words = (int32_t)(room / sizing->word_tokens) / FILLER_STRIDE * FILLER_STRIDE;
     struct buffer text = {0};
     buffer_printf(&text, "%s{{filler %d %d}}", opening, words, seed);

@@ -103,8 +103,7 @@ static void judge_refusal(const struct exchange_view *view, struct anomalies *an
 {
     const struct record *record = view->record;
     if (view->step->validity == VALID && record->facts->content_chunks == 0 &&
-        (record_was_refused(record) || record->facts->error_blames_request) &&
-        !says_unsupported(record)) {
+        record_blames_request(record) && !says_unsupported(record)) {
         anomalies_add(anomalies, view, CLAIM_SERVED, "refused", "a valid %s is refused: %s",
                       record->ask.stream ? "stream" : "request", record->status->cause)
             ->only_warns = true;
@@ -294,6 +293,10 @@ void anomaly_report(const struct anomaly *anomaly, struct judgement *judgement)
     }
     verdict_give(judgement, anomaly->only_warns ? VERDICT_WARN : VERDICT_FAIL, anomaly->symptom,
                  anomaly->record, "%s", anomaly->what.text);
+    if (anomaly->claim == CLAIM_SERVED) {
+        verdict_explain(judgement, "a valid request is served, or its error says \"not supported\"",
+                        "the check of a request is narrower than the API, or the chat template is");
+    }
     if (anomaly->expected != NULL) {
         verdict_quote(judgement, "due", anomaly->expected, anomaly->offset);
     }

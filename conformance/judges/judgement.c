@@ -197,6 +197,14 @@ static void replace(char **text, char *replacement)
     *text = replacement;
 }
 
+void verdict_explain(struct judgement *judgement, const char *expected, const char *usually)
+{
+    if (judgement->latest != NULL) {
+        replace(&judgement->latest->entry.evidence.expected, text_copy(expected));
+        replace(&judgement->latest->entry.evidence.usually, text_copy(usually));
+    }
+}
+
 void verdict_of_finding(struct judgement *judgement, enum symptom symptom,
                         const struct record *record, const struct reply_finding *finding)
 {
@@ -206,11 +214,9 @@ void verdict_of_finding(struct judgement *judgement, enum symptom symptom,
     if (judgement->latest == NULL) {
         return;
     }
-    struct evidence *evidence = &judgement->latest->entry.evidence;
-    replace(&evidence->expected, text_copy(rule->expected));
-    replace(&evidence->usually, text_copy(rule->usually));
+    verdict_explain(judgement, rule->expected, rule->usually);
     if (finding->excerpt != NULL) {
-        replace(&evidence->wire,
+        replace(&judgement->latest->entry.evidence.wire,
                 redacted(judgement->target, finding->excerpt, strlen(finding->excerpt)));
     }
 }

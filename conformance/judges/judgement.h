@@ -52,6 +52,9 @@ void verdict_give(struct judgement *judgement, enum verdict verdict, enum sympto
 void verdict_of_finding(struct judgement *judgement, enum symptom symptom,
                         const struct record *record, const struct reply_finding *finding);
 
+/* Gives the latest verdict these in place of its rule's. */
+void verdict_explain(struct judgement *judgement, const char *expected, const char *usually);
+
 /* Adds a line to the evidence of the latest report, if that one stands. */
 PRINTF_LIKE(2, 3) void verdict_observe(struct judgement *judgement, const char *format, ...);
 

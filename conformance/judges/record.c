@@ -93,6 +93,11 @@ bool record_was_refused(const struct record *record)
     return record->status->outcome == OUTCOME_HTTP_ERROR && record->status->http_status / 100 == 4;
 }
 
+bool record_blames_request(const struct record *record)
+{
+    return record_was_refused(record) || record->facts->error_blames_request;
+}
+
 bool record_was_rejected(const struct record *record)
 {
     return record->status->outcome == OUTCOME_REJECTED;

@@ -106,6 +106,9 @@ bool record_was_served(const struct record *record);
 /* The status was 4xx, and not for load. */
 bool record_was_refused(const struct record *record);
 
+/* It was refused, or got an error event that puts the fault in the request. */
+bool record_blames_request(const struct record *record);
+
 /* The status was 429 or 503. */
 bool record_was_rejected(const struct record *record);
 

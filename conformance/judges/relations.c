@@ -2,6 +2,7 @@
 #include "conformance/judges/anomalies.h"
 #include "conformance/judges/difference.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -241,27 +242,34 @@ static char *list_calls(const struct choice *choice)
     return buffer_take(&list);
 }
 
-/* How a part of a character is spelt is up to the server, so only ASCII is kept. */
-static void append_ascii(struct buffer *out, const char *text)
+/* Whether a word is missing from its alternatives, though it is clearly likelier than the last. */
+static bool is_left_out(const struct choice *choice, size_t index)
 {
-    for (; *text != '\0'; text++) {
-        buffer_append(out, text, (unsigned char)*text < 0x80);
+    const struct recorded_token *tokens = choice->tokens.items;
+    const char *word = tokens[index].text + strspn(tokens[index].text, " ");
+    size_t last = next_token(choice, index) - 1;
+    bool is_out = tokens[index].logprob > tokens[last].logprob + NEAR_TIE_NATS;
+    for (size_t other = index + 1; other <= last; other++) {
+        is_out &= !text_equal(tokens[other].text, tokens[index].text);
     }
+    while (isalnum((unsigned char)*word)) {
+        word++;
+    }
+    return is_out && *word == '\0';
 }
 
-/* Each token, and whether it has alternatives: with "+" if it is among them, else "-". */
+/* "+" follows a token that has alternatives, and "-" one that they leave out. How a part of a
+ * character is spelt is up to the server, so only ASCII is kept. */
 static char *list_tokens(const struct choice *choice)
 {
     struct buffer list = {0};
-    const struct recorded_token *tokens = choice->tokens.items;
     for (size_t index = 0; index < choice->tokens.count; index = next_token(choice, index)) {
-        const char *mark = "|";
-        for (size_t other = index + 1; other < next_token(choice, index) && mark[0] != '+';
-             other++) {
-            mark = text_equal(tokens[other].text, tokens[index].text) ? "+|" : "-|";
+        for (const char *at = choice->tokens.items[index].text; *at != '\0'; at++) {
+            buffer_append(&list, at, (unsigned char)*at < 0x80);
         }
-        append_ascii(&list, tokens[index].text);
-        buffer_append_text(&list, mark);
+        buffer_append_text(&list, is_left_out(choice, index)              ? "-|"
+                                  : next_token(choice, index) > index + 1 ? "+|"
+                                                                          : "|");
     }
     return buffer_take(&list);
 }

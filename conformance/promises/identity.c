@@ -15,7 +15,9 @@ static enum keeping keeps_echo(const struct exchange_view *view)
         return KEEPING_UNTOLD;
     }
     const char *found = strstr(record_text(view->record), prompt);
-    return kept_if(found != NULL && strstr(found + 1, prompt) == NULL);
+    /* A model may come back to its prompt, but seldom starts its answer with all of it. */
+    return kept_if(found != NULL && (strlen(prompt) < MIN_DISTINCT_BYTES ||
+                                     !text_starts_with(found + strlen(prompt), prompt)));
 }
 
 /* A request's own id, sent in a header, may come back as that of the reply. */

@@ -4,7 +4,7 @@ A reproducer gets each import and definition that it uses, and those that they u
 Two blank lines part the definitions. python.c writes the constants, `canary` and `scenario`, for
 which the ones here stand in. It finds the reader of an API as read_NAME, and the judge of a promise
 or of a validator's rule as broken_NAME, and that of a member of two answers as unlike_NAME.
-A judge returns what is wrong, or "".
+loose_NAME judges the breaches of a rule that only warn. A judge returns what is wrong, or "".
 """
 
 import base64
@@ -410,9 +410,11 @@ def unlike_model(request: Request, other: Request) -> str:
     return contrast("model", due, got)
 
 
-def token_form(entry: dict[str, Any]) -> tuple[str, object]:
-    others = [each["token"] for each in entry.get("top_logprobs") or []]
-    return re.sub(r"[^ -~]", "", entry["token"]), entry["token"] in others if others else None
+def token_form(entry: dict[str, Any]) -> str:
+    token, top = entry["token"], entry.get("top_logprobs") or []
+    is_due = top and (entry["logprob"] or 0) > top[-1]["logprob"] + 0.5
+    is_out = re.fullmatch(r" *[a-zA-Z0-9]*", token) and all(each["token"] != token for each in top)
+    return re.sub(r"[^ -~]", "", token) + ("-" if is_due and is_out else "+" if top else "")
 
 
 def unlike_logprobs(request: Request, other: Request) -> str:
@@ -420,7 +422,7 @@ def unlike_logprobs(request: Request, other: Request) -> str:
         due, got = other.parts[choice, "logprobs"], request.parts[choice, "logprobs"]
         forms = [[token_form(each) for each in side] for side in (due, got)]
         if forms[0] != forms[1]:
-            return contrast("list of tokens, and whether each is among its alternatives,", *forms)
+            return contrast("list of tokens (+ has alternatives, - is left out of them)", *forms)
         for at in range(len(due)):
             if abs((due[at]["logprob"] or 0) - (got[at]["logprob"] or 0)) > 1:
                 return contrast("logprob", due[at], got[at])
@@ -441,6 +443,10 @@ def slower(request: Request, other: Request) -> str:
     if request.seconds > 2.5 * other.seconds + 1:
         return f"it took {request.seconds:.2f} s, against {other.seconds:.2f} s"
     return unanswered(request)
+
+
+def held_up(request: Request, other: Request) -> str:
+    return slower(request, other) if request.seconds > 10 * other.seconds + 1 else ""
 
 
 def cannot_judge(request: Request) -> str:
@@ -474,7 +480,8 @@ def broken_stop(request: Request) -> str:
 
 def broken_finish(request: Request) -> str:
     cap, tokens, finish = asked(request)["cap"], usage(request)[1], request.get("finish")
-    if tokens and (4 * tokens < 3 * (cap or 64) if is_capped(request) else tokens == cap):
+    is_early = tokens and 4 * tokens < 3 * (cap or 64) and tokens % 16 and tokens % 10
+    if is_early if is_capped(request) else tokens == cap > 0:
         return f"after {tokens} tokens under a cap of {cap}, the finish is {finish!r}"
     return ""
 
@@ -664,8 +671,9 @@ def broken_spelling(request: Request) -> str:
 
 
 def broken_echo(request: Request) -> str:
-    count = request.get("text").count(asked(request)["prompt"])
-    return "" if count == 1 else f"the prompt is {count} times in {request.get('text')!r}"
+    prompt, text = asked(request)["prompt"], request.get("text")
+    is_once = prompt in text and (len(prompt) < 20 or 2 * prompt not in text)
+    return "" if is_once else f"the prompt is missing or doubled in {text!r}"
 
 
 def broken_bias(request: Request) -> str:
@@ -840,44 +848,71 @@ def broken_api_shape(request: Request) -> str:
         return "" if is_whole else f"an embedding is missing: {request.wire[:300]!r}"
     if api not in ("read_chat", "read_completions"):
         return cannot_judge(request)
-    kind = "chat.completion" + ".chunk" * request.streams
-    member = "delta" if request.streams else "message"
-    kind, member = (kind, member) if api == "read_chat" else ("text_completion", "text")
-    finishes = (None, "stop", "length", "tool_calls", "function_call", "content_filter")
+    member = "text" if api == "read_completions" else "delta" if request.streams else "message"
     for event in events:
-        listed = event.get("choices") or []
-        said = objects([{**each, "logprobs": None} for each in listed])
-        texts = [each.get(key) for each in said for key in ("content", "text", "name", "arguments")]
-        if (
-            any(not isinstance(text, (str, type(None))) for text in texts)
-            or any(is_misshapen(each, member) for each in listed)
-            or any(each.get("finish_reason") not in finishes for each in listed)
-            or (event.get("id") or None, event.get("object")) != (events[0].get("id") or "", kind)
-        ):
-            return f"this has a wrong type, id, object, role or finish reason: {event}"
+        listed = event.get("choices", [] if request.streams else None)
+        if not isinstance(listed, list) or any(is_misshapen(each, member) for each in listed):
+            return f"the choices have the wrong shape or role: {event}"
+        for said in objects([{**each, "logprobs": None} for each in listed]):
+            for key in ("content", "text", "name", "arguments", "finish_reason"):
+                is_parts = key == "content" and isinstance(said.get(key), list)
+                if not is_parts and not isinstance(said.get(key), (str, type(None))):
+                    return f"`{key}` is not a string: {event}"
     return ""
+
+
+def loose_api_shape(request: Request) -> str:
+    chat = "chat.completion" + ".chunk" * (served(request) and request.streams)
+    kind = {"read_chat": chat, "read_completions": "text_completion"}.get(request.read.__name__)
+    finishes = (None, "stop", "length", "tool_calls", "function_call", "content_filter")
+    for event in request.events if kind else []:
+        said = list(objects(event.get("choices")))
+        if (
+            (event.get("id") or None, event.get("object"))
+            != (request.events[0].get("id") or "", kind)
+            or any(each.get("finish_reason") not in finishes for each in said)
+            or any(
+                isinstance(each.get("delta", each.get("message", {})).get("content"), list)
+                for each in said
+            )
+        ):
+            return f"this has a wrong id, object, finish reason or type of content: {event}"
+    return unanswered(request) if kind else cannot_judge(request)
+
+
+def call_deltas(request: Request) -> dict[Any, list[dict[str, Any]]]:
+    deltas = defaultdict(list)
+    for choice in (each for event in request.events for each in event.get("choices") or []):
+        said = choice.get("delta") or choice.get("message") or {}
+        for at, call in enumerate(said.get("tool_calls") or []):
+            index = call.get("index") if request.streams else at
+            deltas[choice.get("index"), index].append({**call, **call.get("function", {})})
+    return deltas
 
 
 def broken_api_tool_calls(request: Request) -> str:
     if request.read.__name__ != "read_chat":
-        return broken_whole_calls(request)
-    for choice in range(len(choices(request))):
-        listed = [each for event in request.events for each in event.get("choices") or []]
-        said = objects([each for each in listed if each.get("index") == choice])
-        calls = [call for each in said for call in each.get("tool_calls") or []]
-        heads = [call for call in calls if call.get("id") or call.get("function", {}).get("name")]
-        numbers = [call.get("index") for call in heads] if request.streams else range(len(heads))
-        is_empty = request.get("finish", choice) == "tool_calls" and not request.get(
-            "calls", choice
-        )
-        if (
-            list(numbers) != list(range(len(heads)))
-            or any("type" not in call for call in heads)
-            or any("index" not in call for call in calls if request.streams)
-            or (is_empty and heads)
+        return cannot_judge(request)
+    calls = call_deltas(request)
+    for (choice, index), deltas in calls.items():
+        ids = {each["id"] for each in deltas if each.get("id") and each.get("name")}
+        if index is not None and (
+            len(ids) > 1 or (index != 0 and (choice, index - 1) not in calls)
         ):
-            return f"a call needs its own index, one id, a type and arguments: {calls}"
-    return ""
+            return f"calls are not numbered from 0, each with an index of its own: {dict(calls)}"
+    return unanswered(request)
+
+
+def loose_api_tool_calls(request: Request) -> str:
+    for (choice, index), deltas in call_deltas(request).items():
+        counts = [
+            sum(bool(each.get(key)) for each in deltas)
+            for key in ("id", "name", "type", "arguments")
+        ]
+        is_empty = counts[3] == 0 and request.get("finish", choice or 0) == "tool_calls"
+        if index is None or max(counts[:2]) > 1 or counts[2] == 0 or is_empty:
+            return f"a call needs an index, one id, one name, a type and arguments: {deltas}"
+    return unanswered(request)
 
 
 def broken_api_token_caps(request: Request) -> str:

@@ -19,8 +19,9 @@ enum {
 };
 
 /* The name of the claim's judge, which may not exist. The caller frees it. */
-static char *judge_of(const struct scenario_failure *failure, const struct step *step)
+static char *judge_of(const struct scenario *scenario, const struct step *step)
 {
+    const struct scenario_failure *failure = &scenario->failure;
     enum relation relation = step->relation;
     const char *detail = failure->detail != NULL ? failure->detail : "text";
     bool is_prose = text_equal(detail, "text") || text_equal(detail, "reasoning");
@@ -32,7 +33,7 @@ static char *judge_of(const struct scenario_failure *failure, const struct step 
     } else if (failure->claim == CLAIM_SERVED) {
         name = text_copy("refused");
     } else if (failure->claim == CLAIM_PACE) {
-        name = text_copy("slower");
+        name = text_copy(failure->detail != NULL ? "held_up" : "slower");
     } else if (failure->claim == CLAIM_SAME) {
         name = text_format("unlike_%s", relation == RELATION_PREFIX && is_prose ? "start" : detail);
     } else if (step->validity == INVALID && text_equal(detail, "schema")) {
@@ -43,7 +44,10 @@ static char *judge_of(const struct scenario_failure *failure, const struct step 
     for (char *at = name; *at != '\0'; at++) {
         *at = (char)(isalnum((unsigned char)*at) ? *at : '_');
     }
-    return name;
+    char *loose = text_format("loose%s", name + strcspn(name, "_"));
+    bool is_loose = scenario->only_warns && parts_define(loose, "");
+    free(is_loose ? name : loose);
+    return is_loose ? loose : name;
 }
 
 /* Writes what is wrong with `subject`, a request of the failing step. A refusal promises nothing.
@@ -69,7 +73,8 @@ static void write_judgement(struct script *script, const char *judge, const char
 static void write_claim(struct script *script)
 {
     const struct scenario_failure *failure = &script->scenario->failure;
-    char *judge = failure->step != 0 ? judge_of(failure, step_at(script, failure->step)) : NULL;
+    char *judge =
+        failure->step != 0 ? judge_of(script->scenario, step_at(script, failure->step)) : NULL;
     PUT(script, "    return ");
     if (failure->claim == CLAIM_ALIVE) {
         PUT(script, "dead()");

@@ -15,12 +15,13 @@ enum {
     MAX_RUNS = 10
 };
 
-/* A scenario that names no failure is held to all that neither a near tie nor an ignored option can
+/* A scenario that names no failure is held to all that no near tie, lack or busy machine can
  * explain. */
 static bool matches(const struct scenario_failure *failure, const struct anomaly *anomaly)
 {
     if (failure->claim == CLAIM_NONE) {
         return anomaly->strength >= STRENGTH_STRUCTURAL && anomaly->claim != CLAIM_SERVED &&
+               anomaly->claim != CLAIM_PACE &&
                (anomaly->promise == NULL || anomaly->promise->option == NULL);
     }
     return anomaly->claim == failure->claim &&

@@ -102,7 +102,9 @@ struct scenario {
     char *trigger; /* "a request with `logit_bias` that joins a plain one in prefill"; or NULL */
     ARRAY_OF(struct step) steps;
     struct scenario_failure failure;
-    bool is_flaky; /* the failure was seen to skip some runs; this is not saved */
+    /* What is known of the failure when it is found. Neither is saved. */
+    bool is_flaky;
+    bool only_warns;
 };
 
 /* Takes the step's strings, and returns its number. */

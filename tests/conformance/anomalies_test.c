@@ -240,6 +240,24 @@ TEST(logprobs_tell_a_near_tie_from_corruption)
     }
 }
 
+TEST(twins_leave_a_token_out_of_its_alternatives_alike_but_for_ties)
+{
+    const char *body = "{\"temperature\":0,\"logprobs\":true,\"top_logprobs\":1,\"stop\":\"~\"}";
+    for (int is_tied = 0; is_tied <= 1; is_tied++) {
+        struct pair pair =
+            make_pair(RELATION_TWIN, body, (struct sketch){.text = STORY, .finish = FINISH_LENGTH});
+        for (size_t side = 0; side <= 1; side++) {
+            struct choice *choice = pair.records[side]->choices;
+            *ARRAY_ADD(&choice->tokens) = (struct recorded_token){text_copy("Once"), -1};
+            *ARRAY_ADD(&choice->tokens) =
+                (struct recorded_token){text_copy(side == 0 ? "Once" : "The"),
+                                        side == 0 || is_tied ? -1 : -2, .is_alternative = true};
+        }
+        assert_anomaly(&pair, is_tied ? NULL : "logprobs",
+                       is_tied ? STRENGTH_NONE : STRENGTH_PLAIN);
+    }
+}
+
 TEST(a_likely_token_is_among_its_own_alternatives)
 {
     static const struct {
@@ -360,6 +378,7 @@ int main(void)
         cmocka_unit_test(a_refusal_only_warns_unless_the_same_request_was_served),
         cmocka_unit_test(a_request_is_held_up_only_if_it_did_not_queue),
         cmocka_unit_test(logprobs_tell_a_near_tie_from_corruption),
+        cmocka_unit_test(twins_leave_a_token_out_of_its_alternatives_alike_but_for_ties),
         cmocka_unit_test(a_likely_token_is_among_its_own_alternatives),
         cmocka_unit_test(alternatives_are_too_many_only_for_a_number_that_was_given),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),

@@ -75,7 +75,7 @@ static void start_drawing(struct drawing *drawing, const struct dialect *dialect
 static struct outline draw(struct drawing *drawing, int32_t *novel)
 {
     struct outline outline = generator_next(drawing->generator, novel);
-    generator_learn(drawing->generator, &outline, (bool[MAX_CALLERS]){0});
+    generator_learn(drawing->generator, &outline, (enum reception[MAX_CALLERS]){0});
     return outline;
 }
 
