@@ -157,7 +157,11 @@ static bool try_outline(struct session *session, const struct outline *outline, 
     struct suspicions suspicions = {0};
     struct trial trial;
     trial_run(session, outline, TRIAL_REMEMBERS, &trial);
-    learn(session, outline, &trial);
+    if (session->is_down) {
+        generator_put_back(session->generator, outline);
+    } else {
+        learn(session, outline, &trial);
+    }
     gather_suspicions(session, outline, &trial, &suspicions);
     trial_end(session, &trial);
     session->until_ns = clock_now_ns() + SHRINKING_NS;

@@ -227,6 +227,22 @@ void generator_learn(struct generator *generator, const struct outline *outline,
     }
 }
 
+void generator_put_back(struct generator *generator, const struct outline *outline)
+{
+    for (int32_t index = 0; index < outline->question_count; index++) {
+        const struct question *question = &outline->questions[index];
+        struct item *item =
+            question->value_count == 1
+                ? stock_find(&generator->stock, question->values[0], question->dialect)
+                : NULL;
+        if (item != NULL && item->standing < TAKEN) {
+            item->standing = item->was_put_back ? REFUSED : UNTRIED;
+            item->was_put_back = true;
+            generator->next = MIN(generator->next, (size_t)(item - generator->stock.items.items));
+        }
+    }
+}
+
 /* A server may keep some of its context to itself. */
 bool generator_take_refused(struct generator *generator, struct question *question)
 {

@@ -46,6 +46,10 @@ enum reception {
 void generator_learn(struct generator *generator, const struct outline *outline,
                      const enum reception *receptions);
 
+/* For an outline that left the target down, and so showed nothing of its other new values. Each is
+ * tried once more, unless it comes to be avoided. */
+void generator_put_back(struct generator *generator, const struct outline *outline);
+
 /* The next valid value that was refused, plain or streamed, and not yet looked into. False if none
  * is left. */
 bool generator_take_refused(struct generator *generator, struct question *question);

@@ -72,9 +72,17 @@ struct suspicion suspicion_of(const struct session *session, const struct anomal
         anomaly->record->had_company || (other != NULL && other->had_company)};
 }
 
+static bool is_one_question_alone(const struct outline *outline)
+{
+    return !outline_has_company(outline) &&
+           outline_isolate(outline, 0).caller_count == outline->caller_count;
+}
+
+/* A fault of one request does not explain what went wrong in its neighbours. */
 static bool is_known(const struct session *session, const struct outline *outline,
                      const struct suspicion *suspicion)
 {
+    struct outline own = outline_isolate(outline, suspicion->caller);
     for (size_t index = 0; index < session->known.count; index++) {
         const struct known_fault *known = &session->known.items[index];
         bool is_same = known->signature.claim == suspicion->signature.claim &&
@@ -87,7 +95,9 @@ static bool is_known(const struct session *session, const struct outline *outlin
             (outline_has_company(&known->outline)
                  ? suspicion->had_company
                  : suspicion->signature.strength != STRENGTH_PLAIN);
-        if ((is_same || follows) && outline_covers(outline, &known->outline)) {
+        bool is_of_one_request = suspicion->caller >= 0 && is_one_question_alone(&known->outline);
+        if ((is_same || follows) &&
+            outline_covers(is_of_one_request ? &own : outline, &known->outline)) {
             return true;
         }
     }

@@ -212,7 +212,8 @@ void stock_report(const struct stock *stock, struct check_result *result)
     for (size_t index = 0; index < stock->items.count; index++) {
         const struct item *item = &stock->items.items[index];
         bool is_own = item->dialect == stock->scope->routes[0];
-        struct text_list *list = item->standing <= UNFIT ? &values.untried : NULL;
+        struct text_list *list =
+            item->standing <= UNFIT && !item->was_put_back ? &values.untried : NULL;
         values.tried += list == NULL;
         list = item->standing == REFUSED && item->value->validity == VALID ? &values.refused : list;
         if (list != NULL) {

@@ -30,6 +30,7 @@ struct item {
     bool is_repetition; /* of what is tried on the target's own API */
     bool was_refused;   /* at least once, though it may be taken in the other mode */
     bool was_contested; /* its refusal */
+    bool was_put_back;
     bool had_rivals;
     bool was_uncached;
 };

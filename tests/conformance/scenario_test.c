@@ -103,6 +103,31 @@ TEST(every_value_is_tried_and_all_that_is_drawn_can_be_sent_and_saved)
     }
 }
 
+TEST(values_beside_a_fatal_one_are_tried_again_and_that_one_is_not)
+{
+    struct drawing drawing;
+    start_drawing(&drawing, &chat_dialect, 1);
+    struct outline fatal = {0};
+    int32_t novel = -1;
+    while (novel < 0 || outline_value_count(&fatal) < 3 || !outline_has_company(&fatal)) {
+        fatal = generator_next(drawing.generator, &novel);
+    }
+    struct outline culprit =
+        outline_isolate(&fatal, outline_first_caller(&fatal, fatal.question_count - 1));
+    struct outline innocent = outline_isolate(&fatal, outline_first_caller(&fatal, novel));
+    generator_put_back(drawing.generator, &fatal);
+    generator_avoid(drawing.generator, &culprit);
+    int again = 0;
+    for (int drawn = 0; drawn < 100; drawn++) {
+        struct outline outline = draw(&drawing, &novel);
+        assert_false(outline_covers(&outline, &culprit));
+        again += novel >= 0 &&
+                 outline.questions[0].values[0] == outline_question(&innocent, 0)->values[0];
+    }
+    assert_int_equal(again, 1);
+    generator_stop(drawing.generator);
+}
+
 TEST(a_default_run_makes_every_two_common_values_meet)
 {
     for (uint64_t seed = 1; seed <= 3; seed++) {
@@ -226,6 +251,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_value_is_tried_and_all_that_is_drawn_can_be_sent_and_saved),
+        cmocka_unit_test(values_beside_a_fatal_one_are_tried_again_and_that_one_is_not),
         cmocka_unit_test(a_default_run_makes_every_two_common_values_meet),
         cmocka_unit_test(a_value_is_implied_by_a_valid_one_of_its_row),
         cmocka_unit_test(a_seed_fixes_the_order),
