@@ -53,20 +53,34 @@ static void sample_again(struct session *session)
 }
 
 /* The machine is as busy after a restart as before it, so speed that comes back was the target's to
- * lose. */
-static bool restart_helps(struct session *session)
+ * lose. One fast stream may only have had a core to itself, so most must be. */
+static bool restart_helps(struct session *session, enum pace_part part)
 {
     struct check_context *check = session->check;
     struct pace before = check->pace;
     check->pace = (struct pace){0};
-    bool has_restarted = context_restart(check);
-    if (has_restarted) {
+    if (context_restart(check)) {
         sample_again(session);
     }
-    int64_t token_ns = pace_lately_ns(&check->pace);
+    int fast = 0;
+    for (size_t index = 0; index < check->pace.samples.count; index++) {
+        fast += SLOWING * (double)check->pace.samples.items[index].parts_ns[part] <
+                (double)pace_slowing(&before, part).last_ns;
+    }
     pace_free(&check->pace);
     check->pace = before;
-    return token_ns > 0 && SLOWING * (double)token_ns < (double)pace_lately_ns(&before);
+    return fast >= LAST_SAMPLES - 1;
+}
+
+/* Other work takes a share of the cores, and slows what is left about as much again, through the
+ * caches and the memory that they share. */
+static bool is_own_doing(struct session *session, enum pace_part part)
+{
+    if (session->check->settings->launch != NULL) {
+        return restart_helps(session, part);
+    }
+    double contention = wait_measure_contention();
+    return is_slower(&session->check->pace, part, SLOWING * contention * contention);
 }
 
 /* One stream is timed, then as many requests follow as the run had, and it is timed again. */
@@ -119,7 +133,7 @@ void session_judge_pace(struct session *session, struct judgement *judgement)
         if (!is_slower(pace, part, SLOWING) || !session_goes_on(session)) {
             continue;
         }
-        if (is_slower(pace, part, SLOWING * wait_measure_contention()) || restart_helps(session)) {
+        if (is_own_doing(session, part)) {
             report(session, part);
             return;
         }
