@@ -193,9 +193,10 @@ const struct value option_values[] = {
      .is_common = true},
     {"logprobs=token-ids", "{'return_token_ids':true}", NEUTRAL, OPENAI},
     {"logprobs=top-alone", "{'top_logprobs':2}", BAD, CHAT},
-    {"logprobs=too-many", "{'logprobs':true,'top_logprobs':1000000}", BAD, CHAT},
+    /* Where the whole vocabulary is listed, each token takes seconds. */
+    {"logprobs=too-many", "{'logprobs':true,'top_logprobs':1000000,'$cap':1}", BAD, CHAT},
     {"logprobs=negative", "{'logprobs':true,'top_logprobs':-2}", BAD, CHAT},
-    {"logprobs=far-too-many", "{'logprobs':1000000}", BAD, TEXT},
+    {"logprobs=far-too-many", "{'logprobs':1000000,'$cap':1}", BAD, TEXT},
     {"echo=true", "{'echo':true}", CHANGES, TEXT, .is_common = true},
     {"echo=logprobs", "{'echo':true,'logprobs':2}", CHANGES, TEXT},
     {"echo=tokens", "{'echo':true,'logprobs':1,'$prompt':[100,200,300]}", CHANGES, TEXT,
