@@ -24,6 +24,7 @@ struct answer {
     int32_t tokens_owed; /* before a stop string counts */
     enum part part;
     int32_t reasoning_tokens;
+    bool has_cut_call;
     struct tag_watch watch;
     struct tool_parser *tools; /* or NULL */
     struct delta_writer writer;
@@ -177,7 +178,7 @@ void answer_finish(struct answer *answer)
     }
     release_watch(answer);
     if (answer->tools != NULL) {
-        tool_parser_finish(answer->tools);
+        answer->has_cut_call |= tool_parser_finish(answer->tools);
     }
     delta_writer_flush(&answer->writer);
 }
@@ -185,6 +186,11 @@ void answer_finish(struct answer *answer)
 const struct buffer *answer_matched_stop(const struct answer *answer)
 {
     return answer->search.found ? &answer->text : NULL;
+}
+
+bool answer_has_cut_call(const struct answer *answer)
+{
+    return answer->has_cut_call;
 }
 
 int32_t answer_reasoning_tokens(const struct answer *answer)

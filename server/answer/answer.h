@@ -37,6 +37,9 @@ const struct buffer *answer_matched_stop(const struct answer *answer);
 
 int32_t answer_tool_call_count(const struct answer *answer);
 
+/* Whether it was finished inside the arguments of its last call. */
+bool answer_has_cut_call(const struct answer *answer);
+
 /* The tokens from the tag that opened the reasoning to the one that closed it. */
 int32_t answer_reasoning_tokens(const struct answer *answer);
 

@@ -271,9 +271,11 @@ void tool_parser_add(struct tool_parser *parser, char byte)
     }
 }
 
-void tool_parser_finish(struct tool_parser *parser)
+bool tool_parser_finish(struct tool_parser *parser)
 {
+    bool is_cut = parser->phase == IN_ARGUMENTS;
     if (parser->phase != AFTER_OBJECT) {
         fall_back_to_text(parser);
     }
+    return is_cut;
 }

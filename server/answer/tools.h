@@ -24,6 +24,8 @@ struct tool_parser *tool_parser_create(enum tool_format format, struct delta_wri
 void tool_parser_destroy(struct tool_parser *parser);
 
 void tool_parser_add(struct tool_parser *parser, char byte);
-void tool_parser_finish(struct tool_parser *parser);
+
+/* Returns whether the text ended inside the arguments of a call. */
+bool tool_parser_finish(struct tool_parser *parser);
 
 #endif

@@ -231,10 +231,12 @@ static enum finish_reason finish_reason(const struct choice *choice, bool at_len
         bool at_cap = request->echo_only || choice->cursor == request->generation.max_tokens;
         return at_cap ? FINISH_CAP : FINISH_CONTEXT;
     }
-    if (answer_tool_call_count(choice->answer) > 0) {
+    bool is_stopped = answer_matched_stop(choice->answer) != NULL;
+    if (answer_tool_call_count(choice->answer) > 0 &&
+        !(is_stopped && answer_has_cut_call(choice->answer))) {
         return FINISH_TOOL_CALLS;
     }
-    return answer_matched_stop(choice->answer) != NULL ? FINISH_STOP_STRING : FINISH_STOP_TOKEN;
+    return is_stopped ? FINISH_STOP_STRING : FINISH_STOP_TOKEN;
 }
 
 static void finish(struct choice *choice, bool at_length)

@@ -141,7 +141,8 @@ static bool check_tools(struct reader *reader, const cJSON *tools)
 {
     if (reader->model->card->tool_format == TOOL_FORMAT_NONE) {
         return refuse_field(reader, "tools",
-                            "this model's chat template has no tool format that the server knows");
+                            "not supported, since this model's chat template has no tool format "
+                            "that the server knows");
     }
     const cJSON *tool = NULL;
     cJSON_ArrayForEach (tool, tools) {

@@ -134,6 +134,12 @@ TEST(each_ending_has_its_name)
                 "{" CAPPED ",'logit_bias':{'120':100},'stop_sequences':['y','xx'],'stream':true}");
     assert_string_equal(string_at(call, "1.delta.stop_reason"), "stop_sequence");
     assert_string_equal(string_at(call, "1.delta.stop_sequence"), "xx");
+    call = post(&server, MESSAGES,
+                "{" HELLO ",'max_tokens':99,'stop_sequences':['~'],'tool_choice':{'type':'any'},"
+                "'tools':[{'name':'f','input_schema':{'type':'object','required':['a'],'properties'"
+                ":{'a':{'const':'b~'}}}}]}");
+    assert_string_equal(string_at(call, "content.0.type"), "tool_use");
+    assert_string_equal(string_at(call, "stop_reason"), "stop_sequence");
     call = post(&server, RESPONSES, "{" ASK ",'stop':'e'}");
     assert_string_equal(string_at(call, "status"), "completed");
     assert_string_equal(text_of(call), text_of(post(&server, CHAT, "{" HELLO ",'stop':'e'}")));
