@@ -330,7 +330,8 @@ static bool has_same_last_call(const struct choice *due, const struct choice *go
            buffer_equal(&due->tools[last].arguments, &got->tools[last].arguments);
 }
 
-/* Returns whether they say the same. A call that the cap cut may be held back, but is no text. */
+/* Returns whether they say the same. A call that the cap or a stop string cut may be held back, but
+ * is no text. */
 static bool compare_choice(const struct exchange_view *view, size_t index, bool is_same_request,
                            struct anomalies *anomalies)
 {
@@ -340,7 +341,9 @@ static bool compare_choice(const struct exchange_view *view, size_t index, bool 
         compare_vectors(view, index, anomalies);
         return true;
     }
-    bool is_cut = choice_may_be_cut(due) || choice_may_be_cut(got);
+    bool is_cut = choice_may_be_cut(due) || choice_may_be_cut(got) ||
+                  view->other->facts->ended_at_stop_string ||
+                  view->record->facts->ended_at_stop_string;
     if ((!is_same_request && view_find_stop(view, buffer_text(&due->reasoning)) != NULL) ||
         !compare_text(view, index, true, anomalies) ||
         !compare_text(view, index, false, anomalies)) {

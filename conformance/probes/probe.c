@@ -144,7 +144,8 @@ static void on_sent(void *context)
     }
 }
 
-/* A plain reply shows nothing until it ends, so it is taken to grow at the usual pace. */
+/* A plain reply shows nothing until it ends, so it is taken to grow at the usual pace. Each choice
+ * may hold its own copy of the prompt. */
 static int64_t count_tokens_in_flight(const struct check_context *check)
 {
     int64_t tokens = 0;
@@ -153,7 +154,8 @@ static int64_t count_tokens_in_flight(const struct check_context *check)
             (clock_now_ns() - record->status->started_ns) / MAX(check->traits.token_ns, 1);
         int64_t made =
             record->ask.stream ? (int64_t)record->deltas.count : MIN(unseen, record->cap);
-        tokens += record->ended ? 0 : TOPIC_PROMPT_TOKENS + record->ask.filler_words + made;
+        int64_t each = TOPIC_PROMPT_TOKENS + record->ask.filler_words + made;
+        tokens += record->ended ? 0 : each * MAX(record->choice_count, 1);
     }
     return tokens;
 }
