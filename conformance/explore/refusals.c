@@ -41,6 +41,13 @@ static bool has_every_member(const struct session *session, const struct trial *
     return has;
 }
 
+/* A stop string that is cut from an answer without text is empty, and so not valid. */
+static bool quotes_nothing(const struct trial *trial)
+{
+    const struct record *quoted = trial->playback.records[0];
+    return trial->written.first_caller > 1 && (quoted == NULL || record_text(quoted)[0] == '\0');
+}
+
 static int32_t report(struct session *session, const struct outline *outline, struct trial *trial,
                       const struct anomaly *anomaly, const struct warning *earlier)
 {
@@ -74,7 +81,7 @@ static int32_t warn_if_refused(struct session *session, struct question question
         const struct anomaly *anomaly =
             trial_find(&trial, &(struct signature){CLAIM_SERVED, .only_warns = true});
         if (anomaly != NULL && anomaly->step == trial.written.first_caller &&
-            has_every_member(session, &trial, anomaly)) {
+            !quotes_nothing(&trial) && has_every_member(session, &trial, anomaly)) {
             finding = report(session, &outline, &trial, anomaly, earlier);
         }
         trial_end(session, &trial);

@@ -59,12 +59,14 @@ bool view_samples(const struct exchange_view *view)
     return view->dialect->generates && json_get_number(view->body, "temperature", 1) > 0;
 }
 
+/* In its message, or in a code such as "unsupported_parameter". */
 static bool says_unsupported(const struct record *record)
 {
     static const char *const phrases[] = {"not support", "unsupported", "not implemented"};
     bool says = record->status->http_status == HTTP_STATUS_NOT_IMPLEMENTED;
     for (size_t index = 0; index < COUNT_OF(phrases); index++) {
-        says |= strcasestr(record->status->cause, phrases[index]) != NULL;
+        says |= strcasestr(record->status->cause, phrases[index]) != NULL ||
+                strcasestr(buffer_text(&record->status->body), phrases[index]) != NULL;
     }
     return says;
 }

@@ -186,6 +186,10 @@ TEST(a_refusal_only_warns_unless_the_same_request_was_served)
     refusal.body = "{\"error\":\"It is not supported.\"}";
     pair = make_pair(RELATION_NONE, GREEDY, refusal);
     assert_anomaly(&pair, NULL, STRENGTH_NONE);
+    refusal.body = "{\"error\":{\"code\":\"unsupported_parameter\"}}";
+    pair = make_pair(RELATION_NONE, GREEDY, refusal);
+    status_of(pair.records[1])->cause[0] = '\0';
+    assert_anomaly(&pair, NULL, STRENGTH_NONE);
     pair = make_pair(RELATION_LESSER, GREEDY, refusal);
     assert_anomaly(&pair, "error", STRENGTH_PLAIN);
     pair = make_pair(RELATION_REPEAT, GREEDY, refusal);
