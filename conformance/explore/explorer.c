@@ -1,9 +1,7 @@
 /* The loop of exploring: draw an outline, run it, and look into what it shows. */
 #include "conformance/explore/session.h"
-#include "conformance/reproducer/handover.h"
 #include "conformance/runner/selection.h"
 #include "lib/base/units.h"
-#include "lib/launch/launch.h"
 
 /* Time on a fault that turns out true is not exploring, and has these limits of its own. */
 #define SHRINKING_NS (90 * NS_PER_S)
@@ -22,46 +20,6 @@ enum {
     QUOTED_TOPICS = 2,
     MAX_SUSPICIONS = 3, /* of one scenario; the rest mostly follow from those */
 };
-
-int32_t session_report(struct session *session, enum rule_id rule, const char *key,
-                       struct check_entry *entry, struct scenario *scenario)
-{
-    const struct check_settings *settings = session->check->settings;
-    struct findings *findings = session->findings;
-    char *id = text_format("%s:%s", rules[rule].id, key);
-    size_t index = 0;
-    while (index < findings->all.count && !text_equal(findings->all.items[index].entry.id, id)) {
-        index++;
-    }
-    if (index < findings->all.count) {
-        findings->all.items[index].entry.ended_run |= entry->ended_run;
-        check_entry_free(entry);
-        free(id);
-        return (int32_t)index;
-    }
-    entry->id = id;
-    scenario->only_warns = entry->verdict == VERDICT_WARN;
-    entry->evidence.repeat = text_format("%s --only explore/", settings->command);
-    handover_attach(entry, scenario, session->check->target);
-    if (check_is_chosen(settings, rule) || rule == RULE_EXPLORE_SURVIVES) {
-        handover_announce(entry->id, entry);
-    }
-    *ARRAY_ADD(&findings->all) = (struct rule_finding){rule, *entry};
-    *entry = (struct check_entry){0};
-    return (int32_t)index;
-}
-
-int32_t session_report_anomaly(struct session *session, struct judgement *judgement,
-                               const char *key, const struct anomaly *anomaly,
-                               struct scenario *scenario)
-{
-    struct check_entry *entry = &judgement->latest->entry;
-    entry->evidence.server_output =
-        launch_output(session->check->settings->launch, session->check->output_mark);
-    scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
-                                                  text_copy(anomaly->detail)};
-    return session_report(session, judgement->rule, key, entry, scenario);
-}
 
 static void learn(struct session *session, const struct outline *outline, const struct trial *trial)
 {

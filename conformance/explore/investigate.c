@@ -5,7 +5,6 @@
 
 enum {
     REPLAYS = 3,
-    MAX_DELAYS = 2,  /* that are looked into, since each replay of one takes seconds */
     FLAKY_TRIES = 3, /* of each smaller outline, for a fault that did not recur at once */
 };
 
@@ -24,121 +23,6 @@ struct inquiry {
     bool is_by_repeat;
     bool is_bystander;
 };
-
-static bool fails(const struct session *session, enum rule_id rule)
-{
-    return rule != RULE_COUNT && judgement_fails(&session->judgements[rule]);
-}
-
-static bool is_warned_of(const struct session *session, const struct suspicion *suspicion)
-{
-    return suspicion->signature.only_warns && suspicion->fixed_rule != RULE_COUNT &&
-           session->judgements[suspicion->fixed_rule].reports[SYMPTOM_OWN].entry.verdict ==
-               VERDICT_WARN;
-}
-
-static bool is_explained(const struct session *session, enum symptom symptom)
-{
-    return blame_has_cause(session->judgements, symptom);
-}
-
-static bool is_about_text(enum claim claim)
-{
-    return claim == CLAIM_SAME || claim == CLAIM_KEPT;
-}
-
-static bool reads_text(const struct promise *promise)
-{
-    return promise != NULL && !promise->is_apart_from_text;
-}
-
-static bool costs_deadline(const struct suspicion *suspicion)
-{
-    return suspicion->symptom == SYMPTOM_HANG || suspicion->symptom == SYMPTOM_LEFT_OPEN;
-}
-
-struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
-                              const struct trial *trial)
-{
-    const struct record *other =
-        anomaly->other > 0 ? trial->playback.records[anomaly->other - 1] : NULL;
-    return (struct suspicion){
-        {anomaly->claim, anomaly->detail, anomaly->strength, anomaly->only_warns},
-        anomaly->step - trial->written.first_caller,
-        anomaly->symptom,
-        anomaly->fixed_rule,
-        anomaly->promise,
-        trial_route(session, trial, anomaly->step),
-        anomaly->record->had_company || (other != NULL && other->had_company)};
-}
-
-static bool is_one_question_alone(const struct outline *outline)
-{
-    return !outline_has_company(outline) &&
-           outline_isolate(outline, 0).caller_count == outline->caller_count;
-}
-
-/* A fault of one request does not explain what went wrong in its neighbours. */
-static bool is_known(const struct session *session, const struct outline *outline,
-                     const struct suspicion *suspicion)
-{
-    struct outline own = outline_isolate(outline, suspicion->caller);
-    for (size_t index = 0; index < session->known.count; index++) {
-        const struct known_fault *known = &session->known.items[index];
-        bool is_same = known->signature.claim == suspicion->signature.claim &&
-                       text_equal(known->signature.detail, suspicion->signature.detail) &&
-                       (suspicion->signature.only_warns || !known->signature.only_warns);
-        /* Wrong text breaks every promise about text. */
-        bool follows =
-            known->signature.claim == CLAIM_SAME && known->signature.strength != STRENGTH_PLAIN &&
-            (suspicion->signature.claim == CLAIM_SAME || reads_text(suspicion->promise)) &&
-            (outline_has_company(&known->outline)
-                 ? suspicion->had_company
-                 : suspicion->signature.strength != STRENGTH_PLAIN);
-        bool is_of_one_request = suspicion->caller >= 0 && is_one_question_alone(&known->outline);
-        if ((is_same || follows) &&
-            outline_covers(is_of_one_request ? &own : outline, &known->outline)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool suspicion_is_new(const struct session *session, const struct outline *outline,
-                      const struct suspicion *suspicion)
-{
-    const struct promise *promise = suspicion->promise;
-    bool had_company = suspicion->had_company;
-    bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
-    for (enum rule_id rule = 0; rule < RULE_COUNT; rule++) {
-        if (text_equal(rules[rule].id, suspicion->signature.detail) && fails(session, rule)) {
-            return false;
-        }
-    }
-    enum claim claim = suspicion->signature.claim;
-    if (claim == CLAIM_SERVED || (claim == CLAIM_PACE && session->delays >= MAX_DELAYS) ||
-        fails(session, suspicion->fixed_rule) || is_warned_of(session, suspicion) ||
-        is_known(session, outline, suspicion) ||
-        (promise != NULL && promise->option != NULL &&
-         !honour_was_seen(session, promise, suspicion->route))) {
-        return false;
-    }
-    /* Where finish reasons are wrong, an answer that was cut cannot be told from a whole one. */
-    if (fails(session, RULE_API_FINISH_REASON) &&
-        (promise != NULL || suspicion->signature.strength == STRENGTH_STRUCTURAL)) {
-        return false;
-    }
-    /* Wrong text breaks every promise about text. */
-    bool garbles = fails(session, RULE_ORDER_ALONE) || fails(session, RULE_STREAM_CHARACTERS);
-    bool is_of_text = suspicion->signature.strength < STRENGTH_PLAIN;
-    if ((garbles && (is_of_text || reads_text(promise))) ||
-        (is_of_text && had_company && is_explained(session, SYMPTOM_WRONG_TEXT))) {
-        return false;
-    }
-    return !(costs_deadline(suspicion) && is_explained(session, suspicion->symptom)) &&
-           !(session->varies_alone && suspicion->signature.strength < STRENGTH_GROSS) &&
-           !(is_weak && had_company && session->near_ties >= MAX_NEAR_TIES);
-}
 
 static void note_hit(struct inquiry *inquiry, const struct outline *outline,
                      const struct trial *trial, const struct anomaly *anomaly)
@@ -159,8 +43,8 @@ static bool shows_once(struct inquiry *inquiry, const struct outline *outline)
         return false;
     }
     struct trial trial;
-    trial_run(inquiry->session, outline, costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0,
-              &trial);
+    trial_run(inquiry->session, outline,
+              suspicion_costs_deadline(inquiry->suspicion) ? TRIAL_HURRIES : 0, &trial);
     const struct anomaly *anomaly = trial_find(&trial, &inquiry->suspicion->signature);
     if (anomaly != NULL) {
         note_hit(inquiry, outline, &trial, anomaly);
@@ -253,8 +137,8 @@ static struct burden choose_burden(const struct inquiry *inquiry)
     }
     if (suspicion->signature.strength == STRENGTH_PLAIN) {
         /* Beside a fault that strikes any request now and then, it must strike this one always. */
-        return is_explained(session, suspicion->symptom) ? (struct burden){6, 6}
-                                                         : (struct burden){3, 12};
+        return blame_has_cause(session->judgements, suspicion->symptom) ? (struct burden){6, 6}
+                                                                        : (struct burden){3, 12};
     }
     if (inquiry->is_by_twin && !inquiry->is_bystander) {
         return (struct burden){4, 4}; /* a lone stream and its twin are the same computation */
@@ -318,62 +202,21 @@ static enum rule_id choose_rule(const struct inquiry *inquiry)
     if (inquiry->suspicion->signature.claim == CLAIM_PACE) {
         return RULE_EXPLORE_PACE;
     }
-    return inquiry->is_bystander                                 ? RULE_EXPLORE_BYSTANDERS
-           : !is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
-           : inquiry->is_by_twin                                 ? RULE_EXPLORE_TWINS
-           : inquiry->is_by_repeat                               ? RULE_EXPLORE_REPEATS
-                                                                 : RULE_EXPLORE_OPTIONS;
-}
-
-static bool is_alike(const struct outline *left, const struct outline *right)
-{
-    const struct question *one = outline_question(left, left->caller_count - 1);
-    const struct question *other = outline_question(right, right->caller_count - 1);
-    for (int32_t first = 0; first < one->value_count; first++) {
-        for (int32_t second = 0; second < other->value_count; second++) {
-            const struct value *pair[] = {one->values[first], other->values[second]};
-            if ((values_share_row(pair[0], pair[1]) &&
-                 (pair[0]->validity == INVALID) == (pair[1]->validity == INVALID)) ||
-                (pair[0]->flags & pair[1]->flags & VALUE_BRIEF)) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
-/* The same words for a value of the same row are taken for the same cause, and so are two things
- * that are wrong with one answer. */
-static bool join_earlier(struct session *session, struct known_fault *fault, const char *trigger)
-{
-    for (size_t index = 0; index < session->known.count; index++) {
-        const struct known_fault *known = &session->known.items[index];
-        bool has_same_trigger = outline_covers(&known->outline, &fault->outline) &&
-                                outline_covers(&fault->outline, &known->outline) &&
-                                outline_value_count(&fault->outline) > 0 &&
-                                is_about_text(known->signature.claim) &&
-                                is_about_text(fault->signature.claim);
-        if (known->finding >= 0 &&
-            (has_same_trigger || (text_equal(known->what.text, fault->what.text) &&
-                                  is_alike(&known->outline, &fault->outline)))) {
-            fault->finding = known->finding;
-            text_list_add(&session->findings->all.items[known->finding].entry.evidence.observed,
-                          "also %s: %s", trigger, fault->what.text);
-            return true;
-        }
-    }
-    return false;
+    return inquiry->is_bystander                                       ? RULE_EXPLORE_BYSTANDERS
+           : !claim_is_about_text(inquiry->suspicion->signature.claim) ? RULE_EXPLORE_REPLIES
+           : inquiry->is_by_twin                                       ? RULE_EXPLORE_TWINS
+           : inquiry->is_by_repeat                                     ? RULE_EXPLORE_REPEATS
+                                                                       : RULE_EXPLORE_OPTIONS;
 }
 
 static void report(struct inquiry *inquiry, struct known_fault *fault, struct trial *trial,
                    const struct anomaly *anomaly, const char *proof)
 {
     struct session *session = inquiry->session;
-    const struct dialect *usual = session->scope.routes[0];
     struct scenario *scenario = &trial->written.scenario;
-    scenario->trigger = outline_describe(&fault->outline, usual);
+    scenario->trigger = outline_describe(&fault->outline, session->scope.routes[0]);
     fault->what = anomaly->what;
-    if (join_earlier(session, fault, scenario->trigger)) {
+    if (session_join_earlier(session, fault, scenario->trigger)) {
         return;
     }
     struct judgement judgement = {choose_rule(inquiry), session->check->target};
@@ -385,11 +228,8 @@ static void report(struct inquiry *inquiry, struct known_fault *fault, struct tr
         record_has_readable_error(anomaly->record) && session->has_loose_errors) {
         entry->verdict = VERDICT_WARN;
     }
-    char *values = outline_key(&fault->outline, usual);
-    char *key = text_format("%s:%s", anomaly->detail, values);
-    fault->finding = session_report_anomaly(session, &judgement, key, anomaly, scenario);
-    free(key);
-    free(values);
+    fault->finding =
+        session_report_trigger(session, &judgement, &fault->outline, anomaly, scenario);
 }
 
 /* The evidence is from one more run, with the full deadline. */
@@ -465,7 +305,7 @@ bool investigate(struct session *session, const struct outline *outline,
                        still_shows, &inquiry);
         try_other_texts(&inquiry, &fault.outline);
         bool is_ordinary = outline_value_count(&fault.outline) == 0;
-        if (is_ordinary && is_explained(session, suspicion->symptom)) {
+        if (is_ordinary && blame_has_cause(session->judgements, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;
             return false;
         }
@@ -483,7 +323,7 @@ bool investigate(struct session *session, const struct outline *outline,
         *ARRAY_ADD(&session->known) = fault;
         session->scope.keeps_twins_apart |=
             !is_delay && outline_value_count(&fault.outline) == 0 && inquiry.is_bystander;
-        if (costs_deadline(suspicion)) {
+        if (suspicion_costs_deadline(suspicion)) {
             generator_avoid(session->generator, &fault.outline);
         }
     } else if (is_weak && suspicion->had_company) {

@@ -41,31 +41,19 @@ static bool has_every_member(const struct session *session, const struct trial *
     return has;
 }
 
-/* A stop string that is cut from an answer without text is empty, and so not valid. */
-static bool quotes_nothing(const struct trial *trial)
-{
-    const struct record *quoted = trial->playback.records[0];
-    return trial->written.first_caller > 1 && (quoted == NULL || record_text(quoted)[0] == '\0');
-}
-
 static int32_t report(struct session *session, const struct outline *outline, struct trial *trial,
                       const struct anomaly *anomaly, const struct warning *earlier)
 {
     struct scenario *scenario = &trial->written.scenario;
     scenario->trigger = outline_describe(outline, session->scope.routes[0]);
     if (earlier != NULL) {
-        text_list_add(&session->findings->all.items[earlier->finding].entry.evidence.observed,
-                      "also %s: %s", scenario->trigger, anomaly->record->status->cause);
+        session_report_also(session, earlier->finding, scenario->trigger,
+                            anomaly->record->status->cause);
         return earlier->finding;
     }
     struct judgement judgement = {RULE_EXPLORE_REPLIES, session->check->target};
     anomaly_report(anomaly, &judgement);
-    char *values = outline_key(outline, session->scope.routes[0]);
-    char *key = text_format("%s:%s", anomaly->detail, values);
-    int32_t finding = session_report_anomaly(session, &judgement, key, anomaly, scenario);
-    free(key);
-    free(values);
-    return finding;
+    return session_report_trigger(session, &judgement, outline, anomaly, scenario);
 }
 
 /* Asks again, alone. Returns the finding; or -1. `earlier` is one of the same row, or NULL. */
@@ -81,7 +69,7 @@ static int32_t warn_if_refused(struct session *session, struct question question
         const struct anomaly *anomaly =
             trial_find(&trial, &(struct signature){CLAIM_SERVED, .only_warns = true});
         if (anomaly != NULL && anomaly->step == trial.written.first_caller &&
-            !quotes_nothing(&trial) && has_every_member(session, &trial, anomaly)) {
+            has_every_member(session, &trial, anomaly)) {
             finding = report(session, &outline, &trial, anomaly, earlier);
         }
         trial_end(session, &trial);

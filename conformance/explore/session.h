@@ -9,7 +9,8 @@
 
 enum {
     /* After this many, other words in company are the target's nature, and no suspicion. */
-    MAX_NEAR_TIES = 3
+    MAX_NEAR_TIES = 3,
+    MAX_DELAYS = 2, /* that are looked into, since each replay of one takes seconds */
 };
 
 /* What makes two anomalies the same fault. */
@@ -121,6 +122,9 @@ struct suspicion {
 struct suspicion suspicion_of(const struct session *session, const struct anomaly *anomaly,
                               const struct trial *trial);
 
+/* Whether each replay that shows it has to wait for a timeout. */
+bool suspicion_costs_deadline(const struct suspicion *suspicion);
+
 /* Whether an anomaly of that outline is worth looking into. */
 bool suspicion_is_new(const struct session *session, const struct outline *outline,
                       const struct suspicion *suspicion);
@@ -168,6 +172,18 @@ int32_t session_report(struct session *session, enum rule_id rule, const char *k
 int32_t session_report_anomaly(struct session *session, struct judgement *judgement,
                                const char *key, const struct anomaly *anomaly,
                                struct scenario *scenario);
+
+/* The same, under the key of the anomaly and of the values that set it off. */
+int32_t session_report_trigger(struct session *session, struct judgement *judgement,
+                               const struct outline *outline, const struct anomaly *anomaly,
+                               struct scenario *scenario);
+
+/* Lists another trigger under a finding. */
+void session_report_also(struct session *session, int32_t finding, const char *trigger,
+                         const char *what);
+
+/* Does that if a known fault seems to have the same cause, and returns whether one does. */
+bool session_join_earlier(struct session *session, struct known_fault *fault, const char *trigger);
 
 /* Judges the speed of lone streams over the whole run. */
 void session_judge_pace(struct session *session, struct judgement *judgement);

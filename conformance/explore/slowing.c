@@ -62,10 +62,10 @@ static bool restart_helps(struct session *session, enum pace_part part)
     if (context_restart(check)) {
         sample_again(session);
     }
+    double slow_ns = (double)pace_slowing(&before, part).last_ns;
     int fast = 0;
     for (size_t index = 0; index < check->pace.samples.count; index++) {
-        fast += SLOWING * (double)check->pace.samples.items[index].parts_ns[part] <
-                (double)pace_slowing(&before, part).last_ns;
+        fast += SLOWING * (double)check->pace.samples.items[index].parts_ns[part] < slow_ns;
     }
     pace_free(&check->pace);
     check->pace = before;

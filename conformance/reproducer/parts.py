@@ -54,7 +54,7 @@ def filler(count: int, seed: int) -> str:
 
 def piece(request: "Request", percent: int, count: int) -> str:
     text = request.get("text")
-    return json.dumps(text[len(text) * percent // 100 :][:count])[1:-1]
+    return json.dumps((text[len(text) * percent // 100 :] or "~")[:count])[1:-1]
 
 
 def raw(digits: str) -> str:

@@ -86,7 +86,7 @@ static char *expression_at(const struct script *script, const char *text, int32_
     }
     if ((*rest = match(text, "{{slice", 3, numbers)) != NULL) {
         return numbers[0] < 1 || numbers[0] >= number
-                   ? text_copy("''")
+                   ? text_copy("'~'")
                    : text_format("piece(step%ld%s, %ld, %ld)", numbers[0],
                                  first_of(script, (int32_t)numbers[0]), numbers[1], numbers[2]);
     }

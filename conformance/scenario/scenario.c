@@ -72,6 +72,7 @@ static void append_slice(struct buffer *out, const char *text, int64_t percent, 
         characters++;
     }
     const char *start = skip_characters(text, characters * MIN(percent, 100) / 100);
+    start = *start != '\0' ? start : "~"; /* since an empty stop string or message is not valid */
     append_escaped(out, start, (size_t)(skip_characters(start, count) - start));
 }
 

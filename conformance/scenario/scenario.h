@@ -55,7 +55,7 @@ struct step {
      *   {{model}}               the target's model
      *   {{fresh}}               a word that is new in each run of the scenario
      *   {{filler WORDS SEED}}   see scenario_append_filler
-     *   {{slice STEP AT COUNT}} COUNT characters of that step's text, from AT percent of its length
+     *   {{slice STEP AT COUNT}} COUNT characters of that step's text, from AT percent; or ~
      *   {{bytes HEX}}           those bytes, and unlike the rest not escaped for JSON */
     char *body;
     char *header;           /* one more, "Name: value"; or NULL */
@@ -87,6 +87,11 @@ enum claim {
     CLAIM_CHECK, /* only the check that `id` names can tell */
     CLAIM_COUNT,
 };
+
+static inline bool claim_is_about_text(enum claim claim)
+{
+    return claim == CLAIM_SAME || claim == CLAIM_KEPT;
+}
 
 struct scenario_failure {
     enum claim claim;

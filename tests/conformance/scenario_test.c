@@ -217,7 +217,7 @@ TEST(placeholders_are_filled_in_and_other_braces_are_left)
         &out,
         "{{model}} {{fresh}} {{slice 1 20 2}} {{slice 9 0 9}}{{bytes 41}} {{ y }} {{filler 2 0}}{{",
         &(struct scenario_values){"a\"b", "7", texts, 1});
-    assert_string_equal(out.data, "a\\\"b 7 é\\\" A {{ y }} time side {{");
+    assert_string_equal(out.data, "a\\\"b 7 é\\\" ~A {{ y }} time side {{");
     assert_int_equal(words, 2);
     buffer_free(&out);
 }
