@@ -209,7 +209,8 @@ struct outline mix_draw_rivals(struct stock *stock)
     struct outline outline = {0};
     for (size_t index = 0; outline.question_count == 0 && index < stock->items.count; index++) {
         struct item *item = &stock->items.items[index];
-        if (!item->value->is_common || item->value->effect != EFFECT_CHANGES ||
+        enum effect effect = item->value->effect;
+        if (!item->value->is_common || (effect != EFFECT_CHANGES && effect != EFFECT_REWORDS) ||
             !item_can_pair(item) || item->is_repetition || item->had_rivals) {
             continue;
         }

@@ -144,6 +144,8 @@ const struct value prompt_values[] = {
      MESSAGES({ROLE_USER, "Hello."}, {ROLE_ASSISTANT, ""}, {ROLE_USER, "@"})},
     {"prompt=system-only", NULL, ODD, TALK, "with only a system message",
      MESSAGES({ROLE_SYSTEM, "@"})},
+    {"prompt=assistant-only", NULL, ODD, TALK, "with only an assistant message",
+     MESSAGES({ROLE_ASSISTANT, "@"})},
     {"prompt=system-twice", NULL, ODD, TALK, "with two system messages in a row",
      MESSAGES({ROLE_SYSTEM, FILLER}, {ROLE_SYSTEM, "Be brief."}, {ROLE_USER, "@"})},
     {"prompt=system-later", NULL, ODD, TALK, "with a second system message, after the user's",

@@ -11,6 +11,7 @@
 enum effect {
     EFFECT_CHANGES,
     EFFECT_NEUTRAL,
+    EFFECT_REWORDS,  /* other tokens are chosen among the likely ones */
     EFFECT_SHORTENS, /* or lengthens: the one answer starts the other */
 };
 

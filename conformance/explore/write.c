@@ -172,16 +172,20 @@ static char *write_body(const struct question *question, bool stream, const stru
 /* With the answer to the same topic and no value. */
 static enum relation relate_to_reference(const struct question *question)
 {
-    enum relation relation = question->value_count == 0 ? RELATION_REPEAT : RELATION_NEUTRAL;
+    bool rewords = false;
+    bool shortens = false;
     for (int32_t index = 0; index < question->value_count; index++) {
         const struct value *value = question->values[index];
         if (value->effect == EFFECT_CHANGES) {
             return RELATION_NONE;
         }
-        relation =
-            value->effect == EFFECT_SHORTENS || value->tokens > 0 ? RELATION_PREFIX : relation;
+        rewords |= value->effect == EFFECT_REWORDS;
+        shortens |= value->effect == EFFECT_SHORTENS || value->tokens > 0;
     }
-    return relation;
+    return rewords                     ? RELATION_ALIKE
+           : shortens                  ? RELATION_PREFIX
+           : question->value_count > 0 ? RELATION_NEUTRAL
+                                       : RELATION_REPEAT;
 }
 
 static bool quotes_reference(const struct question *question)

@@ -1,6 +1,7 @@
 /* Holds an answer against the one that its step relates to, member by member. */
 #include "conformance/judges/anomalies.h"
 #include "conformance/judges/difference.h"
+#include "conformance/promises/promise.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -400,12 +401,33 @@ static void compare_usage(const struct exchange_view *view, bool has_same_output
     }
 }
 
+/* However tokens are chosen among the likely ones, there are some, and not one over and over. */
+static void compare_sense(const struct exchange_view *view, struct anomalies *anomalies)
+{
+    const char *expected = view->other->answer;
+    const char *actual = view->record->answer;
+    bool is_empty = actual[0] == '\0' && strlen(expected) >= MIN_TELLING_BYTES &&
+                    view->record->cap >= view->other->cap && !view_has_any(view, ENDINGS);
+    if (is_empty || has_collapsed(expected, actual, 0)) {
+        struct anomaly *anomaly = anomalies_add(
+            anomalies, view, CLAIM_SAME, "text", "%s %s, unlike %s", name_answer(view),
+            is_empty ? "gave no text" : "collapsed into repetition", name_other(view));
+        anomaly->symptom = SYMPTOM_WRONG_TEXT;
+        anomaly->strength = STRENGTH_GROSS;
+        anomaly->expected = text_copy(expected);
+        anomaly->actual = text_copy(actual);
+    }
+}
+
 void judge_relation(const struct exchange_view *view, struct anomalies *anomalies)
 {
     enum relation relation = view->step->relation;
     bool is_same_request = relation == RELATION_TWIN || relation == RELATION_REPEAT;
     /* What a sampled answer should be is a promise of its seed, or of an option that narrows it. */
-    bool is_fixed = !view_samples(view) && relation != RELATION_OTHER;
+    bool is_fixed = !view_samples(view) && relation != RELATION_OTHER && relation != RELATION_ALIKE;
+    if (!is_fixed && !is_same_request && relation != RELATION_OTHER) {
+        compare_sense(view, anomalies);
+    }
     int32_t choices = is_same_request ? record_choices(view->other) : 1;
     bool is_same = is_fixed;
     for (int32_t index = 0; is_same && index < choices; index++) {

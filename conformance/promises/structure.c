@@ -95,12 +95,16 @@ static enum keeping keeps_from_calling(const struct exchange_view *view)
     return view->record->choices[0].tool_count > most ? KEEPING_BROKEN : KEEPING_UNTOLD;
 }
 
+static bool spent_cap(const struct record *record)
+{
+    return record->cap > 0 && record->facts->usage.output >= record->cap;
+}
+
 /* A client answers a call by its id, and knows to by the finish. A named call may end in `stop`. */
 static enum keeping keeps_calls_whole(const struct exchange_view *view)
 {
     const struct choice *choice = &view->record->choices[0];
-    if (choice_may_be_cut(choice) || view_has_any(view, ENDINGS) ||
-        (view->record->cap > 0 && view->record->facts->usage.output >= view->record->cap)) {
+    if (choice_may_be_cut(choice) || view_has_any(view, ENDINGS) || spent_cap(view->record)) {
         return KEEPING_UNTOLD;
     }
     bool is_whole = choice->tool_count > 0
@@ -114,6 +118,22 @@ static enum keeping keeps_calls_whole(const struct exchange_view *view)
         cJSON_Delete(arguments);
     }
     return is_whole ? KEEPING_UNTOLD : KEEPING_BROKEN;
+}
+
+/* A client runs the calls of an answer that finishes with them, so one that the cap cut must not.
+ */
+static enum keeping keeps_cut_call(const struct exchange_view *view)
+{
+    const struct choice *choice = &view->record->choices[0];
+    if (choice->finish != FINISH_TOOL_CALLS || choice->tool_count == 0 ||
+        !spent_cap(view->record)) {
+        return KEEPING_UNTOLD;
+    }
+    const struct buffer *text = &choice->tools[choice->tool_count - 1].arguments;
+    cJSON *arguments = dialect_json(text->length > 0 ? text->data : "{}");
+    enum keeping keeping = arguments != NULL ? KEEPING_UNTOLD : KEEPING_BROKEN;
+    cJSON_Delete(arguments);
+    return keeping;
 }
 
 /* A model may get its arguments wrong, unless the server makes it call. */
@@ -154,6 +174,8 @@ const struct promise structure_promises[] = {
     {"whole-calls",
      "has a call without its own id, a name, an object of arguments or its finish reason",
      keeps_calls_whole, NULL, STRENGTH_LATE, RULE_API_TOOL_CALLS},
+    {"cut-call", "finishes with a call that its cap cut short", keeps_cut_call, NULL,
+     STRENGTH_PLAIN, RULE_API_FINISH_REASON},
     {"call-schema", "has a call whose arguments do not fit its tool", keeps_call_schema,
      "a required tool's parameters", STRENGTH_LATE, RULE_COUNT},
     {NULL},

@@ -387,6 +387,12 @@ def unlike_start(request: Request, other: Request) -> str:
     return "" if is_near_tie(request, other, 0) else contrast("answer", due, got)
 
 
+def unlike_sense(request: Request, other: Request) -> str:
+    due, got = ((each.get("reasoning") + each.get("text")).strip() for each in (other, request))
+    is_bare = [re.fullmatch(r"|(.+?)\1{3,}", "".join(text.split())) for text in (due, got)]
+    return contrast("answer", due, got) if is_bare[1] and not is_bare[0] else ""
+
+
 def unlike_calls(request: Request, other: Request) -> str:
     def calls(each: Request) -> object:
         arguments = re.sub(r"\s|\{\}", "", each.get("calls"))
@@ -611,6 +617,10 @@ def broken_whole_calls(request: Request) -> str:
             f"calls of {tools} have ids {ids}, arguments {request.get('calls')!r}, and {finish!r}"
         )
     return ""
+
+
+def broken_cut_call(request: Request) -> str:
+    return broken_whole_calls(request)
 
 
 def broken_call_schema(request: Request) -> str:

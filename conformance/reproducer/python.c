@@ -35,7 +35,13 @@ static char *judge_of(const struct scenario *scenario, const struct step *step)
     } else if (failure->claim == CLAIM_PACE) {
         name = text_copy(failure->detail != NULL ? "held_up" : "slower");
     } else if (failure->claim == CLAIM_SAME) {
-        name = text_format("unlike_%s", relation == RELATION_PREFIX && is_prose ? "start" : detail);
+        name = text_format("unlike_%s", !is_prose                     ? detail
+                                        : relation == RELATION_PREFIX ? "start"
+                                        : relation == RELATION_ALIKE  ? "sense"
+                                                                      : detail);
+    } else if (failure->claim == CLAIM_FORMED && scenario->only_warns &&
+               (text_equal(detail, "api/shape") || text_equal(detail, "api/tool-calls"))) {
+        name = text_format("loose_%s", detail); /* these rules have lesser breaches too */
     } else if (step->validity == INVALID && text_equal(detail, "schema")) {
         name = text_copy("broken_json");
     } else {
@@ -44,10 +50,7 @@ static char *judge_of(const struct scenario *scenario, const struct step *step)
     for (char *at = name; *at != '\0'; at++) {
         *at = (char)(isalnum((unsigned char)*at) ? *at : '_');
     }
-    char *loose = text_format("loose%s", name + strcspn(name, "_"));
-    bool is_loose = scenario->only_warns && parts_define(loose, "");
-    free(is_loose ? name : loose);
-    return is_loose ? loose : name;
+    return name;
 }
 
 /* Writes what is wrong with `subject`, a request of the failing step. A refusal promises nothing.

@@ -12,7 +12,7 @@ static const char *const milestones[MILESTONE_COUNT] = {"none",       "sent",  "
                                                         "last_token", "ended", "all_ended"};
 static const char *const validities[VALIDITY_COUNT] = {"valid", "doubtful", "invalid"};
 static const char *const relations[RELATION_COUNT] = {"none",   "twin",  "repeat", "neutral",
-                                                      "prefix", "other", "lesser"};
+                                                      "prefix", "other", "lesser", "alike"};
 static const char *const claims[CLAIM_COUNT] = {"none", "alive", "answered", "served", "formed",
                                                 "same", "kept",  "pace",     "check"};
 

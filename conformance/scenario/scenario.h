@@ -45,6 +45,7 @@ enum relation {
     RELATION_PREFIX,  /* it ends earlier, at a lower cap or a stop string */
     RELATION_OTHER,   /* it has another prompt */
     RELATION_LESSER,  /* it asks for no more, so it is served too */
+    RELATION_ALIKE,   /* it chooses its tokens in another way, so it has some other text */
     RELATION_COUNT,
 };
 

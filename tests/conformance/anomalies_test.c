@@ -78,6 +78,10 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
         {"{\"temperature\":0.0001}", STORY, NULL, RELATION_NEUTRAL, FINISH_LENGTH, STRENGTH_NONE},
         {"{\"temperature\":0.0001}", "Bread is made of flour", "cold", RELATION_NEUTRAL,
          FINISH_LENGTH, STRENGTH_LATE},
+        {"{\"temperature\":0.0001}", "", "text", RELATION_NEUTRAL, FINISH_LENGTH, STRENGTH_GROSS},
+        {"{\"top_p\":0.9}", "!!!!!!!!", "text", RELATION_ALIKE, FINISH_LENGTH, STRENGTH_GROSS},
+        {"{\"top_p\":0.9,\"stop\":\"Once\"}", "", NULL, RELATION_ALIKE, FINISH_STOP, STRENGTH_NONE},
+        {GREEDY, "Bread is made of flour", NULL, RELATION_ALIKE, FINISH_LENGTH, STRENGTH_NONE},
         {"{\"stop\":\"a ti\",\"min_tokens\":8}", STORY, NULL, RELATION_NONE, FINISH_LENGTH,
          STRENGTH_NONE},
         {"{\"stop\":[\"x\",\"a ti\"]}", STORY, "stop", RELATION_NONE, FINISH_LENGTH,
@@ -347,6 +351,18 @@ TEST(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does)
     assert_anomaly(&pair, "finish", STRENGTH_PLAIN);
 }
 
+TEST(a_call_that_the_cap_cut_does_not_finish_as_a_call)
+{
+    for (int is_whole = 0; is_whole <= 1; is_whole++) {
+        struct pair pair =
+            make_pair(RELATION_NONE, "{\"tools\":[]}",
+                      (struct sketch){.text = STORY, .finish = FINISH_TOOL_CALLS, .usage = 8});
+        add_call(pair.records[1], is_whole ? "{}" : "{\"a");
+        assert_anomaly(&pair, is_whole ? NULL : "cut-call",
+                       is_whole ? STRENGTH_NONE : STRENGTH_PLAIN);
+    }
+}
+
 TEST(an_answer_is_cut_before_its_first_token_only_for_lack_of_room)
 {
     for (int is_full = 0; is_full <= 1; is_full++) {
@@ -387,6 +403,7 @@ int main(void)
         cmocka_unit_test(alternatives_are_too_many_only_for_a_number_that_was_given),
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
+        cmocka_unit_test(a_call_that_the_cap_cut_does_not_finish_as_a_call),
         cmocka_unit_test(one_seed_gives_one_answer_and_two_give_two),
         cmocka_unit_test(greedy_choices_for_one_prompt_are_alike),
         cmocka_unit_test(tokens_spell_their_text_but_for_special_ones),

@@ -29,6 +29,7 @@ static const struct example {
     const char *fault;
     const char *steps;
     const char *failure;
+    bool is_oddity; /* of which Weir only warns */
 } examples[] = {
     {"option-crashes", PLAIN(SHORT ",'top_k':1", ""), ALIVE},
     {"option-500", PLAIN(SHORT ",'presence_penalty':1", ",'copies':2"), CLAIM("answered", 1, "")},
@@ -82,6 +83,9 @@ static const struct example {
     {"no-done", STREAM(SHORT, ""), CLAIM("formed", 1, "stream/ending")},
     {"text-after-finish", STREAM(SHORT, ""), CLAIM("formed", 1, "order/events")},
     {"echo-user-choice", PLAIN(SHORT, ""), CLAIM("formed", 1, "api/shape")},
+    {"id-varies", STREAM(SHORT, ""), CLAIM("formed", 1, "api/shape"), true},
+    {"odd-finish-reason", STREAM(SHORT, ""), CLAIM("formed", 1, "api/shape"), true},
+    {"content-array", STREAM(SHORT, ""), CLAIM("formed", 1, "api/shape"), true},
     {"tool-index-zero", STREAM(TWO_CALLS, ""), CLAIM("formed", 1, "api/tool-calls")},
     {"empty-refused", PLAIN(SHORT ",'stop':[]", ""), CLAIM("served", 1, "refused")},
     {"event-numbering", TYPED("responses", INPUT), CLAIM("formed", 1, "order/numbering")},
@@ -143,7 +147,9 @@ TEST(a_script_fails_with_the_fault_and_passes_without)
         const struct example *example = &examples[i];
         bool hangs = strstr(example->fault, "wedge") || strstr(example->fault, "forever");
         struct scenario scenario = scenario_of(example->steps, example->failure);
-        faulty[i] = test_server_start("--ttft 1ms --itl 2ms --fault %s", example->fault);
+        scenario.only_warns = example->is_oddity;
+        faulty[i] = test_server_start("--ttft 1ms --itl 2ms --%s %s",
+                                      example->is_oddity ? "oddity" : "fault", example->fault);
         runs[i][0] =
             program_start("python3 -IS %s %s/v1/", save_script(&scenario, &target), sound.url);
         target.stall_timeout_ns = hangs ? 2000000000 : 0;
