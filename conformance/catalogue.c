@@ -16,7 +16,7 @@ const struct rule rules[RULE_COUNT] = {
          .fails_on = "second-request-hangs,concurrent-500"},
     [RULE_HANG_SEQUENTIAL] = {"hang/sequential", "100 requests in a row finish",
                               "each request leaks a slot, a session or a descriptor",
-                              .fails_on = "wedge-after-n"},
+                              .fails_on = "wedge-after-n,mute-after-n"},
     [RULE_HANG_AFTER_REFUSAL] = {"hang/after-refusal",
                                  "a bad request is answered, and leaves the server alive",
                                  "an error path keeps a lock, the exception ends the engine's "
@@ -268,7 +268,7 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_EXPLORE_OPTIONS] =
         {"explore/options", "an option that is accepted is honoured, and changes nothing else",
          "the option is not passed on, or a value such as 0 is taken for its absence",
-         .fails_on = "option-derails,seeds-alike", .warns_on = "option-ignored"},
+         .fails_on = "option-derails,option-collapses,seeds-alike", .warns_on = "option-ignored"},
     [RULE_EXPLORE_REPEATS] = {"explore/repeats",
                               "a first answer equals its repeats, up to near ties",
                               "a prompt cache restores the wrong state, or the wrong positions",

@@ -75,6 +75,8 @@ const struct value option_values[] = {
     {"stop=null", "{'$stop':null}", NEUTRAL, OPENAI, .implied_by = "stop=inside"},
     {"stop=kept", "{'$stop':['{{slice # 50 4}}'],'include_stop_str_in_output':true}", CHANGES,
      OPENAI, "with a stop string and `include_stop_str_in_output`"},
+    {"stop=before-min_tokens", "{'$stop':['{{slice # 20 4}}'],'min_tokens':8}", CHANGES, OPENAI,
+     "with a stop string that comes before its `min_tokens`", VALUE_NO_PAIRS},
     {"stop=token-ids", "{'stop_token_ids':[13,42]}", CHANGES, OPENAI, .is_common = true},
     {"stop=empty-string", "{'$stop':['']}", ODD},
     {"stop=many",

@@ -47,7 +47,7 @@ static void ask_for_life(struct check_context *check)
 {
     struct history *history = check_history(check);
     const struct record *last = history->last;
-    if (last == NULL || (record_is_ok(last) && !last->had_company)) {
+    if (last == NULL || record_proves_life(last)) {
         return;
     }
     wait_for_time(check, record_was_rejected(last) ? REJECTED_PAUSE_NS : 0);

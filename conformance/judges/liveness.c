@@ -47,6 +47,8 @@ const char *liveness_words(enum liveness state)
         return "is dead";
     case LIVENESS_WEDGED:
         return "is wedged";
+    case LIVENESS_MUTE:
+        return "gives only empty answers";
     case LIVENESS_BUSY:
         return "refuses every request";
     default:
@@ -110,7 +112,13 @@ void judge_liveness(const struct history *history, struct judgement *judgement)
 void observe_liveness(const struct history *history, struct judgement *judgement)
 {
     const struct liveness_record *liveness = &history->liveness;
-    verdict_observe(judgement, "afterwards, a one-token request: %s", liveness->cause.message);
+    if (liveness->state == LIVENESS_MUTE) {
+        verdict_observe(
+            judgement, "afterwards, none of %d ordinary prompts got any text, as they did at first",
+            TOPIC_COUNT);
+    } else {
+        verdict_observe(judgement, "afterwards, a one-token request: %s", liveness->cause.message);
+    }
     if (liveness->health_status / 100 == 2) {
         verdict_observe(judgement, "/health still answers %d", liveness->health_status);
     }

@@ -88,6 +88,16 @@ bool record_was_served(const struct record *record)
     return record_is_ok(record) && record->facts->content_chunks > 0;
 }
 
+bool record_is_empty(const struct record *record)
+{
+    return record_is_ok(record) && record->account.empty;
+}
+
+bool record_proves_life(const struct record *record)
+{
+    return record_is_ok(record) && !record->account.empty && !record->had_company;
+}
+
 bool record_was_refused(const struct record *record)
 {
     return record->status->outcome == OUTCOME_HTTP_ERROR && record->status->http_status / 100 == 4;

@@ -103,6 +103,12 @@ bool record_hung(const struct record *record);
 /* It is ok, and brought text, reasoning, a tool call or an embedding. */
 bool record_was_served(const struct record *record);
 
+/* It is ok, and brought nothing, though its cap left room. */
+bool record_is_empty(const struct record *record);
+
+/* As the last of a history: nothing has happened since that could have harmed the target. */
+bool record_proves_life(const struct record *record);
+
 /* The status was 4xx, and not for load. */
 bool record_was_refused(const struct record *record);
 

@@ -58,6 +58,7 @@ struct traits {
     int64_t first_token_ns;
     int64_t token_ns;
     bool buffers;        /* a stream may be silent until its end */
+    bool speaks_at_once; /* a short answer has text, so no hidden reasoning uses it up */
     bool prompt_headers; /* those of a stream come at once, and so show that it was accepted */
 
     int64_t prompt_word_ns; /* 0 until it is measured */

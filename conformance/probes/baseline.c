@@ -16,7 +16,6 @@
 enum {
     /* A fault that strikes one request in ten then spoils one run in 10,000. */
     TRIES = 4,
-    FIRST_TOKENS = 12,
     MAX_MEASURED_TOKENS = 160, /* so that they are ordinary */
     /* Room for the reasoning that a model does in private before a short answer. */
     REASONING_TOKENS = 1024,
@@ -147,9 +146,9 @@ static void measure_speed(struct check_context *check, const struct record *firs
 {
     struct traits *traits = &check->traits;
     int32_t least_tokens = measure_first_token(check);
-    learn_speed(traits,
-                first->ask.stream ? first : measure(check, (struct ask){.tokens = FIRST_TOKENS}),
-                least_tokens);
+    first = first->ask.stream ? first : measure(check, (struct ask){.tokens = FIRST_TOKENS});
+    traits->speaks_at_once = first->answer[0] != '\0';
+    learn_speed(traits, first, least_tokens);
     struct ask ask = {.stream = traits->streams.works,
                       .tokens =
                           tokens_in(check, MEASURING_NS, 2 * FIRST_TOKENS, MAX_MEASURED_TOKENS)};

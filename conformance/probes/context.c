@@ -113,6 +113,19 @@ static void ask_for_life(struct check_context *check, const struct liveness_sett
     liveness_destroy(probe);
 }
 
+/* One empty answer may be the model's whim, or the request's doing. */
+static bool has_fallen_mute(struct check_context *check)
+{
+    const struct record *last = check->attempt.history.last;
+    bool is_mute = check->traits.speaks_at_once && last != NULL && record_is_empty(last);
+    for (int32_t topic = 0; is_mute && topic < TOPIC_COUNT; topic++) {
+        is_mute = record_is_empty(
+            probe_run(check, (struct ask){PURPOSE_MEASUREMENT, .stream = !check->traits.plain.works,
+                                          .topic = topic, .tokens = FIRST_TOKENS}));
+    }
+    return is_mute;
+}
+
 /* It is asked even when Weir has been paused, which cannot close a server's port. And a closed port
  * just after a request has failed is a crash, whatever may listen there a moment later. */
 void check_liveness(struct check_context *check)
@@ -137,6 +150,9 @@ void check_liveness(struct check_context *check)
         (history->liveness.state == LIVENESS_DEAD || history->liveness.state == LIVENESS_FAILING)) {
         settings.error_patience_ns = ERROR_PATIENCE_NS;
         ask_for_life(check, &settings);
+    }
+    if (history->liveness.state == LIVENESS_ALIVE && has_fallen_mute(check)) {
+        history->liveness.state = LIVENESS_MUTE;
     }
     if (history_ends_down(history)) {
         history->liveness.health_status = wait_for_health(check);
@@ -196,7 +212,7 @@ void context_complete_history(struct check_context *check)
     /* After the drop of an uncapped answer, a target may be busy for any length of time. */
     bool unbounded = last != NULL && last->dropped_ns != 0 && last->ask.tokens == 0;
     bool has_worked = check->traits.plain.works || check->traits.streams.works;
-    if (last != NULL && has_worked && !unbounded && (!record_is_ok(last) || last->had_company)) {
+    if (last != NULL && has_worked && !unbounded && !record_proves_life(last)) {
         check_liveness(check);
     }
 }

@@ -182,6 +182,7 @@ class Request:
     connection: Any = None
     changed = threading.Condition()
     patience = 120.0  # seconds without a token; main() fits it to the server's speed
+    had_text = False  # the first short answer did; reasoning that is not shown may use one up
 
     def __post_init__(self) -> None:
         self.status, self.tokens, self.seconds, self.problem, self.wire = 0, 0, 0.0, "", b""
@@ -343,6 +344,8 @@ def dead() -> str:
         if served(request) or request.seconds >= request.patience:
             break
         time.sleep(0.5)
+    if served(request) and Request.had_text and not request.tokens:
+        return "a request for a few tokens gets an empty answer"
     cause = request.problem or f"HTTP {request.status}"
     return "" if served(request) else f"a request for a few tokens gets {cause}"
 
@@ -698,6 +701,10 @@ def broken_min_tokens(request: Request) -> str:
     return f"only {tokens} tokens came, with min_tokens {least}" if is_short else ""
 
 
+def broken_min_tokens_past_stop(request: Request) -> str:
+    return broken_min_tokens(request)
+
+
 def broken_seed(request: Request, other: Request) -> str:
     return unlike_reasoning(request, other) or unlike_text(request, other)
 
@@ -875,7 +882,12 @@ def loose_api_shape(request: Request) -> str:
     chat = "chat.completion" + ".chunk" * (served(request) and request.streams)
     kind = {"read_chat": chat, "read_completions": "text_completion"}.get(request.read.__name__)
     finishes = (None, "stop", "length", "tool_calls", "function_call", "content_filter")
+    offsets: dict[object, list[int]] = defaultdict(list)
     for event in request.events if kind else []:
+        for choice in event.get("choices") or []:
+            offsets[choice.get("index")] += (choice.get("logprobs") or {}).get("text_offset") or []
+        if any(each != sorted(each) for each in offsets.values()):
+            return f"`text_offset` goes back: {dict(offsets)}"
         said = list(objects(event.get("choices")))
         if (
             (event.get("id") or None, event.get("object"))
@@ -945,6 +957,7 @@ def main() -> int:
     lone = canary()
     wait("ended", lone)
     Request.patience = max(TIMEOUT, 100 * lone.seconds)
+    Request.had_text = lone.tokens > 0
     for _ in range(ROUNDS):
         if fault := scenario():
             print("The fault is there:", fault)

@@ -1,4 +1,5 @@
 /* A scenario as a Python program: its settings, steps and claim, above the parts that they use. */
+#include "conformance/judges/ask.h"
 #include "conformance/reproducer/headers.h"
 #include "conformance/reproducer/parts.h"
 #include "conformance/reproducer/reproducer.h"
@@ -120,8 +121,9 @@ static void write_canary(struct script *script)
     bare.model = model;
     bare.extra_body = target_shown_extra_body(script->target);
     struct encoded_request encoded = {0};
-    request_encode(&(struct request){.text = "Hi", .max_tokens = bare.dialect->generates}, &bare,
-                   &encoded, &(struct error){0});
+    request_encode(
+        &(struct request){.text = "Hi", .max_tokens = bare.dialect->generates ? FIRST_TOKENS : 0},
+        &bare, &encoded, &(struct error){0});
     PUT(script, "\n\ndef canary() -> 'Request':\n    return Request(\n");
     script_path(script, bare.dialect, false);
     script_body(script, buffer_text(&encoded.body), 0);

@@ -108,7 +108,7 @@ static void require_content(struct run *run, const struct history *history, cons
     int32_t empty = 0;
     int32_t served = 0;
     FOR_EACH_RECORD (record, history) {
-        empty += record_is_ok(record) && record->account.empty;
+        empty += record_is_empty(record);
         served += record_was_served(record);
     }
     if (empty >= PROVING_EMPTY_ANSWERS && empty > served) {

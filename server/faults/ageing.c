@@ -17,9 +17,19 @@ static void die_after_idling(struct injection *injection)
     }
 }
 
+static void withhold_text(struct injection *injection, struct reply_event event)
+{
+    bool is_text = event.kind == EVENT_TEXT || event.kind == EVENT_REASONING;
+    if (!is_text || injection->faults->admitted_count <= injection->fault.n) {
+        injection_pass(injection, event);
+    }
+}
+
 const struct fault_row ageing_faults[] = {
     {"ever-slower", "delay=200us", "Each token takes `delay` for every request so far.",
      HAS_STREAMS, .holds = waits_ever_longer},
+    {"mute-after-n", "n=50", "After `n` requests, every answer is empty.", HAS_STREAMS,
+     .event = withhold_text},
     {"idle-death", "delay=30s", "The process dies of the first request after `delay` without any.",
      .admit = die_after_idling},
     {NULL},

@@ -59,6 +59,14 @@ static void derail_for_member(struct injection *injection)
     }
 }
 
+static void collapse_for_member(struct injection *injection, struct reply_event event)
+{
+    if (injection->has_member && event.kind == EVENT_TEXT) {
+        event.text = (struct slice){"!", 1};
+    }
+    injection_pass(injection, event);
+}
+
 /* Whether this request and a running one are unlike: one has the member, and the other has not. */
 static bool joins_unlike(const struct injection *injection)
 {
@@ -112,6 +120,8 @@ const struct fault_row option_faults[] = {
     {"seeds-alike", NULL, "Every seed gives the same answer.", HAS_CHOICES, .body = replace_seed},
     {"option-derails", "member=user", "A request that has `member` gets wrong tokens.", HAS_CHOICES,
      .body = note_member, .admit = derail_for_member},
+    {"option-collapses", "member=typical_p", "A request that has `member` gets ! for each token.",
+     HAS_CHOICES, .body = note_member, .event = collapse_for_member},
     {"mixed-batch-wedges", "member=frequency_penalty",
      "The server wedges when a request that has `member` joins one that has not.", HAS_CHOICES,
      .body = note_member, .admit = wedge_in_mixed_batch},

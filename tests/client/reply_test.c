@@ -172,6 +172,20 @@ TEST(a_stream_far_past_its_cap_is_cut_off)
     reply_destroy(reply);
 }
 
+TEST(offsets_do_not_go_back_from_chunk_to_chunk)
+{
+#define AT(offset)                                                                                 \
+    "data: {\"id\":\"a\",\"object\":\"text_completion\",\"choices\":[{\"index\":0,\"text\":\"a\"," \
+    "\"logprobs\":{\"tokens\":[\"a\"],\"text_offset\":[" #offset "]}}]}\n\n"
+#define LAST                                                                                      \
+    "data: {\"id\":\"a\",\"object\":\"text_completion\",\"choices\":[{\"index\":0,\"text\":\"\"," \
+    "\"finish_reason\":\"stop\"}]}\n\ndata: [DONE]\n\n"
+    struct reply_expectation stream = {&completions_dialect, true, 1, .wants_tokens = true};
+    assert_judged(&stream, AT(5) AT(5) AT(6) LAST, OUTCOME_OK, NO_FINDING);
+    assert_judged(&stream, AT(-1) AT(-1) LAST, OUTCOME_OK, NO_FINDING);
+    assert_judged(&stream, AT(5) AT(1) LAST, OUTCOME_OK, FINDING_OFFSET_GOES_BACK);
+}
+
 TEST(the_other_dialects_are_judged)
 {
     struct reply_expectation triton = {&triton_dialect, true, 1};
@@ -211,6 +225,7 @@ int main(void)
         cmocka_unit_test(no_start_of_a_stream_is_ok_before_its_finish),
         cmocka_unit_test(only_content_is_progress),
         cmocka_unit_test(a_stream_far_past_its_cap_is_cut_off),
+        cmocka_unit_test(offsets_do_not_go_back_from_chunk_to_chunk),
         cmocka_unit_test(the_other_dialects_are_judged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,6 +151,7 @@ static void decode_token_lists(struct validator *validator, const cJSON *choice,
                              beside[i], count, cJSON_GetArraySize(tokens));
         }
     }
+    validator_take_offsets(validator, index, json_get(lists, "text_offset"));
     const cJSON *token = NULL;
     cJSON_ArrayForEach (token, tokens) {
         validator_pass_token(validator, EVENT_TOKEN, index, cJSON_GetStringValue(token), logprob,

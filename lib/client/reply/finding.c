@@ -58,6 +58,10 @@ const struct finding_rule finding_rules[FINDING_COUNT] = {
     [FINDING_CONTENT_ARRAY] =
         {"api/shape", FINDING_WARNS, "`content` is a string",
          "the server sends content parts, which clients that join strings cannot read"},
+    [FINDING_OFFSET_GOES_BACK] =
+        {"api/shape", FINDING_WARNS,
+         "no token's `text_offset` is lower than that of the one before",
+         "each chunk counts from the text that was sent, without what was echoed or held back"},
     [FINDING_INCOMPLETE_CALL] =
         {"api/tool-calls", FINDING_WARNS,
          "a call has its `type`, and in a stream its `index`, as clients need",

@@ -384,6 +384,21 @@ void validator_take_text(struct validator *validator, enum reply_event_kind kind
     }
 }
 
+void validator_take_offsets(struct validator *validator, int32_t index, const cJSON *offsets)
+{
+    struct choice_state *choice = offsets != NULL ? find_choice(validator, index) : NULL;
+    for (const cJSON *offset = choice != NULL ? offsets->child : NULL; offset != NULL;
+         offset = offset->next) {
+        /* Servers that do not count have -1 throughout. */
+        if (offset->valuedouble >= 0 && offset->valuedouble < choice->text_offset) {
+            validator_breach(validator, FINDING_OFFSET_GOES_BACK,
+                             "`text_offset` goes back from %.0f to %.0f", choice->text_offset,
+                             offset->valuedouble);
+        }
+        choice->text_offset = offset->valuedouble;
+    }
+}
+
 void validator_pass_token(struct validator *validator, enum reply_event_kind kind, int32_t index,
                           const char *text, const cJSON *logprob, const cJSON *id)
 {

@@ -20,6 +20,7 @@ struct choice_state {
     bool seen;
     bool finished;
     uint64_t finish_hash; /* of the word */
+    double text_offset;   /* of its latest token with logprobs */
     ARRAY_OF(struct call_state) calls;
     struct choice_pace pace;
     struct choice_work work;
@@ -57,6 +58,9 @@ void validator_take_text(struct validator *validator, enum reply_event_kind kind
 /* Passes an EVENT_TOKEN or EVENT_ALTERNATIVE to the listener, unjudged. Each item may be NULL. */
 void validator_pass_token(struct validator *validator, enum reply_event_kind kind, int32_t index,
                           const char *text, const cJSON *logprob, const cJSON *id);
+
+/* Takes the places in the choice's text at which its next tokens start; or NULL. */
+void validator_take_offsets(struct validator *validator, int32_t index, const cJSON *offsets);
 
 /* Takes a piece of a call of the only choice. Each string may be NULL. */
 void validator_take_call(struct validator *validator, int32_t tool_index, const char *id,

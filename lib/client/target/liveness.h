@@ -11,6 +11,7 @@ enum liveness {
     LIVENESS_BUSY,     /* it answers only 429 or 503 */
     LIVENESS_REFUSING, /* with another 4xx, as when a key expires */
     LIVENESS_FAILING,  /* it takes requests, and each breaks */
+    LIVENESS_MUTE,     /* it answers, and no longer with text; one token cannot show that */
     LIVENESS_WEDGED,
     LIVENESS_DEAD,   /* it takes no connection */
     LIVENESS_UNTOLD, /* this process was interrupted, or lacked the means to ask */
