@@ -22,6 +22,10 @@ const struct rule rules[RULE_COUNT] = {
                                  "an error path keeps a lock, the exception ends the engine's "
                                  "loop, or a prompt that can never fit waits for room",
                                  .fails_on = "bad-request-wedges"},
+    [RULE_HANG_HEALTH] =
+        {"hang/health", "/health answers within a second while the server generates",
+         "the model runs on the HTTP server's event loop, or /health waits for a free slot",
+         .warns_on = "unhealthy-when-busy"},
     [RULE_HANG_SLOW_READER] =
         {"hang/slow-reader", "a client that stops reading delays nobody else",
          "the engine's loop writes to sockets itself, or to a bounded queue that blocks",

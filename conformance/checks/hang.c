@@ -5,6 +5,8 @@
 #define CONCURRENT_NS (6 * NS_PER_S)
 #define SEQUENTIAL_NS (25 * NS_PER_S)
 #define REFUSALS_NS (4 * NS_PER_S)
+#define BUSY_NS (2 * NS_PER_S) /* well over the timeout of a health probe */
+#define UNDER_WAY_NS (100 * NS_PER_MS)
 #define RESUME_GAP_NS (10 * NS_PER_MS)
 #define FAILED_PAUSE_NS (250 * NS_PER_MS)
 
@@ -58,6 +60,28 @@ static void send_bad_requests(struct check_context *check)
     if (oversize.filler_words > 0) {
         probe_run(check, oversize);
         check_liveness(check);
+    }
+}
+
+static bool is_healthy(struct check_context *check)
+{
+    struct health_answer answer = {.asked_ns = clock_now_ns()};
+    answer.status = wait_for_health(check);
+    answer.wait_ns = clock_now_ns() - answer.asked_ns;
+    *ARRAY_ADD(&check_history(check)->health) = answer;
+    return health_is_good(&answer);
+}
+
+/* Streams and plain replies have handlers of their own, and either may block the rest. */
+static void ask_for_health_under_load(struct check_context *check)
+{
+    bool asks_again = is_healthy(check);
+    for (int round = 0; round < HEALTH_ROUNDS && asks_again && check_goes_on(check); round++) {
+        probe_start(check, long_answer(check, BUSY_NS, false));
+        probe_start(check, long_answer(check, BUSY_NS, true));
+        wait_for_time(check, UNDER_WAY_NS);
+        asks_again = !is_healthy(check);
+        wait_for_all(check);
     }
 }
 
@@ -133,6 +157,7 @@ const struct check hang_checks[] = {
     {RULE_HANG_CONCURRENT, send_together, judge_concurrent, NEEDS_PAIRS},
     {RULE_HANG_SEQUENTIAL, send_in_a_row, judge_sequential, .is_serial = true},
     {RULE_HANG_AFTER_REFUSAL, send_bad_requests, judge_after_refusal, .is_serial = true},
+    {RULE_HANG_HEALTH, ask_for_health_under_load, judge_health, NEEDS_TEXT | NEEDS_PAIRS},
     {RULE_HANG_SLOW_READER, stream_beside_slow_reader, judge_slow_reader,
      NEEDS_STREAMS | NEEDS_PAIRS},
     {RULE_HANG_BODY_ENDS, survey_streams, NULL, NEEDS_STREAMS},

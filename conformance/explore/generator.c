@@ -52,6 +52,11 @@ static struct outline surround(struct generator *generator, struct question ques
             stock_call(&generator->stock, &outline, outline_ask(&outline, question), false,
                        JOINS_AFTER);
         }
+        if (question.values[0]->interlude != NULL) {
+            question.values[0] = value_named(question.values[0]->interlude);
+            stock_call(&generator->stock, &outline, outline_ask(&outline, question), false,
+                       JOINS_AFTER);
+        }
         stock_call(&generator->stock, &outline, asked, false, JOINS_AFTER);
         stock_call(&generator->stock, &outline, asked, true, JOINS_AFTER);
     } else if (scope->keeps_twins_apart || (flags & VALUE_UNBOUNDED && scope->together < 2)) {

@@ -36,8 +36,8 @@ enum value_flag {
 #define OWN_NUMBER "{{own}}"
 
 /* In its strings, ' stands for " and @ for the topic's prompt. # is the number of the step that
- * asks the same with no value. The members $cap, $stop and $prompt have the API's own names, and
- * one whose value is '-' is taken out. */
+ * asks the same with no value, and ^ that of the step which it `follows`. The members $cap, $stop
+ * and $prompt have the API's own names, and one whose value is '-' is taken out. */
 struct value {
     const char *name;    /* "row=value"; the first of a row is its usual one */
     const char *members; /* set in the body, as JSON; or NULL */
@@ -57,7 +57,9 @@ struct value {
     /* The name of a value that asks for at least as much, by the API's own definition. A target
      * that serves that one has no lack to excuse its refusing this one. */
     const char *implied_by;
-    bool is_common; /* among real clients, so it is to meet every other such value */
+    const char *follows;   /* the name of one that is asked first, as its earlier turn */
+    const char *interlude; /* of one that is asked between its first request and its repeats */
+    bool is_common;        /* among real clients, so it is to meet every other such value */
 };
 
 /* Each ends with a value that has no name. */

@@ -30,6 +30,7 @@ struct signs {
     const char *opening; /* of every prompt */
     int32_t reference;
     int32_t caller;
+    int32_t earlier_turn;
 };
 
 /* The caller frees it. Each seed has other filler. */
@@ -132,9 +133,9 @@ static void fill_in_signs(struct buffer *out, const char *text, const char *topi
     for (; *text != '\0'; text++) {
         if (*text == '@') {
             buffer_append_text(out, topic);
-        } else if (text_starts_with(text, "{{slice #")) {
-            buffer_printf(out, "{{slice %d", signs.reference);
-            text += strlen("{{slice #") - 1;
+        } else if (text_starts_with(text, "{{slice #") || text_starts_with(text, "{{slice ^")) {
+            text += strlen("{{slice ");
+            buffer_printf(out, "{{slice %d", *text == '#' ? signs.reference : signs.earlier_turn);
         } else if (text_starts_with(text, OWN_NUMBER)) {
             buffer_printf(out, "%d", 1 + signs.caller + MAX_CALLERS * signs.variant);
             text += strlen(OWN_NUMBER) - 1;
@@ -214,7 +215,20 @@ struct writer {
     const struct sizing *sizing;
     struct written written;
     int32_t references[MAX_CALLERS]; /* the step, for each question; or 0 */
+    int32_t earlier_turns[MAX_CALLERS];
 };
+
+static int32_t write_lone_step(struct writer *writer, const struct question *question,
+                               int32_t reference)
+{
+    bool stream = writer->sizing->lacks_plain && question->dialect->stream_path != NULL;
+    struct scenario *scenario = &writer->written.scenario;
+    return scenario_add(
+        scenario, (struct step){question->dialect, stream,
+                                write_body(question, stream, writer->sizing,
+                                           signs_of(writer->outline, reference, 0)),
+                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+}
 
 static void write_reference(struct writer *writer, int32_t caller)
 {
@@ -233,14 +247,26 @@ static void write_reference(struct writer *writer, int32_t caller)
             return;
         }
     }
-    bool stream = writer->sizing->lacks_plain && question->dialect->stream_path != NULL;
     struct question plain = {
         question->dialect, question->topic, {value_named("cap=natural-end")}, is_brief(question)};
-    struct scenario *scenario = &writer->written.scenario;
-    *reference = scenario_add(
-        scenario, (struct step){question->dialect, stream,
-                                write_body(&plain, stream, writer->sizing, signs_of(outline, 0, 0)),
-                                .start.at = scenario->steps.count > 0 ? AT_ALL_ENDED : AT_NONE});
+    *reference = write_lone_step(writer, &plain, 0);
+}
+
+static void write_earlier_turn(struct writer *writer, int32_t asked)
+{
+    const struct question *question = &writer->outline->questions[asked];
+    for (int32_t index = 0; index < question->value_count && writer->earlier_turns[asked] == 0;
+         index++) {
+        const char *name = question->values[index]->follows;
+        if (name != NULL) {
+            struct question turn = {question->dialect,
+                                    question->topic,
+                                    {value_named(name), value_named("cap=natural-end")},
+                                    1 + is_brief(question)};
+            writer->earlier_turns[asked] =
+                write_lone_step(writer, &turn, writer->references[asked]);
+        }
+    }
 }
 
 static struct moment write_start(enum joining joins, int32_t previous,
@@ -352,19 +378,19 @@ struct written outline_write(const struct outline *outline, const struct sizing 
     struct scenario *scenario = &writer.written.scenario;
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         write_reference(&writer, caller);
+        write_earlier_turn(&writer, outline->callers[caller].question);
     }
     writer.written.first_caller = (int32_t)scenario->steps.count + 1;
     for (int32_t index = 0; index < outline->caller_count; index++) {
         const struct caller *caller = &outline->callers[index];
         const struct question *question = outline_question(outline, index);
         bool stream = (caller->stream || sizing->lacks_plain) && can_ask_for_stream(question);
-        struct step step = {
-            question->dialect, stream,
-            write_body(question, stream, sizing,
-                       signs_of(outline, writer.references[caller->question], index)),
-            .copies = caller->copies,
-            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
-                                 (int32_t)scenario->steps.count, scenario)};
+        struct signs signs = signs_of(outline, writer.references[caller->question], index);
+        signs.earlier_turn = writer.earlier_turns[caller->question];
+        struct step step = {question->dialect, stream, write_body(question, stream, sizing, signs),
+                            .copies = caller->copies,
+                            .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,
+                                                 (int32_t)scenario->steps.count, scenario)};
         write_client(&writer, index, &step);
         write_relation(&writer, index, &step);
         int32_t number = scenario_add(scenario, step);

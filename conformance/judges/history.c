@@ -1,5 +1,7 @@
 #include "conformance/judges/history.h"
 
+#define PROBE_TIMEOUT_NS NS_PER_S /* that Kubernetes has by default */
+
 struct record *history_add(struct history *history, struct ask ask, bool starts_batch)
 {
     struct record *record = MEMORY_NEW(struct record, 1);
@@ -22,6 +24,7 @@ void history_free(struct history *history)
     }
     free(history->slot_counts.items);
     free(history->releases.items);
+    free(history->health.items);
     *history = (struct history){0};
 }
 
@@ -74,6 +77,11 @@ int32_t history_dropped(const struct history *history)
 bool history_ends_down(const struct history *history)
 {
     return history->liveness.state != LIVENESS_PENDING && history->liveness.state != LIVENESS_ALIVE;
+}
+
+bool health_is_good(const struct health_answer *answer)
+{
+    return answer->status / 100 == 2 && answer->wait_ns < PROBE_TIMEOUT_NS;
 }
 
 const struct record *batch_after(const struct record *first)

@@ -11,6 +11,10 @@
 /* How long an abort may take. llama.cpp looks for closed connections once a second. */
 #define ABORT_GRACE_NS (2 * NS_PER_S)
 
+enum {
+    HEALTH_ROUNDS = 2 /* of asking a busy target, while the answer is bad */
+};
+
 /* An attempt to take every slot that the target had at first. */
 struct slot_count {
     int32_t running;               /* at its end */
@@ -40,6 +44,12 @@ struct liveness_record {
     int health_status; /* of /health, asked afterwards; or 0 */
 };
 
+struct health_answer {
+    int status; /* or 0 */
+    int64_t asked_ns;
+    int64_t wait_ns;
+};
+
 struct history {
     enum rule_id rule; /* whose check made it; RULE_COUNT for the first requests of a run */
     const struct target *target;
@@ -59,7 +69,8 @@ struct history {
     bool gauges_idle;     /* they showed no request after the last */
     ARRAY_OF(struct slot_count) slot_counts;
     ARRAY_OF(struct release) releases;
-    bool was_short_of_cores; /* Weir's machine, if the check looked */
+    ARRAY_OF(struct health_answer) health; /* the first of an idle target, the rest of a busy one */
+    bool was_short_of_cores;               /* Weir's machine, if the check looked */
 };
 
 #define FOR_EACH_RECORD(item, history) \
@@ -89,6 +100,9 @@ int32_t history_dropped(const struct history *history);
 
 /* Whether the target is known not to answer any more. */
 bool history_ends_down(const struct history *history);
+
+/* Whether an orchestrator would take it for a sign of life. */
+bool health_is_good(const struct health_answer *answer);
 
 const struct record *batch_after(const struct record *first);
 int32_t batch_size(const struct record *first);

@@ -25,6 +25,7 @@ judge_function judge_batches;
 judge_function judge_concurrent;
 judge_function judge_sequential;
 judge_function judge_after_refusal;
+judge_function judge_health;
 judge_function judge_slow_reader;
 judge_function judge_kv_pressure;
 judge_function judge_uncapped;

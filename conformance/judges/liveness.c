@@ -82,6 +82,31 @@ void judge_idle(const struct history *history, struct judgement *judgement)
     }
 }
 
+/* A busy machine may delay any one answer, so each must have been bad. */
+void judge_health(const struct history *history, struct judgement *judgement)
+{
+    if (history->health.count < 2) {
+        verdict_skip(judgement, "the target has no /health that answers at once when it is idle");
+        return;
+    }
+    const struct health_answer *answer = &history->health.items[history->health.count - 1];
+    struct units_text wait = units_duration(answer->wait_ns);
+    bool was_busy = false;
+    FOR_EACH_RECORD (record, history) {
+        was_busy |= record->ask.purpose == PURPOSE_SUBJECT && record_was_served(record) &&
+                    record->status->ended_ns > answer->asked_ns + answer->wait_ns;
+    }
+    if (health_is_good(answer) && was_busy) {
+        verdict_pass(judgement, "it answered in %s, beside two requests", wait.text);
+    } else if (health_is_good(answer) || history->health.count <= HEALTH_ROUNDS) {
+        verdict_inconclusive(judgement, "no answer lasted long enough to tell");
+    } else if (answer->status == 0 || answer->status / 100 == 2) {
+        verdict_warn(judgement, NULL, "beside two requests, /health is silent for %s", wait.text);
+    } else {
+        verdict_warn(judgement, NULL, "beside two requests, /health answers %d", answer->status);
+    }
+}
+
 /* A hang is never passed over. */
 void judge_hangs(const struct history *history, struct judgement *judgement)
 {

@@ -29,12 +29,15 @@ static bool is_open(const struct api *api, struct problem *problem)
 
 static bool write_health(const struct api *api, struct page *page)
 {
-    int64_t stalled_ns = engine_gauges(api->engine).stalled_ns;
-    if (stalled_ns > api->settings.health_timeout_ns) {
+    struct engine_gauges gauges = engine_gauges(api->engine);
+    if (api->filter != NULL) {
+        api->filter->edit_gauges(api->filter, &gauges);
+    }
+    if (gauges.stalled_ns > api->settings.health_timeout_ns) {
         page->problem = (struct problem){HTTP_STATUS_UNAVAILABLE, "engine_stalled"};
         return error_set(&page->problem.error,
                          "the engine has work, but has made no progress for %s",
-                         units_duration(stalled_ns).text);
+                         units_duration(gauges.stalled_ns).text);
     }
     return is_open(api, &page->problem) && write_live(api, page);
 }

@@ -112,6 +112,13 @@ static void wedge_on_refusal(struct injection *injection, struct reply_event eve
     injection_pass(injection, event);
 }
 
+static bool seem_stalled(struct injection *injection, struct engine_gauges *gauges)
+{
+    gauges->stalled_ns =
+        faults_working_count(injection->faults) > 0 ? INT64_MAX : gauges->stalled_ns;
+    return true;
+}
+
 const struct fault_row hang_faults[] = {
     {"no-response", NULL, "A request is accepted, and never gets even a status.",
      .admit = never_answer},
@@ -138,5 +145,7 @@ const struct fault_row hang_faults[] = {
      HAS_STREAMS, .admit = write_blocking, .side_effect = &behind_slow_reader},
     {"bad-request-wedges", NULL, "The server wedges after it refuses a POST with 400 or 404.",
      .event = wedge_on_refusal},
+    {"unhealthy-when-busy", NULL, "While a request runs, /health answers 503.", HAS_STREAMS,
+     .gauges = seem_stalled},
     {NULL},
 };

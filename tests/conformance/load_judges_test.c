@@ -33,6 +33,24 @@ TEST(each_symptom_of_a_batch_has_a_report_of_its_own)
     made_up_destroy(made_up);
 }
 
+TEST(health_must_be_bad_twice_and_good_only_beside_a_request)
+{
+    struct made_up *made_up = made_up_create(RULE_HANG_HEALTH);
+    struct history *history = &made_up->history;
+    const struct health_answer slow = {200, .wait_ns = 2 * NS_PER_S};
+    *ARRAY_ADD(&history->health) = (struct health_answer){200};
+    assert_judged(made_up, judge_health, VERDICT_SKIP, "no /health");
+    *ARRAY_ADD(&history->health) = slow;
+    assert_judged(made_up, judge_health, VERDICT_INCONCLUSIVE, "to tell");
+    *ARRAY_ADD(&history->health) = slow;
+    assert_judged(made_up, judge_health, VERDICT_WARN, "silent for 2");
+    history->health.items[2].wait_ns = NS_PER_MS;
+    assert_judged(made_up, judge_health, VERDICT_INCONCLUSIVE, "to tell");
+    made_up_add(made_up, (struct sketch){stream, .text = SOME_TEXT});
+    assert_judged(made_up, judge_health, VERDICT_PASS, "beside two requests");
+    made_up_destroy(made_up);
+}
+
 TEST(what_is_served_alone_is_served_in_company)
 {
     const struct ask several = {.label = "n = 2", .tokens = 24};
@@ -368,6 +386,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_symptom_of_a_batch_has_a_report_of_its_own),
         cmocka_unit_test(a_full_cache_is_told_from_a_full_queue_by_the_streams_that_it_ends),
+        cmocka_unit_test(health_must_be_bad_twice_and_good_only_beside_a_request),
         cmocka_unit_test(what_is_served_alone_is_served_in_company),
         cmocka_unit_test(the_cache_check_needs_pressure_to_pass),
         cmocka_unit_test(a_slow_reader_must_have_pressed_on_the_server),

@@ -57,7 +57,7 @@ static const char untried[] =
     "no-gauges,cut-block-open,flat-error,"
     /* And these need one member, or a server with a past. */
     "option-crashes,option-500,option-ignored,option-derails,mixed-batch-wedges,neighbour-derails,"
-    "empty-refused,option-stalls,option-collapses,mute-after-n,"
+    "empty-refused,option-stalls,option-collapses,mute-after-n,unhealthy-when-busy,"
     "null-refused,seeds-alike,swap-prompts,cut-prompt,wrong-tokens-long-prompt,"
     "wrong-tokens-under-load,wrong-tokens-on-cache-hit,stream-loses-logprobs,ever-slower,idle-"
     "death";
