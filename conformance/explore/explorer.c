@@ -1,6 +1,7 @@
 /* The loop of exploring: draw an outline, run it, and look into what it shows. */
 #include "conformance/explore/session.h"
 #include "conformance/runner/selection.h"
+#include "lib/base/http_status.h"
 #include "lib/base/units.h"
 
 /* Time on a fault that turns out true is not exploring, and has these limits of its own. */
@@ -30,6 +31,8 @@ static void learn(struct session *session, const struct outline *outline, const 
             record->facts->content_chunks == 0) {
             receptions[caller] =
                 record_blames_request(record) ? RECEPTION_REFUSED : RECEPTION_FAILED;
+        } else if (record != NULL && record->status->http_status == HTTP_STATUS_UNAVAILABLE) {
+            receptions[caller] = RECEPTION_UNAVAILABLE;
         }
     }
     generator_learn(session->generator, outline, receptions);
@@ -40,6 +43,7 @@ static void learn(struct session *session, const struct outline *outline, const 
 struct suspicions {
     struct suspicion items[MAX_SUSPICIONS];
     size_t count;
+    const struct anomaly *gravest; /* that of the first; it ends with its trial */
     bool canary_differs;
 };
 
@@ -57,6 +61,7 @@ static void gather_suspicions(const struct session *session, const struct outlin
             is_new &= !text_equal(suspicions->items[other].signature.detail, anomaly->detail);
         }
         if (is_new) {
+            suspicions->gravest = suspicions->count == 0 ? anomaly : suspicions->gravest;
             suspicions->items[suspicions->count++] = suspicion;
         }
     }
@@ -121,6 +126,9 @@ static bool try_outline(struct session *session, const struct outline *outline, 
         learn(session, outline, &trial);
     }
     gather_suspicions(session, outline, &trial, &suspicions);
+    if (suspicions.count > 0) {
+        sightings_warn(session, outline, &trial, suspicions.gravest);
+    }
     trial_end(session, &trial);
     session->until_ns = clock_now_ns() + SHRINKING_NS;
     struct text_list before = {0};
@@ -258,6 +266,7 @@ void explore(struct check_context *check, struct judgement *all, struct findings
     check_entry_free(&session->death);
     free(session->references.items);
     free(session->known.items);
+    free(session->sightings.items);
     for (size_t route = 0; route < MAX_ROUTES; route++) {
         text_list_free(&session->served_members[route]);
     }

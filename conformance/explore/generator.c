@@ -215,12 +215,14 @@ void generator_learn(struct generator *generator, const struct outline *outline,
 {
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         const struct question *question = outline_question(outline, caller);
-        bool is_taken = receptions[caller] == RECEPTION_TAKEN;
+        bool is_taken =
+            receptions[caller] == RECEPTION_TAKEN || receptions[caller] == RECEPTION_UNAVAILABLE;
         if (question->value_count == 1) {
             struct item *item =
                 stock_find(&generator->stock, question->values[0], question->dialect);
             item->standing = is_taken || item->standing == TAKEN ? TAKEN : REFUSED;
-            item->was_refused |= receptions[caller] == RECEPTION_REFUSED;
+            item->was_refused |= receptions[caller] == RECEPTION_REFUSED ||
+                                 receptions[caller] == RECEPTION_UNAVAILABLE;
         }
         for (int32_t other = 0; other <= caller && is_taken; other++) {
             if (receptions[other] == RECEPTION_TAKEN &&

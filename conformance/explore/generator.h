@@ -39,7 +39,8 @@ struct outline generator_next(struct generator *generator, int32_t *novel);
 enum reception {
     RECEPTION_TAKEN,
     RECEPTION_REFUSED,
-    RECEPTION_FAILED, /* before its first token */
+    RECEPTION_UNAVAILABLE, /* 503, which may be for load or for the value */
+    RECEPTION_FAILED,      /* before its first token */
 };
 
 /* `receptions` has one for each caller. */

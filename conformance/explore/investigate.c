@@ -330,6 +330,7 @@ bool investigate(struct session *session, const struct outline *outline,
         session->scope.keeps_twins_apart |= ++session->near_ties >= MAX_NEAR_TIES;
     } else {
         session->unconfirmed += !is_weak;
+        sightings_add(session, suspicion);
     }
     return is_proven;
 }

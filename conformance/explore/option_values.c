@@ -141,6 +141,8 @@ const struct value option_values[] = {
      .is_common = true},
     {"penalty=presence", "{'presence_penalty':0.5}", REWORDS, "chat completions responses",
      .is_common = true},
+    {"penalty=strongest", "{'frequency_penalty':2,'presence_penalty':2}", REWORDS, OPENAI,
+     .flags = VALUE_NO_PAIRS, .tokens = 40, .follows = "cap=longer"},
     {"penalty=extremes", "{'frequency_penalty':-2,'presence_penalty':2}", CHANGES, OPENAI},
     {"penalty=rewarding", "{'repetition_penalty':0.5,'frequency_penalty':2}", CHANGES, OPENAI},
     {"penalty=length", "{'length_penalty':1.5,'no_repeat_ngram_size':2}", ODD, OPENAI},

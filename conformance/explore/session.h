@@ -34,6 +34,12 @@ struct reference_answer {
     struct record *record;
 };
 
+/* A breach that needs no interpreting, and that replays did not bring back. */
+struct sighting {
+    const char *detail;
+    int32_t count;
+};
+
 struct promise_account {
     struct outline keeper;  /* the first that was seen to keep it; or one without callers */
     struct outline breaker; /* one that broke it before then, and is yet to be looked into */
@@ -50,6 +56,7 @@ struct session {
     struct generator *generator;
     ARRAY_OF(struct reference_answer) references;
     ARRAY_OF(struct known_fault) known;
+    ARRAY_OF(struct sighting) sightings;
 
     bool varies_alone;     /* the same lone, greedy request gets different answers */
     bool has_loose_errors; /* it answers bad requests with a readable 5xx, as a rule */
@@ -132,6 +139,13 @@ bool suspicion_is_new(const struct session *session, const struct outline *outli
 /* Replays, shrinks, and reports what a control does not show too. Returns whether it did. */
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion);
+
+/* For a suspicion that replays did not bear out. */
+void sightings_add(struct session *session, const struct suspicion *suspicion);
+
+/* If the like has been seen often enough, with this trial as the evidence. */
+void sightings_warn(struct session *session, const struct outline *outline, struct trial *trial,
+                    const struct anomaly *anomaly);
 
 /* Notes which options the trial showed to be honoured, and which not. */
 void honour_learn(struct session *session, const struct outline *outline,

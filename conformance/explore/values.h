@@ -57,7 +57,7 @@ struct value {
     /* The name of a value that asks for at least as much, by the API's own definition. A target
      * that serves that one has no lack to excuse its refusing this one. */
     const char *implied_by;
-    const char *follows;   /* the name of one that is asked first, as its earlier turn */
+    const char *follows;   /* the name of one that is asked first, to quote or to compare with */
     const char *interlude; /* of one that is asked between its first request and its repeats */
     bool is_common;        /* among real clients, so it is to meet every other such value */
 };

@@ -30,7 +30,7 @@ struct signs {
     const char *opening; /* of every prompt */
     int32_t reference;
     int32_t caller;
-    int32_t earlier_turn;
+    int32_t forerunner;
 };
 
 /* The caller frees it. Each seed has other filler. */
@@ -135,7 +135,7 @@ static void fill_in_signs(struct buffer *out, const char *text, const char *topi
             buffer_append_text(out, topic);
         } else if (text_starts_with(text, "{{slice #") || text_starts_with(text, "{{slice ^")) {
             text += strlen("{{slice ");
-            buffer_printf(out, "{{slice %d", *text == '#' ? signs.reference : signs.earlier_turn);
+            buffer_printf(out, "{{slice %d", *text == '#' ? signs.reference : signs.forerunner);
         } else if (text_starts_with(text, OWN_NUMBER)) {
             buffer_printf(out, "%d", 1 + signs.caller + MAX_CALLERS * signs.variant);
             text += strlen(OWN_NUMBER) - 1;
@@ -215,7 +215,7 @@ struct writer {
     const struct sizing *sizing;
     struct written written;
     int32_t references[MAX_CALLERS]; /* the step, for each question; or 0 */
-    int32_t earlier_turns[MAX_CALLERS];
+    int32_t forerunners[MAX_CALLERS];
 };
 
 static int32_t write_lone_step(struct writer *writer, const struct question *question,
@@ -252,20 +252,34 @@ static void write_reference(struct writer *writer, int32_t caller)
     *reference = write_lone_step(writer, &plain, 0);
 }
 
-static void write_earlier_turn(struct writer *writer, int32_t asked)
+static const char *name_forerunner(const struct question *question)
 {
-    const struct question *question = &writer->outline->questions[asked];
-    for (int32_t index = 0; index < question->value_count && writer->earlier_turns[asked] == 0;
-         index++) {
-        const char *name = question->values[index]->follows;
-        if (name != NULL) {
-            struct question turn = {question->dialect,
-                                    question->topic,
-                                    {value_named(name), value_named("cap=natural-end")},
-                                    1 + is_brief(question)};
-            writer->earlier_turns[asked] =
-                write_lone_step(writer, &turn, writer->references[asked]);
+    const char *name = NULL;
+    for (int32_t index = 0; name == NULL && index < question->value_count; index++) {
+        name = question->values[index]->follows;
+    }
+    return name;
+}
+
+/* Questions that are compared must quote the same answer, so they share the step. */
+static void write_forerunner(struct writer *writer, int32_t asked)
+{
+    const struct question *questions = writer->outline->questions;
+    const char *name = name_forerunner(&questions[asked]);
+    for (int32_t other = 0; name != NULL && other < writer->outline->question_count; other++) {
+        if (writer->forerunners[other] != 0 &&
+            writer->references[other] == writer->references[asked] &&
+            text_equal(name_forerunner(&questions[other]), name)) {
+            writer->forerunners[asked] = writer->forerunners[other];
+            return;
         }
+    }
+    if (name != NULL) {
+        struct question first = {questions[asked].dialect,
+                                 questions[asked].topic,
+                                 {value_named(name), value_named("cap=natural-end")},
+                                 1 + is_brief(&questions[asked])};
+        writer->forerunners[asked] = write_lone_step(writer, &first, writer->references[asked]);
     }
 }
 
@@ -334,6 +348,8 @@ static void write_relation(const struct writer *writer, int32_t caller, struct s
     const struct question *question = outline_question(outline, caller);
     step->other = writer->references[outline->callers[caller].question];
     step->relation = step->other != 0 ? relate_to_reference(question) : RELATION_NONE;
+    int32_t forerunner = writer->forerunners[outline->callers[caller].question];
+    step->other = step->relation == RELATION_ALIKE && forerunner != 0 ? forerunner : step->other;
     bool has_same = false;
     for (int32_t earlier = 0;
          earlier < caller && question->value_count + outline->lacks_references > 0; earlier++) {
@@ -378,7 +394,7 @@ struct written outline_write(const struct outline *outline, const struct sizing 
     struct scenario *scenario = &writer.written.scenario;
     for (int32_t caller = 0; caller < outline->caller_count; caller++) {
         write_reference(&writer, caller);
-        write_earlier_turn(&writer, outline->callers[caller].question);
+        write_forerunner(&writer, outline->callers[caller].question);
     }
     writer.written.first_caller = (int32_t)scenario->steps.count + 1;
     for (int32_t index = 0; index < outline->caller_count; index++) {
@@ -386,7 +402,7 @@ struct written outline_write(const struct outline *outline, const struct sizing 
         const struct question *question = outline_question(outline, index);
         bool stream = (caller->stream || sizing->lacks_plain) && can_ask_for_stream(question);
         struct signs signs = signs_of(outline, writer.references[caller->question], index);
-        signs.earlier_turn = writer.earlier_turns[caller->question];
+        signs.forerunner = writer.forerunners[caller->question];
         struct step step = {question->dialect, stream, write_body(question, stream, sizing, signs),
                             .copies = caller->copies,
                             .start = write_start(index > 0 ? caller->joins : JOINS_AFTER,

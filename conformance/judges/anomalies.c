@@ -100,12 +100,15 @@ static bool may_fail(const struct exchange_view *view)
            (is_oversize && record->status->outcome == OUTCOME_CONNECTION_ERROR);
 }
 
-/* It is legal, but a client that keeps to the API does not expect it. */
+/* It is legal, but a client that keeps to the API does not expect it. A 503 for a lone request is
+ * not for load. */
 static void judge_refusal(const struct exchange_view *view, struct anomalies *anomalies)
 {
     const struct record *record = view->record;
+    bool is_unavailable = record->status->http_status == HTTP_STATUS_UNAVAILABLE &&
+                          !record->had_company && !record->follows_drop;
     if (view->step->validity == VALID && record->facts->content_chunks == 0 &&
-        record_blames_request(record) && !says_unsupported(record)) {
+        (record_blames_request(record) || is_unavailable) && !says_unsupported(record)) {
         anomalies_add(anomalies, view, CLAIM_SERVED, "refused", "a valid %s is refused: %s",
                       record->ask.stream ? "stream" : "request", record->status->cause)
             ->only_warns = true;
@@ -116,10 +119,8 @@ static void judge_ending(const struct exchange_view *view, struct anomalies *ano
 {
     const struct record *record = view->record;
     enum symptom symptom = record_symptom(record);
-    if (record_finished(record)) {
-        return;
-    }
-    if ((record_was_refused(record) && !must_be_served(view)) || may_fail(view)) {
+    if (record_finished(record) || (record_was_refused(record) && !must_be_served(view)) ||
+        may_fail(view)) {
         judge_refusal(view, anomalies);
         return;
     }

@@ -96,6 +96,28 @@ static enum keeping keeps_cold(const struct exchange_view *view)
     return judge_narrowed(view, json_get_number(view->body, "temperature", 1) <= COLD_TEMPERATURE);
 }
 
+static bool repeats_a_word(const char *text)
+{
+    bool repeats = false;
+    for (const char *at = strchr(text, ' '); at != NULL && !repeats; at = strchr(at + 1, ' ')) {
+        size_t length = strcspn(at + 1, " ") + 2;
+        repeats = length > 2 && at[length - 1] == ' ' &&
+                  memmem(at + 1, strlen(at + 1), at, length) != NULL;
+    }
+    return repeats;
+}
+
+/* Together they take 4 nats from a token's second use, which few words can spare. */
+static enum keeping keeps_penalties(const struct exchange_view *view)
+{
+    bool is_strongest = json_get_number(view->body, "frequency_penalty", 0) >= 2 &&
+                        json_get_number(view->body, "presence_penalty", 0) >= 2;
+    return is_strongest && view->other != NULL && view->step->relation == RELATION_ALIKE &&
+                   view->record->cap == view->other->cap && repeats_a_word(view->other->answer)
+               ? kept_if(!text_equal(view->record->answer, view->other->answer))
+               : KEEPING_UNTOLD;
+}
+
 const struct promise sampling_promises[] = {
     {"bias", "is not the token that its bias forces", keeps_bias, "logit_bias", STRENGTH_PLAIN,
      RULE_COUNT},
@@ -103,6 +125,8 @@ const struct promise sampling_promises[] = {
      RULE_COUNT},
     {"varied", "is the same as another, though both were sampled", keeps_varied, "temperature",
      STRENGTH_LATE, RULE_COUNT},
+    {"penalties", "is the same as without its penalties, repeated words and all", keeps_penalties,
+     "frequency_penalty and presence_penalty", STRENGTH_LATE, RULE_COUNT},
     {"top-k", "is not the greedy one", keeps_top_k, "top_k", STRENGTH_LATE, RULE_COUNT},
     {"top-p", "is not the greedy one", keeps_top_p, "top_p", STRENGTH_LATE, RULE_COUNT},
     {"cold", "is not the greedy one", keeps_cold, "a temperature near 0", STRENGTH_LATE,

@@ -322,7 +322,7 @@ def unanswered(request: Request) -> str:
 
 
 def refused(request: Request) -> str:
-    if 400 <= request.status < 429:
+    if 400 <= request.status < 429 or request.status == 503:
         return f"it is valid, and gets HTTP {request.status}: {request.wire[:300]!r}"
     return unanswered(request)
 
@@ -719,6 +719,10 @@ def broken_cold(request: Request, other: Request) -> str:
 
 def broken_top_p(request: Request, other: Request) -> str:
     return broken_seed(request, other)
+
+
+def broken_penalties(request: Request, other: Request) -> str:
+    return "" if broken_seed(request, other) else f"penalties leave {request.get('text')!r} as it is"
 
 
 def broken_varied(request: Request, other: Request) -> str:

@@ -351,6 +351,32 @@ TEST(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does)
     assert_anomaly(&pair, "finish", STRENGTH_PLAIN);
 }
 
+TEST(a_503_warns_only_for_a_lone_request)
+{
+    for (int had_company = 0; had_company <= 1; had_company++) {
+        struct pair pair = make_pair(
+            RELATION_NONE, GREEDY,
+            (struct sketch){.outcome = OUTCOME_REJECTED, .http_status = 503, .body = "{}"});
+        pair.records[1]->had_company = had_company;
+        assert_anomaly(&pair, had_company ? NULL : "refused",
+                       had_company ? STRENGTH_NONE : STRENGTH_PLAIN);
+    }
+}
+
+TEST(the_strongest_penalties_change_an_answer_that_repeats_a_word)
+{
+    const char *const texts[] = {"So the cat saw the dog", STORY};
+    for (int repeats = 0; repeats <= 1; repeats++) {
+        struct pair pair =
+            make_pair(RELATION_ALIKE, "{\"frequency_penalty\":2,\"presence_penalty\":2}",
+                      (struct sketch){.text = texts[!repeats], .finish = FINISH_LENGTH});
+        free(pair.records[0]->answer);
+        pair.records[0]->answer = text_copy(texts[!repeats]);
+        assert_anomaly(&pair, repeats ? "penalties" : NULL,
+                       repeats ? STRENGTH_LATE : STRENGTH_NONE);
+    }
+}
+
 TEST(a_call_that_the_cap_cut_does_not_finish_as_a_call)
 {
     for (int is_whole = 0; is_whole <= 1; is_whole++) {
@@ -404,6 +430,8 @@ int main(void)
         cmocka_unit_test(a_schema_binds_once_a_doubtful_request_is_accepted),
         cmocka_unit_test(a_call_fits_its_tool_and_a_cut_one_ends_as_its_twin_does),
         cmocka_unit_test(a_call_that_the_cap_cut_does_not_finish_as_a_call),
+        cmocka_unit_test(a_503_warns_only_for_a_lone_request),
+        cmocka_unit_test(the_strongest_penalties_change_an_answer_that_repeats_a_word),
         cmocka_unit_test(one_seed_gives_one_answer_and_two_give_two),
         cmocka_unit_test(greedy_choices_for_one_prompt_are_alike),
         cmocka_unit_test(tokens_spell_their_text_but_for_special_ones),
