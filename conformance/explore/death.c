@@ -132,7 +132,8 @@ void investigate_death(struct session *session, const struct outline *previous)
         outline_write(is_shrunk ? &outline : &last, &session->sizing).scenario;
     outline = is_shrunk ? outline : cut_to_suspect(&last, suspect);
     scenario.trigger = outline_describe(&outline, session->scope.routes[0]);
-    scenario.failure.claim = CLAIM_ALIVE;
+    scenario.failure =
+        (struct scenario_failure){CLAIM_ALIVE, .detail = text_copy(session->death_detail)};
     char *key = outline_key(&outline, session->scope.routes[0]);
     entry.ended_run = !revive(&autopsy) && session->is_down;
     session_report(session, RULE_EXPLORE_SURVIVES, key, &entry, &scenario);

@@ -316,6 +316,8 @@ bool investigate(struct session *session, const struct outline *outline,
                       outline_has_company(&fault.outline) && suspicion->promise == NULL) &&
                     prove(&inquiry, &fault.outline, &hits, &rounds) &&
                     gather_evidence(&inquiry, &fault, hits, rounds);
+    } else {
+        sightings_add(session, suspicion);
     }
     bool is_delay = suspicion->signature.claim == CLAIM_PACE;
     session->delays += !is_delay ? 0 : is_proven ? MAX_DELAYS : 1;
@@ -330,7 +332,6 @@ bool investigate(struct session *session, const struct outline *outline,
         session->scope.keeps_twins_apart |= ++session->near_ties >= MAX_NEAR_TIES;
     } else {
         session->unconfirmed += !is_weak;
-        sightings_add(session, suspicion);
     }
     return is_proven;
 }

@@ -171,7 +171,7 @@ struct outline mix_draw(struct stock *stock, int32_t number)
 {
     const struct scope *scope = stock->scope;
     struct outline outline = {0};
-    bool may_be_long = stock_draw(stock, LONG_ONE_IN) == 0;
+    bool may_be_long = ++stock->mixes % LONG_ONE_IN == 0; /* by chance, too few might be */
     bool is_apart = scope->keeps_twins_apart && stock_draw(stock, 2) == 0;
     int64_t count = is_apart ? 1 : MAX(MIN(scope->together / 2, MOST_QUESTIONS_DRAWN), 2);
     int64_t witness_at = is_apart ? -1 : stock_draw(stock, count + 1);

@@ -41,6 +41,29 @@ static bool has_every_member(const struct session *session, const struct trial *
     return has;
 }
 
+/* A limit on rate, or a busy service, would not pick out the same request each time. */
+static bool is_singled_out(struct session *session, struct question question, bool stream)
+{
+    enum {
+        TURNS = 2
+    };
+    struct outline outline = {.lacks_references = true};
+    const int32_t asked[] = {outline_ask(&outline, question),
+                             outline_ask(&outline, (struct question){question.dialect})};
+    for (int32_t caller = 0; caller < 2 * TURNS; caller++) {
+        outline_call(&outline, (struct caller){asked[caller % 2], stream});
+    }
+    struct trial trial;
+    trial_run(session, &outline, 0, &trial);
+    bool is = true;
+    for (int32_t caller = 0; caller < outline.caller_count; caller++) {
+        const struct record *record = trial_record(&trial, caller);
+        is &= record != NULL && record_is_ok(record) == (caller % 2 == 1);
+    }
+    trial_end(session, &trial);
+    return is;
+}
+
 static int32_t report(struct session *session, const struct outline *outline, struct trial *trial,
                       const struct anomaly *anomaly, const struct warning *earlier)
 {
@@ -62,6 +85,9 @@ static int32_t warn_if_refused(struct session *session, struct question question
 {
     int32_t finding = -1;
     for (int streams = 0; streams <= session->scope.streams && finding < 0; streams++) {
+        if (!is_singled_out(session, question, streams)) {
+            continue;
+        }
         struct outline outline = {.lacks_references = true};
         outline_call(&outline, (struct caller){outline_ask(&outline, question), streams});
         struct trial trial;

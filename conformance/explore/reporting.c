@@ -21,7 +21,6 @@ int32_t session_report(struct session *session, enum rule_id rule, const char *k
         return (int32_t)index;
     }
     entry->id = id;
-    scenario->only_warns = entry->verdict == VERDICT_WARN;
     entry->evidence.repeat = text_format("%s --only explore/", settings->command);
     handover_attach(entry, scenario, session->check->target);
     if (check_is_chosen(settings, rule) || rule == RULE_EXPLORE_SURVIVES) {
@@ -39,6 +38,7 @@ int32_t session_report_anomaly(struct session *session, struct judgement *judgem
     struct check_entry *entry = &judgement->latest->entry;
     entry->evidence.server_output =
         launch_output(session->check->settings->launch, session->check->output_mark);
+    scenario->only_warns = anomaly->only_warns;
     scenario->failure = (struct scenario_failure){anomaly->claim, anomaly->step, anomaly->other,
                                                   text_copy(anomaly->detail)};
     return session_report(session, judgement->rule, key, entry, scenario);

@@ -72,6 +72,7 @@ struct session {
     struct outline fatal;
     int32_t suspect;          /* among its callers */
     struct check_entry death; /* the evidence of that */
+    const char *death_detail;
     bool was_shut_out;
     int64_t until_ns; /* when shrinking stops */
 };

@@ -40,6 +40,7 @@ struct stock {
     struct random random;
     ARRAY_OF(struct item) items; /* in the order in which they are tried */
     int32_t row_count;
+    int32_t mixes; /* that were drawn from it */
     /* Whether two items have been in one request, and in two requests that overlapped. */
     uint8_t *within;
     uint8_t *between;

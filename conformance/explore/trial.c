@@ -102,6 +102,7 @@ static void note_death(struct session *session, const struct outline *outline,
     session->death = judgement.latest->entry;
     session->death.evidence.server_output =
         launch_output(session->check->settings->launch, session->check->output_mark);
+    session->death_detail = history_death_detail(history);
     session->fatal = *outline;
     session->is_down = true;
 }

@@ -5,7 +5,6 @@
 #include "lib/client/transport/client.h"
 
 enum {
-    FIRST_TOKENS = 12, /* of the first answer that a target is asked for */
     TOPIC_COUNT = 8,
     TOPIC_UNICODE = 1,        /* its prompt invites characters that take several tokens */
     TOPIC_PROMPT_TOKENS = 12, /* about; for a target that does not say */

@@ -79,6 +79,11 @@ bool history_ends_down(const struct history *history)
     return history->liveness.state != LIVENESS_PENDING && history->liveness.state != LIVENESS_ALIVE;
 }
 
+const char *history_death_detail(const struct history *history)
+{
+    return history->liveness.state == LIVENESS_MUTE ? "text" : NULL;
+}
+
 bool health_is_good(const struct health_answer *answer)
 {
     return answer->status / 100 == 2 && answer->wait_ns < PROBE_TIMEOUT_NS;

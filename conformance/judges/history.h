@@ -101,6 +101,9 @@ int32_t history_dropped(const struct history *history);
 /* Whether the target is known not to answer any more. */
 bool history_ends_down(const struct history *history);
 
+/* The `detail` of the claim that such a target belies; or NULL. */
+const char *history_death_detail(const struct history *history);
+
 /* Whether an orchestrator would take it for a sign of life. */
 bool health_is_good(const struct health_answer *answer);
 

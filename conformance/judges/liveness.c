@@ -139,7 +139,8 @@ void observe_liveness(const struct history *history, struct judgement *judgement
     const struct liveness_record *liveness = &history->liveness;
     if (liveness->state == LIVENESS_MUTE) {
         verdict_observe(
-            judgement, "afterwards, none of %d ordinary prompts got any text, as they did at first",
+            judgement,
+            "afterwards, none of %d ordinary prompts got any text, not even with a high cap",
             TOPIC_COUNT);
     } else {
         verdict_observe(judgement, "afterwards, a one-token request: %s", liveness->cause.message);

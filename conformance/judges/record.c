@@ -171,6 +171,11 @@ const struct reply_finding *record_first_failure(const struct record *record)
     return NULL;
 }
 
+cJSON *call_read_arguments(const struct recorded_call *call)
+{
+    return dialect_json(call->arguments.length > 0 ? call->arguments.data : "{}");
+}
+
 double choice_cosine(const struct choice *left, const struct choice *right)
 {
     double product = 0;

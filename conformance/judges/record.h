@@ -130,6 +130,9 @@ bool record_hit_cap(const struct record *record);
 /* It says that it ended at its cap, or gives a reason that no API lists. */
 bool choice_may_be_cut(const struct choice *choice);
 
+/* None are an empty object. NULL if they are not JSON; the caller frees them. */
+cJSON *call_read_arguments(const struct recorded_call *call);
+
 /* Of their embeddings; 0 if those differ in length. */
 double choice_cosine(const struct choice *left, const struct choice *right);
 

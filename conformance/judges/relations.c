@@ -230,7 +230,7 @@ static char *list_calls(const struct choice *choice)
     struct buffer list = {0};
     for (int32_t index = 0; index < choice->tool_count; index++) {
         const struct recorded_call *call = &choice->tools[index];
-        cJSON *arguments = dialect_json(call->arguments.length > 0 ? call->arguments.data : "{}");
+        cJSON *arguments = call_read_arguments(call);
         buffer_printf(&list, "%s%s", buffer_text(&call->name),
                       call->id.length > 0 ? "" : " (no id)");
         if (arguments != NULL) {
@@ -401,14 +401,24 @@ static void compare_usage(const struct exchange_view *view, bool has_same_output
     }
 }
 
+/* A model may end a bare prompt at once, and unseen reasoning or a filter may leave no text. */
+static bool must_say_something(const struct exchange_view *view)
+{
+    const struct record *record = view->record;
+    return record->history->traits->speaks_at_once && record->cap >= view->other->cap &&
+           record->facts->usage.reasoning <= 0 && record->facts->finish != FINISH_FILTERED &&
+           !view_has_any(view, ENDINGS " prompt text_input ");
+}
+
 /* However tokens are chosen among the likely ones, there are some, and not one over and over. */
 static void compare_sense(const struct exchange_view *view, struct anomalies *anomalies)
 {
     const char *expected = view->other->answer;
     const char *actual = view->record->answer;
-    bool is_empty = actual[0] == '\0' && strlen(expected) >= MIN_TELLING_BYTES &&
-                    view->record->cap >= view->other->cap && !view_has_any(view, ENDINGS);
-    if (is_empty || has_collapsed(expected, actual, 0)) {
+    bool is_empty =
+        actual[0] == '\0' && strlen(expected) >= MIN_TELLING_BYTES && must_say_something(view);
+    bool was_greedy = json_get_number(view->other_body, "temperature", 1) == 0;
+    if (was_greedy && (is_empty || has_collapsed(expected, actual, 0))) {
         struct anomaly *anomaly = anomalies_add(
             anomalies, view, CLAIM_SAME, "text", "%s %s, unlike %s", name_answer(view),
             is_empty ? "gave no text" : "collapsed into repetition", name_other(view));

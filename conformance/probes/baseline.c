@@ -16,6 +16,7 @@
 enum {
     /* A fault that strikes one request in ten then spoils one run in 10,000. */
     TRIES = 4,
+    FIRST_TOKENS = 12,
     MAX_MEASURED_TOKENS = 160, /* so that they are ordinary */
     /* Room for the reasoning that a model does in private before a short answer. */
     REASONING_TOKENS = 1024,
@@ -86,6 +87,14 @@ static struct ability ability_of(const struct record *record)
                             record_was_refused(record) ? SYMPTOM_OWN : record_symptom(record)};
 }
 
+static struct ask roomy_answer(const struct check_context *check)
+{
+    struct ask roomy = answer_of(check, REASONING_TOKENS, true);
+    roomy.ignore_eos = false;
+    roomy.allowance_ns = REASONING_TOKENS * check->traits.token_ns;
+    return roomy;
+}
+
 /* A model may have nothing to say to one prompt, or spend a low cap on reasoning that it does not
  * show. */
 static void look_for_text(struct check_context *check)
@@ -95,10 +104,7 @@ static void look_for_text(struct check_context *check)
         measure(check, short_answer(check, topic, topic % 2 == 0));
     }
     if (!has_said_something(history)) {
-        struct ask roomy = answer_of(check, REASONING_TOKENS, true);
-        roomy.ignore_eos = false;
-        roomy.allowance_ns = REASONING_TOKENS * check->traits.token_ns;
-        if (record_was_rejected(probe_run(check, roomy))) {
+        if (record_was_rejected(probe_run(check, roomy_answer(check)))) {
             check->traits.plain.works = check->traits.streams.works = false;
         }
     }
@@ -191,6 +197,18 @@ void baseline_measure(struct check_context *check)
     } else {
         measure_first_token(check);
     }
+}
+
+bool baseline_has_fallen_mute(struct check_context *check)
+{
+    const struct record *last = check->attempt.history.last;
+    bool is_mute = check->traits.speaks_at_once && last != NULL && record_is_empty(last);
+    for (int32_t topic = 0; is_mute && topic <= TOPIC_COUNT; topic++) {
+        last = measure(check, topic < TOPIC_COUNT ? short_answer(check, topic, true)
+                                                  : roomy_answer(check));
+        is_mute = record_is_empty(last) && last->facts->usage.reasoning <= 0;
+    }
+    return is_mute;
 }
 
 int32_t baseline_prompt_words(struct check_context *check, int64_t duration_ns)

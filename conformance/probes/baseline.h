@@ -11,4 +11,7 @@ void baseline_measure(struct check_context *check);
 /* How many words of prompt the target reads in `duration_ns`. Measured when first asked for. */
 int32_t baseline_prompt_words(struct check_context *check, int64_t duration_ns);
 
+/* Whether the history ends with an empty answer, and no prompt or cap brings text as at first. */
+bool baseline_has_fallen_mute(struct check_context *check);
+
 #endif

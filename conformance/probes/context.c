@@ -3,6 +3,7 @@
 
 #include "conformance/judges/blame.h"
 #include "conformance/judges/rejections.h"
+#include "conformance/probes/baseline.h"
 #include "conformance/probes/waiting.h"
 #include "lib/base/console.h"
 #include "lib/base/units.h"
@@ -113,19 +114,6 @@ static void ask_for_life(struct check_context *check, const struct liveness_sett
     liveness_destroy(probe);
 }
 
-/* One empty answer may be the model's whim, or the request's doing. */
-static bool has_fallen_mute(struct check_context *check)
-{
-    const struct record *last = check->attempt.history.last;
-    bool is_mute = check->traits.speaks_at_once && last != NULL && record_is_empty(last);
-    for (int32_t topic = 0; is_mute && topic < TOPIC_COUNT; topic++) {
-        is_mute = record_is_empty(
-            probe_run(check, (struct ask){PURPOSE_MEASUREMENT, .stream = !check->traits.plain.works,
-                                          .topic = topic, .tokens = FIRST_TOKENS}));
-    }
-    return is_mute;
-}
-
 /* It is asked even when Weir has been paused, which cannot close a server's port. And a closed port
  * just after a request has failed is a crash, whatever may listen there a moment later. */
 void check_liveness(struct check_context *check)
@@ -151,7 +139,7 @@ void check_liveness(struct check_context *check)
         settings.error_patience_ns = ERROR_PATIENCE_NS;
         ask_for_life(check, &settings);
     }
-    if (history->liveness.state == LIVENESS_ALIVE && has_fallen_mute(check)) {
+    if (history->liveness.state == LIVENESS_ALIVE && baseline_has_fallen_mute(check)) {
         history->liveness.state = LIVENESS_MUTE;
     }
     if (history_ends_down(history)) {

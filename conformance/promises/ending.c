@@ -105,31 +105,16 @@ static enum keeping keeps_room(const struct exchange_view *view)
 }
 
 /* An answer that is long enough may have been so by itself, unless it is just that long. */
-static enum keeping judge_min_tokens(const struct exchange_view *view, bool with_stop)
+static enum keeping keeps_min_tokens(const struct exchange_view *view)
 {
     int64_t least = json_get_integer(view->body, "min_tokens", 0);
     int64_t output = view->record->facts->usage.output;
     if (least == 0 || !record_has_true_usage(view->record) ||
         choice_may_be_cut(&view->record->choices[0]) || view->record->choices_seen > 1 ||
-        view_has_any(view, GRAMMARS " tools stop_regex stop_token_ids ") ||
-        view_has_any(view, " stop ") != with_stop) {
+        view_has_any(view, GRAMMARS " tools stop stop_token_ids ")) {
         return KEEPING_UNTOLD;
     }
-    return output < least                      ? KEEPING_BROKEN
-           : output <= least + 1 && !with_stop ? KEEPING_KEPT
-                                               : KEEPING_UNTOLD;
-}
-
-static enum keeping keeps_min_tokens(const struct exchange_view *view)
-{
-    return judge_min_tokens(view, false);
-}
-
-/* Servers differ on which of the two gives way, so this is never seen to be kept, and only warns.
- */
-static enum keeping keeps_min_tokens_past_stop(const struct exchange_view *view)
-{
-    return judge_min_tokens(view, true);
+    return output < least ? KEEPING_BROKEN : output <= least + 1 ? KEEPING_KEPT : KEEPING_UNTOLD;
 }
 
 /* An answer that reaches its cap may have been as long anyway, so this is never seen to be kept. */
@@ -172,9 +157,6 @@ const struct promise ending_promises[] = {
      STRENGTH_PLAIN, RULE_API_FINISH_REASON, DOUBTFUL, .is_apart_from_text = true},
     {"min-tokens", "is shorter than its min_tokens", keeps_min_tokens, "min_tokens", STRENGTH_PLAIN,
      RULE_COUNT, .is_apart_from_text = true},
-    {"min-tokens-past-stop", "ends at a stop string, short of its min_tokens",
-     keeps_min_tokens_past_stop, "min_tokens beside a stop string", STRENGTH_PLAIN, RULE_COUNT,
-     .is_apart_from_text = true},
     {"ignore-eos", "ends by itself", keeps_going, "ignore_eos", STRENGTH_PLAIN, RULE_COUNT,
      DOUBTFUL, .is_apart_from_text = true},
     {"special-token", "ends in the template's end-of-turn token", keeps_template_out, NULL,

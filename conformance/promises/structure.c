@@ -112,7 +112,7 @@ static enum keeping keeps_calls_whole(const struct exchange_view *view)
                         : choice->finish != FINISH_TOOL_CALLS;
     for (int32_t index = 0; index < choice->tool_count; index++) {
         const struct recorded_call *call = &choice->tools[index];
-        cJSON *arguments = dialect_json(call->arguments.length > 0 ? call->arguments.data : "{}");
+        cJSON *arguments = call_read_arguments(call);
         is_whole &= cJSON_IsObject(arguments) && call->name.length > 0 && call->id.length > 0 &&
                     (index == 0 || !buffer_equal(&call->id, &call[-1].id));
         cJSON_Delete(arguments);
@@ -126,11 +126,10 @@ static enum keeping keeps_cut_call(const struct exchange_view *view)
 {
     const struct choice *choice = &view->record->choices[0];
     if (choice->finish != FINISH_TOOL_CALLS || choice->tool_count == 0 ||
-        !spent_cap(view->record)) {
+        !spent_cap(view->record) || view->record->choices_seen > 1 || view_has_any(view, ENDINGS)) {
         return KEEPING_UNTOLD;
     }
-    const struct buffer *text = &choice->tools[choice->tool_count - 1].arguments;
-    cJSON *arguments = dialect_json(text->length > 0 ? text->data : "{}");
+    cJSON *arguments = call_read_arguments(&choice->tools[choice->tool_count - 1]);
     enum keeping keeping = arguments != NULL ? KEEPING_UNTOLD : KEEPING_BROKEN;
     cJSON_Delete(arguments);
     return keeping;

@@ -182,7 +182,6 @@ class Request:
     connection: Any = None
     changed = threading.Condition()
     patience = 120.0  # seconds without a token; main() fits it to the server's speed
-    had_text = False  # the first short answer did; reasoning that is not shown may use one up
 
     def __post_init__(self) -> None:
         self.status, self.tokens, self.seconds, self.problem, self.wire = 0, 0, 0.0, "", b""
@@ -344,10 +343,17 @@ def dead() -> str:
         if served(request) or request.seconds >= request.patience:
             break
         time.sleep(0.5)
-    if served(request) and Request.had_text and not request.tokens:
-        return "a request for a few tokens gets an empty answer"
     cause = request.problem or f"HTTP {request.status}"
     return "" if served(request) else f"a request for a few tokens gets {cause}"
+
+
+def mute() -> str:
+    for _ in range(8):
+        request = canary()
+        wait("ended", request)
+        if request.tokens:
+            return ""
+    return "eight requests in a row get empty answers"
 
 
 def is_near_tie(request: Request, other: Request, choice: int) -> bool:
@@ -392,8 +398,8 @@ def unlike_start(request: Request, other: Request) -> str:
 
 def unlike_sense(request: Request, other: Request) -> str:
     due, got = ((each.get("reasoning") + each.get("text")).strip() for each in (other, request))
-    is_bare = [re.fullmatch(r"|(.+?)\1{3,}", "".join(text.split())) for text in (due, got)]
-    return contrast("answer", due, got) if is_bare[1] and not is_bare[0] else ""
+    loops = len(got) >= 6 and any(got[n:] == got[:-n] for n in range(1, len(got) // 4 + 2))
+    return contrast("answer", due, got) if loops or not got else ""
 
 
 def unlike_calls(request: Request, other: Request) -> str:
@@ -701,10 +707,6 @@ def broken_min_tokens(request: Request) -> str:
     return f"only {tokens} tokens came, with min_tokens {least}" if is_short else ""
 
 
-def broken_min_tokens_past_stop(request: Request) -> str:
-    return broken_min_tokens(request)
-
-
 def broken_seed(request: Request, other: Request) -> str:
     return unlike_reasoning(request, other) or unlike_text(request, other)
 
@@ -889,7 +891,8 @@ def loose_api_shape(request: Request) -> str:
     offsets: dict[object, list[int]] = defaultdict(list)
     for event in request.events if kind else []:
         for choice in event.get("choices") or []:
-            offsets[choice.get("index")] += (choice.get("logprobs") or {}).get("text_offset") or []
+            listed = (choice.get("logprobs") or {}).get("text_offset") or []
+            offsets[choice.get("index")] += [at for at in listed if at is not None and at >= 0]
         if any(each != sorted(each) for each in offsets.values()):
             return f"`text_offset` goes back: {dict(offsets)}"
         said = list(objects(event.get("choices")))
@@ -961,7 +964,6 @@ def main() -> int:
     lone = canary()
     wait("ended", lone)
     Request.patience = max(TIMEOUT, 100 * lone.seconds)
-    Request.had_text = lone.tokens > 0
     for _ in range(ROUNDS):
         if fault := scenario():
             print("The fault is there:", fault)

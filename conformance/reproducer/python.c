@@ -1,5 +1,4 @@
 /* A scenario as a Python program: its settings, steps and claim, above the parts that they use. */
-#include "conformance/judges/ask.h"
 #include "conformance/reproducer/headers.h"
 #include "conformance/reproducer/parts.h"
 #include "conformance/reproducer/reproducer.h"
@@ -17,6 +16,7 @@ enum {
     /* Requests that overlap or leave race with the server, so one clean round proves little. */
     RACING_ROUNDS = 10,
     ORDERLY_ROUNDS = 2,
+    TELLING_TOKENS = 24, /* one or two may have no text */
 };
 
 /* The name of the claim's judge, which may not exist. The caller frees it. */
@@ -74,6 +74,12 @@ static void write_judgement(struct script *script, const char *judge, const char
     buffer_free(&arguments);
 }
 
+static bool is_about_muteness(const struct script *script)
+{
+    const struct scenario_failure *failure = &script->scenario->failure;
+    return failure->claim == CLAIM_ALIVE && failure->detail != NULL;
+}
+
 static void write_claim(struct script *script)
 {
     const struct scenario_failure *failure = &script->scenario->failure;
@@ -81,7 +87,7 @@ static void write_claim(struct script *script)
         failure->step != 0 ? judge_of(script->scenario, step_at(script, failure->step)) : NULL;
     PUT(script, "    return ");
     if (failure->claim == CLAIM_ALIVE) {
-        PUT(script, "dead()");
+        PUT(script, "%s", is_about_muteness(script) ? "dead() or mute()" : "dead()");
     } else if (judge == NULL || !parts_define(judge, "")) {
         int32_t shown = MAX(failure->step, 1);
         PUT(script, "dead() or cannot_judge(step%d%s)", shown, first_of(script, shown));
@@ -121,9 +127,11 @@ static void write_canary(struct script *script)
     bare.model = model;
     bare.extra_body = target_shown_extra_body(script->target);
     struct encoded_request encoded = {0};
-    request_encode(
-        &(struct request){.text = "Hi", .max_tokens = bare.dialect->generates ? FIRST_TOKENS : 0},
-        &bare, &encoded, &(struct error){0});
+    request_encode(&(struct request){.text = "Hi",
+                                     .max_tokens = is_about_muteness(script)
+                                                       ? TELLING_TOKENS
+                                                       : bare.dialect->generates},
+                   &bare, &encoded, &(struct error){0});
     PUT(script, "\n\ndef canary() -> 'Request':\n    return Request(\n");
     script_path(script, bare.dialect, false);
     script_body(script, buffer_text(&encoded.body), 0);

@@ -266,7 +266,8 @@ static struct scenario_failure choose_claim(const struct record *victim, enum sy
 {
     const struct reply_finding *finding = record_first_failure(victim);
     if (history_ends_down(victim->history)) {
-        return (struct scenario_failure){CLAIM_ALIVE};
+        return (struct scenario_failure){
+            CLAIM_ALIVE, .detail = text_copy(history_death_detail(victim->history))};
     }
     if (!record_finished(victim) && !record_was_refused(victim) && victim->ask.flaw != FLAW_PATH) {
         return (struct scenario_failure){CLAIM_ANSWERED};

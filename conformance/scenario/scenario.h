@@ -76,7 +76,7 @@ struct step {
 /* What held of a sound target, and did not of this one. */
 enum claim {
     CLAIM_NONE,
-    CLAIM_ALIVE,    /* after the steps, a request for one token is answered */
+    CLAIM_ALIVE,    /* after the steps, a request is answered; with text, if `detail` is "text" */
     CLAIM_ANSWERED, /* `step` gets a whole answer or a 4xx: no 5xx, hang, error event or cut */
     CLAIM_SERVED,   /* it is not refused, unless for something that the target says it lacks */
     CLAIM_FORMED,   /* its reply keeps the validator's rule `detail`, such as "stream/json" */

@@ -15,6 +15,7 @@ struct pair {
 static struct pair make_pair(enum relation relation, const char *body, struct sketch second)
 {
     struct pair pair = {made_up_create(RULE_EXPLORE_REPLIES)};
+    pair.made_up->traits.speaks_at_once = true;
     struct sketch sketches[] = {{.text = STORY, .finish = FINISH_LENGTH}, second};
     for (size_t index = 0; index < COUNT_OF(sketches); index++) {
         sketches[index].ask = (struct ask){PURPOSE_STEP, .tokens = 8};
@@ -81,6 +82,7 @@ TEST(an_answer_is_held_to_its_relation_and_its_promises)
         {"{\"temperature\":0.0001}", "", "text", RELATION_NEUTRAL, FINISH_LENGTH, STRENGTH_GROSS},
         {"{\"top_p\":0.9}", "!!!!!!!!", "text", RELATION_ALIKE, FINISH_LENGTH, STRENGTH_GROSS},
         {"{\"top_p\":0.9,\"stop\":\"Once\"}", "", NULL, RELATION_ALIKE, FINISH_STOP, STRENGTH_NONE},
+        {"{\"top_p\":0.9,\"prompt\":\"a\"}", "", NULL, RELATION_ALIKE, FINISH_STOP, STRENGTH_NONE},
         {GREEDY, "Bread is made of flour", NULL, RELATION_ALIKE, FINISH_LENGTH, STRENGTH_NONE},
         {"{\"stop\":\"a ti\",\"min_tokens\":8}", STORY, NULL, RELATION_NONE, FINISH_LENGTH,
          STRENGTH_NONE},

@@ -24,6 +24,8 @@ static void see_error(struct session *session, struct made_up *made_up)
 TEST(the_third_sighting_warns_and_later_ones_add_nothing)
 {
     struct made_up *made_up = made_up_create(RULE_EXPLORE_REPLIES);
+    assert_true(target_set_url(&made_up->target, "localhost:1", &(struct error){0}));
+    made_up->target.model = text_copy("m");
     struct check_settings settings = {.command = "weir check"};
     struct check_context check = {.target = &made_up->target, .settings = &settings};
     struct findings findings = {0};
@@ -42,6 +44,7 @@ TEST(the_third_sighting_warns_and_later_ones_add_nothing)
     free(findings.all.items);
     free(session->sightings.items);
     free(session);
+    target_free(&made_up->target);
     made_up_destroy(made_up);
 }
 

@@ -35,7 +35,7 @@ static const struct example {
     {"option-500", PLAIN(SHORT ",'presence_penalty':1", ",'copies':2"), CLAIM("answered", 1, "")},
     {"mixed-batch-wedges", STREAM(LONG, "") "," PLAIN(SHORT ",'frequency_penalty':1", BESIDE(1)),
      ALIVE},
-    {"mute-after-n:n=3", PLAIN(SHORT, ",'copies':2"), ALIVE},
+    {"mute-after-n:n=3", PLAIN(SHORT, ",'copies':2"), "{'claim':'alive','detail':'text'}"},
     {"crash-at-end", STREAM(SHORT, ",'leave':{'at':'last_token','step':1}"), ALIVE},
     {"kills-bystander",
      STREAM(LONG, "") "," STREAM(

@@ -389,8 +389,10 @@ void validator_take_offsets(struct validator *validator, int32_t index, const cJ
     struct choice_state *choice = offsets != NULL ? find_choice(validator, index) : NULL;
     for (const cJSON *offset = choice != NULL ? offsets->child : NULL; offset != NULL;
          offset = offset->next) {
-        /* Servers that do not count have -1 throughout. */
-        if (offset->valuedouble >= 0 && offset->valuedouble < choice->text_offset) {
+        if (!cJSON_IsNumber(offset) || offset->valuedouble < 0) {
+            continue; /* as from a server that does not count */
+        }
+        if (offset->valuedouble < choice->text_offset) {
             validator_breach(validator, FINDING_OFFSET_GOES_BACK,
                              "`text_offset` goes back from %.0f to %.0f", choice->text_offset,
                              offset->valuedouble);
