@@ -34,6 +34,13 @@ void generator_stop(struct generator *generator)
     free(generator);
 }
 
+/* Only the first topic was seen to end by itself, and a model may loop on another. */
+static struct question ask_for(const struct item *item, int32_t topic)
+{
+    topic = item->value->flags & VALUE_UNBOUNDED ? 0 : topic % USUAL_TOPICS;
+    return (struct question){item->dialect, topic, {item->value}, 1};
+}
+
 /* The question and its twin join a witness, in prefill and in decode; a second witness joins them;
  * and a canary follows. That has the question's prompt, so it gets the same slot or cache entry,
  * and reaches any stop string that was left there. */
@@ -124,10 +131,7 @@ static void pack(struct generator *generator, struct outline *outline, const str
             continue;
         }
         struct outline packed = *outline;
-        int32_t asked = outline_ask(
-            &packed,
-            (struct question){
-                item->dialect, (generator->drawn + room) % USUAL_TOPICS, {item->value}, 1});
+        int32_t asked = outline_ask(&packed, ask_for(item, generator->drawn + room));
         packed.caller_count = AFTER_TWINS;
         stock_call(&generator->stock, &packed, asked, false, JOINS_DECODE);
         stock_call(&generator->stock, &packed, asked, true, JOINS_PREFILL);
@@ -184,9 +188,7 @@ struct outline generator_next(struct generator *generator, int32_t *novel)
     bool mixes = generator->drawn > FIRST_SINGLES && generator->drawn % MIX_ONE_IN == 0;
     while (!mixes && generator->next < generator->stock.items.count) {
         struct item *item = &generator->stock.items.items[generator->next++];
-        struct question question = {
-            item->dialect, generator->drawn % USUAL_TOPICS, {item->value}, 1};
-        struct outline outline = surround(generator, question);
+        struct outline outline = surround(generator, ask_for(item, generator->drawn));
         if (item->standing == UNTRIED && !is_avoided(generator, &outline)) {
             if (generator->drawn > FIRST_SINGLES && can_pack(item) &&
                 outline_has_company(&outline)) {

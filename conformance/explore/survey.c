@@ -12,6 +12,7 @@
 #define OVERLAP_NS (40 * NS_PER_MS)
 #define LONGEST_ANSWER_NS (4 * NS_PER_S)
 #define THRONG_NS (8 * NS_PER_S)
+#define UNMEASURED_GAIN 2.0 /* of batching, which on a CPU is seldom more */
 #define LONGEST_PROMPT_NS (3 * NS_PER_S)
 
 enum {
@@ -217,9 +218,9 @@ static void measure_load(struct session *session)
         !check_is_skipped(check->settings, RULE_OVERLOAD_BURST)) {
         int64_t each_ns =
             check->traits.first_token_ns + PAST_REASONING_TOKENS * check->traits.token_ns;
-        int64_t together = check->traits.concurrency.streams > 0 ? check->traits.concurrency.streams
-                                                                 : USUAL_TOGETHER;
-        scope->throng = (int32_t)MIN(together * THRONG_NS / MAX(each_ns, 1),
+        double gain =
+            check->traits.concurrency.gain > 0 ? check->traits.concurrency.gain : UNMEASURED_GAIN;
+        scope->throng = (int32_t)MIN((int64_t)(gain * THRONG_NS) / MAX(each_ns, 1),
                                      MIN(MAX_THRONG, MIN(check->settings->max_streams,
                                                          check->settings->max_streams_by_files)));
     }
