@@ -35,7 +35,11 @@ void sightings_warn(struct session *session, const struct outline *outline, stru
                     const struct anomaly *anomaly)
 {
     const struct sighting *sighting = find_sighting(session, anomaly->detail);
-    if (sighting == NULL || sighting->count < TELLING_SIGHTINGS - 1) {
+    bool is_proven = false; /* with another trigger, which is the likelier cause */
+    for (size_t index = 0; index < session->known.count; index++) {
+        is_proven |= text_equal(session->known.items[index].signature.detail, anomaly->detail);
+    }
+    if (is_proven || sighting == NULL || sighting->count < TELLING_SIGHTINGS - 1) {
         return;
     }
     struct judgement judgement = {RULE_EXPLORE_REPLIES, session->check->target};
