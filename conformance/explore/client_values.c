@@ -41,7 +41,7 @@ const struct value client_values[] = {
     {"header=accept-events", NULL, NEUTRAL, "all",
      .header = "Accept: text/event-stream, application/json"},
     {"header=close", NULL, NEUTRAL, "all", .header = "Connection: close"},
-    {"header=origin", NULL, NEUTRAL, "all", .header = "Origin: null"},
+    {"header=origin", NULL, DOUBTFUL, EFFECT_NEUTRAL, "all", .header = "Origin: null"},
     {"header=trace", NULL, NEUTRAL, "all",
      .header = "traceparent: 00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"},
 

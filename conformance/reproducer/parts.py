@@ -724,7 +724,7 @@ def broken_top_p(request: Request, other: Request) -> str:
 
 
 def broken_penalties(request: Request, other: Request) -> str:
-    return "" if broken_seed(request, other) else f"penalties leave {request.get('text')!r} as it is"
+    return "" if broken_seed(request, other) else f"the text is still {request.get('text')!r}"
 
 
 def broken_varied(request: Request, other: Request) -> str:
