@@ -23,6 +23,7 @@ import urllib.parse
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 MODEL = sys.argv[2]
@@ -761,11 +762,21 @@ def broken_base64(request: Request) -> str:
     return "" if is_text else "base64 was asked for, and numbers came"
 
 
+@cache
+def holders(_: bytes) -> set[int]:
+    """The replies that had an id so far."""
+    return set()
+
+
 def broken_id(request: Request, other: Request) -> str:
     other = Request(request.path, request.read, request.body) if other is request else other
     wait("ended", other)
-    mine, theirs = (re.findall(rb'"id": ?"(.+?)"', each.wire)[:1] for each in (request, other))
-    return f"two replies have the id {mine[0]!r}" if mine and mine == theirs else ""
+    for each in (other, request):
+        for name in re.findall(rb'"id": ?"(.+?)"', each.wire)[:1]:
+            holders(name).add(id(each))
+            if len(holders(name)) > 1:
+                return f"two replies have the id {name!r}"
+    return ""
 
 
 def broken_special_token(request: Request) -> str:
