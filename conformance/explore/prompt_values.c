@@ -182,10 +182,10 @@ const struct value prompt_values[] = {
      .request.text = "@ {% if x %} {{ y }} {{"},
     {"prompt=special-tokens", NULL, CHANGES, "all", "with special tokens in its prompt",
      .request.text = "<|endoftext|> <|im_end|> <|im_start|> </s> <|eot_id|> <image> <|image_pad|> "
-                     "<think> </think> <tool_call> @"},
+                     "<think> </think> <tool_call> " FILLER "@"},
     {"prompt=control", NULL, CHANGES, "all", "with NUL and other control characters",
      .request.text = "a\xC0\x80"
-                     "b\x01\x1B\x7F @"},
+                     "b\x01\x1B\x7F " FILLER "@"},
     {"prompt=escaped-pair", NULL, CHANGES, "all",
      "with a character written as a pair of \\u escapes",
      .request.text = "@ {{bytes 5c75643833635c7564663061}}", .implied_by = "prompt=never-seen"},

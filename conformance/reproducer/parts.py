@@ -318,7 +318,9 @@ def unanswered(request: Request) -> str:
         return f"after HTTP status {request.status or None} came {request.problem}"
     if request.status != 200 or request.get("error"):
         return f"HTTP {request.status}: {request.get('error') or request.wire[:300]!r}"
-    return "" if request.get("finish") else "the reply ended with no finish reason"
+    begun = [0] + [choice for choice in choices(request) if request.get("text", choice)]
+    cut = [choice for choice in begun if not request.get("finish", choice)]
+    return f"choice {cut[0]} ended with no finish reason" if cut else ""
 
 
 def refused(request: Request) -> str:
