@@ -13,10 +13,10 @@ const struct rule rules[RULE_COUNT] = {
     [RULE_HANG_CONCURRENT] =
         {"hang/concurrent", "each of 2, 8 and 32 simultaneous requests finishes or is refused",
          "the engine is not woken when a request finishes, or requests share unlocked state",
-         .fails_on = "second-request-hangs,concurrent-500"},
+         .fails_on = "second-request-hangs,concurrent-500,mute-after-n"},
     [RULE_HANG_SEQUENTIAL] = {"hang/sequential", "100 requests in a row finish",
                               "each request leaks a slot, a session or a descriptor",
-                              .fails_on = "wedge-after-n,mute-after-n"},
+                              .fails_on = "wedge-after-n"},
     [RULE_HANG_AFTER_REFUSAL] = {"hang/after-refusal",
                                  "a bad request is answered, and leaves the server alive",
                                  "an error path keeps a lock, the exception ends the engine's "

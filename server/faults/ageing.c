@@ -17,19 +17,26 @@ static void die_after_idling(struct injection *injection)
     }
 }
 
+static void fall_mute(struct injection *injection)
+{
+    injection->faults->mute |= injection->faults->admitted_count > injection->fault.n;
+}
+
 static void withhold_text(struct injection *injection, struct reply_event event)
 {
     bool is_text = event.kind == EVENT_TEXT || event.kind == EVENT_REASONING;
-    if (!is_text || injection->faults->admitted_count <= injection->fault.n) {
+    if (!is_text || !injection->faults->mute) {
         injection_pass(injection, event);
     }
 }
+
+static const struct fault_row while_mute = {.event = withhold_text};
 
 const struct fault_row ageing_faults[] = {
     {"ever-slower", "delay=200us", "Each token takes `delay` for every request so far.",
      HAS_STREAMS, .holds = waits_ever_longer},
     {"mute-after-n", "n=50", "After `n` requests, every answer is empty.", HAS_STREAMS,
-     .event = withhold_text},
+     .admit = fall_mute, .side_effect = &while_mute},
     {"idle-death", "delay=30s", "The process dies of the first request after `delay` without any.",
      .admit = die_after_idling},
     {NULL},

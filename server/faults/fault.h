@@ -136,6 +136,7 @@ struct faults {
     uint64_t prompt_hashes[REMEMBERED_PROMPTS];
     int64_t stalled_until_ns;
     bool wedged;
+    bool mute;
     bool cache_stuck;
     int64_t leaked_slots;
     struct buffer stale_text;
