@@ -53,6 +53,11 @@ static void fall_silent(const struct exchange *exchange)
     exchange_answer(exchange, exchange->number > 16 ? "" : NULL);
 }
 
+static void begin_to_reason_in_private(const struct exchange *exchange)
+{
+    (exchange->number > 16 ? reason_in_private : answer)(exchange);
+}
+
 /* One token of text, and the rest of the cap spent on reasoning that is counted but not sent. */
 static void reason_for_all_but_a_token(const struct exchange *exchange)
 {
@@ -175,7 +180,8 @@ static const struct {
     {reason_in_private, "--only order/alone,api/stop,determinism/", 3, "inconclusive",
      "no content"},
     {stream_nothing, "--only stream/,hang/streamed,hang/body-ends", 3, "inconclusive", ""},
-    {fall_silent, "--only hang/concurrent", 3, "pass", "were served"},
+    {fall_silent, "--only hang/concurrent", 1, "fail", "only empty answers"},
+    {begin_to_reason_in_private, "--only hang/concurrent", 3, "pass", "were served"},
     {reason_for_all_but_a_token, "--only stream/incremental", 3, "inconclusive", "long and slow"},
     {stream_nothing, "--only order/alone", 1, "fail", "lost text"},
     {run_out_of_tokens,
