@@ -292,7 +292,8 @@ static bool differs_only_in_length(const struct outline *outline)
 bool investigate(struct session *session, const struct outline *outline,
                  const struct suspicion *suspicion)
 {
-    struct inquiry inquiry = {session, suspicion, 1};
+    struct suspicion proven = *suspicion;
+    struct inquiry inquiry = {session, &proven, 1};
     struct known_fault fault = {suspicion->signature, *outline, .finding = -1};
     bool is_weak = suspicion->signature.strength <= STRENGTH_FIRST_TOKEN;
     int32_t hits = 0;
@@ -308,6 +309,11 @@ bool investigate(struct session *session, const struct outline *outline,
         if (is_ordinary && blame_has_cause(session->judgements, suspicion->symptom)) {
             *ARRAY_ADD(&session->known) = fault;
             return false;
+        }
+        /* A lone request's value is to blame for other words wherever they start. */
+        if (is_weak && !differs_only_in_length(&fault.outline) &&
+            !outline_has_company(&fault.outline)) {
+            proven.signature.strength = STRENGTH_LATE;
         }
         /* That batching changes words is for determinism/ to say. The longer an answer, the surer
          * it is. */

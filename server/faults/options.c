@@ -120,7 +120,7 @@ const struct fault_row option_faults[] = {
     {"seeds-alike", NULL, "Every seed gives the same answer.", HAS_CHOICES, .body = replace_seed},
     {"option-derails", "member=user", "A request that has `member` gets wrong tokens.", HAS_CHOICES,
      .body = note_member, .admit = derail_for_member},
-    {"option-collapses", "member=typical_p", "A request that has `member` gets ! for each token.",
+    {"option-collapses", "member=top_p", "A request that has `member` gets ! for each token.",
      HAS_CHOICES, .body = note_member, .event = collapse_for_member},
     {"mixed-batch-wedges", "member=frequency_penalty",
      "The server wedges when a request that has `member` joins one that has not.", HAS_CHOICES,

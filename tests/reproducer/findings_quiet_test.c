@@ -43,7 +43,7 @@ static const struct example {
     {OPTIONS, "empty-refused", "explore/replies:refused", "`stop: []"},
     {OPTIONS, "seeds-alike", "explore/options:varied", "a seed of its own"},
     {OPTIONS, "option-derails", "explore/options", "`user"},
-    {OPTIONS, "option-collapses", "explore/options:text", "`typical_p"},
+    {OPTIONS, "option-collapses", "explore/options:text", "`top_p"},
     {OPTIONS, "option-ignored", "explore/options:ignored:bias", "`logit_bias"},
     {LOAD, "wrong-tokens-under-load", "explore/bystanders:text", "joined"},
     {CACHE, "wrong-tokens-on-cache-hit", "explore/repeats", "then the same"},
